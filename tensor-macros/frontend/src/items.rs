@@ -7,15 +7,6 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use syn::{Attribute, Ident, ImplItem, Item, ItemConst, ItemImpl, ItemStruct, ItemType, Type, Visibility};
 
-const LIBRARY: [&str; 6] = [
-    include_str!("../library/creation.rs"),
-    include_str!("../library/elementwise.rs"),
-    include_str!("../library/layers.rs"),
-    include_str!("../library/losses.rs"),
-    include_str!("../library/optimizers.rs"),
-    include_str!("../library/reductions.rs"),
-];
-
 /// Whose source some code is in. That decides which names it sees, and where its errors point.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin {
@@ -65,7 +56,8 @@ pub struct Items {
 impl Items {
     pub fn collect(user: &[Item], report: &mut Report) -> Items {
         let parse = |source| syn::parse_str::<syn::File>(source).expect("the library parses").items;
-        let library = Module::collect(LIBRARY.into_iter().flat_map(parse).collect(), Origin::Library, report);
+        let library =
+            Module::collect(crate::library::SOURCES.iter().copied().flat_map(parse).collect(), Origin::Library, report);
         Items { user: Module::collect(user.to_vec(), Origin::User, report), library }
     }
 

@@ -10,6 +10,7 @@ mod eval;
 mod expand;
 mod init;
 mod items;
+mod library;
 mod optimizer;
 mod signature;
 mod syntax;
