@@ -91,6 +91,24 @@ impl Checkpoint {
         self.header.metadata().as_ref()?.get(key).map(String::as_str)
     }
 
+    /// Sorted.
+    pub fn keys(&self) -> Vec<String> {
+        let mut keys = self.header.offset_keys();
+        keys.sort();
+        keys
+    }
+
+    pub fn shape(&self, key: &str) -> Option<&[usize]> {
+        Some(&self.header.info(key)?.shape)
+    }
+
+    /// The elements of a tensor that the file has.
+    pub fn words(&self, key: &str, element: ElementKind) -> Result<Vec<u32>> {
+        let tensor = self.header.info(key).expect("the file has this key");
+        decode(element, tensor.dtype, self.data(tensor))
+            .map_err(|why| file_error("load", &self.path, format!("`{key}` {why}")))
+    }
+
     /// Fills every item. `owner` names what they belong to, and `ignored` are patterns of keys that
     /// the file may have besides.
     ///
@@ -99,10 +117,9 @@ impl Checkpoint {
     pub unsafe fn load<D: Device>(&self, owner: &str, items: &[Item<D>], ignored: &[&str]) -> Result<()> {
         self.check_fit(owner, items, ignored)?;
         for Item { key, slot, memory, if_absent } in items {
-            let words = match (self.header.info(key), if_absent) {
-                (Some(tensor), _) => decode(slot.element, tensor.dtype, self.data(tensor))
-                    .map_err(|why| file_error("load", &self.path, format!("`{key}` {why}")))?,
-                (None, filler) => vec![filler.unwrap_or_default().to_bits(); slot.len()],
+            let words = match self.shape(key) {
+                Some(_) => self.words(key, slot.element)?,
+                None => vec![if_absent.unwrap_or_default().to_bits(); slot.len()],
             };
             unsafe { slot.write::<D>(memory, &words) }?;
         }
@@ -126,10 +143,9 @@ impl Checkpoint {
         }
         let expected: HashSet<&str> = items.iter().map(|item| item.key.as_str()).collect();
         let ignored: Vec<WildMatch> = ignored.iter().map(|pattern| WildMatch::new(pattern)).collect();
-        let mut unexpected = self.header.offset_keys();
+        let mut unexpected = self.keys();
         unexpected
             .retain(|key| !expected.contains(key.as_str()) && !ignored.iter().any(|pattern| pattern.matches(key)));
-        unexpected.sort();
 
         let problems = [("missing", missing), ("wrong shape", misshapen), ("unexpected", unexpected)];
         let problems = problems.iter().filter(|(_, keys)| !keys.is_empty());

@@ -3,6 +3,7 @@ use crate::checkpoint::{self, Checkpoint, Item};
 use crate::device::{Backend, Device};
 use crate::error::{Result, fail};
 use crate::slot::{Slot, SlotRole};
+use std::collections::HashMap;
 use std::fmt;
 use std::path::Path;
 
@@ -38,6 +39,27 @@ pub trait Model: Stored<Self::Device> + Sized + fmt::Debug + Send + Sync + 'stat
         // SAFETY: the items are the model's own slots, and nothing else has it yet.
         unsafe { file.load(info.name, &saved_items(&model), info.ignored_keys) }?;
         model.reset().map(|()| model)
+    }
+
+    /// Fills each tensor that a safetensors file has with the same key and shape, and leaves the
+    /// others alone. Returns the file's keys that it skipped, sorted.
+    ///
+    /// `prefix` is the block that the file's keys belong to, such as `"backbone"`, or `""` for the whole model.
+    ///
+    /// # Errors
+    /// If the model has nothing under `prefix`, the file cannot be read, or a tensor that fits
+    /// cannot be converted. Nothing changes then.
+    fn load_matching(&mut self, path: impl AsRef<Path>, prefix: &str) -> Result<Vec<String>> {
+        let slots = Self::info().saved_under(prefix)?;
+        let (file, mut fitting, mut skipped) = (Checkpoint::read(path.as_ref())?, Vec::new(), Vec::new());
+        for key in file.keys() {
+            match slots.get(key.as_str()).filter(|slot| file.shape(&key) == Some(slot.shape)) {
+                Some(slot) => fitting.push((slot, file.words(&key, slot.element)?)),
+                None => skipped.push(key),
+            }
+        }
+        fitting.iter().try_for_each(|(slot, words)| write(self, slot, words))?;
+        Ok(skipped)
     }
 
     /// Writes a safetensors file, replacing `path` in one step.
@@ -135,6 +157,18 @@ impl ModelInfo {
             );
         };
         Ok(slot)
+    }
+
+    /// The tensors that a file of the block at `prefix` would hold, by their keys in that file.
+    fn saved_under(&self, prefix: &str) -> Result<HashMap<&str, &Slot>> {
+        let start = if prefix.is_empty() || prefix.ends_with('.') { prefix.into() } else { format!("{prefix}.") };
+        let saved = self.slots.iter().filter(|slot| slot.role != SlotRole::Transient);
+        let slots: HashMap<_, _> = saved.filter_map(|slot| Some((slot.key.strip_prefix(&start)?, slot))).collect();
+        if slots.is_empty() && !prefix.is_empty() {
+            let keys = checkpoint::listed(self.slots.iter().map(|slot| slot.key));
+            fail!(Key, "`{}` has no tensors under `{prefix}`; it has {keys}", self.name);
+        }
+        Ok(slots)
     }
 }
 

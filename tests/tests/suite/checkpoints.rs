@@ -148,6 +148,44 @@ fn what_does_not_fit_is_named() -> Result<()> {
 }
 
 #[test]
+fn load_matching_fills_what_fits_under_a_prefix() -> Result<()> {
+    let (target, file) = (device(), tempfile::NamedTempFile::new().unwrap());
+    let weight: Vec<f32> = (0..34).map(|index| index as f32).collect();
+    write(
+        file.path(),
+        &[
+            ("dense.weight", Dtype::F32, &[17, 2], bytemuck::cast_slice(&weight)),
+            ("dense.bias", Dtype::F32, &[1, 17], &[0; 68]),
+            ("count", Dtype::I64, &[], &3i64.to_le_bytes()),
+            ("scratch", Dtype::F32, &[2], &[0; 8]),
+        ],
+    );
+    for prefix in ["encoder", "encoder."] {
+        let mut model = net::Net::init(&target, 0)?;
+        let bias = model.get("encoder.dense.bias")?;
+        assert_eq!(model.load_matching(&file, prefix)?, ["count", "dense.bias", "scratch"]);
+        assert_eq!((model.get("encoder.dense.weight")?, model.get("count")?), (weight.clone(), vec![7.0]));
+        assert_eq!(model.get("encoder.dense.bias")?, bias);
+
+        assert_eq!(model.load_matching(&file, "")?, ["dense.bias", "dense.weight", "scratch"]);
+        assert_eq!((model.get("count")?, model.get("scratch")?), (vec![3.0], vec![1.0; 2]));
+    }
+    Ok(())
+}
+
+#[test]
+fn a_failed_load_matching_changes_nothing() -> Result<()> {
+    let (target, file) = (device(), tempfile::NamedTempFile::new().unwrap());
+    let mut model = net::Net::init(&target, 0)?;
+    write(file.path(), &[("count", Dtype::I64, &[], &3i64.to_le_bytes()), ("mask", Dtype::U8, &[3], &[1, 1, 2])]);
+    assert!(failure(model.load_matching(&file, "")).ends_with("`mask` holds 2, which is not a bool"));
+    assert!(failure(model.load_matching(&file, "enc")).starts_with("Key: `Net` has no tensors under `enc`; it has "));
+    assert!(failure(model.load_matching(file.path().join("below"), "")).starts_with("Checkpoint: cannot read "));
+    assert_eq!((model.get("count")?, model.get("mask")?), (vec![7.0], vec![0.0; 3]));
+    Ok(())
+}
+
+#[test]
 fn a_large_model_never_passes_through_the_stack() {
     let work = || -> Result<()> {
         let (target, file) = (device(), tempfile::NamedTempFile::new().unwrap());
