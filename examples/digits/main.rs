@@ -8,10 +8,10 @@ mod data;
 mod tests;
 
 use anyhow::{Result, bail};
-use data::Images;
-use indicatif::{ProgressBar, ProgressStyle};
-use std::f32::consts::PI;
+use tensor_core::data::{DataLoader, Dataset};
 use tensor_core::prelude::*;
+use tensor_examples::mnist::{self, Images};
+use tensor_examples::training::{progress_bar, schedule};
 
 const EPOCHS: usize = 20;
 const LEARNING_RATE: f32 = 2e-3;
@@ -58,46 +58,46 @@ mod net {
 
 fn main() -> Result<()> {
     let arguments: Vec<_> = std::env::args_os().skip(1).collect();
-    let (training, test) = match &arguments[..] {
+    let [training, test] = match &arguments[..] {
         [] => data::bundled_digits()?,
-        [folder] if !folder.to_string_lossy().starts_with('-') => data::idx_folder(folder.as_ref())?,
+        [folder] if !folder.to_string_lossy().starts_with('-') => mnist::read_folder(folder.as_ref())?,
         _ => bail!("usage: digits [FOLDER OF IDX FILES]"),
     };
-    let cpu = Cpu::new();
+    let (cpu, count) = (Cpu::new(), test.len());
     println!("Training on {} images, with {} on {} threads", training.len(), cpu.instruction_set(), cpu.threads());
     let model = train(&cpu, training)?;
-    println!("Test accuracy: {:.2}% of {} images", 100.0 * accuracy(&cpu, &model, &test)?, test.len());
+    println!("Test accuracy: {:.2}% of {count} images", 100.0 * accuracy(&cpu, &model, test)?);
     Ok(())
 }
 
-fn train(cpu: &Cpu, mut images: Images) -> Result<net::Classifier> {
+fn train(cpu: &Cpu, images: Images) -> Result<net::Classifier> {
     let mut model = net::Classifier::init(cpu, 42)?;
     let mut opt = AdamW::new(&model)?;
     let mut ws = Workspace::new(cpu)?;
-    let mut random = fastrand::Rng::with_seed(42);
+    let count = images.len();
+    let mut loader = DataLoader::builder(images).batch_size(net::BATCH).shuffle(true).build()?;
 
-    let steps = EPOCHS * images.len().div_ceil(net::BATCH);
-    let style = ProgressStyle::with_template("{bar:40} {pos}/{len} steps  {elapsed}  {msg}")?;
-    let progress = ProgressBar::new(steps as u64).with_style(style);
+    let steps = EPOCHS * loader.len();
+    let progress = progress_bar(steps);
     for epoch in 1..=EPOCHS {
-        images.shuffle(&mut random);
-        let mut total_loss = 0.0;
-        for (pixels, labels) in images.batches() {
-            opt.lr = LEARNING_RATE * (1.0 + (PI * progress.position() as f32 / steps as f32).cos()) / 2.0;
+        let (mut batches, mut total_loss) = (loader.epoch(epoch), 0.0);
+        while let Some((pixels, labels)) = batches.next_batch()? {
+            opt.lr = LEARNING_RATE * schedule(progress.position() as usize, steps);
             total_loss += model.train(&mut ws, &mut opt, pixels, labels)? * labels.len() as f32;
             progress.inc(1);
         }
-        progress.set_message(format!("epoch {epoch}: loss {:.4}", total_loss / images.len() as f32));
+        progress.set_message(format!("epoch {epoch}: loss {:.4}", total_loss / count as f32));
     }
     progress.finish();
     Ok(model)
 }
 
-fn accuracy(cpu: &Cpu, model: &net::Classifier, images: &Images) -> Result<f64> {
-    let mut ws = Workspace::new(cpu)?;
-    let mut correct = 0;
-    for (pixels, labels) in images.batches() {
+fn accuracy(cpu: &Cpu, model: &net::Classifier, images: Images) -> Result<f64> {
+    let (mut ws, mut correct, count) = (Workspace::new(cpu)?, 0, images.len());
+    let mut loader = DataLoader::builder(images).batch_size(net::BATCH).build()?;
+    let mut batches = loader.epoch(0);
+    while let Some((pixels, labels)) = batches.next_batch()? {
         correct += model.count_correct(&mut ws, pixels, labels)?;
     }
-    Ok(f64::from(correct) / images.len() as f64)
+    Ok(f64::from(correct) / count as f64)
 }

@@ -24,12 +24,20 @@ pub enum ErrorKind {
     OutOfMemory,
     /// A device failed, or values from two devices were mixed.
     Device,
+    /// A dataset cannot be read, or is damaged.
+    Data,
 }
 
 impl Error {
     #[cold]
     pub(crate) fn new(kind: ErrorKind, message: String) -> Error {
         Error(Box::new((kind, message)))
+    }
+
+    /// An error of the kind [`ErrorKind::Data`], for a [`Dataset`](crate::data::Dataset) of your own to return.
+    #[cold]
+    pub fn data(message: impl fmt::Display) -> Error {
+        Error::new(ErrorKind::Data, message.to_string())
     }
 
     /// What it is about.

@@ -48,6 +48,7 @@ mod checkpoint;
 mod cpu;
 #[cfg(feature = "cuda")]
 mod cuda;
+pub mod data;
 mod device;
 mod element;
 mod entry;

@@ -84,4 +84,6 @@ mod manual {
     struct Language;
     #[doc = include_str!("../../docs/host-api.md")]
     struct HostApi;
+    #[doc = include_str!("../../docs/data.md")]
+    struct Data;
 }

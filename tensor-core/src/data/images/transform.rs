@@ -1,0 +1,97 @@
+use super::decode::decode;
+use crate::data::reading;
+use crate::error::{Result, fail};
+use image::imageops::{self, FilterType};
+use image::{DynamicImage, GrayImage, ImageBuffer, Pixel, Rgb};
+use std::path::Path;
+
+/// The most that a JPEG file can have.
+const MAX_SIDE: usize = u16::MAX as usize;
+
+/// How an image file of any size and colour type becomes `u8` pixels of shape `[channels, height, width]`.
+/// Needs the cargo feature `image`.
+///
+/// The image is turned as its EXIF data says, its alpha channel is dropped, and 16 bits are scaled to 8.
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct Transform {
+    size: [usize; 2],
+    channels: usize,
+    crop: Option<f64>,
+}
+
+impl Transform {
+    /// Stretches the whole image to `[height, width]`, bilinearly with antialiasing, as RGB.
+    pub const fn resize(size: [usize; 2]) -> Self {
+        Transform { size, channels: 3, crop: None }
+    }
+
+    /// Keeps the middle of the image instead of stretching it: the largest part that has the right
+    /// proportions, with its sides multiplied by `fraction`. ImageNet's usual one is 0.875.
+    pub const fn center_crop(self, fraction: f64) -> Self {
+        Transform { crop: Some(fraction), ..self }
+    }
+
+    /// Gives one channel instead of three.
+    pub const fn grayscale(self) -> Self {
+        Transform { channels: 1, ..self }
+    }
+
+    /// The pixels of one file.
+    ///
+    /// # Errors
+    /// If the file cannot be read or is damaged, or the size or the fraction is out of range.
+    pub fn read(&self, path: impl AsRef<Path>) -> Result<Vec<u8>> {
+        self.check()?;
+        let (path, mut pixels) = (path.as_ref(), Vec::new());
+        self.append_image(reading(path, || decode(path))?.0, &mut pixels);
+        Ok(pixels)
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        if self.size.iter().any(|side| !(1..=MAX_SIDE).contains(side)) {
+            fail!(OutOfRange, "cannot resize to {:?}: a side must be from 1 to {MAX_SIDE}", self.size);
+        }
+        if let Some(fraction) = self.crop.filter(|&fraction| !(fraction > 0.0 && fraction <= 1.0)) {
+            fail!(OutOfRange, "`center_crop` takes a fraction above 0 and at most 1, not {fraction}");
+        }
+        Ok(())
+    }
+
+    pub(super) fn image_shape(&self) -> Vec<usize> {
+        vec![self.channels, self.size[0], self.size[1]]
+    }
+
+    pub(super) fn mask_shape(&self) -> Vec<usize> {
+        vec![1, self.size[0], self.size[1]]
+    }
+
+    pub(super) fn append_image(&self, image: DynamicImage, pixels: &mut Vec<u8>) {
+        let image = self.fit(image.into_rgb8());
+        if self.channels == 1 {
+            pixels.extend(image.pixels().map(luma));
+        } else {
+            (0..3).for_each(|channel| pixels.extend(image.pixels().map(|pixel| pixel[channel])));
+        }
+    }
+
+    /// `mask` is black and white. A pixel of the result is 1 if most of what it covers is white.
+    pub(super) fn append_mask(&self, mask: GrayImage, pixels: &mut Vec<u8>) {
+        pixels.extend(self.fit(mask).iter().map(|&level| u8::from(level >= 128)));
+    }
+
+    fn fit<P: Pixel<Subpixel = u8> + 'static>(&self, image: ImageBuffer<P, Vec<u8>>) -> ImageBuffer<P, Vec<u8>> {
+        let [height, width] = self.size.map(|side| side as u32);
+        let Some(fraction) = self.crop else { return imageops::resize(&image, width, height, FilterType::Triangle) };
+        let scale = fraction * f64::min(image.width() as f64 / width as f64, image.height() as f64 / height as f64);
+        let [kept_width, kept_height] = [width, height].map(|side| ((side as f64 * scale).round() as u32).max(1));
+        let (left, top) = ((image.width() - kept_width) / 2, (image.height() - kept_height) / 2);
+        let kept = imageops::crop_imm(&image, left, top, kept_width, kept_height).to_image();
+        imageops::resize(&kept, width, height, FilterType::Triangle)
+    }
+}
+
+/// With Pillow's weights, which are not those of `image`.
+fn luma(&Rgb([red, green, blue]): &Rgb<u8>) -> u8 {
+    ((299 * u32::from(red) + 587 * u32::from(green) + 114 * u32::from(blue) + 500) / 1000) as u8
+}

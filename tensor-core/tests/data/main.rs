@@ -1,0 +1,40 @@
+//! Datasets, the loader, and the readers whose cargo features are on.
+
+mod datasets;
+#[cfg(feature = "idx")]
+mod idx;
+#[cfg(feature = "image")]
+mod images;
+mod loader;
+#[cfg(feature = "npy")]
+mod npy;
+
+use tensor_core::Result;
+use tensor_core::data::{Dataset, TensorDataset};
+
+/// A dataset whose samples are these numbers.
+fn numbers(range: std::ops::Range<u32>) -> TensorDataset<u32> {
+    TensorDataset::new(range.clone().collect(), [range.len()]).unwrap()
+}
+
+/// Every sample, in order.
+fn all<D: Dataset>(dataset: &D) -> Result<D::Batch> {
+    let mut batch = D::Batch::default();
+    (0..dataset.len()).try_for_each(|index| dataset.read(index, &mut batch))?;
+    Ok(batch)
+}
+
+#[track_caller]
+fn failure<T>(result: Result<T>) -> String {
+    let error = result.err().expect("it fails");
+    format!("{:?}: {error}", error.kind())
+}
+
+/// Reads a file of these bytes. An error must name the file, and only its cause is returned.
+#[cfg(any(feature = "idx", feature = "image", feature = "npy"))]
+fn from_bytes<T>(bytes: &[u8], read: impl Fn(std::path::PathBuf) -> Result<T>) -> Result<T, String> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, bytes).unwrap();
+    let start = format!("Data: cannot read {}: ", file.path().display());
+    read(file.path().into()).map_err(|error| failure::<()>(Err(error)).strip_prefix(&start).unwrap().into())
+}

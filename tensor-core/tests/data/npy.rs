@@ -1,0 +1,46 @@
+use crate::from_bytes;
+use tensor_core::Element;
+use tensor_core::data::TensorDataset;
+
+fn npy(descr: &str, fortran_order: &str, shape: &str, data: impl IntoIterator<Item = u8>) -> Vec<u8> {
+    let header = format!("{{'descr': {descr}, 'fortran_order': {fortran_order}, 'shape': {shape}, }}\n");
+    let start = [b"\x93NUMPY\x01\x00", &(header.len() as u16).to_le_bytes()[..], header.as_bytes()].concat();
+    start.into_iter().chain(data).collect()
+}
+
+fn read<E: Element>(bytes: &[u8]) -> Result<TensorDataset<E>, String> {
+    from_bytes(bytes, TensorDataset::read_npy)
+}
+
+#[test]
+fn types_byte_orders_and_layouts_read_alike() {
+    let column_major = (0..4).flat_map(|k| (0..3).flat_map(move |j| (0..2).map(move |i| 12 * i + 4 * j + k)));
+    let files = [
+        npy("'|u1'", "False", "(2, 3, 4)", 0..24),
+        npy("'|u1'", "True", "(2, 3, 4)", column_major.clone()),
+        npy("'<i8'", "False", "(2, 3, 4)", (0..24).flat_map(i64::to_le_bytes)),
+        npy("'>u2'", "False", "(2, 3, 4)", (0..24).flat_map(u16::to_be_bytes)),
+        npy("'<f4'", "False", "(2, 3, 4)", (0..24u8).map(f32::from).flat_map(f32::to_le_bytes)),
+        npy("'>f8'", "True", "(2, 3, 4)", column_major.map(f64::from).flat_map(f64::to_be_bytes)),
+    ];
+    for file in files {
+        assert_eq!(read::<u8>(&file).unwrap(), TensorDataset::new((0..24).collect(), [2, 3, 4]).unwrap());
+        assert_eq!(read::<f32>(&file).unwrap().as_slice(), (0..24u8).map(f32::from).collect::<Vec<_>>());
+    }
+    assert_eq!(read::<bool>(&npy("'|b1'", "False", "(2,)", [1, 0])).unwrap().as_slice(), [true, false]);
+    assert_eq!(read::<f32>(&npy("'<f4'", "True", "(0, 3)", [])).unwrap().shape(), [0, 3]);
+}
+
+#[test]
+fn a_bad_file_is_named() {
+    let error = |descr, shape, data: &[u8]| read::<u32>(&npy(descr, "False", shape, data.to_vec())).unwrap_err();
+    assert_eq!(error("'<f4'", "(1,)", &0.5f32.to_le_bytes()), "it holds 0.5, which is not a u32");
+    assert_eq!(error("'|O'", "(1,)", &[0]), "its type is \"|O\", not an integer, a bool, or a float of 32 or 64 bits");
+    assert_eq!(error("[('x', '|u1')]", "(1,)", &[0]), "it holds records, not plain numbers");
+    assert!(error("'|u1'", "()", &[0]).starts_with("a dataset needs a first dimension"));
+    assert!(error("'<i8'", "(1000000000000,)", &[0; 8]).starts_with("it has 8 bytes of data, but its shape"));
+    assert!(error("'<i8'", "(4294967296, 4294967296)", &[]).ends_with("more elements than can be counted"));
+
+    let file = npy("'|u1'", "False", "(3,)", 0..3);
+    (0..file.len()).for_each(|length| assert!(read::<u8>(&file[..length]).is_err(), "{length} bytes"));
+}
