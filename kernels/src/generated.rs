@@ -1,7 +1,7 @@
 //! The names that generated code uses, for it to import all at once.
 
 pub use crate::dispatch::{Dispatch, Interleaved, Routine};
-pub use crate::gemm::{Block, Matrix, Product, Stride, scratch_floats};
+pub use crate::gemm::{Batch, Block, Left, Matrix, Patches, Product, Slide, Stride, scratch_floats};
 pub use crate::lanes::{
     broadcast, fill_rest, finish_streaming, fold, from_fn, gather, load, load_ahead, load_clamped, progression,
     scatter, store, stream, sweep,
@@ -36,4 +36,13 @@ pub fn floor_remainder(dividend: isize, divisor: isize) -> isize {
 #[inline(always)]
 pub fn clamp(index: isize, extent: isize) -> isize {
     index.min(extent - 1).max(0)
+}
+
+/// An element of `indices`, or the last position in `0..extent` if it lies beyond that.
+///
+/// # Safety
+/// The element is readable.
+#[inline(always)]
+pub unsafe fn lookup(indices: *const u32, at: isize, extent: isize) -> isize {
+    (unsafe { *indices.offset(at) } as isize).min(extent - 1)
 }

@@ -9,6 +9,10 @@ use tensor_core::Result;
 /// The bound of `B` in every case, and its size in the fixtures.
 const BOUND: usize = 5;
 const FIXTURE_BATCH: usize = 2;
+/// `edges` has ties, kinks and large values. `nonfinite` has infinities and NaNs, and no gradients.
+const SAMPLES: [&str; 3] = ["smooth", "edges", "nonfinite"];
+/// Each finite difference interprets the graph twice, so a long input has only about so many taken.
+const MOST_SLOPES: usize = 48;
 
 /// Makes a test of each `name(x: [B, 3], ..) -> [B, 3] = expression;`, by calling `$check` on its `Case`.
 /// A string after the expression gives PyTorch's spelling, where that differs.
@@ -89,13 +93,20 @@ impl Case {
     pub fn check_everything(&self) {
         self.check_compiler();
         self.check_differences();
-        self.check_pytorch();
+        self.check_pytorch(&SAMPLES);
+    }
+
+    /// For an expression whose result for infinities depends on how it is computed.
+    pub fn check_finite(&self) {
+        self.check_compiler();
+        self.check_differences();
+        self.check_pytorch(&SAMPLES[..2]);
     }
 
     /// For an expression whose gradient is not its slope, such as one with `detach`.
     pub fn check_without_differences(&self) {
         self.check_compiler();
-        self.check_pytorch();
+        self.check_pytorch(&SAMPLES);
     }
 
     fn check_differences(&self) {
@@ -111,16 +122,16 @@ impl Case {
                 let output = self.interpreted(FIXTURE_BATCH, &moved).swap_remove(0);
                 output.iter().zip(&inputs[inputs.len() - 1]).map(|(value, weight)| value * weight).sum::<f64>()
             };
-            let slopes: Vec<f64> = (0..gradient.len())
-                .map(|element| (loss(element, STEP) - loss(element, -STEP)) / (2.0 * STEP))
-                .collect();
-            assert_close(gradient, &slopes, 1e-5, &format!("the gradient of input {position}"));
+            let chosen = || (0..gradient.len()).step_by((gradient.len() / MOST_SLOPES) | 1);
+            let slopes: Vec<f64> =
+                chosen().map(|element| (loss(element, STEP) - loss(element, -STEP)) / (2.0 * STEP)).collect();
+            let gradient: Vec<f64> = chosen().map(|element| gradient[element]).collect();
+            assert_close(&gradient, &slopes, 1e-5, &format!("the gradient of input {position}"));
         }
     }
 
-    /// `edges` has ties, kinks and large values. `nonfinite` has infinities and NaNs, and no gradients.
-    fn check_pytorch(&self) {
-        for sample in ["smooth", "edges", "nonfinite"] {
+    fn check_pytorch(&self, samples: &[&str]) {
+        for &sample in samples {
             let cotangent = self.lengths(FIXTURE_BATCH).len() - 1;
             let inputs = self.inputs(FIXTURE_BATCH, |position, length| {
                 let key = if position == cotangent || position == 0 {

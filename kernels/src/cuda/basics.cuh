@@ -53,7 +53,8 @@ template <class T> DEVICE T* operand(const u64* frame, Place place) {
     DEVICE Index remainder(Index a, Index b) { return a - quotient(a, b) * b; }                                      \
     DEVICE Index floor_quotient(Index a, Index b) { return a / b - (a % b < 0); }                                    \
     DEVICE Index floor_remainder(Index a, Index b) { return a - floor_quotient(a, b) * b; }                          \
-    DEVICE Index clamp(Index a, Index extent) { return a < 0 ? 0 : a < extent ? a : extent - 1; }
+    DEVICE Index clamp(Index a, Index extent) { return a < 0 ? 0 : a < extent ? a : extent - 1; }                 \
+    DEVICE Index lookup(const u32* indices, Index at, Index extent) { return indices[at] < u64(extent) ? Index(indices[at]) : extent - 1; }
 
 // Four neighbouring elements, which move in one access if they are all there and aligned.
 template <class T> struct alignas(4 * sizeof(T)) Quad {

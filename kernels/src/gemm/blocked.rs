@@ -1,7 +1,8 @@
 //! Divides a product among threads, then into blocks that fit the caches.
 
-use super::tile::{self, Operands};
-use super::{BatchOffsets, Block, MAX_STRIP, Matrix, PANEL, Product, pack};
+use super::patches::{MAX_PIXELS, Packed};
+use super::tile::{self, Offsets, Operands};
+use super::{Batch, Batches, Block, Left, MAX_STRIP, Matrix, PANEL, Patches, Product, pack};
 use crate::dispatch::{Dispatch, Routine};
 use crate::program::{Call, part_of};
 use crate::simd::Vector;
@@ -21,30 +22,36 @@ const THREAD_WORK: usize = 1 << 15;
 pub struct Task {
     pub product: Product,
     pub call: Call,
-    pub offsets: BatchOffsets,
+    pub batches: Batches,
     pub epilogue: &'static Dispatch<Block>,
 }
 
-/// The scratch that one thread needs for products of at most these rows, depths and columns.
-pub const fn scratch_floats(mut products: &[[usize; 3]]) -> usize {
+/// The scratch that one thread needs for products of at most these rows, depths and columns. The
+/// fourth number counts a convolution's taps, and is zero for a matrix.
+pub const fn scratch_floats(mut products: &[[usize; 4]]) -> usize {
     let mut most = 0;
-    while let [[rows, depth, columns], rest @ ..] = products {
-        let [lhs, rhs, sums] = scratch_regions(*rows, *depth, *columns);
-        if lhs + rhs + sums > most {
-            most = lhs + rhs + sums;
+    while let [sizes, rest @ ..] = products {
+        let [lhs, tables, rhs, sums] = scratch_regions(*sizes);
+        if lhs + tables + rhs + sums > most {
+            most = lhs + tables + rhs + sums;
         }
         products = rest;
     }
     most
 }
 
-const fn scratch_regions(rows: usize, depth: usize, columns: usize) -> [usize; 3] {
+const fn scratch_regions([rows, depth, columns, taps]: [usize; 4]) -> [usize; 4] {
     const fn min(a: usize, b: usize) -> usize {
         if a < b { a } else { b }
     }
     let (rows, columns) = (rows.next_multiple_of(PANEL), columns.next_multiple_of(MAX_STRIP * PANEL));
     let depth = min(depth, MAX_DEPTH);
-    [min(rows * depth, LHS_FLOATS) + pack::OVERRUN, depth * MAX_STRIP * PANEL, min(rows * columns, SUM_FLOATS)]
+    let (lhs, tables) = match taps {
+        0 => (min(rows * depth, LHS_FLOATS) + pack::OVERRUN, 0),
+        // However wide the window, a tile's pixels fit.
+        _ => (LHS_FLOATS + 2 * PANEL * taps, MAX_PIXELS + MAX_DEPTH),
+    };
+    [lhs, tables, depth * MAX_STRIP * PANEL, min(rows * columns, SUM_FLOATS)]
 }
 
 impl Routine<Task> for Task {
@@ -57,33 +64,63 @@ impl Routine<Task> for Task {
         if own_rows.is_empty() || own_columns.is_empty() {
             return;
         }
-        let depth_run = even_piece(depth, MAX_DEPTH);
-        let row_run = even_piece(own_rows.len(), (LHS_FLOATS / depth_run).min(SUM_FLOATS / strip) / PANEL * PANEL);
+        let taps = if let Left::Patches(patches) = lhs { patches.taps() } else { 0 };
+        let [lhs_floats, table_floats, rhs_floats, _] = scratch_regions([rows, depth, columns, taps]);
+        let [row_run, depth_run] = runs(&task.product, own_rows.len(), strip, lhs_floats);
         let column_run = if depth <= depth_run { own_columns.len() } else { SUM_FLOATS / row_run / strip * strip };
-        let [lhs_floats, rhs_floats, _] = scratch_regions(rows, depth, columns);
-        let scratch = task.call.scratch;
 
         for batch in batches {
             unsafe {
-                let [lhs_offset, rhs_offset] = (task.offsets)(&task.call, batch as isize);
+                let Batch { offsets, depth } = (task.batches)(&task.call, batch as isize);
+                let tables = task.call.scratch.add(lhs_floats);
                 let worker = Worker {
                     task,
                     batch,
                     strip,
-                    lhs: Matrix { data: lhs.data.offset(lhs_offset), ..lhs },
-                    rhs: Matrix { data: rhs.data.offset(rhs_offset), ..rhs },
-                    packed_lhs: scratch,
-                    packed_rhs: scratch.add(lhs_floats),
-                    sums: scratch.add(lhs_floats + rhs_floats),
+                    depth: depth.start as usize..depth.end as usize,
+                    lhs: match lhs {
+                        Left::Matrix(matrix) => Left::Matrix(Matrix { data: matrix.data.offset(offsets[0]), ..matrix }),
+                        Left::Patches(own) => Left::Patches(Patches { data: own.data.offset(offsets[0]), ..own }),
+                    },
+                    rhs: Matrix { data: rhs.data.offset(offsets[1]), ..rhs },
+                    packed_lhs: Packed {
+                        floats: task.call.scratch,
+                        capacity: lhs_floats,
+                        pixels: tables.cast(),
+                        features: tables.wrapping_add(MAX_PIXELS).cast(),
+                    },
+                    packed_rhs: tables.add(table_floats),
+                    sums: tables.add(table_floats + rhs_floats),
                 };
                 for rows in pieces(own_rows.clone(), row_run) {
                     for columns in pieces(own_columns.clone(), column_run) {
-                        for depth in pieces(0..depth, depth_run) {
+                        for depth in pieces(worker.depth.clone(), depth_run) {
                             worker.multiply_block::<V>(rows.clone(), depth, columns.clone());
                         }
                     }
                 }
             }
+        }
+    }
+}
+
+/// A block's rows and depth. The depth must not depend on the thread's share, or the sums would.
+fn runs(product: &Product, own_rows: usize, strip: usize, capacity: usize) -> [usize; 2] {
+    let &Product { rows, depth, .. } = product;
+    match &product.lhs {
+        Left::Matrix(_) => {
+            let depth_run = even_piece(depth, MAX_DEPTH);
+            [even_piece(own_rows, (LHS_FLOATS / depth_run).min(SUM_FLOATS / strip) / PANEL * PANEL), depth_run]
+        }
+        Left::Patches(patches) if patches.transposed => {
+            let features = patches.feature_run(rows, MAX_DEPTH);
+            [features, patches.pixel_run(features, MAX_DEPTH, capacity)]
+        }
+        Left::Patches(patches) => {
+            let features = patches.feature_run(depth, MAX_DEPTH);
+            // Sums that wait share the second-level cache with the block.
+            let most = if features < depth { MAX_PIXELS / 2 } else { MAX_PIXELS };
+            [patches.pixel_run(features, most, capacity).min(own_rows), features]
         }
     }
 }
@@ -139,9 +176,10 @@ struct Worker<'a> {
     batch: usize,
     /// The columns of a full tile.
     strip: usize,
-    lhs: Matrix,
+    depth: Range<usize>,
+    lhs: Left,
     rhs: Matrix,
-    packed_lhs: *mut f32,
+    packed_lhs: Packed,
     packed_rhs: *mut f32,
     sums: *mut f32,
 }
@@ -149,11 +187,8 @@ struct Worker<'a> {
 impl Worker<'_> {
     #[inline(always)]
     unsafe fn multiply_block<V: Vector>(&self, rows: Range<usize>, depth: Range<usize>, columns: Range<usize>) {
-        let (first, last) = (depth.start == 0, depth.end == self.task.product.depth);
-        let packs_lhs = self.should_pack_lhs(depth.len(), columns.len());
-        if packs_lhs {
-            unsafe { pack::tiles::<V>(&self.lhs, rows.clone(), depth.clone(), self.packed_lhs) };
-        }
+        let (first, last) = (depth.start == self.depth.start, depth.end == self.depth.end);
+        let is_packed = unsafe { self.pack_lhs::<V>(rows.clone(), depth.clone(), columns.len()) };
 
         for (index, columns) in pieces(columns, self.strip).enumerate() {
             let (rhs, rhs_panel, rhs_step) = unsafe { self.rhs_strip::<V>(rows.len(), depth.clone(), columns.clone()) };
@@ -163,15 +198,25 @@ impl Worker<'_> {
             let (mut unfinished, mut row) = (rows.start, rows.start);
             while row < rows.end {
                 let height = tile::next_height::<V>(rows.end - row);
-                let (lhs, lhs_row, lhs_step) = if packs_lhs {
-                    (self.packed_lhs.wrapping_add((row - rows.start) * depth.len()).cast_const(), 1, height)
-                } else {
-                    (self.lhs.at(row, depth.start), self.lhs.rows.element, self.lhs.columns.element)
+                let Packed { floats, pixels, features, .. } = self.packed_lhs;
+                let (lhs, offsets) = match &self.lhs {
+                    Left::Patches(patches) => {
+                        let (listed, steps) = if patches.transposed { (features, pixels) } else { (pixels, features) };
+                        (floats.cast_const(), Offsets::Listed { rows: listed.wrapping_add(row - rows.start), steps })
+                    }
+                    Left::Matrix(_) if is_packed => {
+                        let tile = floats.wrapping_add((row - rows.start) * depth.len());
+                        (tile.cast_const(), Offsets::Strided { row: 1, step: height })
+                    }
+                    Left::Matrix(own) => (
+                        own.at(row, depth.start),
+                        Offsets::Strided { row: own.rows.element, step: own.columns.element },
+                    ),
                 };
-                let operands = Operands { lhs, lhs_row, lhs_step, rhs, rhs_panel, rhs_step, depth: depth.len() };
+                let operands = Operands { lhs, rhs, rhs_panel, rhs_step, depth: depth.len() };
                 let target = sums.wrapping_add((row - unfinished) * self.strip);
                 let shape = (height, columns.len().div_ceil(PANEL));
-                unsafe { tile::multiply::<V>(shape, &operands, target, self.strip, !first) };
+                unsafe { tile::multiply::<V>(shape, &operands, offsets, target, self.strip, !first) };
                 row += height;
                 if last && (row == rows.end || (row - unfinished) * self.strip >= EPILOGUE_FLOATS) {
                     unsafe { self.finish(unfinished..row, columns.clone(), sums) };
@@ -182,11 +227,25 @@ impl Worker<'_> {
         }
     }
 
+    /// Says whether it made a copy.
+    #[inline(always)]
+    unsafe fn pack_lhs<V: Vector>(&self, rows: Range<usize>, depth: Range<usize>, columns: usize) -> bool {
+        match &self.lhs {
+            Left::Matrix(matrix) if !self.should_pack(matrix, depth.len(), columns) => return false,
+            Left::Matrix(matrix) => unsafe { pack::tiles::<V>(matrix, rows, depth, self.packed_lhs.floats) },
+            Left::Patches(patches) => {
+                let (pixels, features) = if patches.transposed { (depth, rows) } else { (rows, depth) };
+                unsafe { patches.pack::<V>(pixels, features, &self.packed_lhs) };
+            }
+        }
+        true
+    }
+
     /// Lines at a stride that is a multiple of a large power of two crowd into few of a cache's sets.
     /// A copy spreads them out, and pays if enough strips read it.
     #[inline(always)]
-    fn should_pack_lhs(&self, depth: usize, columns: usize) -> bool {
-        let Matrix { rows: row_stride, columns: step, .. } = self.lhs;
+    fn should_pack(&self, lhs: &Matrix, depth: usize, columns: usize) -> bool {
+        let Matrix { rows: row_stride, columns: step, .. } = *lhs;
         if !row_stride.is_even() || !step.is_even() {
             return true;
         }

@@ -1,11 +1,12 @@
 //! Matrix products. Results leave in cache-sized blocks through an epilogue, which stores them.
 //!
-//! One routine serves a forward product and both of its gradients: operands whose layout the
+//! One routine serves products, convolutions and their gradients: operands whose layout the
 //! register tile cannot read are repacked, a block at a time. Each result is summed in an order that
 //! depends on the depth alone, so the number of threads never changes a bit.
 
 mod blocked;
 mod pack;
+mod patches;
 #[cfg(test)]
 mod tests;
 mod tile;
@@ -14,6 +15,7 @@ use crate::dispatch::{Dispatch, Routine};
 use crate::program::Call;
 use crate::simd::Vector;
 pub use blocked::scratch_floats;
+pub use patches::{Patches, Slide};
 use std::ops::Range;
 use tile::Operands;
 
@@ -60,14 +62,21 @@ impl Matrix {
     }
 }
 
+#[derive(Clone, Copy)]
+pub enum Left {
+    Matrix(Matrix),
+    Patches(Patches),
+}
+
 /// `batches` products of `rows × depth` by `depth × columns`. No size is zero.
 #[derive(Clone, Copy)]
 pub struct Product {
     pub batches: usize,
     pub rows: usize,
+    /// The most that a batch sums over.
     pub depth: usize,
     pub columns: usize,
-    pub lhs: Matrix,
+    pub lhs: Left,
     pub rhs: Matrix,
     /// Whether the last panel of `rhs` can be read whole.
     pub rhs_padded: bool,
@@ -92,8 +101,13 @@ impl Block {
     }
 }
 
-/// How far one batch's matrices lie from `lhs.data` and `rhs.data`, in floats.
-pub type BatchOffsets = unsafe fn(&Call, isize) -> [isize; 2];
+/// How far one batch's operands lie from their `data`, in floats, and its part of their depth.
+pub struct Batch {
+    pub offsets: [isize; 2],
+    pub depth: Range<isize>,
+}
+
+pub type Batches = unsafe fn(&Call, isize) -> Batch;
 
 impl Product {
     /// Computes this thread's share, in code that is compiled once, in this crate.
@@ -102,36 +116,33 @@ impl Product {
     /// Every element of both operands is readable, `call` has `scratch_floats` of scratch, and the
     /// epilogue accepts any block of the result.
     #[inline(never)]
-    pub unsafe fn run(&self, call: &Call, offsets: BatchOffsets, epilogue: &'static Dispatch<Block>) {
+    pub unsafe fn run(&self, call: &Call, batches: Batches, epilogue: &'static Dispatch<Block>) {
         static BLOCKED: Dispatch<blocked::Task> = Dispatch::of::<blocked::Task>();
-        unsafe { BLOCKED.run(call.isa, &blocked::Task { product: *self, call: *call, offsets, epilogue }) }
+        unsafe { BLOCKED.run(call.isa, &blocked::Task { product: *self, call: *call, batches, epilogue }) }
     }
 
     /// Computes a product of a few rows on the first thread, inlined so that its sizes are constants.
     ///
     /// # Safety
-    /// As for `run`, without scratch. There is one batch of `ROWS <= 3` rows, `lhs` is evenly strided,
+    /// As for `run`, without scratch. There is one batch of `ROWS <= 3` rows, `lhs` is an evenly strided matrix,
     /// and `rhs` has evenly strided rows of whole, contiguous panels.
     #[inline(always)]
     pub unsafe fn run_small<V: Vector, Epilogue: Routine<Block>, const ROWS: usize>(&self, call: &Call) {
-        if call.thread != 0 {
-            return;
-        }
+        let (Left::Matrix(lhs), 0) = (&self.lhs, call.thread) else { return };
         let mut sums = std::mem::MaybeUninit::<[[f32; MAX_STRIP * PANEL]; ROWS]>::uninit();
         let (values, stride) = (sums.as_mut_ptr().cast::<f32>(), MAX_STRIP * PANEL);
         let mut column = 0;
         while column < self.columns {
             let panels = tile::strip_panels::<V>(ROWS).min((self.columns - column).div_ceil(PANEL));
             let operands = Operands {
-                lhs: self.lhs.data,
-                lhs_row: self.lhs.rows.element,
-                lhs_step: self.lhs.columns.element,
+                lhs: lhs.data,
                 rhs: self.rhs.at(0, column),
                 rhs_panel: self.rhs.columns.panel,
                 rhs_step: self.rhs.rows.element,
                 depth: self.depth,
             };
-            let panels = unsafe { tile::multiply_interleaved::<V, ROWS>(panels, &operands, values, stride) };
+            let strides = [lhs.rows.element, lhs.columns.element];
+            let panels = unsafe { tile::multiply_interleaved::<V, ROWS>(panels, &operands, strides, values, stride) };
             let end = self.columns.min(column + panels * PANEL);
             let (rows, columns) = (0..ROWS as isize, column as isize..end as isize);
             unsafe {

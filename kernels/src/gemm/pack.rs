@@ -47,8 +47,8 @@ pub unsafe fn tiles<V: Vector>(source: &Matrix, rows: Range<usize>, columns: Ran
 /// Writes up to 16 `columns` of `rows` as one panel: row after row of 16 floats, padded with zeros.
 ///
 /// # Safety
-/// Those elements are readable, `target` has room for `rows.len() * 16` floats, and both ranges
-/// start at multiples of 16.
+/// Those elements are readable, `target` has room for `rows.len() * 16` floats, and `columns`
+/// start at a multiple of 16.
 #[inline(always)]
 pub unsafe fn panel<V: Vector>(source: &Matrix, rows: Range<usize>, columns: Range<usize>, target: *mut f32) {
     let width = columns.len();
@@ -63,7 +63,7 @@ pub unsafe fn panel<V: Vector>(source: &Matrix, rows: Range<usize>, columns: Ran
             }
             return;
         }
-        if source.rows.element == 1 && width == PANEL {
+        if source.rows.element == 1 && width == PANEL && (source.rows.is_even() || row.is_multiple_of(8)) {
             while row + 8 <= rows.end {
                 let (from, stride) = (source.at(row, columns.start), source.columns.element);
                 V::transpose_8x8(from, stride, target_row(row), PANEL);

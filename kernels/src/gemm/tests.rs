@@ -69,27 +69,71 @@ fn element(row: usize, column: usize, seed: usize) -> f32 {
 fn check([batches, rows, depth, columns]: [usize; 4], forms: [Form; 2], threads: usize) {
     let ((_lhs_data, lhs), (_rhs_data, rhs)) =
         (operand(forms[0], rows, depth, 0), operand(forms[1], depth, columns, 5));
-    let product =
-        Product { batches, rows, depth, columns, lhs, rhs, rhs_padded: matches!(forms[1], Form::ColumnPanels) };
-    let sum =
-        |at: usize| (0..depth).map(|step| element(at / columns, step, 0) * element(step, at % columns, 5)).sum::<f32>();
+    let (lhs, rhs_padded) = (Left::Matrix(lhs), matches!(forms[1], Form::ColumnPanels));
+    let product = Product { batches, rows, depth, columns, lhs, rhs, rhs_padded };
+    compare(product, |row, step| element(row, step, 0), threads, &format!("{forms:?}"));
+}
+
+/// `along` gives each axis's size, taps, step, dilation and padding.
+fn check_patches([images, channels, columns]: [usize; 3], along: [[isize; 5]; 2], threads: usize) {
+    let (height, width, count) = (along[0][0], along[1][0], channels as isize);
+    for [channel_stride, row_stride, column_stride] in [[1, width * count, count], [height * width, width, 1]] {
+        let data: Vec<f32> =
+            (0..images * channels * (height * width) as usize).map(|at| element(at / 7, at % 7, 0)).collect();
+        let [down, across] = [(along[0], row_stride), (along[1], column_stride)].map(|(numbers, stride)| {
+            let [size, taps, step, dilation, padding] = numbers;
+            let outputs = (size + 2 * padding - (taps - 1) * dilation - 1) / step + 1;
+            Slide { size, stride, outputs, taps, step, dilation, padding }
+        });
+        let image_stride = count * height * width;
+        let patch = |pixel: usize, feature: usize| {
+            let (pixel, feature) = (pixel as isize, feature as isize);
+            let position = |slide: Slide, output: isize, tap: isize| {
+                let at = output % slide.outputs * slide.step + tap % slide.taps * slide.dilation - slide.padding;
+                (0..slide.size).contains(&at).then_some(at * slide.stride)
+            };
+            let corner = pixel / (down.outputs * across.outputs) * image_stride
+                + feature / (down.taps * across.taps) * channel_stride;
+            let within =
+                position(down, pixel / across.outputs, feature / across.taps).zip(position(across, pixel, feature));
+            within.map_or(0.0, |(row, column)| data[(corner + row + column) as usize])
+        };
+        let (pixels, features) =
+            (images * (down.outputs * across.outputs) as usize, channels * (down.taps * across.taps) as usize);
+        for (transposed, rows, depth) in [(false, pixels, features), (true, features, pixels)] {
+            let patches = Patches { data: data.as_ptr(), image_stride, channel_stride, down, across, transposed };
+            let (_rhs_data, rhs) =
+                operand(if transposed { Form::RowMajor } else { Form::RowPanels }, depth, columns, 5);
+            let product =
+                Product { batches: 1, rows, depth, columns, lhs: Left::Patches(patches), rhs, rhs_padded: false };
+            let lhs = |row, step| if transposed { patch(step, row) } else { patch(row, step) };
+            compare(product, lhs, threads, &format!("{patches:?}"));
+        }
+    }
+}
+
+fn compare(product: Product, lhs: impl Fn(usize, usize) -> f32, threads: usize, forms: &str) {
+    let Product { batches, rows, depth, columns, .. } = product;
+    let taps = if let Left::Patches(patches) = product.lhs { patches.taps() } else { 0 };
+    let sum = |at: usize| (0..depth).map(|step| lhs(at / columns, step) * element(step, at % columns, 5)).sum::<f32>();
     let expected = (0..rows * columns).map(sum).collect::<Vec<f32>>().repeat(batches);
 
     let check_with = |isa: Isa, name: &str, run: &dyn Fn(&Task)| {
-        let (mut result, floats) = (vec![0.0f32; expected.len()], scratch_floats(&[[rows, depth, columns]]));
+        let (mut result, floats) = (vec![0.0f32; expected.len()], scratch_floats(&[[rows, depth, columns, taps]]));
         let mut scratch = vec![f32::NAN; floats + 256];
-        let (buffers, dims) = ([result.as_mut_ptr().cast::<u8>()], [rows, columns]);
+        let (buffers, dims) = ([result.as_mut_ptr().cast::<u8>()], [rows, columns, depth]);
         for thread in 0..threads {
             let (buffers, operands, scratch) = (buffers.as_ptr(), &[Place(0, 0)], scratch.as_mut_ptr());
             let call = Call { buffers, dims: &dims[..], operands, scratch, thread, threads, isa };
-            run(&Task { product, call, offsets: |_, _| [0, 0], epilogue: &STORE });
+            let batches: Batches = |call, _| Batch { offsets: [0, 0], depth: 0..unsafe { call.dim(2) } };
+            run(&Task { product, call, batches, epilogue: &STORE });
         }
-        let what = format!("{batches} of {rows}x{depth}x{columns}, {forms:?}, {threads} threads, {name}");
+        let what = format!("{batches} of {rows}x{depth}x{columns}, {forms}, {threads} threads, {name}");
         assert!(result == expected, "wrong sums for {what}");
         assert!(scratch[floats..].iter().all(|value| value.is_nan()), "the scratch is overrun for {what}");
     };
     for isa in Isa::available() {
-        check_with(isa, isa.name(), &|task| unsafe { task.product.run(&task.call, task.offsets, task.epilogue) });
+        check_with(isa, isa.name(), &|task| unsafe { task.product.run(&task.call, task.batches, task.epilogue) });
     }
     check_with(Isa::best(), "the tiles of AVX-512", &|task| unsafe { Task::run::<Portable<16, 24>>(task) });
     check_with(Isa::best(), "the tiles of NEON", &|task| unsafe { Task::run::<Portable<4, 6>>(task) });
@@ -133,4 +177,27 @@ fn threads_cover_each_result_once() {
         check([5, 33, 64, 20], [Form::RowMajor, Form::ColumnMajor], threads);
         check([1, 1, 700, 333], [Form::RowMajor, Form::ColumnPanels], threads);
     }
+}
+
+#[test]
+fn patches_of_every_geometry() {
+    let mut slides = Vec::new();
+    for (taps, step, dilation) in [(1, 1, 1), (1, 2, 1), (2, 2, 1), (3, 1, 1), (3, 2, 1), (2, 1, 7), (3, 5, 2)] {
+        slides.extend([-1, 0, 1, 4].map(|padding| [11, taps, step, dilation, padding]));
+    }
+    for (index, &down) in slides.iter().enumerate() {
+        for turn in [0, 5, 13] {
+            check_patches([2, [1, 3, 9][index % 3], 17], [down, slides[(index + turn) % slides.len()]], 1 + index % 3);
+        }
+    }
+}
+
+#[test]
+fn patches_larger_than_a_block() {
+    check_patches([3, 50, 18], [[19, 3, 1, 1, 1]; 2], 2);
+    check_patches([2, 3, 16], [[2, 2, 1, 1, 0], [1500, 3, 1, 1, 1]], 3);
+    check_patches([1, 2, 3], [[1, 1, 1, 1, 0], [1200, 901, 1, 1, 0]], 2);
+    check_patches([1, 40, 2], [[64, 3, 1, 24, 24]; 2], 1);
+    check_patches([700, 20, 5], [[1, 3, 1, 1, 1]; 2], 2);
+    check_patches([1, 420, 3], [[70, 1, 2, 1, 0]; 2], 1);
 }

@@ -12,12 +12,19 @@ const MAX_VECTORS_A_PANEL: usize = PANEL / 4;
 #[derive(Clone, Copy)]
 pub struct Operands {
     pub lhs: *const f32,
-    pub lhs_row: usize,
-    pub lhs_step: usize,
     pub rhs: *const f32,
     pub rhs_panel: usize,
     pub rhs_step: usize,
     pub depth: usize,
+}
+
+/// How far an element of the left operand lies from `lhs`.
+#[derive(Clone, Copy)]
+pub enum Offsets {
+    /// One of the two is 1.
+    Strided { row: usize, step: usize },
+    /// The sum of its row's entry and its step's.
+    Listed { rows: *const u32, steps: *const u32 },
 }
 
 type Sums<V, const ROWS: usize, const PANELS: usize> = [[[V; MAX_VECTORS_A_PANEL]; PANELS]; ROWS];
@@ -56,12 +63,13 @@ pub fn next_height<V: Vector>(rows_left: usize) -> usize {
 /// Writes `rows × panels` sums to `target`, or adds them to it.
 ///
 /// # Safety
-/// `rows` and `panels` are within `tile_rows` and `strip_panels`, and `lhs_row` or `lhs_step` is 1.
+/// `rows` and `panels` are within `tile_rows` and `strip_panels`.
 /// Whole panels are readable in the right operand and writable in `target`.
 #[inline(always)]
 pub unsafe fn multiply<V: Vector>(
     (rows, panels): (usize, usize),
     operands: &Operands,
+    offsets: Offsets,
     target: *mut f32,
     stride: usize,
     add: bool,
@@ -70,7 +78,7 @@ pub unsafe fn multiply<V: Vector>(
         ($($rows:literal)*) => { $(shapes!($rows: 1 2 3 4);)* };
         ($rows:literal: $($panels:literal)*) => {$(
             if const { $rows * $panels <= V::ACCUMULATORS } && rows == $rows && panels == $panels {
-                return unsafe { write(&sum::<V, $rows, $panels>(operands), target, stride, add) };
+                return unsafe { write(&sum::<V, $rows, $panels>(operands, offsets), target, stride, add) };
             }
         )*};
     }
@@ -81,14 +89,24 @@ pub unsafe fn multiply<V: Vector>(
 /// A core that shares its decoders runs this loop only as fast as it decodes. So the stride that is
 /// 1 becomes a constant, and one round of address arithmetic serves several steps.
 #[cfg_attr(not(unoptimised), inline(always))]
-unsafe fn sum<V: Vector, const ROWS: usize, const PANELS: usize>(operands: &Operands) -> Sums<V, ROWS, PANELS> {
+unsafe fn sum<V: Vector, const ROWS: usize, const PANELS: usize>(
+    operands: &Operands,
+    offsets: Offsets,
+) -> Sums<V, ROWS, PANELS> {
     let mut sums = [[[V::splat(0.0); MAX_VECTORS_A_PANEL]; PANELS]; ROWS];
-    if operands.lhs_row == 1 {
-        unsafe { sweep(&mut sums, row_starts(operands.lhs, 1), operands) };
-    } else {
-        // Hidden from the optimiser, which would rather recompute each address than keep it in a register.
-        let rows = std::hint::black_box(row_starts(operands.lhs, operands.lhs_row));
-        unsafe { sweep(&mut sums, rows, &Operands { lhs_step: 1, ..*operands }) };
+    // Hidden from the optimiser, which would rather recompute each address than keep it in a register.
+    let hidden = std::hint::black_box::<[*const f32; ROWS]>;
+    unsafe {
+        match offsets {
+            Offsets::Strided { row: 1, step } => {
+                sweep(&mut sums, row_starts(operands.lhs, 1), operands, |at| at * step)
+            }
+            Offsets::Strided { row, .. } => sweep(&mut sums, hidden(row_starts(operands.lhs, row)), operands, |at| at),
+            Offsets::Listed { rows, steps } => {
+                let rows = std::array::from_fn(|row| operands.lhs.add(*rows.add(row) as usize));
+                sweep(&mut sums, hidden(rows), operands, |at| *steps.add(at) as usize);
+            }
+        }
     }
     sums
 }
@@ -98,14 +116,15 @@ unsafe fn sweep<V: Vector, const ROWS: usize, const PANELS: usize>(
     sums: &mut Sums<V, ROWS, PANELS>,
     rows: [*const f32; ROWS],
     operands: &Operands,
+    offset: impl Fn(usize) -> usize,
 ) {
     // A larger tile has enough work in one step.
     let unroll = const { if V::LANES == 8 && ROWS * PANELS >= 4 { 4 } else { 1 } };
-    let (mut offset, mut rhs) = (0, operands.rhs);
+    let (mut at, mut rhs) = (0, operands.rhs);
     macro_rules! step {
         () => {
-            unsafe { accumulate(sums, &rows, offset, rhs, operands.rhs_panel) };
-            (offset, rhs) = (offset + operands.lhs_step, rhs.wrapping_add(operands.rhs_step));
+            unsafe { accumulate(sums, &rows, offset(at), rhs, operands.rhs_panel) };
+            (at, rhs) = (at + 1, rhs.wrapping_add(operands.rhs_step));
         };
     }
     for _ in 0..operands.depth / unroll {
@@ -132,13 +151,14 @@ fn row_starts<const ROWS: usize>(first: *const f32, stride: usize) -> [*const f3
 pub unsafe fn multiply_interleaved<V: Vector, const ROWS: usize>(
     panels: usize,
     operands: &Operands,
+    lhs_strides: [usize; 2],
     target: *mut f32,
     stride: usize,
 ) -> usize {
     macro_rules! shapes {
         ($(($panels:literal, $chains:literal))*) => {$(
             if const { ROWS * $panels * $chains <= V::ACCUMULATORS } && panels >= $panels {
-                unsafe { write(&sum_in_chains::<V, ROWS, $panels, $chains>(operands), target, stride, false) };
+                unsafe { write(&sum_in_chains::<V, ROWS, $panels, $chains>(operands, lhs_strides), target, stride, false) };
                 return $panels;
             }
         )*};
@@ -150,13 +170,14 @@ pub unsafe fn multiply_interleaved<V: Vector, const ROWS: usize>(
 #[cfg_attr(not(unoptimised), inline(always))]
 unsafe fn sum_in_chains<V: Vector, const ROWS: usize, const PANELS: usize, const CHAINS: usize>(
     operands: &Operands,
+    [lhs_row, lhs_step]: [usize; 2],
 ) -> Sums<V, ROWS, PANELS> {
     let mut chains = [[[[V::splat(0.0); MAX_VECTORS_A_PANEL]; PANELS]; ROWS]; CHAINS];
-    let rows = row_starts(operands.lhs, operands.lhs_row);
+    let rows = row_starts(operands.lhs, lhs_row);
     macro_rules! step {
         ($sums:expr, $position:expr) => {
             let rhs = operands.rhs.wrapping_add($position * operands.rhs_step);
-            unsafe { accumulate($sums, &rows, $position * operands.lhs_step, rhs, operands.rhs_panel) };
+            unsafe { accumulate($sums, &rows, $position * lhs_step, rhs, operands.rhs_panel) };
         };
     }
     for round in 0..operands.depth / CHAINS {

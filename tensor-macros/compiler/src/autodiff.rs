@@ -1,7 +1,8 @@
 //! Reverse-mode differentiation. Gradients are ordinary nodes, so they can be differentiated again.
 
 use crate::graph::Function::{self, *};
-use crate::graph::{Graph, Movement, Node, Op, Reduction, Value};
+use crate::graph::{Graph, Movement, Node, Op, Reduction, Value, Window, inverse};
+use crate::size::Size;
 use std::f64::consts::FRAC_2_SQRT_PI;
 
 /// The gradient of `loss`, a float of one element, with respect to each of `sources` that it
@@ -12,24 +13,32 @@ pub fn gradients(graph: &mut Graph, loss: Value, sources: &[Value]) -> Vec<Optio
     sources.iter().for_each(|source| on_path[source.0] = true);
     for value in graph.values() {
         let node = &graph[value];
-        let passes = node.dtype.is_float() && node.op != Op::Detach;
-        on_path[value.0] |= passes && node.inputs.iter().any(|input| on_path[input.0]);
+        on_path[value.0] |= differentiated(node).any(|(_, input)| on_path[input.0]);
     }
 
     let mut sums: Vec<Option<Value>> = vec![None; graph.node_count()];
     let values = graph.values();
     sums[loss.0] = on_path[loss.0].then(|| graph.constant_like(1.0, loss));
     for value in values.rev() {
-        let Some(gradient) = sums[value.0].filter(|_| graph[value].op != Op::Detach) else { continue };
+        let Some(gradient) = sums[value.0] else { continue };
         let node = graph[value].clone();
         graph.line = graph.line_of(value);
-        for (position, input) in node.inputs.iter().enumerate().filter(|(_, input)| on_path[input.0]) {
+        for (position, input) in differentiated(&node).filter(|(_, input)| on_path[input.0]) {
             let share = pull_back(graph, &node, value, position, gradient);
             sums[input.0] = Some(sums[input.0].map_or(share, |sum| graph.apply(Add, &[sum, share])));
         }
     }
     graph.line = line;
     sources.iter().map(|source| sums[source.0]).collect()
+}
+
+/// The inputs that a gradient passes to, and their positions.
+fn differentiated(node: &Node) -> impl Iterator<Item = (usize, &Value)> {
+    node.inputs.iter().enumerate().filter(|&(position, _)| match node.op {
+        Op::Detach => false,
+        Op::Surrogate => position == 1,
+        _ => node.dtype.is_float(),
+    })
 }
 
 /// What `gradient`, of `result`, contributes to the gradient of one input.
@@ -50,22 +59,37 @@ fn pull_back(graph: &mut Graph, node: &Node, result: Value, position: usize, gra
             graph.apply(Mul, &[share, ties])
         }
         Op::Move(Movement::Reshape) => graph.reshape(gradient, &shape),
-        Op::Move(Movement::Permute(order)) => {
-            let mut inverse: Vec<usize> = (0..order.len()).collect();
-            inverse.sort_by_key(|&axis| order[axis]);
-            graph.permute(gradient, &inverse)
-        }
+        Op::Move(Movement::Permute(order)) => graph.permute(gradient, &inverse(order)),
         Op::Move(Movement::Expand) => {
             let repeated: Vec<usize> = (0..shape.len()).filter(|&axis| shape[axis].is(1)).collect();
             graph.reduce(Reduction::Sum, gradient, &repeated)
         }
         Op::Move(Movement::Slice(window)) => graph.pad(gradient, window.clone(), &shape[window.axis], 0.0),
+        Op::Move(Movement::Flip(axis)) => graph.flip(gradient, *axis),
+        Op::Pad(Window { axis, start, step: 1, shear: None }, _) => {
+            graph.pad(gradient, Window::new(*axis, -start, 1), &shape[*axis], 0.0)
+        }
         Op::Pad(window, _) => graph.slice(gradient, window.clone(), &shape[window.axis]),
+        Op::Concat(axis) => {
+            let start = node.inputs[..position].iter().fold(Size::ZERO, |sum, &piece| sum + &graph[piece].shape[*axis]);
+            graph.slice(gradient, Window::new(*axis, start, 1), &shape[*axis])
+        }
+        Op::Gather(axis) => {
+            let zeros = graph.constant_like(0.0, input);
+            graph.scatter(zeros, node.inputs[1], gradient, *axis)
+        }
+        Op::Scatter(axis) if position == 2 => graph.gather(gradient, node.inputs[1], *axis),
+        Op::Scatter(_) | Op::Surrogate => gradient,
+        Op::Convolve(part, convolution) => {
+            let wanted = part.others()[position];
+            let inputs = wanted.others().map(|other| if other == *part { gradient } else { node.inputs[1 - position] });
+            graph.convolve(wanted, convolution.clone(), inputs, &shape)
+        }
         Op::Matmul => {
             let other = graph.transpose(node.inputs[1 - position]);
             if position == 0 { graph.product(gradient, other) } else { graph.product(other, gradient) }
         }
-        Op::Load(_) | Op::Constant(_) | Op::Size(_) | Op::Iota | Op::Detach => {
+        Op::Load(_) | Op::Constant(_) | Op::Size(_) | Op::Iota | Op::Detach | Op::Patches { .. } | Op::Partials(_) => {
             unreachable!("{:?} passes no gradient", node.op)
         }
     }

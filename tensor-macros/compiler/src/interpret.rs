@@ -2,7 +2,7 @@
 //!
 //! It shares no index arithmetic with the compiler.
 
-use crate::graph::{Graph, Movement, Node, Op};
+use crate::graph::{Convolution, Graph, Movement, Node, Op, Part, Window};
 use crate::size::Size;
 use std::collections::BTreeMap;
 
@@ -12,24 +12,27 @@ pub type Tensors = BTreeMap<String, Vec<f64>>;
 /// What the graph writes, given the bounded dimensions and everything that it loads.
 ///
 /// # Panics
-/// If an input is missing or has the wrong length.
+/// If an input is missing or has the wrong length, or the graph has been prepared for kernels.
 pub fn interpret(graph: &Graph, dims: &[usize], inputs: &Tensors) -> Tensors {
     let number = |size: &Size| size.evaluate(&|dim| dims[dim.index] as i64);
     let mut arrays: Vec<Array> = Vec::with_capacity(graph.node_count());
     for value in graph.values() {
         let node = &graph[value];
         let shape: Vec<usize> = node.shape.iter().map(|size| number(size) as usize).collect();
-        let elements = if let Op::Load(storage) = node.op {
-            let name = &graph.storages[storage].name;
-            let elements = inputs.get(name).unwrap_or_else(|| panic!("no input is named {name}")).clone();
-            assert_eq!(elements.len(), shape.iter().product::<usize>(), "the length of {name}");
-            elements
-        } else {
-            let inputs: Vec<&Array> = node.inputs.iter().map(|input| &arrays[input.0]).collect();
-            indices(&shape)
+        let given: Vec<&Array> = node.inputs.iter().map(|input| &arrays[input.0]).collect();
+        let elements = match &node.op {
+            Op::Load(storage) => {
+                let name = &graph.storages[*storage].name;
+                let elements = inputs.get(name).unwrap_or_else(|| panic!("no input is named {name}")).clone();
+                assert_eq!(elements.len(), shape.iter().product::<usize>(), "the length of {name}");
+                elements
+            }
+            Op::Scatter(axis) => scatter(*axis, &given),
+            Op::Convolve(part, convolution) => convolve(*part, convolution, &given, &shape),
+            _ => indices(&shape)
                 .enumerate()
-                .map(|(position, index)| element(node, &inputs, position, index, &number))
-                .collect()
+                .map(|(position, index)| element(node, &given, position, index, &number))
+                .collect(),
         };
         arrays.push(Array { shape, elements });
     }
@@ -44,9 +47,49 @@ struct Array {
 
 impl Array {
     fn at(&self, index: &[usize]) -> f64 {
-        assert!(index.iter().zip(&self.shape).all(|(at, size)| at < size), "{index:?} is outside {:?}", self.shape);
-        self.elements[index.iter().zip(&self.shape).fold(0, |position, (at, size)| position * size + at)]
+        self.elements[position_of(index, &self.shape)]
     }
+}
+
+fn position_of(index: &[usize], shape: &[usize]) -> usize {
+    assert!(index.iter().zip(shape).all(|(at, size)| at < size), "{index:?} is outside {shape:?}");
+    index.iter().zip(shape).fold(0, |position, (at, size)| position * size + at)
+}
+
+fn scatter(axis: usize, inputs: &[&Array]) -> Vec<f64> {
+    let [base, positions, source] = inputs else { unreachable!("a scatter has three inputs") };
+    let mut sums = base.elements.clone();
+    for (own, mut index) in indices(&source.shape).enumerate() {
+        index[axis] = (positions.elements[own] as usize).min(base.shape[axis] - 1);
+        sums[position_of(&index, &base.shape)] += source.elements[own];
+    }
+    sums
+}
+
+fn convolve(part: Part, Convolution { slides, groups }: &Convolution, inputs: &[&Array], shape: &[usize]) -> Vec<f64> {
+    let (mut shapes, others) = ([shape; 3], part.others().map(|other| other as usize));
+    (shapes[others[0]], shapes[others[1]]) = (&inputs[0].shape, &inputs[1].shape);
+    let [input, weight, output] = shapes;
+    let mut sums = vec![0.0; shape.iter().product()];
+    for (at_output, to) in indices(output).enumerate() {
+        let first_channel = to[1] / (output[1] / *groups as usize) * weight[1];
+        let taps = weight[1] * weight[2] * weight[3];
+        for tap in 0..taps {
+            let within = [tap / weight[3] % weight[2], tap % weight[3]];
+            let [Some(row), Some(column)] = [0, 1].map(|axis| {
+                let slide = &slides[axis];
+                let at = to[2 + axis] as i64 * slide.step + within[axis] as i64 * slide.dilation - slide.padding;
+                usize::try_from(at).ok().filter(|&at| at < input[2 + axis])
+            }) else {
+                continue;
+            };
+            let from = [to[0], first_channel + tap / (weight[2] * weight[3]), row, column];
+            let positions = [position_of(&from, input), to[1] * taps + tap, at_output];
+            sums[positions[part as usize]] +=
+                inputs[0].elements[positions[others[0]]] * inputs[1].elements[positions[others[1]]];
+        }
+    }
+    sums
 }
 
 fn element(
@@ -56,8 +99,28 @@ fn element(
     mut index: Vec<usize>,
     number: &dyn Fn(&Size) -> i64,
 ) -> f64 {
+    let start = |window: &Window, index: &[usize]| {
+        number(&window.start) + window.shear.map_or(0, |(axis, slope)| index[axis] as i64 * slope)
+    };
     match &node.op {
-        Op::Load(_) => unreachable!("loads are copied whole"),
+        Op::Load(_) | Op::Scatter(_) | Op::Convolve(..) => unreachable!("{:?} is evaluated whole", node.op),
+        Op::Patches { .. } | Op::Partials(_) => panic!("{:?} is only for kernels", node.op),
+        Op::Move(Movement::Flip(axis)) => {
+            index[*axis] = inputs[0].shape[*axis] - 1 - index[*axis];
+            inputs[0].at(&index)
+        }
+        Op::Concat(axis) => {
+            let mut pieces = inputs;
+            while index[*axis] >= pieces[0].shape[*axis] {
+                index[*axis] -= pieces[0].shape[*axis];
+                pieces = &pieces[1..];
+            }
+            pieces[0].at(&index)
+        }
+        Op::Gather(axis) => {
+            index[*axis] = (inputs[1].elements[position] as usize).min(inputs[0].shape[*axis] - 1);
+            inputs[0].at(&index)
+        }
         Op::Constant(constant) => constant.get(),
         Op::Size(size) if node.dtype.is_float() => number(size) as f64,
         Op::Size(size) => (number(size) as u32).into(),
@@ -72,7 +135,7 @@ fn element(
                 reduction.function().evaluate(&[total, inputs[0].at(&index)], node.dtype)
             })
         }
-        Op::Move(Movement::Reshape) | Op::Detach => inputs[0].elements[position],
+        Op::Move(Movement::Reshape) | Op::Detach | Op::Surrogate => inputs[0].elements[position],
         Op::Move(Movement::Permute(order)) => {
             let mut source = index.clone();
             order.iter().zip(index).for_each(|(&axis, at)| source[axis] = at);
@@ -83,11 +146,11 @@ fn element(
             inputs[0].at(&index)
         }
         Op::Move(Movement::Slice(window)) => {
-            index[window.axis] = (number(&window.start) + index[window.axis] as i64 * window.step) as usize;
+            index[window.axis] = (start(window, &index) + index[window.axis] as i64 * window.step) as usize;
             inputs[0].at(&index)
         }
         Op::Pad(window, filler) => {
-            let distance = index[window.axis] as i64 - number(&window.start);
+            let distance = index[window.axis] as i64 - start(window, &index);
             index[window.axis] = (distance / window.step) as usize;
             let inside =
                 distance >= 0 && distance % window.step == 0 && index[window.axis] < inputs[0].shape[window.axis];

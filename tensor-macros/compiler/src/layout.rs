@@ -13,13 +13,21 @@ pub enum Layout {
     /// The first axis is cut into panels of 16, which become the innermost axis:
     /// `[N, rest..]` is stored as `[ceil(N / 16), rest.., 16]`, padded with zeros.
     Panels,
+    /// A range along one axis of another storage, which is row-major.
+    Within {
+        storage: usize,
+        whole: Vec<Size>,
+        axis: usize,
+        start: Size,
+    },
 }
 
 impl Layout {
-    /// With padding.
+    /// With padding, and with the rest of a storage that it lies within.
     pub fn elements(&self, shape: &[Size]) -> Size {
         match self {
             Layout::RowMajor | Layout::Nested(_) => Size::product(shape),
+            Layout::Within { whole, .. } => Size::product(whole),
             Layout::Panels => shape[0].quotient_up(PANEL) * PANEL * Size::product(&shape[1..]),
         }
     }
@@ -30,6 +38,9 @@ impl Layout {
         match self {
             Layout::RowMajor => (0..shape.len()).fold(Size::ZERO, nest),
             Layout::Nested(order) => order.iter().copied().fold(Size::ZERO, nest),
+            Layout::Within { whole, axis, start, .. } => {
+                Layout::RowMajor.address(whole, index) + start * Size::product(&whole[axis + 1..])
+            }
             Layout::Panels => {
                 let (panel, lane) = (index[0].quotient(&PANEL.into()), index[0].remainder(&PANEL.into()));
                 ((1..shape.len()).fold(panel, nest) * PANEL + lane).recombined()

@@ -1,39 +1,93 @@
-//! Rewrites a graph into forms that kernels compute well: no very long reductions, and products
-//! whose operands can be read through strides.
+//! Rewrites a graph into forms that kernels compute well: no very long sums, operands that can be
+//! read through strides, and copies of what must be written in a particular place.
 
-use crate::graph::{Function, Graph, Op, Reduction, Value, Window};
-use crate::layout::{Layout, PANEL};
-use crate::plan::{Matrix, Stride};
+use crate::graph::{Graph, Node, Op, Reduction, Value, Window};
+use crate::layout::PANEL;
 use crate::size::Size;
+use crate::strides::{as_left, as_matrix};
 
 /// A reduction over more than the first number is cut into pieces of about the second. That bounds
 /// the rounding error of a running sum, and gives threads something to share.
 const ALONG_ROWS: (i64, i64) = (65536, 4096);
 /// Lower, because across rows one lane adds every element.
 const ACROSS_ROWS: (i64, i64) = (1024, 256);
+/// A product's depth is cut into pieces no shorter than this, if that gives several of them.
+const SHORTEST_RUN: i64 = 2048;
+const PIECES: std::ops::RangeInclusive<i64> = 4..=256;
+/// All the pieces' results together are no larger.
+const PARTIAL_FLOATS: i64 = 1 << 19;
 
 pub(crate) fn legalize(graph: &Graph) -> Graph {
-    let mut graph = graph.rebuild(|graph, mut node| match node.op {
-        Op::Reduce(reduction, axes) => reduce_in_pieces(graph, reduction, node.inputs[0], &axes),
-        Op::Matmul => {
-            for input in &mut node.inputs {
-                if as_matrix(graph, *input).is_none() {
-                    *input = graph.apply(Function::Cast, &[*input]);
+    let mut graph = graph.rebuild(|graph, mut node| {
+        match node.op {
+            Op::Reduce(reduction, axes) => return reduce_in_pieces(graph, reduction, node.inputs[0], &axes),
+            Op::Matmul => return multiply(graph, node.inputs[0], node.inputs[1]),
+            Op::Concat(_) => node.inputs.iter_mut().for_each(|piece| *piece = storable(graph, *piece)),
+            Op::Scatter(axis) => {
+                node.inputs[0] = graph.copy(node.inputs[0]);
+                // The sums are made in turn only where their place can change along the axis.
+                let (_, index) = graph.viewed(node.inputs[1], Size::point(&graph[node.inputs[1]].shape));
+                if index.iter().all(|at| at.axes() & 1 << axis == 0) {
+                    node.inputs[1] = graph.copy(node.inputs[1]);
                 }
             }
-            graph.push(node)
+            _ => {}
         }
-        _ => graph.push(node),
+        graph.push(node)
     });
-    // Only a computed value can be stored, so views and loads that are written get a copy.
     for position in 0..graph.writes.len() {
         let value = graph.writes[position].1;
-        if matches!(graph[value].op, Op::Load(_) | Op::Move(_)) {
-            graph.line = graph.line_of(value);
-            graph.writes[position].1 = graph.apply(Function::Cast, &[value]);
-        }
+        graph.line = graph.line_of(value);
+        graph.writes[position].1 = storable(&mut graph, value);
     }
-    graph
+    graph.rebuild(Graph::push)
+}
+
+/// Only a value that one kernel computes can be stored wherever it is wanted. Others get a copy.
+fn storable(graph: &mut Graph, value: Value) -> Value {
+    match graph[value].op {
+        Op::Load(_) | Op::Move(_) | Op::Concat(_) | Op::Scatter(_) => graph.copy(value),
+        _ => value,
+    }
+}
+
+/// A long sum into few results, such as a small weight's gradient, would leave most threads idle.
+fn multiply(graph: &mut Graph, mut lhs: Value, mut rhs: Value) -> Value {
+    if as_left(graph, lhs).is_none() {
+        lhs = beneath_patches(graph, lhs, Graph::copy);
+    }
+    if as_matrix(graph, rhs).is_none() {
+        rhs = graph.copy(rhs);
+    }
+    let whole = graph.product(lhs, rhs);
+    let (shape, depth) = (graph[whole].shape.clone(), graph[lhs].shape[graph[lhs].shape.len() - 1].clone());
+    let count = (depth.bound() / SHORTEST_RUN).min(PARTIAL_FLOATS / Size::product(&shape).bound()).min(*PIECES.end());
+    if count < *PIECES.start() {
+        return whole;
+    }
+    // Whole rows of an image share the most among their patches.
+    let row = match &graph[lhs].op {
+        Op::Patches { slides, transposed: true } => slides[1].outputs.as_constant().filter(|&row| row <= SHORTEST_RUN),
+        _ => None,
+    };
+    let run = (depth.bound() as u64).div_ceil(count as u64).next_multiple_of(row.unwrap_or(PANEL) as u64) as i64;
+    let with_pieces = |shape: &[Size]| [&[depth.quotient_up(run)], shape].concat();
+    let repeat = |graph: &mut Graph, x: Value| graph.expand(x, &with_pieces(&graph[x].shape));
+    let inputs = vec![beneath_patches(graph, lhs, repeat), repeat(graph, rhs)];
+    let partials =
+        graph.push(Node { op: Op::Partials(run), inputs, shape: with_pieces(&shape), dtype: graph[whole].dtype });
+    let sum = graph.reduce(Reduction::Sum, partials, &[0]);
+    graph.reshape(sum, &shape)
+}
+
+/// Applies `change`, which may add batch axes, to an operand or to the image that it is patches of.
+fn beneath_patches(graph: &mut Graph, operand: Value, change: impl Fn(&mut Graph, Value) -> Value) -> Value {
+    let Node { op: op @ Op::Patches { .. }, inputs, shape, .. } = graph[operand].clone() else {
+        return change(graph, operand);
+    };
+    let image = change(graph, inputs[0]);
+    let batch = &graph[image].shape[..graph[image].shape.len() - 4];
+    graph.derive(op, image, [batch, &shape[shape.len() - 2..]].concat())
 }
 
 fn reduce_in_pieces(graph: &mut Graph, reduction: Reduction, x: Value, axes: &[usize]) -> Value {
@@ -44,10 +98,12 @@ fn reduce_in_pieces(graph: &mut Graph, reduction: Reduction, x: Value, axes: &[u
     if count(axes) <= longest {
         return graph.reduce(reduction, x, axes);
     }
-    let (axis, inner) = (axes[0], &axes[1..]);
+    // The innermost axes that fit a piece are reduced first, with runs of the next one.
+    let whole = (1..=axes.len()).find(|&whole| count(&axes[whole..]) <= piece).expect("one element fits");
+    let (axis, inner) = (axes[whole - 1], &axes[whole..]);
     if count(inner) * 2 > piece {
-        let partial = reduce_in_pieces(graph, reduction, x, inner);
-        return reduce_in_pieces(graph, reduction, partial, &[axis]);
+        let partial = graph.reduce(reduction, x, inner);
+        return reduce_in_pieces(graph, reduction, partial, &axes[..whole]);
     }
 
     let (length, most) = (&shape[axis], piece / count(inner));
@@ -60,53 +116,13 @@ fn reduce_in_pieces(graph: &mut Graph, reduction: Reduction, x: Value, axes: &[u
         true => x,
         false => {
             let filler = reduction.identity(graph[x].dtype);
-            graph.pad(x, Window { axis, start: Size::ZERO, step: 1 }, &(&pieces * run), filler)
+            graph.pad(x, Window::new(axis, Size::ZERO, 1), &(&pieces * run), filler)
         }
     };
     let cut = graph.reshape(padded, &[&shape[..axis], &[pieces.clone(), run.into()], &shape[axis + 1..]].concat());
-    let partial = graph.reduce(reduction, cut, &axes.iter().map(|axis| axis + 1).collect::<Vec<_>>());
+    let partial = graph.reduce(reduction, cut, &axes[whole - 1..].iter().map(|axis| axis + 1).collect::<Vec<_>>());
     let mut partial_shape = graph[partial].shape.clone();
     partial_shape.remove(axis + 1);
     let partial = graph.reshape(partial, &partial_shape);
-    reduce_in_pieces(graph, reduction, partial, &[axis])
-}
-
-/// The value that `operand` is a view of, and the view's strides, if it has any. The offset is in
-/// terms of the batch axes. A computed value is taken to be row-major.
-pub(crate) fn as_matrix(graph: &Graph, operand: Value) -> Option<(Value, Matrix)> {
-    let shape = &graph[operand].shape;
-    let batch_rank = shape.len() - 2;
-    let mut index: Vec<Size> = shape.iter().enumerate().map(|(axis, size)| Size::axis(axis, size)).collect();
-    let parts = [batch_rank, batch_rank + 2];
-    for (offset, panel_axis) in parts.into_iter().enumerate() {
-        index[batch_rank + offset] = in_panels(&shape[batch_rank + offset], panel_axis, panel_axis + 1);
-    }
-
-    let mut base = operand;
-    while let Op::Move(movement) = &graph[base].op {
-        let source = graph[base].inputs[0];
-        index = movement.source_index(&index, &graph[base].shape, &graph[source].shape);
-        base = source;
-    }
-    let layout =
-        if let Op::Load(storage) = graph[base].op { &graph.storages[storage].layout } else { &Layout::RowMajor };
-    let address = layout.address(&graph[base].shape, &index);
-
-    let stride = |offset: usize| {
-        let element = if shape[batch_rank + offset].is(1) { Size::ONE } else { address.stride(parts[offset] + 1)? };
-        let is_one_panel = shape[batch_rank + offset].bound() <= PANEL;
-        Some(Stride { panel: if is_one_panel { &element * PANEL } else { address.stride(parts[offset])? }, element })
-    };
-    let padded =
-        *layout == Layout::Panels && (&index[0] - in_panels(&shape[batch_rank + 1], parts[1], parts[1] + 1)).is(0);
-    let offset = address.substitute(&|axis| (axis >= batch_rank).then_some(Size::ZERO));
-    Some((base, Matrix { operand: 0, offset, rows: stride(0)?, columns: stride(1)?, padded }))
-}
-
-/// An index below `extent`, as a panel's number and a place in it.
-pub(crate) fn in_panels(extent: &Size, panel_axis: usize, lane_axis: usize) -> Size {
-    if extent.bound() <= PANEL {
-        return Size::axis(lane_axis, extent);
-    }
-    Size::axis(panel_axis, &extent.quotient_up(PANEL)) * PANEL + Size::axis(lane_axis, &PANEL.into())
+    reduce_in_pieces(graph, reduction, partial, &axes[..whole])
 }

@@ -2,7 +2,9 @@
 //!
 //! This crate knows nothing of Rust syntax or of the run-time types, and has no stable interface.
 
+mod arrange;
 pub mod autodiff;
+mod convolution;
 pub mod emit;
 mod fuse;
 pub mod graph;
@@ -14,13 +16,15 @@ pub mod plan;
 mod schedule;
 mod simplify;
 pub mod size;
+mod strides;
 
 pub use layout::Layout;
+pub use memory::live_bytes;
 pub use simplify::simplify;
 
 /// Simplifies, fuses, orders and places everything that `graph` writes.
 pub fn compile(graph: &graph::Graph) -> plan::Plan {
-    let graph = legalize::legalize(&simplify(graph));
+    let graph = legalize::legalize(&arrange::arrange(simplify(graph)));
     debug_assert_eq!(graph.verify(), Ok(()));
     let mut plan = schedule::schedule(fuse::fuse(graph));
     memory::place_temporaries(&mut plan);

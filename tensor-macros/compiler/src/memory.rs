@@ -1,6 +1,7 @@
 //! Gives each temporary an offset in one arena. Two share memory only if no phase has both alive.
 
 use crate::graph::Role;
+use crate::layout::Layout;
 use crate::plan::Plan;
 use std::cmp::Reverse;
 
@@ -34,6 +35,27 @@ pub(crate) fn place_temporaries(plan: &mut Plan) {
         plan.arena_bytes = plan.arena_bytes.max(offset + lifetime.bytes);
         placed.insert(placed.partition_point(|(start, _)| *start <= offset), (offset, lifetime));
     }
+    for storage in 0..plan.storages.len() {
+        plan.storages[storage].offset = plan.storages[outermost(plan, storage)].offset;
+    }
+}
+
+/// The most bytes that one phase has alive. No placement needs fewer.
+pub fn live_bytes(plan: &Plan) -> usize {
+    let mut changes: Vec<(usize, isize)> = Vec::new();
+    for Lifetime { bytes, first, last, .. } in lifetimes(plan) {
+        changes.extend([(first, bytes as isize), (last + 1, -(bytes as isize))]);
+    }
+    changes.sort_unstable();
+    let totals = changes.iter().scan(0, |alive, (_, change)| {
+        *alive += change;
+        Some(*alive as usize)
+    });
+    totals.max().unwrap_or(0)
+}
+
+fn outermost(plan: &Plan, storage: usize) -> usize {
+    if let Layout::Within { storage, .. } = plan.storages[storage].layout { storage } else { storage }
 }
 
 /// In order of birth.
@@ -42,6 +64,7 @@ pub(crate) fn lifetimes(plan: &Plan) -> Vec<Lifetime> {
     let mut positions = vec![None; plan.storages.len()];
     for step in &plan.steps {
         for &storage in step.operands.iter().filter(|&&storage| plan.storages[storage].role == Role::Temporary) {
+            let storage = outermost(plan, storage);
             let position = *positions[storage].get_or_insert_with(|| {
                 let bytes = plan.storages[storage].bytes().next_multiple_of(ALIGNMENT);
                 lifetimes.push(Lifetime { storage, bytes, first: step.phase, last: step.phase });

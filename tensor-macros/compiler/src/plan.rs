@@ -1,6 +1,6 @@
 //! The plan: kernels over storages, in the order they run. Every back end prints code from it.
 
-use crate::graph::{DType, Function, Guard, Number, Reduction, Role, Storage};
+use crate::graph::{DType, Function, Guard, Number, Reduction, Role, Slide, Storage};
 use crate::size::{Axes, ShapeText, Size};
 use std::fmt;
 
@@ -75,8 +75,47 @@ pub struct Store {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Product {
     pub depth: Size,
-    pub lhs: Matrix,
+    /// If the first axis cuts the depth into pieces, their length.
+    pub run: Option<i64>,
+    pub lhs: Left,
     pub rhs: Matrix,
+}
+
+impl Product {
+    /// The most steps that one batch sums over, at the bounds.
+    pub(crate) fn longest_run(&self) -> Size {
+        self.run.map_or(self.depth.clone(), Size::from)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Left {
+    Matrix(Matrix),
+    Patches(Box<Patches>),
+}
+
+impl Left {
+    pub(crate) fn offset(&self) -> &Size {
+        match self {
+            Left::Matrix(matrix) => &matrix.offset,
+            Left::Patches(patches) => &patches.offset,
+        }
+    }
+}
+
+/// The windows of a strided image, as `Op::Patches` defines them.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Patches {
+    pub operand: usize,
+    /// The first element, in terms of the batch axes.
+    pub offset: Size,
+    /// Of images, rows, columns and channels.
+    pub strides: [Size; 4],
+    /// The image's rows and columns.
+    pub sizes: [Size; 2],
+    pub channels: Size,
+    pub slides: [Slide; 2],
+    pub transposed: bool,
 }
 
 /// A strided view of an operand.
@@ -117,6 +156,11 @@ impl Kernel {
             ExprKind::Constant(_) | ExprKind::Index(_) | ExprKind::Product => 0,
         };
         (self.exprs.iter().map(cost).sum::<usize>() + 2 * self.stores.len()) as i64
+    }
+
+    /// Whether it adds to elements that indices choose, which it does in turn along its reduced axis.
+    pub(crate) fn scatters(&self) -> bool {
+        self.reduced != 0 && !self.exprs.iter().any(|expr| matches!(expr.kind, ExprKind::Reduce(..)))
     }
 
     /// A product's batch axes, and its rows and columns.
@@ -192,7 +236,11 @@ impl fmt::Display for Plan {
             let reduced: Vec<Size> = reduced.map(|axis| kernel.axes[axis].clone()).collect();
             let shape = ShapeText(&kernel.axes);
             let kind = match &kernel.product {
-                Some(product) => format!("product {shape} over {}", product.depth),
+                Some(product @ Product { lhs: Left::Patches(_), .. }) => {
+                    format!("convolution {shape} over {}", product.longest_run())
+                }
+                Some(product) => format!("product {shape} over {}", product.longest_run()),
+                None if kernel.scatters() => format!("scatter {shape}"),
                 None if reduced.is_empty() => format!("map {shape}"),
                 None => format!("reduce {shape} over {}", ShapeText(&reduced)),
             };

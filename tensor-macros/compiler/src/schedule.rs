@@ -19,7 +19,9 @@ pub(crate) fn schedule(Fused { storages, guards, mut steps, dependencies }: Fuse
     let mut ready: BinaryHeap<_> = (0..steps.len()).filter(|&step| waiting_for[step] == 0).map(Reverse).collect();
     let mut current_phase = 0;
     while let Some(Reverse(step)) = ready.pop() {
-        let mut phase = dependencies[step].iter().map(|&other| steps[other].phase + 1).max().unwrap_or(0);
+        // A step without stores only waits for the pieces of a concatenation.
+        let is_work = usize::from(!steps[step].kernel.stores.is_empty());
+        let mut phase = dependencies[step].iter().map(|&other| steps[other].phase + is_work).max().unwrap_or(0);
         let temporaries = steps[step].written().map(|storage| &storages[storage]).filter(|s| s.role == Role::Temporary);
         if temporaries.map(|storage| storage.bytes()).sum::<usize>() > SMALL_BYTES {
             current_phase = current_phase.max(phase);
@@ -35,6 +37,7 @@ pub(crate) fn schedule(Fused { storages, guards, mut steps, dependencies }: Fuse
     }
     assert!(waiting_for.iter().all(|&count| count == 0), "fusion made a cycle");
 
+    steps.retain(|step| !step.kernel.stores.is_empty());
     steps.sort_by_key(|step| step.phase);
     let computes_guard =
         |step: &&Step| step.written().any(|storage| guards.iter().any(|guard| guard.storage == storage));

@@ -23,7 +23,7 @@ struct Simplifier<'a> {
 impl Simplifier<'_> {
     fn add(&mut self, node: Node) -> Value {
         let simpler = match &node.op {
-            Op::Detach => Some(node.inputs[0]),
+            Op::Detach | Op::Surrogate => Some(node.inputs[0]),
             Op::Move(movement) => self.simplify_movement(movement, &node),
             Op::Apply(function) => {
                 self.simplify_application(*function, &node).or_else(|| self.apply_before_expanding(&node))
@@ -42,8 +42,11 @@ impl Simplifier<'_> {
         let (op, inputs) = match (movement, &input.op) {
             (Movement::Permute(order), _) if order.is_sorted() => return Some(node.inputs[0]),
             (Movement::Reshape | Movement::Expand, _) if input.shape == node.shape => return Some(node.inputs[0]),
-            (Movement::Slice(window), _) if input.shape == node.shape && window.start.is(0) && window.step == 1 => {
-                return Some(node.inputs[0]);
+            (Movement::Flip(axis), _) if node.shape[*axis].is(1) => return Some(node.inputs[0]),
+            (Movement::Permute(order), Op::Move(Movement::Expand)) => {
+                let small = input.inputs[0];
+                let shape = order.iter().map(|&axis| self.graph[small].shape[axis].clone()).collect();
+                (Op::Move(Movement::Expand), vec![self.add(Node { inputs: vec![small], shape, ..node.clone() })])
             }
             (_, Op::Constant(_))
             | (Movement::Reshape, Op::Move(Movement::Reshape))

@@ -4,13 +4,7 @@ pub fn mse_loss(
     #[default("mean")] reduction: &str,
     #[default(None)] weight: _,
 ) -> Tensor {
-    // PyTorch only warns, but `[B, 1]` against `[B]` silently trains on `B * B` pairs.
-    assert!(
-        input.shape() == target.shape(),
-        "`mse_loss` needs equal shapes, but the input is {} and the target is {}",
-        input.shape(),
-        target.shape()
-    );
+    check_same_shape(input, target, "mse_loss");
     let errors = (input - target).square();
     if weight == None {
         reduce_losses(errors, reduction, input.numel())
@@ -90,4 +84,30 @@ fn reduce_losses(losses: Tensor, reduction: &str, count: _) -> Tensor {
         assert!(reduction == "none", "`reduction` is \"mean\", \"sum\" or \"none\", not {reduction}");
         losses
     }
+}
+
+pub fn binary_cross_entropy_with_logits(
+    input: Tensor,
+    target: Tensor,
+    #[default(None)] weight: _,
+    #[default("mean")] reduction: &str,
+    #[default(None)] pos_weight: _,
+) -> Tensor {
+    check_same_shape(input, target, "binary_cross_entropy_with_logits");
+    // Each side of zero has a form that neither overflows nor has a kink.
+    let is_negative = input < 0.0;
+    let log_sigmoid = if_else(is_negative, input, 0.0) - if_else(is_negative, input, -input).exp().log1p();
+    let emphasis = if pos_weight == None { 1.0 } else { (pos_weight.expand(input.shape()) - 1.0) * target + 1.0 };
+    let losses = (1.0 - target) * input - emphasis * log_sigmoid;
+    reduce_losses(if weight == None { losses } else { losses * weight.expand(input.shape()) }, reduction, input.numel())
+}
+
+// PyTorch only warns for some losses, but `[B, 1]` against `[B]` silently trains on `B * B` pairs.
+fn check_same_shape(input: Tensor, target: Tensor, loss: &str) {
+    assert!(
+        input.shape() == target.shape(),
+        "`{loss:words}` needs equal shapes, but the input is {} and the target is {}",
+        input.shape(),
+        target.shape()
+    );
 }

@@ -80,7 +80,7 @@ fn positions_along(input: Tensor, dim: isize) -> Tensor {
 
 fn along(vector: Tensor, input: Tensor, dim: isize) -> Tensor {
     let axis = if dim < 0 { dim + input.dim() } else { dim };
-    vector.reshape((0..input.dim()).map(|other| if other == axis { input.size(dim) } else { 1 }))
+    vector.reshape((0..input.dim()).map(|other| if other == axis { vector.numel() } else { 1 }))
 }
 
 pub fn logsumexp(input: Tensor, dim: _, #[default(false)] keepdim: bool) -> Tensor {

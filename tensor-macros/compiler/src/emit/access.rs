@@ -1,9 +1,9 @@
 //! How a kernel's accesses move through memory, which decides the order of its loops.
 
 use crate::graph::MAX_RANK;
-use crate::legalize::in_panels;
 use crate::plan::{ExprKind, Kernel};
 use crate::size::Size;
+use crate::strides::in_panels;
 
 /// Axis numbers that no kernel uses.
 const SPARE_AXES: [usize; 2] = [4 * MAX_RANK, 4 * MAX_RANK + 1];
@@ -46,7 +46,8 @@ pub(super) fn best_vector_axis(kernel: &Kernel) -> Option<usize> {
             .filter(|access| matches!(spread(kernel, &access.address, axis), Spread::Strided(_) | Spread::Irregular));
         (kernel.point_cost() * 8 / lanes) + 16 * scattered.count() as i64
     };
-    (0..kernel.axes.len()).rev().min_by_key(cost)
+    // Lanes that scatter could collide.
+    (0..kernel.axes.len()).rev().filter(|axis| !kernel.scatters() || kernel.reduced & 1 << axis == 0).min_by_key(cost)
 }
 
 /// Statements that split `flat` into one index for each of `axes`, the last of them fastest. Each

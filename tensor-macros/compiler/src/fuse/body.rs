@@ -1,6 +1,7 @@
 //! A kernel under construction: its axes, and its roots as expressions of one point of them.
 
 use crate::graph::{DType, Function, Graph, Op, Value};
+use crate::layout::Layout;
 use crate::plan::{Expr, ExprKind};
 use crate::size::{Axes, Size};
 use std::collections::{HashMap, HashSet};
@@ -31,6 +32,8 @@ pub(super) struct Body {
     passes: Vec<usize>,
     /// For each expression, the line that made it.
     pub lines: Vec<u32>,
+    /// The tensors of indices that it looks up. Their numbers in sizes are those of their values.
+    pub looked_up: Vec<Value>,
     known: HashMap<Read, usize>,
 }
 
@@ -44,7 +47,16 @@ pub(super) struct Scope<'a> {
 impl Scope<'_> {
     /// The value whose elements are the points at which `root` does its work.
     fn domain(self, root: Value) -> Value {
-        if let Op::Reduce(..) = self.graph[root].op { self.graph[root].inputs[0] } else { root }
+        match self.graph[root].op {
+            Op::Reduce(..) => self.graph[root].inputs[0],
+            Op::Scatter(_) => self.graph[root].inputs[2],
+            _ => root,
+        }
+    }
+
+    /// Whether `root` is made piece by piece in memory, so that no kernel has its final elements at hand.
+    pub fn is_assembled(self, root: Value) -> bool {
+        matches!(self.graph[root].op, Op::Concat(_) | Op::Scatter(_))
     }
 }
 
@@ -71,6 +83,9 @@ impl Body {
 
     /// Adds `root`, unless it needs this kernel's values at other points, or other reduced axes.
     pub fn try_add(&mut self, scope: Scope, root: Value) -> bool {
+        if scope.is_assembled(self.members[0].value) {
+            return false;
+        }
         let domain = scope.domain(root);
         let aligned = || (scope.graph[domain].shape == self.axes).then(|| self.point());
         let Some(index) = self.follow(scope, domain, root, &mut HashSet::new()).or_else(aligned) else { return false };
@@ -79,7 +94,7 @@ impl Body {
         {
             return false;
         }
-        let length = self.exprs.len();
+        let (length, lookups) = (self.exprs.len(), self.looked_up.len());
         match self.member_at(scope, root, index) {
             Some(member) if self.exprs.len() <= MAX_EXPRS && self.passes[member.0.expr] <= MAX_PASSES => {
                 self.accept(member);
@@ -89,6 +104,7 @@ impl Body {
                 self.exprs.truncate(length);
                 self.passes.truncate(length);
                 self.lines.truncate(length);
+                self.looked_up.truncate(lookups);
                 self.known.retain(|_, &mut expr| expr < length);
                 false
             }
@@ -96,7 +112,7 @@ impl Body {
     }
 
     fn point(&self) -> Vec<Size> {
-        self.axes.iter().enumerate().map(|(axis, extent)| Size::axis(axis, extent)).collect()
+        Size::point(&self.axes)
     }
 
     /// The element of `value` that a member's element flows into, one to one.
@@ -128,7 +144,16 @@ impl Body {
     fn member_at(&mut self, scope: Scope, root: Value, mut index: Vec<Size>) -> Option<(Member, Axes)> {
         let (node, mut reduced) = (&scope.graph[root], 0);
         let expr = match &node.op {
-            Op::Matmul => self.push(scope, root, ExprKind::Product, node.dtype),
+            Op::Matmul | Op::Partials(_) => self.push(scope, root, ExprKind::Product, node.dtype),
+            // Its pieces' kernels do all the work.
+            Op::Concat(_) => self.push(scope, root, ExprKind::Constant(0.0.into()), node.dtype),
+            Op::Scatter(axis) => {
+                let term = self.element(scope, node.inputs[2], &index)?;
+                reduced = index[*axis].axes();
+                index[*axis] = self.look_up(scope, node.inputs[1], &index, &node.shape[*axis])?;
+                let sum = self.push(scope, root, ExprKind::Load((root, index.clone())), node.dtype);
+                self.push(scope, root, ExprKind::Apply(Function::Add, vec![sum, term]), node.dtype)
+            }
             Op::Reduce(reduction, dims) => {
                 let input = self.element(scope, node.inputs[0], &index)?;
                 reduced = split_axes(&index, dims).0;
@@ -181,7 +206,7 @@ impl Body {
             Op::Pad(window, filler) => {
                 // Outside the window, the nearest element is read and then discarded.
                 let span = (&source_shape()[window.axis] - 1) * window.step + 1;
-                let (distance, step) = (&index[window.axis] - &window.start, Size::from(window.step));
+                let (distance, step) = (&index[window.axis] - window.start_at(index), Size::from(window.step));
                 let mut nearest = index.to_vec();
                 nearest[window.axis] = distance.clamped(&span).quotient(&step);
                 let element = self.element(scope, node.inputs[0], &nearest)?;
@@ -194,9 +219,22 @@ impl Body {
                 let filler = self.push(scope, value, ExprKind::Constant(*filler), node.dtype);
                 ExprKind::Apply(Function::Select, vec![inside, element, filler])
             }
-            Op::Load(_) | Op::Reduce(..) | Op::Matmul | Op::Detach => unreachable!("{:?} is never inlined", node.op),
+            Op::Gather(axis) => {
+                let mut chosen = index.to_vec();
+                chosen[*axis] = self.look_up(scope, node.inputs[1], index, &source_shape()[*axis])?;
+                return self.element(scope, node.inputs[0], &chosen);
+            }
+            _ => unreachable!("{:?} is never inlined", node.op),
         };
         Some(self.push(scope, value, kind, node.dtype))
+    }
+
+    /// An element of `indices`, read from memory, so another kernel must have written it.
+    fn look_up(&mut self, scope: Scope, indices: Value, index: &[Size], extent: &Size) -> Option<Size> {
+        let (base, index) = scope.graph.viewed(indices, index.to_vec());
+        self.looked_up.push(base);
+        let address = Layout::RowMajor.address(&scope.graph[base].shape, &index);
+        self.member(base).is_none().then(|| address.looked_up(base.0, extent))
     }
 
     /// Compares as `u32`, so a negative index is above every size.

@@ -2,7 +2,7 @@
 
 use super::group::Groups;
 use crate::graph::{Op, Role, Value};
-use crate::legalize::as_matrix;
+use crate::strides::as_left;
 use std::collections::{BTreeSet, HashMap};
 
 /// For each written value, the storages that its kernel stores it in.
@@ -49,5 +49,6 @@ fn reads_only_in_place(all: &Groups, group: usize, storage: usize, value: Value)
     let multiplied = if body.is_product() { &all.graph[body.members[0].value].inputs[..] } else { &[] };
     let written = &body.member(value).expect("a root is in its group").index;
     body.reads().all(|(source, index)| !is_old(*source) || index == written)
-        && !multiplied.iter().any(|&operand| as_matrix(&all.graph, operand).is_some_and(|(base, _)| is_old(base)))
+        && !body.looked_up.iter().any(|&indices| is_old(indices))
+        && !multiplied.iter().any(|&operand| as_left(&all.graph, operand).is_some_and(|(base, _)| is_old(base)))
 }

@@ -34,7 +34,7 @@ impl Groups {
         let sources: Vec<BTreeSet<Value>> = roots.iter().map(|&root| all.sources(root)).collect();
         let mut first_users = HashMap::new();
         for (root, sources) in roots.iter().zip(&sources).rev() {
-            if all.graph[*root].op != Op::Matmul {
+            if !all.stands_alone(*root) {
                 first_users.extend(sources.iter().map(|&source| (source, sources)));
             }
         }
@@ -47,7 +47,7 @@ impl Groups {
     /// Adds a group that only copies `value`, and gives the copy.
     pub fn copy(&mut self, value: Value) -> Value {
         self.graph.line = self.graph.line_of(value);
-        let copy = self.graph.apply(crate::graph::Function::Cast, &[value]);
+        let copy = self.graph.copy(value);
         self.roots.push(true);
         self.owners.push(None);
         let group = self.open(copy);
@@ -98,13 +98,18 @@ impl Groups {
         let partners = combined_with.into_iter().flatten().rev().filter_map(|partner| self.owners[partner.0]);
         let mut candidates: Vec<usize> = producers.iter().rev().copied().chain(partners).chain(siblings).collect();
         let mut seen = HashSet::new();
-        candidates.retain(|&group| self.graph[root].op != Op::Matmul && seen.insert(group));
+        candidates.retain(|&group| !self.stands_alone(root) && seen.insert(group));
         let joined = candidates.into_iter().find(|&group| {
             let scope = Scope { graph: &self.graph, roots: &self.roots };
             self.can_follow(group, &producers) && self.groups[group].body.try_add(scope, root)
         });
         let group = joined.unwrap_or_else(|| self.open(root));
         self.enter(root, group, sources);
+    }
+
+    /// Whether `root` can only be the first of a kernel.
+    fn stands_alone(&self, root: Value) -> bool {
+        self.graph[root].op.is_product() || Scope { graph: &self.graph, roots: &self.roots }.is_assembled(root)
     }
 
     fn open(&mut self, root: Value) -> usize {

@@ -6,37 +6,53 @@ use super::commit::Homes;
 use super::group::Groups;
 use crate::graph::{ARENA, Graph, Op, Role, Storage, Value};
 use crate::layout::Layout;
-use crate::legalize::as_matrix;
-use crate::plan::{Access, Expr, ExprKind, Kernel, Matrix, Product, Step, Store};
+use crate::plan::{Access, Expr, ExprKind, Kernel, Left, Product, Step, Store};
 use crate::size::Size;
+use crate::strides::as_left;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 pub(super) fn lower(all: Groups, mut homes: Homes) -> Fused {
     let graph = &all.graph;
     let mut storages = graph.storages.clone();
     let shared: HashSet<Value> = all.groups.iter().flat_map(|group| group.sources.iter().copied()).collect();
-    let operands = graph.values().filter(|&value| graph[value].op == Op::Matmul).flat_map(|value| &graph[value].inputs);
-    let matrices: HashMap<Value, (Value, Matrix)> =
-        operands.map(|&operand| (operand, as_matrix(graph, operand).expect("a legal operand has strides"))).collect();
-    let multiplied: HashSet<Value> = matrices.values().map(|(base, _)| *base).collect();
+    let operands = graph.values().filter(|&value| graph[value].op.is_product()).flat_map(|value| &graph[value].inputs);
+    let matrices: HashMap<Value, (Value, Left)> =
+        operands.map(|&operand| (operand, as_left(graph, operand).expect("a legal operand has strides"))).collect();
+    let looked_up = all.groups.iter().flat_map(|group| &group.body.looked_up);
+    let strided: HashSet<Value> = matrices.values().map(|(base, _)| base).chain(looked_up).copied().collect();
+    let temporary = |storages: &mut Vec<Storage>, value: Value, layout: Layout| {
+        let (name, node) = (format!("t{}", storages.len() - graph.storages.len()), &graph[value]);
+        let (role, shape) = (Role::Temporary, node.shape.clone());
+        storages.push(Storage { name, role, shape, dtype: node.dtype, layout, buffer: ARENA, offset: 0 });
+        storages.len() - 1
+    };
 
-    // A value's first home is the one that other kernels read. Products count on it being row-major.
+    // The pieces of a concatenation, and the base of a scatter, are stored where the result will be.
+    for value in graph.values() {
+        let (axis, pieces) = match graph[value].op {
+            Op::Concat(axis) => (axis, &graph[value].inputs[..]),
+            Op::Scatter(axis) => (axis, &graph[value].inputs[..1]),
+            _ => continue,
+        };
+        let (storage, mut start) = (temporary(&mut storages, value, Layout::RowMajor), Size::ZERO);
+        homes.insert(value, vec![storage]);
+        for (position, &piece) in pieces.iter().enumerate() {
+            let within = Layout::Within { storage, whole: graph[value].shape.clone(), axis, start: start.clone() };
+            let home = temporary(&mut storages, piece, within);
+            storages[home].name = format!("{}.{position}", storages[storage].name);
+            homes.entry(piece).or_default().push(home);
+            start = start + &graph[piece].shape[axis];
+        }
+    }
+
+    // A value's first home is the one that other kernels read. Strides count on it being row-major.
     for member in
         all.groups.iter().flat_map(|group| &group.body.members).filter(|member| shared.contains(&member.value))
     {
-        let (own, is_multiplied) = (homes.entry(member.value).or_default(), multiplied.contains(&member.value));
-        if own.first().is_none_or(|&home| is_multiplied && storages[home].layout != Layout::RowMajor) {
-            let node = &graph[member.value];
-            own.insert(0, storages.len());
-            storages.push(Storage {
-                name: format!("t{}", storages.len() - graph.storages.len()),
-                role: Role::Temporary,
-                shape: node.shape.clone(),
-                dtype: node.dtype,
-                layout: if is_multiplied { Layout::RowMajor } else { layout_as_written(member) },
-                buffer: ARENA,
-                offset: 0,
-            });
+        let (own, is_strided) = (homes.entry(member.value).or_default(), strided.contains(&member.value));
+        if own.first().is_none_or(|&home| is_strided && storages[home].layout != Layout::RowMajor) {
+            let layout = if is_strided { Layout::RowMajor } else { layout_as_written(member) };
+            own.insert(0, temporary(&mut storages, member.value, layout));
         }
     }
 
@@ -60,21 +76,26 @@ struct Lowering<'a> {
     graph: &'a Graph,
     storages: &'a [Storage],
     homes: &'a Homes,
-    matrices: &'a HashMap<Value, (Value, Matrix)>,
+    matrices: &'a HashMap<Value, (Value, Left)>,
     operands: Vec<usize>,
 }
 
 impl Lowering<'_> {
     fn step(mut self, body: &Body) -> Step {
+        let first = &self.graph[body.members[0].value];
         let product = body.is_product().then(|| {
-            let inputs = &self.graph[body.members[0].value].inputs;
-            let depth = self.graph[inputs[0]].shape[body.axes.len() - 1].clone();
-            Product { depth, lhs: self.matrix(inputs[0]), rhs: self.matrix(inputs[1]) }
+            let depth = self.graph[first.inputs[0]].shape[body.axes.len() - 1].clone();
+            let (lhs, Left::Matrix(rhs)) = (self.strided(first.inputs[0]), self.strided(first.inputs[1])) else {
+                unreachable!("patches are always on the left")
+            };
+            Product { depth, run: if let Op::Partials(run) = first.op { Some(run) } else { None }, lhs, rhs }
         });
+        let lookups: HashMap<usize, usize> =
+            body.looked_up.iter().map(|&value| (value.0, self.operand(self.home(value)))).collect();
         let exprs: Vec<Expr> = body.exprs.iter().map(|expr| self.expr(expr)).collect();
         let loaded = self.operands.len();
         let mut stores = Vec::new();
-        for member in &body.members {
+        for member in body.members.iter().filter(|_| !matches!(first.op, Op::Concat(_))) {
             for &home in self.homes.get(&member.value).into_iter().flatten() {
                 let to = self.access(home, &member.index);
                 stores.push(Store { in_place: to.operand < loaded, to, value: member.expr });
@@ -86,6 +107,9 @@ impl Lowering<'_> {
 
         let operands = self.operands.iter().map(|&storage| self.storages[storage].dtype).collect();
         let mut kernel = Kernel { axes: body.axes.clone(), reduced: body.reduced, product, operands, exprs, stores };
+        if !lookups.is_empty() {
+            kernel.indices_mut().for_each(|index| *index = index.renumber_lookups(&|value| lookups[&value]));
+        }
         if kernel.product.is_none() {
             merge_axes(&mut kernel);
         }
@@ -104,9 +128,14 @@ impl Lowering<'_> {
         Expr { kind, dtype: expr.dtype }
     }
 
-    fn matrix(&mut self, operand: Value) -> Matrix {
-        let (base, matrix) = &self.matrices[&operand];
-        Matrix { operand: self.operand(self.home(*base)), ..matrix.clone() }
+    fn strided(&mut self, operand: Value) -> Left {
+        let (base, mut view) = self.matrices[&operand].clone();
+        let operand = self.operand(self.home(base));
+        match &mut view {
+            Left::Matrix(matrix) => matrix.operand = operand,
+            Left::Patches(patches) => patches.operand = operand,
+        }
+        view
     }
 
     fn home(&self, value: Value) -> usize {

@@ -16,7 +16,7 @@ struct Demand {
     context: Option<Value>,
     /// Some element would be computed more than once.
     repeated: bool,
-    /// A product reads it, or the call writes it.
+    /// It is read through strides or as indices, or it is written in a particular place.
     in_memory: bool,
     depth: usize,
 }
@@ -30,25 +30,25 @@ pub(super) fn roots(graph: &Graph) -> Vec<bool> {
     for value in graph.values().rev() {
         let (node, demand) = (&graph[value], demands[value.0]);
         roots[value.0] = match node.op {
-            Op::Load(_) | Op::Move(_) => false,
-            Op::Matmul | Op::Reduce(..) => true,
+            Op::Load(_) | Op::Move(_) | Op::Patches { .. } => false,
+            Op::Matmul | Op::Partials(_) | Op::Reduce(..) | Op::Concat(_) | Op::Scatter(_) => true,
+            Op::Apply(Function::Cast) if graph[node.inputs[0]].dtype == node.dtype => true,
             // Better to store the narrow input, such as a mask, and widen it at each use.
             Op::Apply(Function::Cast) if graph[node.inputs[0]].dtype.bytes() < node.dtype.bytes() => demand.in_memory,
             _ => demand.in_memory || (!cheap[value.0] && (demand.repeated || demand.depth > MAX_DEPTH)),
         };
         let inlined = Demand { depth: demand.depth + 1, ..demand };
         let passed = match node.op {
-            _ if roots[value.0] => {
-                Demand { context: Some(value), in_memory: node.op == Op::Matmul, ..Demand::default() }
-            }
-            Op::Move(Movement::Expand) => Demand { context: Some(value), repeated: true, ..inlined },
+            Op::Gather(_) if roots[value.0] => Demand { context: Some(value), repeated: true, ..Demand::default() },
+            _ if roots[value.0] => Demand { context: Some(value), ..Demand::default() },
+            Op::Move(Movement::Expand) | Op::Gather(_) => Demand { context: Some(value), repeated: true, ..inlined },
             Op::Move(_) | Op::Pad(..) => Demand { context: Some(value), ..inlined },
             _ => inlined,
         };
-        for input in &node.inputs {
+        for (position, input) in node.inputs.iter().enumerate() {
             let known = &mut demands[input.0];
             known.repeated |= passed.repeated || known.context.is_some_and(|context| Some(context) != passed.context);
-            known.in_memory |= passed.in_memory;
+            known.in_memory |= passed.in_memory || node.op.needs_in_memory(position);
             known.depth = known.depth.max(passed.depth);
             known.context = passed.context;
         }
@@ -66,12 +66,13 @@ fn cheap_values(graph: &Graph) -> Vec<bool> {
             inputs.fold((0usize, 0usize), |sum, cost| (sum.0.saturating_add(cost.0), sum.1.saturating_add(cost.1)));
         costs.push(match node.op {
             Op::Load(storage) => (usize::from(graph.storages[storage].role != Role::Scalar), 0),
-            Op::Matmul | Op::Reduce(..) => (1, 0),
+            Op::Matmul | Op::Partials(_) | Op::Reduce(..) | Op::Concat(_) | Op::Scatter(_) => (1, 0),
+            Op::Gather(_) => (2, 0),
             // What is repeated is small, and is itself either cheap or a root.
             Op::Move(Movement::Expand) => (0, 0),
             Op::Apply(function) => (loads, operations.saturating_add(function.cost())),
             Op::Pad(..) => (loads, operations.saturating_add(2)),
-            Op::Constant(_) | Op::Size(_) | Op::Iota | Op::Move(_) | Op::Detach => (loads, operations),
+            _ => (loads, operations),
         });
     }
     costs.into_iter().map(|cost| matches!(cost, (0, ..=CHEAP_WITHOUT_LOADS) | (1, ..=CHEAP_WITH_A_LOAD))).collect()

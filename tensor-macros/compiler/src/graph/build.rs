@@ -41,6 +41,16 @@ impl Graph {
         self.derive(Op::Detach, x, self[x].shape.clone())
     }
 
+    /// `value`, whose gradient is that of `stand_in`. The two are equal, apart from rounding.
+    pub fn surrogate(&mut self, value: Value, stand_in: Value) -> Value {
+        self.push(Node { op: Op::Surrogate, inputs: vec![value, stand_in], ..self[value].clone() })
+    }
+
+    /// `x`, computed into memory of its own in row-major order.
+    pub(crate) fn copy(&mut self, x: Value) -> Value {
+        self.apply(Function::Cast, &[x])
+    }
+
     /// Applies `function` with broadcasting and type promotion.
     pub fn broadcast(&mut self, function: Function, inputs: &[Value]) -> Result<Value, Refusal> {
         let shape = broadcast_shapes(&inputs.iter().map(|&input| &self[input].shape[..]).collect::<Vec<_>>())?;
@@ -112,6 +122,9 @@ impl Graph {
 
     /// `order` names each axis once.
     pub fn permute(&mut self, x: Value, order: &[usize]) -> Value {
+        if order.is_sorted() {
+            return x;
+        }
         let shape = order.iter().map(|&axis| self[x].shape[axis].clone()).collect();
         self.derive(Op::Move(Movement::Permute(order.to_vec())), x, shape)
     }
@@ -135,14 +148,45 @@ impl Graph {
     /// The window's first `length` positions lie inside `x`.
     pub fn slice(&mut self, x: Value, window: Window, length: &Size) -> Value {
         let mut shape = self[x].shape.clone();
+        if shape[window.axis] == *length && window == Window::new(window.axis, Size::ZERO, 1) {
+            return x;
+        }
         shape[window.axis] = length.clone();
         self.derive(Op::Move(Movement::Slice(window)), x, shape)
     }
 
-    pub(crate) fn pad(&mut self, x: Value, window: Window, length: &Size, filler: f64) -> Value {
+    pub fn flip(&mut self, x: Value, axis: usize) -> Value {
+        self.derive(Op::Move(Movement::Flip(axis)), x, self[x].shape.clone())
+    }
+
+    /// A slice instead, where the window surely covers the whole result.
+    pub fn pad(&mut self, x: Value, window: Window, length: &Size, filler: f64) -> Value {
         let mut shape = self[x].shape.clone();
+        let excess = &shape[window.axis] + &window.start - length;
+        if window.step == 1 && window.shear.is_none() && window.start.bound() <= 0 && excess.range().0 >= 0 {
+            return self.slice(x, Window::new(window.axis, -&window.start, 1), length);
+        }
         shape[window.axis] = length.clone();
         self.derive(Op::Pad(window, filler.into()), x, shape)
+    }
+
+    /// The pieces have one type, and agree off `axis`.
+    pub fn concat(&mut self, pieces: &[Value], axis: usize) -> Value {
+        let [first, _, ..] = *pieces else { return pieces[0] };
+        let (mut shape, dtype) = (self[first].shape.clone(), self[first].dtype);
+        shape[axis] = pieces.iter().fold(Size::ZERO, |sum, &piece| sum + &self[piece].shape[axis]);
+        self.push(Node { op: Op::Concat(axis), inputs: pieces.to_vec(), shape, dtype })
+    }
+
+    /// `indices` are `u32`, and agree with `x` off `axis`.
+    pub fn gather(&mut self, x: Value, indices: Value, axis: usize) -> Value {
+        let (shape, dtype) = (self[indices].shape.clone(), self[x].dtype);
+        self.push(Node { op: Op::Gather(axis), inputs: vec![x, indices], shape, dtype })
+    }
+
+    /// As for `gather`. `source` has the shape of `indices`, and the type of `base`.
+    pub fn scatter(&mut self, base: Value, indices: Value, source: Value, axis: usize) -> Value {
+        self.push(Node { op: Op::Scatter(axis), inputs: vec![base, indices, source], ..self[base].clone() })
     }
 
     /// `torch.matmul`, with its rules for vectors and batches.
@@ -212,7 +256,7 @@ impl Graph {
         }
     }
 
-    fn derive(&mut self, op: Op, input: Value, shape: Vec<Size>) -> Value {
+    pub(crate) fn derive(&mut self, op: Op, input: Value, shape: Vec<Size>) -> Value {
         self.push(Node { op, inputs: vec![input], shape, dtype: self[input].dtype })
     }
 }

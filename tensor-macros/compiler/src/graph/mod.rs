@@ -4,13 +4,17 @@ mod build;
 mod function;
 mod movement;
 mod print;
+mod windows;
 
 pub use build::{MAX_RANK, Refusal, broadcast_shapes};
 pub use function::Function;
+pub(crate) use movement::inverse;
+pub use windows::{Convolution, Part, Slide};
 
 use crate::layout::Layout;
 use crate::size::Size;
 use std::ops::Index;
+use std::rc::Rc;
 
 /// The type of a value's elements. Later variants hold every value of earlier ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -95,6 +99,14 @@ pub struct Window {
     pub axis: usize,
     pub start: Size,
     pub step: i64,
+    /// Another axis, and how much further the start lies for each position along that.
+    pub shear: Option<(usize, i64)>,
+}
+
+impl Window {
+    pub fn new(axis: usize, start: Size, step: i64) -> Window {
+        Window { axis, start, step, shear: None }
+    }
 }
 
 /// An operation that computes nothing, and only says where each element comes from.
@@ -105,6 +117,8 @@ pub enum Movement {
     /// Repeats axes of size 1. The rank stays.
     Expand,
     Slice(Window),
+    /// Reverses an axis.
+    Flip(usize),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -121,12 +135,48 @@ pub enum Op {
     /// The sorted axes keep size 1.
     Reduce(Reduction, Vec<usize>),
     Move(Movement),
-    /// Puts the input at the window's positions, and the number everywhere else.
+    /// Puts the input at the window's positions, and the number everywhere else. With a step of 1
+    /// and no shear, the window may reach outside the result.
     Pad(Window, Number),
     /// `[.., M, K]` by `[.., K, N]`, with equal leading axes.
     Matmul,
+    /// Joins its inputs along an axis.
+    Concat(usize),
+    /// From `[source, indices]`: each index replaces the position along the axis. One that is out of
+    /// range counts as the last, here and below.
+    Gather(usize),
+    /// From `[base, indices, source]`: adds each element of the source where `Gather` would read it.
+    Scatter(usize),
+    /// One part of a convolution, from the other two in their order.
+    Convolve(Part, Rc<Convolution>),
     /// Its input, with no gradient.
     Detach,
+    /// The first input, with the gradient of the second, which is the same function written another way.
+    Surrogate,
+    /// `[.., N, H, W, C]` as a matrix of output pixels by channels and taps, or as its transpose.
+    /// It is never computed: passes make it as a product's left operand.
+    Patches {
+        slides: Rc<[Slide; 2]>,
+        transposed: bool,
+    },
+    /// As `Matmul`, but each position of the first axis sums only its own run of so many steps.
+    Partials(i64),
+}
+
+impl Op {
+    pub(crate) fn is_product(&self) -> bool {
+        matches!(self, Op::Matmul | Op::Partials(_))
+    }
+
+    /// Whether that input must be in memory, or be a view of something that is.
+    pub(crate) fn needs_in_memory(&self, position: usize) -> bool {
+        match self {
+            Op::Matmul | Op::Partials(_) | Op::Concat(_) => true,
+            Op::Gather(_) => position == 1,
+            Op::Scatter(_) => position < 2,
+            _ => false,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -275,17 +325,33 @@ impl Graph {
                 let types: Vec<DType> = inputs.iter().map(|input| input.dtype).collect();
                 return function.accepts(&types, *dtype) && inputs.iter().all(|input| input.shape == *shape);
             }
-            Op::Detach => inputs[0].shape == *shape,
+            Op::Detach | Op::Surrogate | Op::Move(Movement::Flip(_)) => {
+                inputs.iter().all(|input| input.shape == *shape)
+            }
+            Op::Concat(axis) => {
+                inputs.iter().all(|input| agree_off(*axis, &input.shape, shape))
+                    && inputs.iter().fold(Size::ZERO, |sum, input| sum + &input.shape[*axis]) == shape[*axis]
+            }
+            Op::Gather(axis) | Op::Scatter(axis) => {
+                let (whole, indices, is_gather) = (inputs[0], inputs[1], inputs.len() == 2);
+                return agree_off(*axis, &whole.shape, &indices.shape)
+                    && (whole.dtype, indices.dtype) == (*dtype, DType::U32)
+                    && if is_gather {
+                        indices.shape == *shape
+                    } else {
+                        whole.shape == *shape && inputs[2].shape == indices.shape
+                    };
+            }
+            Op::Convolve(..) => shape.len() == 4 && inputs.iter().all(|input| input.shape.len() == 4),
+            Op::Patches { .. } => shape.len() + 2 == inputs[0].shape.len(),
             Op::Reduce(_, axes) => {
                 each_axis(&|axis, size| if axes.contains(&axis) { shape[axis].is(1) } else { shape[axis] == *size })
             }
             Op::Move(Movement::Reshape) => Size::product(shape) == Size::product(&inputs[0].shape),
             Op::Move(Movement::Permute(order)) => each_axis(&|axis, _| shape[axis] == inputs[0].shape[order[axis]]),
             Op::Move(Movement::Expand) => each_axis(&|axis, size| size.is(1) || shape[axis] == *size),
-            Op::Move(Movement::Slice(window)) | Op::Pad(window, _) => {
-                each_axis(&|axis, size| axis == window.axis || shape[axis] == *size)
-            }
-            Op::Matmul => {
+            Op::Move(Movement::Slice(window)) | Op::Pad(window, _) => agree_off(window.axis, &inputs[0].shape, shape),
+            Op::Matmul | Op::Partials(_) => {
                 let (lhs, rhs, last) = (&inputs[0].shape, &inputs[1].shape, shape.len() - 1);
                 (&lhs[..last], &rhs[..last - 1]) == (&shape[..last], &shape[..last - 1])
                     && (&lhs[last], &rhs[last]) == (&rhs[last - 1], &shape[last])
@@ -293,6 +359,11 @@ impl Graph {
         };
         shape_follows && inputs.iter().all(|input| input.dtype == *dtype)
     }
+}
+
+/// Whether two shapes differ only along `axis`, if at all.
+pub fn agree_off(axis: usize, one: &[Size], other: &[Size]) -> bool {
+    one.len() == other.len() && (0..one.len()).all(|own| own == axis || one[own] == other[own])
 }
 
 impl Index<Value> for Graph {

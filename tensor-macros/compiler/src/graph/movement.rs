@@ -1,6 +1,6 @@
 //! What movement does to indices.
 
-use super::Movement;
+use super::{Graph, Movement, Op, Value, Window};
 use crate::size::Size;
 
 impl Movement {
@@ -13,18 +13,37 @@ impl Movement {
             Movement::Expand => {
                 (0..source.len()).filter(|&axis| source[axis].is(1)).for_each(|axis| moved[axis] = Size::ZERO)
             }
-            Movement::Slice(window) => moved[window.axis] = &index[window.axis] * window.step + &window.start,
+            Movement::Slice(window) => moved[window.axis] = &index[window.axis] * window.step + window.start_at(index),
+            Movement::Flip(axis) => moved[*axis] = &source[*axis] - 1 - &index[*axis],
         }
         moved
     }
 
-    /// The reverse of `source_index`, for movements that use each element exactly once.
+    /// The reverse of `source_index`, for movements that keep each element once and each axis's direction.
     pub(crate) fn result_index(&self, index: &[Size], result: &[Size], source: &[Size]) -> Option<Vec<Size>> {
         match self {
             Movement::Reshape => Some(reshape_index(index, source, result)),
             Movement::Permute(order) => Some(order.iter().map(|&axis| index[axis].clone()).collect()),
-            Movement::Expand | Movement::Slice(_) => None,
+            Movement::Expand | Movement::Slice(_) | Movement::Flip(_) => None,
         }
+    }
+}
+
+impl Window {
+    pub(crate) fn start_at(&self, index: &[Size]) -> Size {
+        self.shear.map_or(Size::ZERO, |(axis, slope)| &index[axis] * slope) + &self.start
+    }
+}
+
+impl Graph {
+    /// The value that `view` is a chain of movements of, and where the element at `index` lies in it.
+    pub(crate) fn viewed(&self, mut view: Value, mut index: Vec<Size>) -> (Value, Vec<Size>) {
+        while let Op::Move(movement) = &self[view].op {
+            let source = self[view].inputs[0];
+            index = movement.source_index(&index, &self[view].shape, &self[source].shape);
+            view = source;
+        }
+        (view, index)
     }
 }
 
@@ -53,4 +72,11 @@ fn reshape_index(index: &[Size], from: &[Size], to: &[Size]) -> Vec<Size> {
         moved[first_to] = if to[first_to].is(1) { Size::ZERO } else { flat };
     }
     moved
+}
+
+/// The permutation that undoes `order`.
+pub(crate) fn inverse(order: &[usize]) -> Vec<usize> {
+    let mut inverse: Vec<usize> = (0..order.len()).collect();
+    inverse.sort_by_key(|&axis| order[axis]);
+    inverse
 }

@@ -21,7 +21,15 @@ impl fmt::Display for Graph {
                 Op::Move(Movement::Slice(window)) => format!("slice[{window}]"),
                 Op::Pad(window, filler) => format!("pad[{window} with {}]", filler.get()),
                 Op::Matmul => "matmul".into(),
+                Op::Move(Movement::Flip(axis)) => format!("flip[{axis}]"),
+                Op::Concat(axis) => format!("concat[{axis}]"),
+                Op::Gather(axis) => format!("gather[{axis}]"),
+                Op::Scatter(axis) => format!("scatter[{axis}]"),
+                Op::Convolve(part, _) => format!("convolve[{part:?}]").to_lowercase(),
                 Op::Detach => "detach".into(),
+                Op::Surrogate => "surrogate".into(),
+                Op::Patches { .. } => "patches".into(),
+                Op::Partials(run) => format!("partials[{run}]"),
             };
             let inputs: String = node.inputs.iter().map(|input| format!(" %{}", input.0)).collect();
             writeln!(f, "%{}: {}{} = {op}{inputs}", value.0, node.dtype.name(), ShapeText(&node.shape))?;
@@ -34,6 +42,7 @@ impl fmt::Display for Graph {
 
 impl fmt::Display for Window {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "axis {} from {} by {}", self.axis, self.start, self.step)
+        write!(f, "axis {} from {} by {}", self.axis, self.start, self.step)?;
+        self.shear.map_or(Ok(()), |(axis, slope)| write!(f, " and {slope} along {axis}"))
     }
 }

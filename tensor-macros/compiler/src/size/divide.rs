@@ -49,6 +49,11 @@ impl Size {
         }
     }
 
+    /// The index at this address of the numbered tensor, held below `extent`.
+    pub(crate) fn looked_up(&self, tensor: usize, extent: &Size) -> Size {
+        self.nested(Nesting::Lookup(tensor), extent)
+    }
+
     /// Joins `x / d * d + x % d` back into `x`, as flattening what was unflattened needs.
     pub(crate) fn recombined(mut self) -> Size {
         loop {
@@ -79,6 +84,7 @@ impl Size {
             Nesting::Quotient => self.quotient(right),
             Nesting::Remainder => self.remainder(right),
             Nesting::Clamp => self.clamped(right),
+            Nesting::Lookup(tensor) => self.looked_up(tensor, right),
         }
     }
 

@@ -48,6 +48,8 @@ enum Nesting {
     Remainder,
     /// The nearest value in `0..right`.
     Clamp,
+    /// The element at `left` of the numbered tensor of indices, or `right - 1` if that is lower.
+    Lookup(usize),
 }
 
 /// A set of axis numbers.
@@ -64,6 +66,11 @@ impl Size {
     /// A loop variable over `0..extent`.
     pub fn axis(number: usize, extent: &Size) -> Size {
         if extent.is(1) { Size::ZERO } else { Atom::Axis(number, Rc::new(extent.clone())).into() }
+    }
+
+    /// One loop variable for each axis of `shape`.
+    pub(crate) fn point(shape: &[Size]) -> Vec<Size> {
+        shape.iter().enumerate().map(|(axis, extent)| Size::axis(axis, extent)).collect()
     }
 
     pub fn product<'a>(sizes: impl IntoIterator<Item = &'a Size>) -> Size {
@@ -149,6 +156,16 @@ impl Size {
         })
     }
 
+    /// Gives each tensor of indices that is looked up a new number.
+    pub(crate) fn renumber_lookups(&self, number: &dyn Fn(usize) -> usize) -> Size {
+        self.replace(&|atom| match atom {
+            Atom::Nested(Nesting::Lookup(old), sides) => {
+                Some(sides[0].renumber_lookups(number).looked_up(number(*old), &sides[1]))
+            }
+            _ => None,
+        })
+    }
+
     fn replace(&self, replacement: &dyn Fn(&Atom) -> Option<Size>) -> Size {
         let replace_atom = |atom: &Atom| {
             replacement(atom).unwrap_or_else(|| match atom {
@@ -226,7 +243,7 @@ impl Atom {
         match self {
             Atom::Dim(dim) => (1, dim.bound),
             Atom::Axis(_, extent) => (0, extent.bound() - 1),
-            Atom::Nested(Nesting::Remainder | Nesting::Clamp, sides) => (0, sides[1].bound() - 1),
+            Atom::Nested(Nesting::Remainder | Nesting::Clamp | Nesting::Lookup(_), sides) => (0, sides[1].bound() - 1),
             Atom::Nested(Nesting::Quotient, sides) => {
                 let ((a, b), (c, d)) = (sides[0].range(), sides[1].range());
                 let (c, d) = (c.max(1), d.max(1));

@@ -6,7 +6,7 @@ use std::fmt;
 impl Size {
     /// An expression that Rust and C read alike, over signed `d0, d1, …` and `i0, i1, …`. It calls
     /// `quotient` and `remainder` on values that are not negative, and otherwise `floor_quotient`,
-    /// `floor_remainder` and `clamp`.
+    /// `floor_remainder` and `clamp`. It reads tensors of indices `p0, p1, …` through `lookup`.
     pub fn code(&self) -> String {
         self.render(&|atom| match atom {
             Atom::Dim(dim) => format!("d{}", dim.index),
@@ -18,6 +18,9 @@ impl Size {
                     (Nesting::Remainder, true) => "remainder",
                     (Nesting::Remainder, false) => "floor_remainder",
                     (Nesting::Clamp, _) => "clamp",
+                    (Nesting::Lookup(tensor), _) => {
+                        return format!("lookup(p{tensor}, {}, {})", sides[0].code(), sides[1].code());
+                    }
                 };
                 format!("{function}({}, {})", sides[0].code(), sides[1].code())
             }
@@ -53,6 +56,7 @@ impl fmt::Display for Size {
             Atom::Nested(Nesting::Quotient, sides) => format!("({} / {})", grouped(&sides[0]), grouped(&sides[1])),
             Atom::Nested(Nesting::Remainder, sides) => format!("({} % {})", grouped(&sides[0]), grouped(&sides[1])),
             Atom::Nested(Nesting::Clamp, sides) => format!("clamp({}, {})", sides[0], sides[1]),
+            Atom::Nested(Nesting::Lookup(tensor), sides) => format!("p{tensor}[{}]", sides[0]),
         }))
     }
 }

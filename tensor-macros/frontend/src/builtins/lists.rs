@@ -19,6 +19,9 @@ pub const PUBLIC: &[Definition] = &[
         let pairs = this.elements(&given[0])?.into_iter().zip(this.elements(&given[1])?);
         Ok(Value::List(pairs.map(|pair| Value::List(<[Value; 2]>::from(pair).into())).collect()))
     }),
+    define("chain", "list other", |this, given| {
+        Ok(Value::List([this.elements(&given[0])?, this.elements(&given[1])?].concat().into()))
+    }),
     define("map", "list function", |this, given| {
         let items = this.elements(&given[0])?.into_iter();
         items

@@ -1,9 +1,11 @@
 //! The operations that the language cannot write for itself. All others are in `library/`.
 
 mod lists;
+mod placement;
 mod shapes;
 mod tensors;
 mod training;
+mod windows;
 
 use crate::diagnostic::{Result, refuse};
 use crate::eval::{Arguments, Evaluator, Value};
@@ -32,7 +34,7 @@ const fn define(
 }
 
 fn public() -> impl Iterator<Item = &'static Definition> {
-    [lists::PUBLIC, shapes::PUBLIC, tensors::PUBLIC, training::PUBLIC].into_iter().flatten()
+    [lists::PUBLIC, placement::PUBLIC, shapes::PUBLIC, tensors::PUBLIC, training::PUBLIC].into_iter().flatten()
 }
 
 /// Whether `block.name(..)` can mean a builtin, rather than a misspelt field.
@@ -42,7 +44,10 @@ pub fn takes_blocks(name: &str) -> bool {
 
 impl Builtin {
     pub fn named(name: &str, from: Origin) -> Option<Builtin> {
-        let hidden = tensors::FOR_THE_LIBRARY.iter().filter(|_| from == Origin::Library);
+        let hidden = [placement::FOR_THE_LIBRARY, tensors::FOR_THE_LIBRARY, windows::FOR_THE_LIBRARY]
+            .into_iter()
+            .flatten()
+            .filter(|_| from == Origin::Library);
         let listed = public().chain(hidden).find(|definition| definition.name == name).map(Builtin::Listed);
         listed.or_else(|| {
             Function::named()

@@ -20,6 +20,7 @@ pub const PUBLIC: &[Definition] = &[
     define("transpose", "input dim0 dim1", transpose),
     define("t", "input", t),
     define("expand", "input size", expand),
+    define("flip", "input dims", flip),
     define("narrow", "input dim start length", narrow),
 ];
 
@@ -42,7 +43,7 @@ fn axis_among(dim: &Value, count: usize, shape: &[Size]) -> Result<usize> {
     Ok(dim.rem_euclid(count) as usize)
 }
 
-fn axis(dim: &Value, shape: &[Size]) -> Result<usize> {
+pub(super) fn axis(dim: &Value, shape: &[Size]) -> Result<usize> {
     if shape.is_empty() {
         refuse!("a scalar has no dimensions");
     }
@@ -187,6 +188,13 @@ fn expand(this: &mut Evaluator, arguments: &[Value]) -> Result<Value> {
     Ok(Value::Tensor(this.graph.expand(tensor, &wanted)))
 }
 
+fn flip(this: &mut Evaluator, arguments: &[Value]) -> Result<Value> {
+    let (tensor, shape) = shaped(this, &arguments[0])?;
+    let is_empty = arguments[1].as_list().is_ok_and(<[Value]>::is_empty);
+    let axes = if is_empty { Vec::new() } else { axes(&arguments[1], &shape)? };
+    Ok(Value::Tensor(axes.into_iter().fold(tensor, |tensor, axis| this.graph.flip(tensor, axis))))
+}
+
 fn narrow(this: &mut Evaluator, arguments: &[Value]) -> Result<Value> {
     let (tensor, shape) = shaped(this, &arguments[0])?;
     let (axis, written, length) = (axis(&arguments[1], &shape)?, arguments[2].as_size()?, arguments[3].as_size()?);
@@ -196,5 +204,5 @@ fn narrow(this: &mut Evaluator, arguments: &[Value]) -> Result<Value> {
     for slack in [start.clone(), &length - 1, &shape[axis] - &start - &length] {
         this.graph.require(slack, rule)?;
     }
-    Ok(Value::Tensor(this.graph.slice(tensor, Window { axis, start, step: 1 }, &length)))
+    Ok(Value::Tensor(this.graph.slice(tensor, Window::new(axis, start, 1), &length)))
 }

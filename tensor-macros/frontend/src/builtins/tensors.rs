@@ -23,6 +23,21 @@ pub const FOR_THE_LIBRARY: &[Definition] = &[
     define("dtype", "input", |this, given| this.tensor(&given[0]).map(|tensor| Value::DType(this.graph[tensor].dtype))),
     define("cast", "input dtype", |this, given| this.convert(&given[0], given[1].as_dtype()?)),
     define("is_constant", "value", |_, given| Ok(Value::Bool(given[0].is_constant()))),
+    define("is_list", "value", |_, given| Ok(Value::Bool(matches!(given[0], Value::List(_))))),
+    define("is_text", "value", |_, given| Ok(Value::Bool(matches!(given[0], Value::Text(_))))),
+    define("is_integer", "value", |_, given| Ok(Value::Bool(matches!(given[0], Value::Int(_))))),
+    // Whether a condition holds for all bounded sizes.
+    define("is_proved", "condition", |_, given| Ok(Value::Bool(matches!(given[0], Value::Bool(true))))),
+    define("surrogate", "value stand_in", |this, given| {
+        let (value, stand_in) = (this.tensor(&given[0])?, this.tensor(&given[1])?);
+        Ok(Value::Tensor(this.graph.surrogate(value, stand_in)))
+    }),
+    define("overwrite", "buffer value", |this, given| {
+        let (buffer, value) = (this.tensor(&given[0])?, this.tensor(&given[1])?);
+        let tensor_compiler::graph::Op::Load(storage) = this.graph[buffer].op else { panic!() };
+        this.write(storage, value);
+        Ok(Value::unit())
+    }),
     define("iota", "length", |this, given| {
         let length = given[0].as_size()?;
         this.graph.check_shape(std::slice::from_ref(&length))?;

@@ -65,7 +65,8 @@ impl Evaluator<'_> {
             .unwrap_or_else(|| format!("`{}` must hold for all sizes", condition.to_token_stream())))
     }
 
-    /// Fills each `{}` with the next argument, and each `{name}` with that variable.
+    /// Fills each `{}` with the next argument, and each `{name}` with that variable. A string is
+    /// quoted, except in `{name:words}`.
     fn message(&mut self, parts: &[Expr]) -> Result<Option<String>> {
         let Some((template, arguments)) = parts.split_first() else { return Ok(None) };
         let (template_value, mut arguments) = (self.constant(template)?, arguments.iter());
@@ -78,7 +79,11 @@ impl Evaluator<'_> {
                 None => arguments.next().map(|argument| self.constant(argument)).transpose()?,
             };
             let Some(value) = value else { refuse!(at template, "this message has no value for `{{{inside}}}`") };
-            text = text + before + &self.show(&value);
+            text += before;
+            match &value {
+                Value::Text(words) if inside.ends_with(":words") => text += words,
+                _ => text += &self.show(&value),
+            }
             rest = after;
         }
         Ok(Some(text + rest))

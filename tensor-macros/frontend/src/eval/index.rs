@@ -81,7 +81,7 @@ impl Evaluator<'_> {
                     let start = self.resolve_position(index, &shape[axis])?;
                     self.graph.require(start.clone(), rule)?;
                     self.graph.require(&shape[axis] - &start - 1, rule)?;
-                    (Window { axis, start, step: 1 }, Size::ONE)
+                    (Window::new(axis, start, 1), Size::ONE)
                 }
                 Value::Range(range) => {
                     let (start, length) = self.window(range, &shape[axis])?;
@@ -89,7 +89,7 @@ impl Evaluator<'_> {
                         format!("this range selects nothing from dimension {axis} of {}", ShapeText(&shape))
                     })?;
                     result.push(length.clone());
-                    (Window { axis, start, step: range.step }, length)
+                    (Window::new(axis, start, range.step), length)
                 }
                 other => refuse!("an index is an integer, a range or `None`, not {}", self.describe(other)),
             };

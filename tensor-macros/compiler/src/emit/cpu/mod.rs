@@ -32,7 +32,7 @@ impl Emitter {
         });
         let guards: String = guards.collect();
         let work = size_function(&plan.steps.iter().fold(Size::ZERO, |sum, step| sum + work(&step.kernel)), dims);
-        let mut products: Vec<[i64; 3]> =
+        let mut products: Vec<[i64; 4]> =
             plan.steps.iter().filter_map(|step| product::scratch_sizes(&step.kernel)).collect();
         products.sort_unstable();
         products.dedup();
@@ -95,7 +95,7 @@ fn work(kernel: &Kernel) -> Size {
     let Some(product) = &kernel.product else { return points * kernel.point_cost() };
     // Streaming the right operand costs as much as a few more rows would.
     let streamed = points.quotient(&kernel.axes[kernel.axes.len() - 2]) * 4;
-    (&points + streamed) * &product.depth + points * kernel.point_cost()
+    (&points + streamed) * product.longest_run() + points * kernel.point_cost()
 }
 
 /// The type that runs a kernel's expressions: two vectors at a time, if they are long chains and
@@ -105,7 +105,16 @@ fn runner(name: &str, kernel: &Kernel) -> String {
         |expr: &Expr| matches!(expr.kind, ExprKind::Apply(function, _) if function.cost() >= Function::Exp.cost());
     let is_large =
         kernel.axes.last().is_some_and(|axis| axis.bound() >= 64) && Size::product(&kernel.axes).bound() >= 4096;
-    if is_large && kernel.exprs.iter().any(is_long) { format!("Interleaved<{name}>") } else { name.into() }
+    // A sum across rows waits on its own last term, and would use half of each cache line.
+    let sums_across = kernel.reduced != 0
+        && kernel.reduced >> (kernel.axes.len() - 1) == 0
+        && kernel.axes[kernel.axes.len() - 1].remainder(&16.into()).is(0)
+        && Size::product(&kernel.axes).bound() >= 1 << 16;
+    if sums_across || (is_large && kernel.exprs.iter().any(is_long)) {
+        format!("Interleaved<{name}>")
+    } else {
+        name.into()
+    }
 }
 
 fn routine(name: &str, argument: &str, argument_type: &str, body: &str) -> String {

@@ -4,8 +4,9 @@ use super::body::{Body, with_declarations};
 use super::routine;
 use crate::emit::access::unflatten;
 use crate::emit::indented;
+use crate::graph::Slide;
 use crate::layout::PANEL;
-use crate::plan::{Kernel, Matrix, Product, Stride};
+use crate::plan::{Kernel, Left, Matrix, Patches, Product, Stride};
 use crate::size::Size;
 
 /// Up to so many rows and multiply-adds, a product is compiled for its own sizes.
@@ -18,9 +19,12 @@ pub(super) fn routines(name: &str, kernel: &Kernel, product: &Product) -> String
          columns: ({}) as usize,\n    lhs: {},\n    rhs: {},\n    rhs_padded: {},\n}};\n",
         Size::product(batch).code(),
         rows.code(),
-        product.depth.code(),
+        product.longest_run().code(),
         columns.code(),
-        matrix(&product.lhs),
+        match &product.lhs {
+            Left::Matrix(own) => format!("Left::Matrix({})", matrix(own)),
+            Left::Patches(own) => format!("Left::Patches({})", patches(own)),
+        },
         matrix(&product.rhs),
         product.rhs.padded,
     );
@@ -28,9 +32,14 @@ pub(super) fn routines(name: &str, kernel: &Kernel, product: &Product) -> String
     let run = if is_small(kernel, product) {
         format!("product.run_small::<V, Self, {rows}>(call);\n")
     } else {
-        let [lhs, rhs] = [&product.lhs, &product.rhs].map(|matrix| (&matrix.offset - first_offset(matrix)).code());
-        let runner = super::runner(name, kernel);
-        let offsets = indented(&with_declarations(kernel, &format!("{}[{lhs}, {rhs}]\n", batch_indices("batch"))));
+        let [lhs, rhs] =
+            [product.lhs.offset(), &product.rhs.offset].map(|offset| (offset - first_offset(offset)).code());
+        let (runner, depth) = (super::runner(name, kernel), product.depth.code());
+        let depth = product
+            .run
+            .map_or(format!("0..{depth}"), |run| format!("{run} * i0..isize::min({run} * i0 + {run}, {depth})"));
+        let batch = format!("{}Batch {{ offsets: [{lhs}, {rhs}], depth: {depth} }}\n", batch_indices("batch"));
+        let offsets = indented(&with_declarations(kernel, &batch));
         format!(
             "static EPILOGUE: Dispatch<Block> = Dispatch::of::<{runner}>();\n\
              product.run(call, |call: &Call, batch: isize| {{\n{offsets}}}, &EPILOGUE);\n"
@@ -46,14 +55,17 @@ pub(super) fn routines(name: &str, kernel: &Kernel, product: &Product) -> String
         + &routine(name, "block", "Block", &format!("let call = &block.call;\n{}", epilogue.finish()))
 }
 
-/// The largest rows, depth and columns, if the kernel is a product that needs scratch.
-pub(super) fn scratch_sizes(kernel: &Kernel) -> Option<[i64; 3]> {
+/// The largest rows, depth, columns and taps, if the kernel is a product that needs scratch.
+pub(super) fn scratch_sizes(kernel: &Kernel) -> Option<[i64; 4]> {
     let product = kernel.product.as_ref().filter(|product| !is_small(kernel, product))?;
     let (_, [rows, columns]) = kernel.product_axes();
-    Some([rows.bound(), product.depth.bound(), columns.bound()])
+    let taps =
+        if let Left::Patches(patches) = &product.lhs { patches.slides[0].taps * patches.slides[1].taps } else { 0 };
+    Some([rows.bound(), product.longest_run().bound(), columns.bound(), taps])
 }
 
-fn is_small(kernel: &Kernel, Product { depth, lhs, rhs }: &Product) -> bool {
+fn is_small(kernel: &Kernel, Product { depth, run, lhs, rhs }: &Product) -> bool {
+    let (Left::Matrix(lhs), None) = (lhs, run) else { return false };
     let (batch, [rows, columns]) = kernel.product_axes();
     let is_even = |stride: &Stride| stride.panel == &stride.element * PANEL;
     let has_whole_panels = rhs.padded || columns.remainder(&PANEL.into()).is(0);
@@ -65,12 +77,31 @@ fn is_small(kernel: &Kernel, Product { depth, lhs, rhs }: &Product) -> bool {
         && rhs.columns.element.is(1)
 }
 
-fn first_offset(matrix: &Matrix) -> Size {
-    matrix.offset.substitute(&|_| Some(Size::ZERO))
+fn first_offset(offset: &Size) -> Size {
+    offset.substitute(&|_| Some(Size::ZERO))
 }
 
 fn matrix(matrix: &Matrix) -> String {
     let stride = |stride: &Stride| format!("Stride::new({}, {})", stride.panel.code(), stride.element.code());
-    let data = format!("p{}.offset({})", matrix.operand, first_offset(matrix).code());
+    let data = format!("p{}.offset({})", matrix.operand, first_offset(&matrix.offset).code());
     format!("Matrix {{ data: {data}, rows: {}, columns: {} }}", stride(&matrix.rows), stride(&matrix.columns))
+}
+
+fn patches(Patches { operand, offset, strides, sizes, slides, transposed, .. }: &Patches) -> String {
+    let [down, across] = [0, 1].map(|axis| {
+        let Slide { outputs, taps, step, dilation, padding } = &slides[axis];
+        format!(
+            "Slide {{ size: {}, stride: {}, outputs: {}, taps: {taps}, step: {step}, dilation: {dilation}, padding: {padding} }}",
+            sizes[axis].code(),
+            strides[1 + axis].code(),
+            outputs.code()
+        )
+    });
+    format!(
+        "Patches {{\n        data: p{operand}.offset({}),\n        image_stride: {},\n        channel_stride: {},\n        \
+         down: {down},\n        across: {across},\n        transposed: {transposed},\n    }}",
+        first_offset(offset).code(),
+        strides[0].code(),
+        strides[3].code()
+    )
 }

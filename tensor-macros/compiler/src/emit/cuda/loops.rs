@@ -20,6 +20,13 @@ pub(super) fn body(kernel: &Kernel) -> Body {
     axes.sort_by_key(|&axis| Some(axis) == fastest);
     let (reduced, kept): (Vec<usize>, Vec<usize>) = axes.into_iter().partition(|axis| kernel.reduced & 1 << axis != 0);
     match fastest {
+        _ if kernel.scatters() => {
+            let turn = Statements::new(kernel).finish(&kernel.stores.iter().collect::<Vec<_>>());
+            let header =
+                format!("for (Index i{0} = 0; i{0} < {1}; i{0}++)", reduced[0], kernel.axes[reduced[0]].code());
+            let work = unflatten("const Index", kernel, "thread", &kept) + &braced(&header, &turn);
+            one_thread_each(&extent(kernel, &kept), &work)
+        }
         Some(axis) if !reduced.is_empty() => reduce(kernel, &kept, &reduced, reduced.contains(&axis)),
         Some(axis) if kernel.axes[axis].bound() >= 4 && extent(kernel, &kept).bound() >= POINTS_FOR_QUADS => {
             map_quads(kernel, &kept)

@@ -4,7 +4,7 @@ use super::scalar::Statements;
 use super::{Body, braced};
 use crate::emit::access::unflatten;
 use crate::layout::PANEL;
-use crate::plan::{Kernel, Matrix, Product, Stride};
+use crate::plan::{Kernel, Left, Matrix, Patches, Product, Stride};
 use crate::size::Size;
 
 /// The side of a block's square tile, and how much of the depth it takes at a time.
@@ -16,7 +16,7 @@ const LIGHT_EPILOGUE: i64 = 48;
 /// The floats after each row of a tile in shared memory, as in the template.
 const SHARED_PADDING: i64 = 8;
 
-pub(super) fn body(kernel: &Kernel, Product { depth, lhs, rhs }: &Product) -> Body {
+pub(super) fn body(kernel: &Kernel, Product { depth, run, lhs, rhs }: &Product) -> Body {
     let (batch, [rows, columns]) = kernel.product_axes();
     let blocks = |side: i64| Size::product(batch) * rows.quotient_up(side) * columns.quotient_up(side);
     let suits = |&(side, _): &(i64, i64)| {
@@ -27,16 +27,32 @@ pub(super) fn body(kernel: &Kernel, Product { depth, lhs, rhs }: &Product) -> Bo
     let (side, step) = TILES.into_iter().find(suits).unwrap_or(TILES[TILES.len() - 1]);
     let (down, across) = (rows.quotient_up(side), columns.quotient_up(side));
 
-    let (row_axis, column_axis) = (batch.len(), batch.len() + 1);
-    let epilogue = Statements::new(kernel).finish(&kernel.stores.iter().collect::<Vec<_>>());
+    // Neighbouring channels lie together in an image, so features are visited with their channels fastest.
+    let (mut row, mut own_step) = ("row".to_string(), run.map_or("step".into(), |run| format!("({run} * i0 + step)")));
+    let (left, steps_are_adjacent) = match lhs {
+        Left::Matrix(own) => (format!("return {};\n", element(own, [&row, &own_step])), own.columns.element.is(1)),
+        Left::Patches(own) => {
+            let (pixel, feature) = if own.transposed { (&own_step, &mut row) } else { (&row, &mut own_step) };
+            let (read, channels, taps) =
+                (patch(own, pixel, feature), own.channels.code(), own.slides[0].taps * own.slides[1].taps);
+            *feature = format!("(remainder({feature}, {channels}) * {taps} + quotient({feature}, {channels}))");
+            (read, !own.transposed)
+        }
+    };
+    let length = match run {
+        Some(run) => format!("minimum<Index>({run}, {} - {run} * i0)", depth.code()),
+        None => format!("Index({})", depth.code()),
+    };
+    let epilogue = format!("const Index i{} = {row};\n", batch.len())
+        + &Statements::new(kernel).finish(&kernel.stores.iter().collect::<Vec<_>>());
     let code = format!(
         "const Index block = blockIdx.x;\nif (block >= {}) return;\n{}\
-         const auto lhs = [=](Index row, Index step) {{ return {}; }};\n\
+         {};\n\
          const auto rhs = [=](Index column, Index step) {{ return {}; }};\n\
          {};\n\
          const Extent<Index> rows = {{{side} * remainder(quotient(block, {across}), {down}), {}}};\n\
          const Extent<Index> columns = {{{side} * remainder(block, {across}), {}}};\n\
-         multiply<{side}, {step}, {}, {}>(shared, rows, columns, Index({}), lhs, rhs, epilogue);\n",
+         multiply<{side}, {step}, {}, {}>(shared, rows, columns, {length}, lhs, rhs, epilogue);\n",
         blocks(side).code(),
         unflatten(
             "const Index",
@@ -44,15 +60,14 @@ pub(super) fn body(kernel: &Kernel, Product { depth, lhs, rhs }: &Product) -> Bo
             &format!("quotient(block, {})", (&down * &across).code()),
             &(0..batch.len()).collect::<Vec<_>>()
         ),
-        element(lhs, ["row", "step"]),
-        element(rhs, ["step", "column"]),
-        braced(&format!("const auto epilogue = [=](Index i{row_axis}, Index i{column_axis}, float sum)"), &epilogue)
+        braced("const auto lhs = [=](Index row, Index step)", &left).trim_end(),
+        element(rhs, [&own_step, "column"]),
+        braced(&format!("const auto epilogue = [=](Index row, Index i{}, float sum)", batch.len() + 1), &epilogue)
             .trim_end(),
         rows.code(),
         columns.code(),
-        lhs.columns.element.is(1) && !depth.is(1),
+        steps_are_adjacent && !depth.is(1),
         rhs.rows.element.is(1) && !depth.is(1),
-        depth.code(),
         down = down.code(),
         across = across.code(),
     );
@@ -74,5 +89,34 @@ fn element(matrix: &Matrix, [row, column]: [&str; 2]) -> String {
         matrix.offset.code(),
         offset(row, &matrix.rows),
         offset(column, &matrix.columns)
+    )
+}
+
+/// Statements that return one element. Here `feature` counts rows of taps, then taps, then channels.
+fn patch(
+    Patches { operand, offset, strides, sizes, channels, slides, .. }: &Patches,
+    pixel: &str,
+    feature: &str,
+) -> String {
+    let [down, across] = slides;
+    let [image_stride, row_stride, column_stride, channel_stride] = strides.each_ref().map(Size::code);
+    let (height, width, channels) = (down.outputs.code(), across.outputs.code(), channels.code());
+    format!(
+        "const Index line = quotient({pixel}, {width}), tap = quotient({feature}, {channels});\n\
+         const Index y = remainder(line, {height}) * {} + quotient(tap, {taps}) * {} - ({});\n\
+         const Index x = remainder({pixel}, {width}) * {} + remainder(tap, {taps}) * {} - ({});\n\
+         if (y < 0 || y >= {} || x < 0 || x >= {}) return 0.0f;\n\
+         const Index corner = {} + quotient(line, {height}) * ({image_stride}) + remainder({feature}, {channels}) * ({channel_stride});\n\
+         return p{operand}[corner + y * ({row_stride}) + x * ({column_stride})];\n",
+        down.step,
+        down.dilation,
+        down.padding,
+        across.step,
+        across.dilation,
+        across.padding,
+        sizes[0].code(),
+        sizes[1].code(),
+        offset.code(),
+        taps = across.taps,
     )
 }
