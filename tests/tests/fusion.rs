@@ -33,6 +33,16 @@ tensor_tests::cases! { check_compiler;
         let z = (x * y).tanh().softmax(1).sqrt() * x.floor().cos() + x.round().gt(y) * (arange(93) * 3).maximum(40);
         z + z.argmax(1, keepdim = true) + x.narrow(1, 3, 70).sum(1, keepdim = true).sin()
     };
+    a_weight_gradient_in_pieces(x: [B, 2, 41, 43], w: [3, 2, 2, 2]) -> [B, 3, 41, 43] = conv2d(x, w, padding = "same");
+    a_long_product_in_pieces(x: [3, B * 1701], y: [B * 1701, 2]) -> [3, 2] = x.abs().matmul(y.abs());
+    a_piece_with_other_readers(x: [B, 19], y: [19, 19]) -> [B, 57] = {
+        let piece = x.tanh();
+        cat([piece, piece.matmul(y), piece], 1) + piece.sum(1, keepdim = true)
+    };
+    a_join_that_its_piece_reads_back(x: [B, 19]) -> [B, 57] = {
+        let inner = cat([x.sin(), x.cos()], 1);
+        cat([inner, inner.narrow(1, 9, 19) * x], 1)
+    };
     a_long_row(x: [B, 20_003]) -> [] = x.square().mean() + x.amin() + x.flatten().argmax() as f32 / 1e5;
     long_columns(x: [B * 401, 19]) -> [19] = x.square().mean(0) + x.amax(0) - x.gt(0).sum(0) / 1000;
     long_outer_and_inner_axes(x: [B * 7, 3, 2100]) -> [3] = x.abs().mean([0, 2]);

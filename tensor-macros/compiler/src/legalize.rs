@@ -1,10 +1,11 @@
 //! Rewrites a graph into forms that kernels compute well: no very long sums, operands that can be
 //! read through strides, and copies of what must be written in a particular place.
 
-use crate::graph::{Graph, Node, Op, Reduction, Value, Window};
+use crate::graph::{Graph, Movement, Node, Op, Reduction, Value, Window};
 use crate::layout::PANEL;
 use crate::size::Size;
 use crate::strides::{as_left, as_matrix};
+use std::collections::HashMap;
 
 /// A reduction over more than the first number is cut into pieces of about the second. That bounds
 /// the rounding error of a running sum, and gives threads something to share.
@@ -18,10 +19,20 @@ const PIECES: std::ops::RangeInclusive<i64> = 4..=256;
 const PARTIAL_FLOATS: i64 = 1 << 19;
 
 pub(crate) fn legalize(graph: &Graph) -> Graph {
+    let mut copies = HashMap::new();
     let mut graph = graph.rebuild(|graph, mut node| {
         match node.op {
             Op::Reduce(reduction, axes) => return reduce_in_pieces(graph, reduction, node.inputs[0], &axes),
-            Op::Matmul => return multiply(graph, node.inputs[0], node.inputs[1]),
+            Op::Matmul => {
+                let [mut lhs, mut rhs] = [node.inputs[0], node.inputs[1]];
+                if as_left(graph, lhs).is_none() {
+                    lhs = beneath_patches(graph, lhs, |graph, lhs| strided_copy(graph, lhs, &mut copies));
+                }
+                if as_matrix(graph, rhs).is_none() {
+                    rhs = strided_copy(graph, rhs, &mut copies);
+                }
+                return multiply(graph, lhs, rhs);
+            }
             Op::Concat(_) => node.inputs.iter_mut().for_each(|piece| *piece = storable(graph, *piece)),
             Op::Scatter(axis) => {
                 node.inputs[0] = graph.copy(node.inputs[0]);
@@ -51,14 +62,18 @@ fn storable(graph: &mut Graph, value: Value) -> Value {
     }
 }
 
+/// Strides can transpose and repeat, so the copy is made beneath those, where a gradient can share it.
+fn strided_copy(graph: &mut Graph, operand: Value, copies: &mut HashMap<Value, Value>) -> Value {
+    let node = graph[operand].clone();
+    if let Op::Move(Movement::Permute(_) | Movement::Expand) = node.op {
+        let inputs = vec![strided_copy(graph, node.inputs[0], copies)];
+        return graph.push(Node { inputs, ..node });
+    }
+    *copies.entry(operand).or_insert_with(|| graph.copy(operand))
+}
+
 /// A long sum into few results, such as a small weight's gradient, would leave most threads idle.
-fn multiply(graph: &mut Graph, mut lhs: Value, mut rhs: Value) -> Value {
-    if as_left(graph, lhs).is_none() {
-        lhs = beneath_patches(graph, lhs, Graph::copy);
-    }
-    if as_matrix(graph, rhs).is_none() {
-        rhs = graph.copy(rhs);
-    }
+fn multiply(graph: &mut Graph, lhs: Value, rhs: Value) -> Value {
     let whole = graph.product(lhs, rhs);
     let (shape, depth) = (graph[whole].shape.clone(), graph[lhs].shape[graph[lhs].shape.len() - 1].clone());
     let count = (depth.bound() / SHORTEST_RUN).min(PARTIAL_FLOATS / Size::product(&shape).bound()).min(*PIECES.end());
@@ -81,7 +96,7 @@ fn multiply(graph: &mut Graph, mut lhs: Value, mut rhs: Value) -> Value {
 }
 
 /// Applies `change`, which may add batch axes, to an operand or to the image that it is patches of.
-fn beneath_patches(graph: &mut Graph, operand: Value, change: impl Fn(&mut Graph, Value) -> Value) -> Value {
+fn beneath_patches(graph: &mut Graph, operand: Value, change: impl FnOnce(&mut Graph, Value) -> Value) -> Value {
     let Node { op: op @ Op::Patches { .. }, inputs, shape, .. } = graph[operand].clone() else {
         return change(graph, operand);
     };

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod checkpoints;
+mod convolutional;
 mod effects;
 mod language;
 mod numerics;
