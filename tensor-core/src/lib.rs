@@ -99,6 +99,7 @@ pub mod __private {
     pub use crate::optimizer::{OptimizerInfo, OptimizerState, SettingInfo, StateInfo};
     pub use crate::slot::{Init, Slot, SlotRole};
     pub use tensor_kernels::Isa;
+    pub use tensor_macros::resume_model;
 
     pub mod generated {
         pub use crate::entry::{Compiled, DimInfo, EntryInfo, Extent, Requirement, TensorInfo};

@@ -11,6 +11,13 @@ pub fn model(arguments: TokenStream, module: TokenStream) -> TokenStream {
     tensor_frontend::expand_model(arguments.into(), module.into(), cfg!(feature = "cuda")).into()
 }
 
+/// Goes on with a `#[model]` module once the source of its imports has arrived.
+#[doc(hidden)]
+#[proc_macro]
+pub fn resume_model(chain: TokenStream) -> TokenStream {
+    tensor_frontend::resume_model(chain.into(), cfg!(feature = "cuda")).into()
+}
+
 /// The type of a tensor: `Tensor![64, 784]`, `Tensor![B <= 64, dtype = u32, device = Cpu]`.
 #[proc_macro]
 #[expect(non_snake_case, reason = "it stands where a type does")]

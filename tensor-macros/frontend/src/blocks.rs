@@ -11,7 +11,7 @@ use quote::ToTokens;
 use std::collections::HashSet;
 use std::ops::Range;
 use std::rc::Rc;
-use syn::{Attribute, Expr, Field, GenericParam, Type};
+use syn::{Attribute, Expr, Field, GenericParam, Ident, Type};
 use tensor_compiler::Layout;
 use tensor_compiler::graph::{DType, Function};
 use tensor_compiler::size::Size;
@@ -61,6 +61,8 @@ pub enum MemberKind {
 pub struct Instance {
     pub declaration: Rc<Struct>,
     pub constants: Vec<(String, Value)>,
+    /// Those that its type was written through, by module and name.
+    pub aliases: Vec<(Origin, Ident)>,
     /// `None` where `#[when]` does not hold.
     pub fields: Vec<(String, Option<Rc<Member>>)>,
 }
@@ -77,7 +79,7 @@ pub struct Model {
 impl Model {
     pub fn of(evaluator: &mut Evaluator, ty: &Type) -> Result<Model> {
         let mut builder = Builder { evaluator, slots: Vec::new(), members: 0 };
-        let root = builder.member(ty, "", &[])?;
+        let root = Rc::new(builder.member(ty, "", &[])?);
         let mut slots = builder.slots;
         let mut keys = HashSet::new();
         if let Some(twin) = slots.iter().find(|slot| !keys.insert(slot.key.clone())) {
@@ -104,7 +106,7 @@ struct Builder<'a, 'items> {
 
 impl Builder<'_, '_> {
     /// `attributes` are those of the field that holds it.
-    fn member(&mut self, ty: &Type, key: &str, attributes: &[Attribute]) -> Result<Rc<Member>> {
+    fn member(&mut self, ty: &Type, key: &str, attributes: &[Attribute]) -> Result<Member> {
         self.members += 1;
         if self.members > MAX_MEMBERS {
             refuse!(at ty, "a model has at most {MAX_MEMBERS} blocks and tensors");
@@ -122,21 +124,19 @@ impl Builder<'_, '_> {
             }
             (_, Some(name)) => {
                 let (items, origin) = (self.evaluator.items, self.evaluator.origin());
-                if let Some(alias) = items.module(origin).aliases.get(&name.to_string()) {
+                if let Some((origin, alias)) = items.alias(&name.to_string(), origin) {
                     self.evaluator.enter(origin, Vec::new()).at(ty)?;
-                    let member = self.member(&alias.ty, key, attributes);
-                    return self.evaluator.leave(member);
+                    let mut member = self.member(&alias.ty, key, attributes);
+                    if let Ok(Member { kind: MemberKind::Block(instance), .. }) = &mut member {
+                        instance.aliases.push((origin, alias.ident.clone()));
+                    }
+                    return self.evaluator.leave(member).at(ty);
                 }
                 MemberKind::Block(self.instance(ty, &name.to_string(), key).at(ty)?)
             }
             _ => refuse!(at ty, "a field is a `Param![..]`, a `Buffer![..]`, a block, or an array or tuple of those"),
         };
-        let is_frozen = match attribute(attributes, "frozen") {
-            Some(frozen) if !attribute_values(frozen)?.is_empty() => self.condition(frozen)?,
-            frozen => frozen.is_some(),
-        };
-        self.slots[first..].iter_mut().for_each(|slot| slot.is_frozen |= is_frozen);
-        Ok(Rc::new(Member { kind, slots: first..self.slots.len(), is_frozen }))
+        Ok(Member { kind, slots: first..self.slots.len(), is_frozen: false })
     }
 
     fn sequence<'t>(
@@ -145,8 +145,9 @@ impl Builder<'_, '_> {
         key: &str,
         attributes: &[Attribute],
     ) -> Result<MemberKind> {
-        let members =
-            types.enumerate().map(|(index, ty)| self.member(ty, &joined(key, &index.to_string()), attributes));
+        let members = types
+            .enumerate()
+            .map(|(index, ty)| self.member(ty, &joined(key, &index.to_string()), attributes).map(Rc::new));
         members.collect::<Result<_>>().map(MemberKind::Sequence)
     }
 
@@ -186,7 +187,8 @@ impl Builder<'_, '_> {
             if ["Tensor", "f32", "u32", "usize", "bool"].contains(&name) {
                 refuse!("a field cannot be a `{name}`; use `Param![..]`, `Buffer![..]`, or a const parameter");
             }
-            let known = items.user.structs.keys().chain(items.library.structs.keys());
+            let module = items.module(self.evaluator.origin());
+            let known = module.structs.keys().chain(module.imports.keys()).chain(items.library.structs.keys());
             refuse!("there is no block named `{name}`{}", suggestion(name, known.map(String::as_str)));
         };
         let mut arguments = Arguments::default();
@@ -196,7 +198,8 @@ impl Builder<'_, '_> {
         self.evaluator.enter(declaration.origin, Vec::new())?;
         let instance = self.constants(declaration, arguments).and_then(|constants| {
             let fields = declaration.item.fields.iter().enumerate().map(|(index, field)| self.field(field, index, key));
-            Ok(Instance { declaration: Rc::clone(declaration), constants, fields: fields.collect::<Result<_>>()? })
+            let fields = fields.collect::<Result<_>>()?;
+            Ok(Instance { declaration: Rc::clone(declaration), constants, aliases: Vec::new(), fields })
         });
         self.evaluator.leave(instance)
     }
@@ -220,6 +223,9 @@ impl Builder<'_, '_> {
                 (None, None) => refuse!("`{block}` needs `{name}`"),
             };
             let value = self.evaluator.conform(value, &parameter.ty, &format!("`{name}` of `{block}`"))?;
+            if !value.is_constant() && !matches!(value, Value::DType(_)) {
+                refuse!("`{name}` of `{block}` should be a constant, but it is {}", self.evaluator.describe(&value));
+            }
             self.evaluator.define(&parameter.ident.to_string(), value.clone(), false);
             constants.push((parameter.ident.to_string(), value));
         }
@@ -230,7 +236,7 @@ impl Builder<'_, '_> {
         let known = ["init", "when", "frozen", "key", "transient", "packed"];
         syntax::check_attributes(
             &field.attrs,
-            &known[..known.len() - usize::from(self.evaluator.origin() == Origin::User)],
+            &known[..known.len() - usize::from(self.evaluator.origin() != Origin::Library)],
         )?;
         let name = field.ident.as_ref().map_or(index.to_string(), |name| syn::ext::IdentExt::unraw(name).to_string());
         if let Some(when) = attribute(&field.attrs, "when")
@@ -242,7 +248,12 @@ impl Builder<'_, '_> {
             Some(key) => self.evaluator.constant(&attribute_value(key)?)?.as_text().at(key)?.to_string(),
             None => name.clone(),
         };
-        let member = self.member(&field.ty, &joined(outer_key, &own_key), &field.attrs)?;
+        let mut member = self.member(&field.ty, &joined(outer_key, &own_key), &field.attrs)?;
+        member.is_frozen = match attribute(&field.attrs, "frozen") {
+            Some(frozen) if !attribute_values(frozen)?.is_empty() => self.condition(frozen)?,
+            frozen => frozen.is_some(),
+        };
+        self.slots[member.slots.clone()].iter_mut().for_each(|slot| slot.is_frozen |= member.is_frozen);
         if let Some(transient) = attribute(&field.attrs, "transient").filter(|_| !holds_only_tensors(&member)) {
             refuse!(at transient, "only a `Buffer![..]` can be transient");
         }
@@ -251,7 +262,7 @@ impl Builder<'_, '_> {
                 self.initialise(&written, &member)?;
             }
         }
-        Ok((name, Some(member)))
+        Ok((name, Some(Rc::new(member))))
     }
 
     /// `written` is an initialiser, or `name = initialiser` for each tensor of that name in a block.

@@ -1,5 +1,6 @@
 //! Errors, and where they point.
 
+use crate::items::Origin;
 use proc_macro2::{LineColumn, Span, TokenStream};
 use quote::ToTokens;
 
@@ -9,6 +10,10 @@ use quote::ToTokens;
 pub struct Fault {
     message: String,
     place: Option<TokenStream>,
+    /// Whether `place` is known to be in the user's source.
+    is_settled: bool,
+    /// The file and line of the imported code that it arose in.
+    source: Option<String>,
 }
 
 pub type Result<T, E = Fault> = std::result::Result<T, E>;
@@ -19,22 +24,34 @@ impl Fault {
         self
     }
 
-    /// Forgets a place inside the library, which the user cannot see.
-    pub fn unplaced(self) -> Fault {
-        Fault { place: None, ..self }
+    /// On the way out of `origin`'s code. A place in the library is forgotten, since the user cannot see
+    /// it, and one in imported code is quoted, since rustc cannot show one in another crate.
+    pub fn leaving(mut self, origin: Origin) -> Fault {
+        match origin {
+            _ if self.is_settled => {}
+            Origin::User => self.is_settled = self.place.is_some(),
+            Origin::Library => self.place = None,
+            Origin::Imported(_) => {
+                let start = self.place.take().and_then(|place| place.into_iter().next()).map(|token| token.span());
+                self.source = self.source.or(start.map(|start| format!("{}:{}", start.file(), start.start().line)));
+            }
+        }
+        self
     }
 
     fn into_error(self) -> syn::Error {
+        let source = self.source.map(|source| format!("\nin imported code at {source}"));
+        let message = self.message + &source.unwrap_or_default();
         match self.place {
-            Some(place) => syn::Error::new_spanned(place, self.message),
-            None => syn::Error::new(Span::call_site(), self.message),
+            Some(place) => syn::Error::new_spanned(place, message),
+            None => syn::Error::new(Span::call_site(), message),
         }
     }
 }
 
 impl From<String> for Fault {
     fn from(message: String) -> Fault {
-        Fault { message, place: None }
+        Fault { message, place: None, is_settled: false, source: None }
     }
 }
 

@@ -25,6 +25,10 @@ const INITIALISERS: [(&str, &[Parameter]); 7] = [
     ("xavier_uniform", &[("gain", Some(1.0))]),
 ];
 
+pub fn names() -> [&'static str; INITIALISERS.len()] {
+    INITIALISERS.map(|(name, _)| name)
+}
+
 impl Init {
     /// For a `Param` with no `#[init]`: a matrix starts as PyTorch's layers do, and a vector at zero.
     pub fn default_for(shape: &[i64]) -> Init {
@@ -38,7 +42,7 @@ impl Init {
         };
         let name = as_ident(callee).map(ToString::to_string).unwrap_or_default();
         let Some((_, parameters)) = INITIALISERS.iter().find(|(known, _)| *known == name) else {
-            refuse!(at callee, "there is no initialiser `{name}`{}", suggestion(&name, INITIALISERS.map(|(known, _)| known)));
+            refuse!(at callee, "there is no initialiser `{name}`{}", suggestion(&name, names()));
         };
         let names: Vec<&str> = parameters.iter().map(|(name, _)| *name).collect();
         let mut numbers = Vec::new();

@@ -1,17 +1,22 @@
-//! The items of a module, by name, and those of the library behind them.
+//! The items of a module, by name, with those of its imports and the library behind them.
 
 use crate::diagnostic::{Report, Result, refuse};
-use crate::syntax::{attribute, check_attributes, is_public, type_name};
-use quote::ToTokens;
+use crate::imports::Imports;
+use crate::syntax::{attribute, check_attributes, content, is_public, type_name};
 use std::collections::BTreeMap;
 use std::rc::Rc;
-use syn::{Attribute, Ident, ImplItem, Item, ItemConst, ItemImpl, ItemStruct, ItemType, Type, Visibility};
+use syn::{Attribute, Ident, ImplItem, Item, ItemConst, ItemImpl, ItemMod, ItemStruct, ItemType, Type, Visibility};
+
+/// Aliases that lead on for longer than this go round in a circle.
+const MAX_ALIASES: usize = 64;
 
 /// Whose source some code is in. That decides which names it sees, and where its errors point.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Origin {
     User,
     Library,
+    /// Another `#[model]` module, by its [`Module::id`].
+    Imported(u64),
 }
 
 pub struct Function {
@@ -22,6 +27,13 @@ pub struct Function {
     pub body: syn::Block,
     /// For a method, its `impl`'s parameters and type.
     pub within: Option<Rc<(syn::Generics, Type)>>,
+}
+
+impl Function {
+    /// The name after its `impl`.
+    pub fn owner(&self) -> Option<&Ident> {
+        type_name(&self.within.as_ref()?.1)
+    }
 }
 
 pub struct Struct {
@@ -38,10 +50,20 @@ impl Struct {
     pub fn methods_named(&self, name: &str) -> impl Iterator<Item = &Rc<Function>> {
         self.methods.iter().filter(move |method| method.signature.ident == name)
     }
+
+    /// Several modules may each give an instance a method of one name. The caller's own comes first.
+    pub fn methods_seen(&self, name: &str, from: Origin) -> Vec<&Rc<Function>> {
+        let mut methods: Vec<_> = self.methods_named(name).collect();
+        methods.sort_by_key(|method| method.origin != from);
+        methods
+    }
 }
 
 #[derive(Default)]
 pub struct Module {
+    pub id: u64,
+    /// For each imported name, the module that it is from and its name there.
+    pub imports: BTreeMap<String, (Origin, String)>,
     pub constants: BTreeMap<String, ItemConst>,
     pub structs: BTreeMap<String, Rc<Struct>>,
     pub aliases: BTreeMap<String, ItemType>,
@@ -51,39 +73,164 @@ pub struct Module {
 pub struct Items {
     pub user: Module,
     pub library: Module,
+    /// The one that the user's module is in.
+    pub file: String,
+    /// As much of each as the imports need.
+    imported: BTreeMap<u64, Module>,
 }
 
 impl Items {
-    pub fn collect(user: &[Item], report: &mut Report) -> Items {
+    pub fn collect(module: &ItemMod, imports: &Imports, report: &mut Report) -> Items {
+        let mut items = Items::library(report);
+        let link = |name: &crate::imports::Name| (Origin::Imported(name.module), name.name.clone());
+        let mut imported = Vec::new();
+        for (name, definition) in imports.definitions.iter() {
+            let module = items.imported.entry(name.module).or_insert(Module { id: name.module, ..Module::default() });
+            module.imports.extend(definition.link.as_ref().map(|target| (name.name.clone(), link(target))));
+            let source: syn::File = syn::parse2(definition.items.clone()).expect("its own module has parsed it");
+            imported.extend(source.items.into_iter().map(|item| (Origin::Imported(name.module), item)));
+        }
+        // Their own modules report their mistakes.
+        items.extend(imported, &mut Report::default());
+        items.file = module.ident.span().file();
+        items.user.id = imports.module;
+        items.user.imports =
+            imports.bindings.iter().map(|(name, binding)| (name.clone(), link(&binding.target))).collect();
+        items.extend(content(module).iter().map(|item| (Origin::User, item.clone())), report);
+        items
+    }
+
+    pub fn library(report: &mut Report) -> Items {
+        let mut items = Items {
+            user: Module::default(),
+            library: Module::default(),
+            file: String::new(),
+            imported: BTreeMap::new(),
+        };
         let parse = |source| syn::parse_str::<syn::File>(source).expect("the library parses").items;
-        let library =
-            Module::collect(crate::library::SOURCES.iter().copied().flat_map(parse).collect(), Origin::Library, report);
-        Items { user: Module::collect(user.to_vec(), Origin::User, report), library }
+        items.extend(
+            crate::library::SOURCES.iter().copied().flat_map(parse).map(|item| (Origin::Library, item)),
+            report,
+        );
+        items
     }
 
     pub fn module(&self, origin: Origin) -> &Module {
-        if origin == Origin::User { &self.user } else { &self.library }
+        match origin {
+            Origin::User => &self.user,
+            Origin::Library => &self.library,
+            Origin::Imported(id) => &self.imported[&id],
+        }
+    }
+
+    /// Follows imports to the module that declares a name, and the name that it has there.
+    pub fn source<'a>(&'a self, name: &'a str, from: Origin) -> (Origin, &'a str) {
+        self.module(from).imports.get(name).map_or((from, name), |(origin, name)| self.source(name, *origin))
+    }
+
+    pub fn constant(&self, name: &str, from: Origin) -> Option<(Origin, &ItemConst)> {
+        let (origin, name) = self.source(name, from);
+        Some((origin, self.module(origin).constants.get(name)?))
+    }
+
+    pub fn alias(&self, name: &str, from: Origin) -> Option<(Origin, &ItemType)> {
+        let (origin, name) = self.source(name, from);
+        Some((origin, self.module(origin).aliases.get(name)?))
+    }
+
+    /// The type that `ty` stands for, and the module whose names that is written in.
+    pub fn without_aliases<'a>(&'a self, mut ty: &'a Type, mut from: Origin) -> Result<(Origin, &'a Type)> {
+        for _ in 0..MAX_ALIASES {
+            match type_name(ty).and_then(|name| self.alias(&name.to_string(), from)) {
+                Some((origin, alias)) => (from, ty) = (origin, &alias.ty),
+                None => return Ok((from, ty)),
+            }
+        }
+        refuse!(at ty, "this type is an alias of itself")
     }
 
     pub fn structure(&self, name: &str, from: Origin) -> Option<&Rc<Struct>> {
-        self.module(from).structs.get(name).or_else(|| self.library.structs.get(name))
+        let (origin, declared) = self.source(name, from);
+        self.module(origin).structs.get(declared).or_else(|| self.library.structs.get(name))
+    }
+
+    /// One that `from` declares or imports.
+    pub fn function(&self, name: &str, from: Origin) -> Option<&Rc<Function>> {
+        let (origin, name) = self.source(name, from);
+        self.module(origin).functions.get(name)
     }
 
     pub fn library_function(&self, name: &str, from: Origin) -> Option<&Rc<Function>> {
         self.library.functions.get(name).filter(|function| from == Origin::Library || is_public(&function.visibility))
     }
+
+    fn module_mut(&mut self, origin: Origin) -> &mut Module {
+        match origin {
+            Origin::User => &mut self.user,
+            Origin::Library => &mut self.library,
+            Origin::Imported(id) => self.imported.get_mut(&id).expect("an origin has a module"),
+        }
+    }
+
+    fn extend(&mut self, items: impl IntoIterator<Item = (Origin, Item)>, report: &mut Report) {
+        let mut impls = Vec::new();
+        for (origin, item) in items {
+            match item {
+                Item::Impl(item) => impls.push((origin, item)),
+                other => drop(report.keep(self.module_mut(origin).add(other, origin))),
+            }
+        }
+        for (origin, item) in impls {
+            report.keep(self.add_impl(item, origin));
+        }
+    }
+
+    fn add_impl(&mut self, item: ItemImpl, origin: Origin) -> Result<()> {
+        check_attributes(&item.attrs, &[])?;
+        if let Some((path, _)) = &item.trait_ {
+            refuse!(at path, "a model has no traits; implement this one outside the module");
+        }
+        let name_of = |ty: &Type| type_name(ty).map(Ident::to_string).unwrap_or_default();
+        let written = name_of(&item.self_ty);
+        if self.module(origin).imports.contains_key(&written) {
+            refuse!(at item.self_ty, "`{written}` is imported; declare a `type` for an instance of it, and give that the methods");
+        }
+        let (from, meant) = self.without_aliases(&item.self_ty, origin)?;
+        let name = name_of(meant);
+        let (home, declared) = self.source(&name, from);
+        let declared = declared.to_string();
+        let Some(owner) = self.module_mut(home).structs.get_mut(&declared).and_then(Rc::get_mut) else {
+            refuse!(at item.self_ty, "this module declares no struct named `{name}`");
+        };
+        let within = Rc::new((item.generics, *item.self_ty));
+        for member in item.items {
+            let ImplItem::Fn(method) = member else { refuse!(at member, "an `impl` in a model holds only functions") };
+            check_attributes(&method.attrs, &[])?;
+            let is_twin = |other: &Rc<Function>| {
+                if origin != home {
+                    return other.origin == home || other.origin == origin && other.owner() == type_name(&within.1);
+                }
+                other.origin == home && owner.item.generics.params.is_empty()
+                    || other.within.as_ref().is_some_and(|other| Rc::ptr_eq(other, &within))
+            };
+            if owner.methods_named(&method.sig.ident.to_string()).any(is_twin) {
+                refuse!(at method.sig.ident, "`{}` is defined twice", method.sig.ident);
+            }
+            let (attributes, visibility, within) = (method.attrs, method.vis, Some(Rc::clone(&within)));
+            owner.methods.push(Rc::new(Function {
+                origin,
+                attributes,
+                visibility,
+                signature: method.sig,
+                body: method.block,
+                within,
+            }));
+        }
+        Ok(())
+    }
 }
 
 impl Module {
-    fn collect(items: Vec<Item>, origin: Origin, report: &mut Report) -> Module {
-        let mut module = Module::default();
-        let (impls, others): (Vec<Item>, Vec<Item>) = items.into_iter().partition(|item| matches!(item, Item::Impl(_)));
-        for item in others.into_iter().chain(impls) {
-            report.keep(module.add(item, origin));
-        }
-        module
-    }
-
     fn add(&mut self, item: Item, origin: Origin) -> Result<()> {
         match item {
             Item::Const(item) => {
@@ -114,51 +261,10 @@ impl Module {
                 let known = check_attributes(&function.attributes, &[]);
                 insert(&mut self.functions, &function.signature.ident.clone(), Rc::new(function)).and(known)
             }
-            Item::Impl(item) => self.add_impl(item, origin),
-            // A habit from ordinary modules, which asks for nothing that is not in scope already.
-            Item::Use(item)
-                if ["super::*", "tensor_core::prelude::*"]
-                    .contains(&&*item.tree.to_token_stream().to_string().replace(' ', "")) =>
-            {
-                Ok(())
-            }
-            Item::Use(item) => refuse!(at item, "a model cannot import yet; the library's names are always in scope"),
-            other => refuse!(at other, "a model holds only `const`, `struct`, `impl`, `fn` and `type` items"),
+            // `imports` has read it.
+            Item::Use(_) => Ok(()),
+            other => refuse!(at other, "a model holds only `const`, `struct`, `impl`, `fn`, `type` and `use` items"),
         }
-    }
-
-    fn add_impl(&mut self, item: ItemImpl, origin: Origin) -> Result<()> {
-        check_attributes(&item.attrs, &[])?;
-        if let Some((path, _)) = &item.trait_ {
-            refuse!(at path, "a model has no traits; implement this one outside the module");
-        }
-        let name = type_name(&item.self_ty).map(Ident::to_string).unwrap_or_default();
-        let name = self.aliases.get(&name).and_then(|alias| type_name(&alias.ty)).map_or(name, Ident::to_string);
-        let Some(owner) = self.structs.get_mut(&name).and_then(Rc::get_mut) else {
-            refuse!(at item.self_ty, "this module declares no struct named `{name}`");
-        };
-        let within = Rc::new((item.generics, *item.self_ty));
-        for member in item.items {
-            let ImplItem::Fn(method) = member else { refuse!(at member, "an `impl` in a model holds only functions") };
-            check_attributes(&method.attrs, &[])?;
-            let is_twin = |other: &&Rc<Function>| other.within.as_ref().is_some_and(|other| Rc::ptr_eq(other, &within));
-            if owner.item.generics.params.is_empty()
-                && owner.methods_named(&method.sig.ident.to_string()).next().is_some()
-                || owner.methods_named(&method.sig.ident.to_string()).any(|other| is_twin(&other))
-            {
-                refuse!(at method.sig.ident, "`{}` is defined twice", method.sig.ident);
-            }
-            let (attributes, visibility, within) = (method.attrs, method.vis, Some(Rc::clone(&within)));
-            owner.methods.push(Rc::new(Function {
-                origin,
-                attributes,
-                visibility,
-                signature: method.sig,
-                body: method.block,
-                within,
-            }));
-        }
-        Ok(())
     }
 }
 

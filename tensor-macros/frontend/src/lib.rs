@@ -8,6 +8,8 @@ mod builtins;
 mod diagnostic;
 mod eval;
 mod expand;
+mod hosts;
+mod imports;
 mod init;
 mod items;
 mod library;
@@ -16,14 +18,16 @@ mod signature;
 mod syntax;
 mod trace;
 
-pub use expand::{expand_library_optimizers, expand_model, expand_tensor_type};
+pub use expand::{expand_library_optimizers, expand_model, expand_tensor_type, resume_model};
 
 use tensor_compiler::graph::Graph;
 
-/// The graph of each entry point in the text of a module, by its path (`Mlp::train`), for tests.
+/// The graph of each entry point in the text of a module that imports nothing,
+/// by its path (`Mlp::train`), for tests.
 pub fn graphs(module: &str) -> syn::Result<Vec<(String, Graph)>> {
     let mut report = diagnostic::Report::default();
-    let traced = trace::trace_module(&syn::parse_str(module)?, &mut report);
+    let items = items::Items::collect(&syn::parse_str(module)?, &Default::default(), &mut report);
+    let traced = trace::trace_module(&items, &mut report);
     report.into_result()?;
     Ok(traced.entries.into_iter().filter_map(|entry| Some((entry.signature.path(), entry.body?.graph))).collect())
 }

@@ -2,7 +2,8 @@
 
 use crate::diagnostic::{Locate, Result, refuse};
 use crate::eval::{Evaluator, Value};
-use crate::items::Struct;
+use crate::hosts::Address;
+use crate::items::{Items, Struct};
 use crate::syntax::{attribute, attribute_value, bare_type, check_attributes, dtype_named, is_public, type_name};
 use std::rc::Rc;
 use syn::{Field, Ident, Type};
@@ -10,6 +11,7 @@ use tensor_compiler::graph::DType;
 
 pub struct Optimizer {
     pub declaration: Rc<Struct>,
+    pub address: Address,
     pub settings: Vec<Setting>,
     pub states: Vec<State>,
 }
@@ -32,7 +34,7 @@ pub struct State {
 }
 
 impl Optimizer {
-    pub fn read(evaluator: &mut Evaluator, declaration: &Rc<Struct>) -> Result<Optimizer> {
+    pub fn read(items: &Items, declaration: &Rc<Struct>, address: Address) -> Result<Optimizer> {
         let item = &declaration.item;
         if !item.generics.params.is_empty() {
             refuse!(at item.generics, "an optimizer takes no parameters; its model's type is added for it");
@@ -40,10 +42,11 @@ impl Optimizer {
         if declaration.methods_named("update").next().is_none() {
             refuse!(at item.ident, "an optimizer needs `fn update(&mut self, param: Tensor, grad: Tensor) -> Tensor`");
         }
-        let mut optimizer = Optimizer { declaration: Rc::clone(declaration), settings: Vec::new(), states: Vec::new() };
-        evaluator.enter(declaration.origin, Vec::new())?;
-        let read = item.fields.iter().try_for_each(|field| optimizer.add(evaluator, field).at(field));
-        evaluator.leave(read).map(|()| optimizer)
+        let mut optimizer =
+            Optimizer { declaration: Rc::clone(declaration), address, settings: Vec::new(), states: Vec::new() };
+        let mut evaluator = Evaluator::new(items, declaration.origin);
+        item.fields.iter().try_for_each(|field| optimizer.add(&mut evaluator, field).at(field))?;
+        Ok(optimizer)
     }
 
     fn add(&mut self, evaluator: &mut Evaluator, field: &Field) -> Result<()> {

@@ -2,12 +2,12 @@
 
 use crate::diagnostic::{Locate, Result, refuse};
 use crate::eval::{Evaluator, Value};
-use crate::items::Function;
+use crate::hosts::{HostType, Hosts};
+use crate::items::{Function, Origin};
 use crate::optimizer::Optimizer;
 use crate::syntax::{self, TensorType, bare_type, declared_dimension, dtype_named, type_name};
-use crate::trace::HostType;
 use std::rc::Rc;
-use syn::{Expr, FnArg, GenericArgument, Ident, Pat, ReceiverKind, ReturnType, Type};
+use syn::{Expr, FnArg, GenericArgument, Ident, Pat, ReceiverKind, ReturnType, Type, Visibility};
 use tensor_compiler::graph::DType;
 use tensor_compiler::size::{Dim, Size};
 
@@ -54,10 +54,8 @@ impl TensorShape {
     }
 }
 
-/// What a signature's types may name.
-pub struct Known<'a> {
-    pub hosts: &'a [Rc<HostType>],
-    pub optimizers: &'a [Rc<Optimizer>],
+pub fn place<'a>(function: &'a Function, host: Option<&'a Rc<HostType>>) -> &'a Ident {
+    host.filter(|_| function.origin != Origin::User).map_or(&function.signature.ident, |host| &host.name)
 }
 
 impl Signature {
@@ -66,7 +64,7 @@ impl Signature {
         evaluator: &mut Evaluator,
         function: &Rc<Function>,
         host: Option<&Rc<HostType>>,
-        known: &Known,
+        hosts: &mut Hosts,
     ) -> Result<Signature> {
         let written = &function.signature;
         if !written.generics.params.is_empty() {
@@ -81,7 +79,7 @@ impl Signature {
             returns_tuple: false,
         };
         for input in &written.inputs {
-            let parameter = signature.parameter(evaluator, input, known).at(input)?;
+            let parameter = signature.parameter(evaluator, input, hosts).at(input)?;
             signature.parameters.push(parameter);
         }
         if host.is_some() && written.receiver().is_none() {
@@ -106,7 +104,20 @@ impl Signature {
         self.host.as_ref().map_or(name.to_string(), |host| format!("{}::{name}", host.name))
     }
 
-    fn parameter(&mut self, evaluator: &mut Evaluator, input: &FnArg, known: &Known) -> Result<Parameter> {
+    /// What stands for it in the user's source: its name, or its host type's if it is imported.
+    pub fn place(&self) -> &Ident {
+        place(&self.function, self.host.as_ref())
+    }
+
+    /// That of the generated function. An imported one's own may name a path in its crate.
+    pub fn visibility(&self) -> &Visibility {
+        match &self.host {
+            Some(host) if self.function.origin != Origin::User => &host.visibility,
+            _ => &self.function.visibility,
+        }
+    }
+
+    fn parameter(&mut self, evaluator: &mut Evaluator, input: &FnArg, hosts: &mut Hosts) -> Result<Parameter> {
         let typed = match (input, &self.host) {
             (FnArg::Typed(typed), _) => typed,
             (
@@ -124,13 +135,16 @@ impl Signature {
         let kind = match self.tensor_or_scalar(evaluator, &typed.ty, true).at(&typed.ty)? {
             Some(Outcome::Tensor(shape)) => ParameterKind::Tensor(shape),
             Some(Outcome::Scalar(dtype)) => ParameterKind::Scalar(dtype),
-            None => self.borrowed(&typed.ty, known).at(&typed.ty)?,
+            None => self.borrowed(&typed.ty, hosts).at(&typed.ty)?,
         };
         Ok(Parameter { name: pattern.ident.clone(), kind })
     }
 
     fn tensor_or_scalar(&mut self, evaluator: &mut Evaluator, ty: &Type, may_declare: bool) -> Result<Option<Outcome>> {
-        let ty = evaluator.without_aliases(ty)?;
+        evaluator.through_aliases(ty, |evaluator, ty| self.outcome(evaluator, ty, may_declare))
+    }
+
+    fn outcome(&mut self, evaluator: &mut Evaluator, ty: &Type, may_declare: bool) -> Result<Option<Outcome>> {
         let name = type_name(ty).map(Ident::to_string).unwrap_or_default();
         match (bare_type(ty), &*name) {
             (Type::Macro(call), "Tensor") => {
@@ -179,32 +193,31 @@ impl Signature {
         Ok(size)
     }
 
-    fn borrowed(&self, ty: &Type, known: &Known) -> Result<ParameterKind> {
+    fn borrowed(&self, ty: &Type, hosts: &mut Hosts) -> Result<ParameterKind> {
         let Type::Reference(reference) = bare_type(ty) else {
             refuse!(
                 "an entry point takes `Tensor![..]`, `f32`, `u32`, `bool`, `&Model`, `&mut Model` and `&mut Adam<Model>`"
             );
         };
-        let host = |ty: &Type| -> Result<Rc<HostType>> {
-            let name = type_name(ty).map(Ident::to_string).unwrap_or_default();
-            let found =
-                if name == "Self" { self.host.as_ref() } else { known.hosts.iter().find(|host| host.name == name) };
+        let name_of = |ty: &Type| type_name(ty).map(Ident::to_string).unwrap_or_default();
+        let optimizer = hosts.optimizer(&name_of(&reference.elem), self.function.origin)?;
+        let mut host = |ty: &Type| -> Result<Rc<HostType>> {
+            let name = name_of(ty);
+            let found = if name == "Self" { self.host.clone() } else { hosts.model(&name, self.function.origin)? };
             match found {
-                Some(host) => Ok(Rc::clone(host)),
+                Some(host) => Ok(host),
                 None if name == "Tensor" => refuse!("tensors are values; write this without `&`"),
                 None => {
                     refuse!(at ty, "the host cannot hold a `{name}`; that takes a `pub struct` without parameters, or a `pub type`")
                 }
             }
         };
-        let is_named =
-            |optimizer: &&Rc<Optimizer>| type_name(&reference.elem) == Some(&optimizer.declaration.item.ident);
-        let Some(optimizer) = known.optimizers.iter().find(is_named) else {
+        let Some(optimizer) = optimizer else {
             return Ok(ParameterKind::Block { host: host(&reference.elem)?, mutable: reference.mutability.is_some() });
         };
         match (syntax::generic_arguments(&reference.elem).next(), reference.mutability) {
             (Some(GenericArgument::Type(model)), Some(_)) => {
-                Ok(ParameterKind::Optimizer { optimizer: Rc::clone(optimizer), host: host(model)? })
+                Ok(ParameterKind::Optimizer { optimizer, host: host(model)? })
             }
             _ => refuse!(
                 "an optimizer is borrowed with its model's type, as `&mut {}<Self>`",

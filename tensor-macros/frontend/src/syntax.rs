@@ -1,11 +1,11 @@
 //! Small readers of syntax that the other modules share.
 
 use crate::diagnostic::{Fault, Result, refuse};
-use proc_macro2::TokenStream;
+use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote};
 use syn::parse::Parser;
 use syn::punctuated::Punctuated;
-use syn::{Attribute, BinOp, Expr, GenericArgument, Ident, Meta, PathArguments, Token, Type};
+use syn::{Attribute, BinOp, Expr, GenericArgument, Ident, Item, ItemMod, Meta, PathArguments, Token, Type};
 use tensor_compiler::graph::DType;
 
 /// `value`, or `name = value`.
@@ -50,6 +50,27 @@ pub fn bare_type(ty: &Type) -> &Type {
         Type::Paren(inner) => bare_type(&inner.elem),
         Type::Group(inner) => bare_type(&inner.elem),
         _ => ty,
+    }
+}
+
+/// `name` may be raw, as in `r#type`.
+pub fn ident(name: &str) -> Ident {
+    name.strip_prefix("r#")
+        .map_or_else(|| Ident::new(name, Span::call_site()), |raw| Ident::new_raw(raw, Span::call_site()))
+}
+
+pub fn content(module: &ItemMod) -> &[Item] {
+    module.content.as_ref().map_or(&[], |(_, items)| items)
+}
+
+/// The name that an item of a model declares.
+pub fn item_name(item: &Item) -> Option<&Ident> {
+    match item {
+        Item::Const(item) => Some(&item.ident),
+        Item::Fn(item) => Some(&item.sig.ident),
+        Item::Struct(item) => Some(&item.ident),
+        Item::Type(item) => Some(&item.ident),
+        _ => None,
     }
 }
 

@@ -1,35 +1,27 @@
-//! Finds a module's host types and entry points, and evaluates each entry point into a graph.
+//! Finds a module's entry points, and evaluates each into a graph.
 //!
 //! A call passes its buffers in this order: the arena, the words, each borrowed model or optimizer
 //! state, the tensor arguments, and the tensor results.
 
-use crate::blocks::{MemberKind, Model};
-use crate::diagnostic::{Locate, Report, Result};
+use crate::blocks::MemberKind;
+use crate::diagnostic::{Fault, Report, Result};
 use crate::eval::{Arguments, Evaluator, Interface, Value};
+use crate::hosts::{HostType, Hosts};
 use crate::items::{Function, Items, Origin};
 use crate::optimizer::Optimizer;
-use crate::signature::{Known, Outcome, ParameterKind, Signature, TensorShape};
-use crate::syntax::{attribute, attribute_values, is_public, type_name};
+use crate::signature::{Outcome, ParameterKind, Signature, TensorShape, place};
+use crate::syntax::{is_public, type_name};
 use std::rc::Rc;
-use syn::{Attribute, Ident, ItemConst, ItemMod, Visibility};
+use syn::ItemConst;
 use tensor_compiler::Layout;
 use tensor_compiler::graph::{Graph, Role, Storage};
 
 pub struct Traced {
     pub constants: Vec<(ItemConst, Value)>,
+    /// The module's own, as the optimizers are.
     pub hosts: Vec<Rc<HostType>>,
-    /// The module's own.
     pub optimizers: Vec<Rc<Optimizer>>,
     pub entries: Vec<Entry>,
-}
-
-pub struct HostType {
-    pub name: Ident,
-    pub visibility: Visibility,
-    pub attributes: Vec<Attribute>,
-    /// `None` if its declaration has an error.
-    pub model: Option<Rc<Model>>,
-    pub ignored_keys: Vec<String>,
 }
 
 pub struct Entry {
@@ -45,94 +37,51 @@ pub struct Body {
     pub result_words: Vec<usize>,
 }
 
-pub fn trace_module(module: &ItemMod, report: &mut Report) -> Traced {
-    let items = Items::collect(module.content.as_ref().map_or(&[], |(_, items)| items), report);
+pub fn trace_module(items: &Items, report: &mut Report) -> Traced {
     let constants = items.user.constants.values().filter_map(|item| {
-        let value = report.keep(Evaluator::new(&items).module_constant(item))?;
+        let value = report.keep(Evaluator::new(items, Origin::User).module_constant(Origin::User, item))?;
         Some((item.clone(), value))
     });
     let constants = constants.collect();
-    let hosts = host_types(&items, report);
-    let own = optimizers(&items, Origin::User, report);
-    let optimizers = [own.clone(), optimizers(&items, Origin::Library, report)].concat();
+    let mut known = Hosts::declared(items, Origin::User, report);
+    let (hosts, optimizers) = (known.models.clone(), known.optimizers.clone());
     // Where an item is missing, evaluating its uses would only repeat the error in other words.
     let items_are_sound = report.is_clean();
 
     let free = items.user.functions.values().map(|function| (function, None));
-    let methods = hosts.iter().flat_map(|host| methods_of(&items, host).iter().map(move |method| (method, Some(host))));
+    let methods = hosts.iter().flat_map(|host| methods_of(items, host).iter().map(move |method| (method, Some(host))));
     let mut entries = Vec::new();
     for (function, host) in free.chain(methods).filter(|(function, _)| is_public(&function.visibility)) {
-        let mut evaluator = Evaluator::new(&items);
+        let placed = |fault: Fault| fault.leaving(function.origin).at(place(function, host));
+        let mut evaluator = Evaluator::new(items, function.origin);
         if let Some(MemberKind::Block(instance)) =
             host.and_then(|host| host.model.as_ref()).map(|model| &model.root.kind)
         {
-            match report.keep(evaluator.method_constants(function, instance)).flatten() {
+            match report.keep(evaluator.method_constants(function, instance).map_err(placed)).flatten() {
                 Some(constants) => {
                     constants.into_iter().for_each(|(name, value)| evaluator.define(&name, value, false))
                 }
                 None => continue,
             }
         }
-        let resolved =
-            Signature::resolve(&mut evaluator, function, host, &Known { hosts: &hosts, optimizers: &optimizers });
+        let resolved = Signature::resolve(&mut evaluator, function, host, &mut known).map_err(placed);
         let Some(signature) = (if items_are_sound { report.keep(resolved) } else { resolved.ok() }) else { continue };
-        let body = items_are_sound
-            .then(|| report.keep(trace_entry(evaluator, &signature).at(&function.signature.ident)))
-            .flatten();
+        let body = items_are_sound.then(|| report.keep(trace_entry(evaluator, &signature).map_err(placed))).flatten();
         entries.push(Entry { signature, body });
     }
-    Traced { constants, hosts, optimizers: own, entries }
-}
-
-pub fn optimizers(items: &Items, origin: Origin, report: &mut Report) -> Vec<Rc<Optimizer>> {
-    let declared = items.module(origin).structs.values().filter(|declaration| declaration.is_optimizer());
-    declared
-        .filter_map(|declaration| report.keep(Optimizer::read(&mut Evaluator::new(items), declaration)))
-        .map(Rc::new)
-        .collect()
-}
-
-fn host_types(items: &Items, report: &mut Report) -> Vec<Rc<HostType>> {
-    let structs = items
-        .user
-        .structs
-        .values()
-        .filter(|declaration| !declaration.is_optimizer())
-        .map(|declaration| &declaration.item);
-    let structs =
-        structs.filter(|item| item.generics.params.is_empty()).map(|item| (&item.ident, &item.vis, &item.attrs));
-    let aliases = items.user.aliases.values().filter(|alias| type_name(&alias.ty).is_none_or(|name| name != "Tensor"));
-    let declared = structs.chain(aliases.map(|alias| (&alias.ident, &alias.vis, &alias.attrs)));
-    let host = |(name, visibility, attributes): (&Ident, &Visibility, &Vec<Attribute>)| {
-        let model = report.keep(Model::of(&mut Evaluator::new(items), &syn::parse_quote!(#name))).map(Rc::new);
-        let ignored_keys = model.as_ref().and_then(|model| report.keep(ignored_keys(items, model))).unwrap_or_default();
-        Rc::new(HostType {
-            name: name.clone(),
-            visibility: visibility.clone(),
-            attributes: attributes.clone(),
-            model,
-            ignored_keys,
-        })
-    };
-    declared.filter(|(_, visibility, _)| is_public(visibility)).map(host).collect()
-}
-
-fn ignored_keys(items: &Items, model: &Model) -> Result<Vec<String>> {
-    let MemberKind::Block(instance) = &model.root.kind else { return Ok(Vec::new()) };
-    let patterns = attribute(&instance.declaration.item.attrs, "ignore_keys").map(attribute_values).transpose()?;
-    let text = |pattern: &syn::Expr| Ok(Evaluator::new(items).constant(pattern)?.as_text().at(pattern)?.to_string());
-    patterns.iter().flatten().map(text).collect()
+    Traced { constants, hosts, optimizers, entries }
 }
 
 fn methods_of<'a>(items: &'a Items, host: &HostType) -> &'a [Rc<Function>] {
     let name = &host.name;
     let ty: syn::Type = syn::parse_quote!(#name);
-    let declared = Evaluator::new(items).without_aliases(&ty).ok().and_then(type_name);
-    declared.and_then(|name| items.user.structs.get(&name.to_string())).map_or(&[], |declaration| &declaration.methods)
+    let meant = items.without_aliases(&ty, Origin::User).ok();
+    let block = meant.and_then(|(origin, ty)| items.structure(&type_name(ty)?.to_string(), origin));
+    block.map_or(&[], |block| &block.methods)
 }
 
 fn trace_entry(mut evaluator: Evaluator, signature: &Signature) -> Result<Body> {
-    evaluator.graph.line = signature.function.signature.ident.span().start().line as u32;
+    evaluator.graph.line = signature.place().span().start().line as u32;
     let mut values: Vec<Option<Value>> = Vec::new();
     let mut borrows = Vec::new();
     for parameter in &signature.parameters {

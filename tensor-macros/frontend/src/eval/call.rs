@@ -171,7 +171,7 @@ impl Evaluator<'_> {
 
     fn method(&mut self, block: &BlockRef, name: &str) -> Result<Option<Rc<Function>>> {
         let MemberKind::Block(instance) = &block.member.kind else { return Ok(None) };
-        for method in instance.declaration.methods_named(name) {
+        for method in instance.declaration.methods_seen(name, self.origin()) {
             if self.method_constants(method, instance)?.is_some() {
                 return Ok(Some(Rc::clone(method)));
             }
@@ -181,14 +181,19 @@ impl Evaluator<'_> {
 
     /// The const parameters that a method sees, or `None` if its `impl` is for another instance.
     pub fn method_constants(&mut self, method: &Function, instance: &Instance) -> Result<Option<Vec<(String, Value)>>> {
+        // Another module's `impl` is for its own alias, and the parameters' names mean nothing there.
+        if method.origin != instance.declaration.origin {
+            let is_meant = |(origin, alias): &(Origin, _)| *origin == method.origin && method.owner() == Some(alias);
+            return Ok(instance.aliases.iter().any(is_meant).then(Vec::new));
+        }
         let mut constants = instance.constants.clone();
         let Some((generics, ty)) = method.within.as_deref().filter(|_| !constants.is_empty()) else {
             return Ok(Some(constants));
         };
         self.enter(method.origin, Vec::new())?;
-        let applies = self.without_aliases(ty).and_then(syntax::type_arguments).and_then(|arguments| {
+        let applies = self.through_aliases(ty, |this, ty| {
             let mut applies = true;
-            for (position, argument) in arguments.into_iter().enumerate() {
+            for (position, argument) in syntax::type_arguments(ty)?.into_iter().enumerate() {
                 let is_meant = |&(index, (name, _)): &(usize, &(String, Value))| {
                     argument.name.as_ref().map_or(index == position, |written| *written == name.to_lowercase())
                 };
@@ -200,9 +205,9 @@ impl Evaluator<'_> {
                 {
                     Some(name) => constants.push((name.to_string(), value.clone())),
                     None => {
-                        let wanted = self.constant(&argument.value)?;
+                        let wanted = this.constant(&argument.value)?;
                         applies &=
-                            self.operate(syn::BinOp::Eq(Default::default()), wanted, value.clone())?.as_bool()?;
+                            this.operate(syn::BinOp::Eq(Default::default()), wanted, value.clone())?.as_bool()?;
                     }
                 }
             }
@@ -212,7 +217,7 @@ impl Evaluator<'_> {
     }
 
     pub(super) fn function_named(&self, name: &str) -> Option<Callable> {
-        let own = self.items.module(self.origin()).functions.get(name);
+        let own = self.items.function(name, self.origin());
         own.cloned().map(Callable::Function).or_else(|| self.operation_named(name))
     }
 
@@ -234,15 +239,17 @@ impl Evaluator<'_> {
                 },
                 _ => return None,
             },
-            [owner, _] => Rc::clone(self.items.module(self.origin()).structs.get(owner)?),
+            [owner, _] => Rc::clone(self.items.structure(owner, self.origin())?),
             _ => return None,
         };
-        declaration.methods_named(path[1]).next().cloned().map(Callable::Function)
+        declaration.methods_seen(path[1], self.origin()).first().map(|method| Callable::Function(Rc::clone(method)))
     }
 
     fn unknown_operation<T>(&self, name: &str) -> Result<T> {
         let library = self.items.library.functions.iter().filter(|(_, function)| is_public(&function.visibility));
-        let functions = library.chain(&self.items.user.functions).map(|(name, _)| name.as_str());
+        let module = self.items.module(self.origin());
+        let functions = library.chain(&module.functions).map(|(name, _)| name).chain(module.imports.keys());
+        let functions = functions.map(String::as_str);
         refuse!(
             "there is no operation named `{name}`{}",
             suggestion(name, functions.chain(Builtin::public_names().map(|name| -> &str { name })))

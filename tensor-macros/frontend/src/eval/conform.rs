@@ -1,32 +1,43 @@
 //! Checks a value against a written type.
 
-use super::{Evaluator, MAX_CALL_DEPTH, Value};
+use super::{Evaluator, Value};
 use crate::blocks::MemberKind;
 use crate::diagnostic::{Locate, Result, refuse};
+use crate::items::Struct;
 use crate::syntax::{self, TensorType, bare_type, declared_dimension, dtype_named, type_name};
 use quote::ToTokens;
+use std::rc::Rc;
 use syn::{Expr, Type};
 use tensor_compiler::graph::DType;
 use tensor_compiler::size::{Dim, ShapeText, Size};
 
-impl<'a> Evaluator<'a> {
-    pub fn without_aliases<'t>(&self, mut ty: &'t Type) -> Result<&'t Type>
-    where
-        'a: 't,
-    {
-        for _ in 0..MAX_CALL_DEPTH {
-            match type_name(ty).and_then(|name| self.items.module(self.origin()).aliases.get(&name.to_string())) {
-                Some(alias) => ty = &alias.ty,
-                None => return Ok(ty),
-            }
+impl Evaluator<'_> {
+    /// Runs `inside` on the type that `ty` stands for, among the names of the alias's own module. The
+    /// dimensions of a signature are shared with it in both directions.
+    pub fn through_aliases<T>(&mut self, ty: &Type, inside: impl FnOnce(&mut Self, &Type) -> Result<T>) -> Result<T> {
+        let items = self.items;
+        let (origin, meant) = items.without_aliases(ty, self.origin())?;
+        if std::ptr::eq(meant, ty) {
+            return inside(self, ty);
         }
-        refuse!(at ty, "this type is an alias of itself")
+        let mut shared = self.frame().variables.clone();
+        shared.retain(|variable| items.constant(&variable.name, origin).is_none());
+        let count = shared.len();
+        self.enter(origin, shared)?;
+        let result = inside(self, meant);
+        let declared = self.frame_mut().variables.split_off(count);
+        let result = self.leave(result);
+        self.frame_mut().variables.extend(declared);
+        result
     }
 
     /// Gives `value` as `ty` holds it, and defines the dimensions that `ty` names for the first time.
     /// `what` names the value in an error.
     pub fn conform(&mut self, value: Value, ty: &Type, what: &str) -> Result<Value> {
-        let ty = bare_type(self.without_aliases(ty)?);
+        self.through_aliases(ty, |this, ty| this.conform_plain(value, bare_type(ty), what))
+    }
+
+    fn conform_plain(&mut self, value: Value, ty: &Type, what: &str) -> Result<Value> {
         let name = type_name(ty).map(ToString::to_string).unwrap_or_default();
         let expected = match (ty, &*name, &value) {
             (Type::Reference(reference), ..) => return self.conform(value, &reference.elem, what),
@@ -82,14 +93,25 @@ impl<'a> Evaluator<'a> {
             (_, "str", _) => "a string".into(),
             (_, "DType", _) => "`f32`, `u32`, `u8` or `bool`".into(),
             (_, "Self", Value::Block(_)) => return Ok(value),
-            (_, _, Value::Block(block)) if matches!(&block.member.kind, MemberKind::Block(own) if own.declaration.item.ident == name) =>
-            {
-                return Ok(value);
+            (_, _, Value::Block(_) | Value::Optimizer(_)) if let Some(own) = self.declaration_of(&value) => {
+                match self.items.structure(&name, self.origin()) {
+                    Some(named) if Rc::ptr_eq(named, own) => return Ok(value),
+                    Some(named) if named.item.ident == own.item.ident => format!("another module's `{name}`"),
+                    None if own.item.ident == name => refuse!(at ty, "there is no `{name}` here; import it with `use`"),
+                    _ => format!("`{name}`"),
+                }
             }
-            (_, _, Value::Optimizer(optimizer)) if self.optimizer_name(optimizer) == name => return Ok(value),
             _ => format!("`{}`", if name.is_empty() { ty.to_token_stream().to_string() } else { name }),
         };
         refuse!("{what} should be {expected}, but it is {}", self.describe(&value))
+    }
+
+    fn declaration_of<'v>(&'v self, value: &'v Value) -> Option<&'v Rc<Struct>> {
+        match value {
+            Value::Block(block) if let MemberKind::Block(instance) = &block.member.kind => Some(&instance.declaration),
+            Value::Optimizer(optimizer) => Some(self.optimizer_declaration(optimizer)),
+            _ => None,
+        }
     }
 
     fn conform_tensor(&mut self, value: &Value, written: &syn::Macro, what: &str) -> Result<Value> {

@@ -94,8 +94,8 @@ impl Evaluator<'_> {
         if let Some(variable) = self.variable(&name) {
             return Ok(variable.value.borrow().clone());
         }
-        if let Some(item) = module.constants.get(&name) {
-            return self.module_constant(item);
+        if let Some((origin, item)) = self.items.constant(&name, self.origin()) {
+            return self.module_constant(origin, item);
         }
         if let Some(callable) = self.function_named(&name) {
             return Ok(Value::Callable(callable));
@@ -105,9 +105,13 @@ impl Evaluator<'_> {
             (_, Some(dtype)) => Ok(Value::DType(dtype)),
             _ => {
                 let variables = self.frame().variables.iter().map(|variable| &variable.name);
-                let mut hint = suggestion(&name, variables.chain(module.constants.keys()).map(String::as_str));
+                let mut hint = suggestion(
+                    &name,
+                    variables.chain(module.constants.keys()).chain(module.imports.keys()).map(String::as_str),
+                );
                 if hint.is_empty() && name.chars().all(|letter| !letter.is_lowercase()) {
-                    hint = "; a model sees only the constants inside its own module".into();
+                    hint = "; a model sees only its own constants, and those that it imports from a `#[model]` module"
+                        .into();
                 }
                 refuse!("there is no `{name}` here{hint}")
             }
@@ -137,7 +141,7 @@ impl Evaluator<'_> {
             _ => match self.qualified_function(&segments) {
                 Some(callable) => return Ok(Value::Callable(callable)),
                 None => refuse!(
-                    "there is no `{}` here; a model sees only its own module and the library",
+                    "there is no `{}` here; a model names an item of another by importing it with `use`",
                     segments.join("::")
                 ),
             },

@@ -34,7 +34,7 @@ pub struct Evaluator<'a> {
     pub interface: Interface,
     state: state::State,
     frames: Vec<Frame>,
-    constants: HashMap<String, Value>,
+    constants: HashMap<(Origin, String), Value>,
     steps: usize,
 }
 
@@ -86,13 +86,14 @@ impl<T> Locate for Flow<T> {
 }
 
 impl<'a> Evaluator<'a> {
-    pub fn new(items: &'a Items) -> Self {
+    /// Starts among the names of `origin`.
+    pub fn new(items: &'a Items, origin: Origin) -> Self {
         Evaluator {
             items,
             graph: Graph::default(),
             interface: Interface::default(),
             state: state::State::default(),
-            frames: vec![Frame { origin: Origin::User, variables: Vec::new(), training: false }],
+            frames: vec![Frame { origin, variables: Vec::new(), training: false }],
             constants: HashMap::new(),
             steps: 0,
         }
@@ -103,20 +104,24 @@ impl<'a> Evaluator<'a> {
         self.eval(expr).map_err(Stop::into_fault).at(expr)
     }
 
-    pub fn module_constant(&mut self, item: &ItemConst) -> Result<Value> {
-        let name = item.ident.to_string();
-        if let Some(value) = self.constants.get(&name) {
+    pub fn module_constant(&mut self, origin: Origin, item: &ItemConst) -> Result<Value> {
+        let (name, key) = (&item.ident, (origin, item.ident.to_string()));
+        if let Some(value) = self.constants.get(&key) {
             return Ok(value.clone());
         }
-        self.enter(Origin::User, Vec::new())?;
-        let value = self
-            .constant(&item.expr)
-            .and_then(|value| self.conform(value, &item.ty, &format!("`{name}`")).at(&item.expr));
-        let value = self.leave(value)?;
-        if !value.is_constant() {
-            refuse!(at item.expr, "a constant is a number, a `bool`, a string, or an array or tuple of those, not {}", self.describe(&value));
-        }
-        self.constants.insert(name, value.clone());
+        self.enter(origin, Vec::new())?;
+        let value = self.constant(&item.expr).and_then(|value| {
+            let value = self.conform(value, &item.ty, &format!("`{name}`"))?;
+            if !value.is_constant() {
+                refuse!(
+                    "a constant is a number, a `bool`, a string, or an array or tuple of those, not {}",
+                    self.describe(&value)
+                );
+            }
+            Ok(value)
+        });
+        let value = self.leave(value.at(&item.expr))?;
+        self.constants.insert(key, value.clone());
         Ok(value)
     }
 
@@ -129,10 +134,10 @@ impl<'a> Evaluator<'a> {
         Ok(())
     }
 
-    /// An error that leaves the library will point at the user's call instead.
+    /// An error that leaves the library or imported code will point at the user's call instead.
     pub fn leave<T>(&mut self, result: Result<T>) -> Result<T> {
         let frame = self.frames.pop().expect("a frame was entered");
-        result.map_err(|fault| if frame.origin == Origin::Library { fault.unplaced() } else { fault })
+        result.map_err(|fault| fault.leaving(frame.origin))
     }
 
     pub fn origin(&self) -> Origin {
@@ -153,16 +158,21 @@ impl<'a> Evaluator<'a> {
 
     /// Whether `name` is a variable or a constant here.
     pub fn knows(&self, name: &str) -> bool {
-        self.variable(name).is_some() || self.items.module(self.origin()).constants.contains_key(name)
+        self.variable(name).is_some() || self.items.constant(name, self.origin()).is_some()
     }
 
     fn variable(&self, name: &str) -> Option<&Variable> {
         self.frame().variables.iter().rev().find(|variable| variable.name == name)
     }
 
-    /// Attributes the nodes that follow to the line of `span`, if that is in the user's source.
+    /// Attributes the nodes that follow to the line of `span`, if that is in the user's file.
     fn mark_line(&mut self, span: proc_macro2::Span) {
-        if self.origin() == Origin::User {
+        let is_in_file = match self.origin() {
+            Origin::User => true,
+            Origin::Library => false,
+            Origin::Imported(_) => span.file() == self.items.file,
+        };
+        if is_in_file {
             self.graph.line = span.start().line as u32;
         }
     }

@@ -104,6 +104,12 @@ impl Evaluator<'_> {
                     self.apply(And, &[all, equal])
                 });
             }
+            // A parameter typed `_` may hold any of them, as in `PADDING == "same"`.
+            (Value::Text(_) | Value::List(_), _) | (_, Value::Text(_) | Value::List(_))
+                if left.is_constant() && right.is_constant() =>
+            {
+                false
+            }
             _ => return self.apply(Eq, &[left.clone(), right.clone()]),
         }))
     }

@@ -6,9 +6,9 @@
 use super::{Arguments, Evaluator, Value};
 use crate::blocks::{Member, MemberKind, Model, Slot};
 use crate::diagnostic::{Result, refuse, suggestion};
-use crate::items::Function;
+use crate::hosts::HostType;
+use crate::items::{Function, Struct};
 use crate::optimizer::Optimizer;
-use crate::trace::HostType;
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 use tensor_compiler::Layout;
@@ -321,13 +321,13 @@ impl Evaluator<'_> {
         })
     }
 
-    pub(super) fn optimizer_name(&self, optimizer: &OptimizerRef) -> String {
-        self.state.optimizers[optimizer.index].optimizer.declaration.item.ident.to_string()
+    pub(super) fn optimizer_declaration(&self, optimizer: &OptimizerRef) -> &Rc<Struct> {
+        &self.state.optimizers[optimizer.index].optimizer.declaration
     }
 
     /// Inside `update`, an optimizer can call its other methods.
     pub(super) fn optimizer_method(&self, optimizer: &OptimizerRef, name: &str) -> Option<Rc<Function>> {
-        let declaration = &self.state.optimizers[optimizer.index].optimizer.declaration;
+        let declaration = self.optimizer_declaration(optimizer);
         declaration.methods_named(name).next().filter(|_| optimizer.parameter.is_some()).cloned()
     }
 
@@ -341,7 +341,7 @@ impl Evaluator<'_> {
                 Ok(Value::Optimizer(OptimizerRef { state, ..reference.clone() }))
             }
             Some(_) => refuse!("`{name}` belongs to one parameter, so only `update` can use it"),
-            None => refuse!("`{}` has no field `{name}`", self.optimizer_name(reference)),
+            None => refuse!("`{}` has no field `{name}`", optimizer.declaration.item.ident),
         }
     }
 

@@ -17,8 +17,11 @@ const ALIGNMENT: usize = 64;
 
 /// The type that names an entry point: `MlpTrain` for `Mlp::train`, and `Chain` for `chain`.
 pub fn marker(signature: &Signature) -> Ident {
-    let function = &signature.function.signature.ident;
-    let host = signature.host.as_ref().map(|host| host.name.to_string()).unwrap_or_default();
+    marker_name(signature.host.as_ref().map(|host| &host.name), &signature.function.signature.ident)
+}
+
+pub fn marker_name(host: Option<&Ident>, function: &Ident) -> Ident {
+    let host = host.map(Ident::to_string).unwrap_or_default();
     format_ident!("{host}{}", camel_case(function), span = function.span())
 }
 
@@ -39,8 +42,7 @@ pub fn check_names(traced: &mut Traced, report: &mut Report) {
             "the workspace of `{}` is a `Workspace<{name}>`, but that name is taken; rename one",
             signature.path()
         );
-        taken.insert(name)
-            || report.keep(Err::<(), _>(Fault::from(message).at(&signature.function.signature.ident))).is_some()
+        taken.insert(name) || report.keep(Err::<(), _>(Fault::from(message).at(signature.place()))).is_some()
     });
 }
 

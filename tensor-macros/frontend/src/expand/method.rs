@@ -2,6 +2,7 @@
 
 use super::entry::{camel_case, marker, tensor_results};
 use super::{element_type, local};
+use crate::hosts::Address;
 use crate::items::Origin;
 use crate::signature::{Outcome, ParameterKind, Signature, TensorShape};
 use crate::syntax::docs;
@@ -12,7 +13,7 @@ use tensor_compiler::size::Size;
 
 pub fn methods(entry: &Entry) -> TokenStream {
     let signature = &entry.signature;
-    let (marker, visibility) = (marker(signature), &signature.function.visibility);
+    let (marker, visibility) = (marker(signature), signature.visibility());
     let marker_docs = format!("Names `{}` in the type of its workspace.", signature.path());
     let mut functions = function(entry, false);
     if !tensor_results(signature).is_empty() {
@@ -100,7 +101,7 @@ fn function(Entry { signature, body }: &Entry, into: bool) -> TokenStream {
     });
 
     let written = &signature.function;
-    let (name, visibility) = (&written.signature.ident, &written.visibility);
+    let (name, visibility) = (&written.signature.ident, signature.visibility());
     let (name, docs) = match into {
         true => (format_ident!("{name}_into", span = name.span()), into_docs(signature)),
         false => (name.clone(), docs(&written.attributes)),
@@ -139,27 +140,40 @@ impl Parts {
                 self.words += 1;
             }
             ParameterKind::Block { host, mutable } => {
-                let (host, mutable) = (&host.name, mutable.then(|| quote!(mut)));
+                self.check_identity(&host.address, quote!(::tensor_core::Cpu));
+                let (host, mutable) = (&host.address.path, mutable.then(|| quote!(mut)));
                 self.parameters.push(if name == "self" {
                     quote!(&#mutable #name)
                 } else {
                     quote!(#name: &#mutable #host<Dev>)
                 });
-                self.states.push(quote!(#name.0.buffer(#label)));
+                self.states.push(quote!(#private::Stored::store(#name).buffer(#label)));
             }
             ParameterKind::Optimizer { optimizer, host } => {
-                let (own, host, parts) =
-                    (&optimizer.declaration.item.ident, &host.name, local(&format!("parts{}", self.states.len())));
-                let path = (optimizer.declaration.origin == Origin::Library).then(|| quote!(::tensor_core::));
+                let (own, model) = (&optimizer.address.path, &host.address.path);
+                self.check_identity(&host.address, quote!(::tensor_core::Cpu));
+                self.check_identity(&optimizer.address, quote!(#model<::tensor_core::Cpu>));
+                let parts = local(&format!("parts{}", self.states.len()));
                 let (first, count) =
                     (self.words, optimizer.settings.iter().map(|setting| setting.words.len()).sum::<usize>());
-                self.parameters.push(quote!(#name: &mut #path #own<#host<Dev>>));
+                self.parameters.push(quote!(#name: &mut #own<#model<Dev>>));
                 self.setup.push(
                     quote!(let #parts = #name.__parts()?; #words[#first..][..#count].copy_from_slice(&#parts.1);),
                 );
                 self.states.extend((0..optimizer.states.len()).map(|state| quote!(#parts.0.buffer(#state, #label))));
                 self.words += count;
             }
+        }
+    }
+
+    /// rustc finds an imported type apart from its source, and host code could give their name to two
+    /// different types. The kernels would then read a layout that is not theirs.
+    fn check_identity(&mut self, Address { origin, path, id }: &Address, argument: TokenStream) {
+        if let Origin::Imported(_) = origin {
+            let message = format!("`{path}` is not the type that the model imported under this name");
+            self.setup.push(quote!(
+                const _: () = ::core::assert!(<#path<#argument>>::__ID == #id, #message);
+            ));
         }
     }
 

@@ -1,7 +1,10 @@
 //! Prints a traced module as Rust. Nothing here fails: where the model has an error, its types and
 //! methods are still printed, so that host code gets no errors of its own from their absence.
 
+mod constant;
 mod entry;
+mod exports;
+mod imports;
 mod method;
 mod model;
 mod optimizer;
@@ -10,12 +13,13 @@ mod tensor_type;
 pub use tensor_type::expand_tensor_type;
 
 use crate::diagnostic::Report;
-use crate::eval::Value;
+use crate::hosts::Hosts;
+use crate::imports::{Progress, resolve};
 use crate::items::{Items, Origin};
-use crate::syntax::docs;
-use crate::trace::{optimizers, trace_module};
-use proc_macro2::{Ident, Literal, Span, TokenStream};
+use crate::trace::trace_module;
+use proc_macro2::{Group, Ident, Literal, Span, TokenStream};
 use quote::{ToTokens, quote};
+use syn::parse::{ParseStream, Parser};
 use tensor_compiler::emit::cpu::Emitter;
 use tensor_compiler::graph::DType;
 
@@ -32,15 +36,41 @@ pub fn expand_model(arguments: TokenStream, item: TokenStream, with_cuda: bool) 
         }
         Err(error) => return error.into_compile_error(),
     };
+    let (visibility, name, contents) = (&module.vis, &module.ident, contents(&module, &[], with_cuda));
+    let attributes = module.attrs.iter().map(|attribute| &attribute.meta);
+    quote! {
+        #(#[#attributes])*
+        #[allow(dead_code, unused, private_interfaces, clippy::all, clippy::pedantic, clippy::nursery, clippy::restriction)]
+        #visibility mod #name { #contents }
+    }
+}
+
+/// The expansion of the last link in a chain of imports, inside the importing module.
+pub fn resume_model(chain: TokenStream, with_cuda: bool) -> TokenStream {
+    let resume = |input: ParseStream| {
+        let dismissal = imports::dismiss(input.parse::<syn::LitInt>()?.base10_parse()?);
+        let module = syn::parse2(input.parse::<Group>()?.stream())?;
+        let answers: Vec<Group> =
+            std::iter::from_fn(|| (!input.is_empty()).then(|| input.parse())).collect::<syn::Result<_>>()?;
+        let contents = contents(&module, &answers, with_cuda);
+        Ok(quote!(#dismissal #contents))
+    };
+    resume.parse2(chain).unwrap_or_else(syn::Error::into_compile_error)
+}
+
+/// The module's items, or else the macro calls that will bring the source of its imports.
+fn contents(module: &syn::ItemMod, answers: &[Group], with_cuda: bool) -> TokenStream {
     let mut report = Report::default();
-    let mut traced = trace_module(&module, &mut report);
+    let imports = match resolve(module, answers, &mut report) {
+        Progress::Asking(round) => return imports::ask(module, answers, &round),
+        Progress::Done(imports) => imports,
+    };
+    let items = Items::collect(module, &imports, &mut report);
+    let (uses, exports) = (imports::uses(&imports), exports::exports(module, &imports, &items));
+    let mut traced = trace_module(&items, &mut report);
     entry::check_names(&mut traced, &mut report);
 
-    let constants = traced.constants.iter().map(|(item, value)| {
-        let (docs, visibility, name) = (docs(&item.attrs), &item.vis, &item.ident);
-        let (ty, value) = (&item.ty, constant(value, &item.ty));
-        quote!(#docs #visibility const #name: #ty = #value;)
-    });
+    let constants = traced.constants.iter().map(|(item, value)| constant::host_constant(item, value));
     let models = traced.hosts.iter().map(|host| model::host_type(host));
     let optimizers = traced.optimizers.iter().map(|optimizer| optimizer::host_type(optimizer));
     let methods = traced.entries.iter().map(method::methods);
@@ -49,23 +79,18 @@ pub fn expand_model(arguments: TokenStream, item: TokenStream, with_cuda: bool) 
         traced.entries.iter().map(|entry| entry::table(entry, &mut emitter, with_cuda)).collect();
     let kernels = parsed(&emitter.kernels());
     let errors = report.into_result().err().map(syn::Error::into_compile_error);
-
-    let (visibility, name) = (&module.vis, &module.ident);
-    let attributes = module.attrs.iter().map(|attribute| &attribute.meta);
     quote! {
-        #(#[#attributes])*
-        #[allow(dead_code, unused, private_interfaces, clippy::all, clippy::pedantic, clippy::nursery, clippy::restriction)]
-        #visibility mod #name {
-            #(#constants)*
-            #(#models)*
-            #(#optimizers)*
-            #(#methods)*
-            // A module of its own, where no name of the user's can shadow the runtime's.
-            mod __compiled {
-                use ::tensor_core::__private::generated::*;
-                #kernels
-                #(#tables)*
-            }
+        #uses
+        #(#constants)*
+        #(#models)*
+        #(#optimizers)*
+        #(#methods)*
+        #exports
+        // A module of its own, where no name of the user's can shadow the runtime's.
+        mod __compiled {
+            use ::tensor_core::__private::generated::*;
+            #kernels
+            #(#tables)*
         }
         #errors
     }
@@ -74,9 +99,9 @@ pub fn expand_model(arguments: TokenStream, item: TokenStream, with_cuda: bool) 
 /// The host types of `Sgd`, `Adam` and the library's other optimizers.
 pub fn expand_library_optimizers() -> TokenStream {
     let mut report = Report::default();
-    let items = Items::collect(&[], &mut report);
-    let types: TokenStream =
-        optimizers(&items, Origin::Library, &mut report).iter().map(|found| optimizer::host_type(found)).collect();
+    let items = Items::library(&mut report);
+    let optimizers = Hosts::declared(&items, Origin::Library, &mut report).optimizers;
+    let types: TokenStream = optimizers.iter().map(|found| optimizer::host_type(found)).collect();
     report.into_result().map_or_else(syn::Error::into_compile_error, |()| types)
 }
 
@@ -96,33 +121,4 @@ fn element_type(dtype: DType) -> Ident {
 fn float(number: f64) -> TokenStream {
     let (single, bits) = (number as f32, (number as f32).to_bits());
     if single.is_finite() { Literal::f32_suffixed(single).to_token_stream() } else { quote!(f32::from_bits(#bits)) }
-}
-
-fn constant(value: &Value, ty: &syn::Type) -> TokenStream {
-    match (value, crate::syntax::bare_type(ty)) {
-        (_, syn::Type::Reference(reference)) if matches!(value, Value::List(_)) => {
-            let inner = constant(value, &reference.elem);
-            quote!(&#inner)
-        }
-        (Value::List(items), syn::Type::Tuple(tuple)) => {
-            let items = items.iter().zip(&tuple.elems).map(|(item, ty)| constant(item, ty));
-            quote!((#(#items,)*))
-        }
-        (
-            Value::List(items),
-            syn::Type::Array(syn::TypeArray { elem, .. }) | syn::Type::Slice(syn::TypeSlice { elem, .. }),
-        ) => {
-            let items = items.iter().map(|item| constant(item, elem));
-            quote!([#(#items),*])
-        }
-        (Value::Bool(truth), _) => quote!(#truth),
-        (Value::Text(text), _) => Literal::string(text).to_token_stream(),
-        (Value::Int(size), _) => Literal::i64_unsuffixed(size.bound()).to_token_stream(),
-        (Value::Float(number), _) if number.is_finite() => Literal::f64_unsuffixed(*number).to_token_stream(),
-        (Value::Float(number), _) => {
-            let number = float(*number);
-            quote!(#number as _)
-        }
-        _ => quote!(None),
-    }
 }

@@ -2,16 +2,16 @@
 
 use super::{element_type, float};
 use crate::blocks::Slot;
+use crate::hosts::HostType;
 use crate::init::Init;
 use crate::syntax::docs;
-use crate::trace::HostType;
 use proc_macro2::TokenStream;
 use quote::quote;
 use tensor_compiler::Layout;
 
 pub fn host_type(host: &HostType) -> TokenStream {
     let HostType { name, visibility, ignored_keys, .. } = host;
-    let (docs, label) = (docs(&host.attributes), name.to_string());
+    let (docs, label, id) = (docs(&host.attributes), name.to_string(), host.address.id);
     let slots = host.model.iter().flat_map(|model| &model.slots).map(slot);
     let (bytes, trained_bytes) = host.model.as_ref().map_or((0, 0), |model| (model.bytes, model.trained_bytes));
     quote! {
@@ -19,9 +19,14 @@ pub fn host_type(host: &HostType) -> TokenStream {
         #[derive(Debug)]
         #visibility struct #name<Dev: ::tensor_core::Device = ::tensor_core::Cpu>(::tensor_core::__private::Store<Dev>);
 
+        impl<Dev: ::tensor_core::Device> #name<Dev> {
+            #[doc(hidden)]
+            pub const __ID: u64 = #id;
+        }
+
         impl<Dev: ::tensor_core::Device> ::tensor_core::Model for #name<Dev> {
             type Device = Dev;
-            type On<Other: ::tensor_core::Device> = #name<Other>;
+            type On<__Target: ::tensor_core::Device> = #name<__Target>;
         }
 
         unsafe impl<Dev: ::tensor_core::Device> ::tensor_core::__private::Stored<Dev> for #name<Dev> {

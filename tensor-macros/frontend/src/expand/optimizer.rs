@@ -8,7 +8,7 @@ use quote::{ToTokens, quote};
 use tensor_compiler::graph::DType;
 
 pub fn host_type(optimizer: &Optimizer) -> TokenStream {
-    let item = &optimizer.declaration.item;
+    let (item, id) = (&optimizer.declaration.item, optimizer.address.id);
     let (name, visibility, type_docs, label) = (&item.ident, &item.vis, docs(&item.attrs), item.ident.to_string());
     let fields = optimizer.settings.iter().map(|Setting { field, name, .. }| {
         let (docs, ty) = (docs(&field.attrs), &field.ty);
@@ -54,6 +54,9 @@ pub fn host_type(optimizer: &Optimizer) -> TokenStream {
         }
 
         impl<M: ::tensor_core::Model> #name<M> {
+            #[doc(hidden)]
+            pub const __ID: u64 = #id;
+
             /// An optimizer for `model`, with the default hyperparameters and no steps taken.
             ///
             /// # Errors

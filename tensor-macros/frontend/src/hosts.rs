@@ -1,0 +1,176 @@
+//! The types that host code holds, models and optimizers, whether declared here or imported.
+
+use crate::blocks::{MemberKind, Model};
+use crate::diagnostic::{Locate, Report, Result, refuse};
+use crate::eval::Evaluator;
+use crate::imports::{hash, words};
+use crate::items::{Items, Origin, Struct};
+use crate::optimizer::Optimizer;
+use crate::syntax::{attribute, attribute_values, ident, is_public, type_name};
+use proc_macro2::TokenStream;
+use quote::{ToTokens, quote};
+use std::collections::BTreeSet;
+use std::rc::Rc;
+use syn::{Attribute, Ident, Visibility};
+
+pub struct HostType {
+    pub name: Ident,
+    pub address: Address,
+    pub visibility: Visibility,
+    pub attributes: Vec<Attribute>,
+    /// `None` if its declaration has an error.
+    pub model: Option<Rc<Model>>,
+    pub ignored_keys: Vec<String>,
+}
+
+/// How generated code names a type.
+#[derive(Clone)]
+pub struct Address {
+    pub origin: Origin,
+    pub path: TokenStream,
+    /// Tells its declaration from every other.
+    pub id: u64,
+}
+
+/// What a signature's types may name. An imported type is read when one first does.
+pub struct Hosts<'a> {
+    items: &'a Items,
+    pub models: Vec<Rc<HostType>>,
+    pub optimizers: Vec<Rc<Optimizer>>,
+}
+
+impl<'a> Hosts<'a> {
+    /// Those that `origin` declares.
+    pub fn declared(items: &'a Items, origin: Origin, report: &mut Report) -> Hosts<'a> {
+        let (mut hosts, module) = (Hosts { items, models: Vec::new(), optimizers: Vec::new() }, items.module(origin));
+        for name in module.structs.keys().chain(module.aliases.keys()).filter(|_| origin == Origin::User) {
+            let Some(mut host) = unread_model(items, name, origin).and_then(|host| report.keep(host)) else { continue };
+            report.keep(read_model(items, &mut host));
+            hosts.models.push(Rc::new(host));
+        }
+        for name in module.structs.keys() {
+            report.keep(hosts.optimizer(name, origin));
+        }
+        hosts
+    }
+
+    pub fn model(&mut self, name: &str, from: Origin) -> Result<Option<Rc<HostType>>> {
+        let Some(mut host) = unread_model(self.items, name, from).transpose()? else { return Ok(None) };
+        if let Some(known) = self.models.iter().find(|known| known.address.id == host.address.id) {
+            return Ok(Some(Rc::clone(known)));
+        }
+        read_model(self.items, &mut host).map_err(|fault| fault.leaving(host.address.origin))?;
+        self.models.push(Rc::new(host));
+        Ok(self.models.last().cloned())
+    }
+
+    pub fn optimizer(&mut self, name: &str, from: Origin) -> Result<Option<Rc<Optimizer>>> {
+        let Some(declaration) = self.items.structure(name, from).filter(|found| found.is_optimizer()) else {
+            return Ok(None);
+        };
+        if let Some(known) = self.optimizers.iter().find(|known| Rc::ptr_eq(&known.declaration, declaration)) {
+            return Ok(Some(Rc::clone(known)));
+        }
+        let (origin, name) = (declaration.origin, declaration.item.ident.to_string());
+        if origin != Origin::User && !is_public(&declaration.item.vis) {
+            refuse!("the host cannot hold a `{name}`, because it is not `pub`");
+        }
+        let optimizer = Optimizer::read(self.items, declaration, address(self.items, origin, &name)?);
+        self.optimizers.push(Rc::new(optimizer.map_err(|fault| fault.leaving(origin))?));
+        Ok(self.optimizers.last().cloned())
+    }
+}
+
+/// The host types in the signatures of a block's entry points, if it is no host type itself. A module
+/// of the block's name has an alias of each, for an importer that makes a `pub type` of the block.
+pub fn companions(items: &Items, block: &Struct) -> BTreeSet<String> {
+    let is_host = |name: &str| match items.structure(name, block.origin) {
+        Some(found) if found.is_optimizer() => found.origin != Origin::Library && is_public(&found.item.vis),
+        _ => model_declaration(items, name, block.origin).is_some(),
+    };
+    let mut names = BTreeSet::new();
+    if !block.is_optimizer() && !is_host(&block.item.ident.to_string()) {
+        let entries =
+            block.methods.iter().filter(|method| method.origin == block.origin && is_public(&method.visibility));
+        entries.for_each(|entry| words(entry.signature.inputs.to_token_stream(), &mut names));
+    }
+    names.retain(|name| is_host(name));
+    names
+}
+
+/// The name, visibility and attributes of a `pub struct` without parameters, or a `pub type` of a block.
+fn model_declaration<'a>(
+    items: &'a Items,
+    name: &str,
+    from: Origin,
+) -> Option<(&'a Ident, &'a Visibility, &'a [Attribute])> {
+    let declaration = match items.alias(name, from) {
+        Some((origin, alias)) => {
+            let meant = items.without_aliases(&alias.ty, origin).ok().and_then(|(_, ty)| type_name(ty));
+            meant.is_none_or(|name| name != "Tensor").then_some((&alias.ident, &alias.vis, &alias.attrs[..]))
+        }
+        None => {
+            let found = items.structure(name, from).filter(|found| found.origin != Origin::Library)?;
+            let item = &found.item;
+            (!found.is_optimizer() && item.generics.params.is_empty()).then_some((
+                &item.ident,
+                &item.vis,
+                &item.attrs[..],
+            ))
+        }
+    };
+    declaration.filter(|(_, visibility, _)| is_public(visibility))
+}
+
+fn unread_model(items: &Items, name: &str, from: Origin) -> Option<Result<HostType>> {
+    let (declared, visibility, attributes) = model_declaration(items, name, from)?;
+    let (origin, name) = items.source(name, from);
+    Some(address(items, origin, name).map(|address| HostType {
+        name: declared.clone(),
+        address,
+        visibility: visibility.clone(),
+        attributes: attributes.to_vec(),
+        model: None,
+        ignored_keys: Vec::new(),
+    }))
+}
+
+fn read_model(items: &Items, host: &mut HostType) -> Result<()> {
+    let name = &host.name;
+    let model = Model::of(&mut Evaluator::new(items, host.address.origin), &syn::parse_quote!(#name))?;
+    if let MemberKind::Block(instance) = &model.root.kind {
+        let origin = instance.declaration.origin;
+        host.ignored_keys =
+            ignored_keys(items, &instance.declaration).map_err(|fault| fault.leaving(origin)).at(name)?;
+    }
+    host.model = Some(Rc::new(model));
+    Ok(())
+}
+
+fn ignored_keys(items: &Items, block: &Struct) -> Result<Vec<String>> {
+    let patterns = attribute(&block.item.attrs, "ignore_keys").map(attribute_values).transpose()?;
+    let mut evaluator = Evaluator::new(items, block.origin);
+    let text = |pattern: &syn::Expr| Ok(evaluator.constant(pattern)?.as_text().at(pattern)?.to_string());
+    patterns.iter().flatten().map(text).collect()
+}
+
+fn address(items: &Items, origin: Origin, name: &str) -> Result<Address> {
+    let (own, imported) = (ident(name), || items.user.imports.keys());
+    let is_it = |other: &str, from: Origin| items.source(other, from) == (origin, name);
+    let as_companion = |local: &String| {
+        let block = items.structure(local, Origin::User)?;
+        let companion = companions(items, block).into_iter().find(|other| is_it(other, block.origin))?;
+        let [local, companion] = [local, &companion].map(|name| ident(name));
+        Some(quote!(#local::#companion))
+    };
+    let path = match origin {
+        Origin::User => Some(quote!(#own)),
+        Origin::Library => Some(quote!(::tensor_core::#own)),
+        Origin::Imported(_) => imported()
+            .find(|local| is_it(local, Origin::User))
+            .map(|local| ident(local).into_token_stream())
+            .or_else(|| imported().find_map(as_companion)),
+    };
+    let Some(path) = path else { refuse!("this entry point takes a `{name}`, so the module must import that too") };
+    Ok(Address { origin, path, id: hash((items.module(origin).id, name)) })
+}

@@ -1,0 +1,111 @@
+//! The names that a module uses and that nothing defines, which a glob such as `super::*` may supply.
+//!
+//! Asking for a name that is not there fails the build, so a name counts as defined if any variable or
+//! dimension in the module could have it.
+
+use crate::builtins::Builtin;
+use crate::diagnostic::Report;
+use crate::items::{Items, Origin};
+use crate::syntax::{as_ident, attribute_values, comma_separated, declared_dimension, is_public};
+use std::collections::{BTreeMap, BTreeSet};
+use syn::visit::{self, Visit};
+use syn::{Ident, Item};
+
+const OF_THE_LANGUAGE: &str = "Buffer DType Gradients None Option Param ScalarState Self State Tensor assert assert_eq \
+                               bool core f32 f64 i32 i64 isize self std str u32 u8 usize";
+
+pub fn names(items: &[Item], is_defined: impl Fn(&str) -> bool) -> Vec<Ident> {
+    let mut found = Found::default();
+    items.iter().for_each(|item| found.visit_item(item));
+    let library = Items::library(&mut Report::default());
+    let is_known = |name: &str| {
+        is_defined(name)
+            || found.bound.contains(name)
+            || OF_THE_LANGUAGE.split(' ').chain(crate::init::names()).any(|known| known == name)
+            || library.structure(name, Origin::User).is_some()
+            || library.library_function(name, Origin::User).is_some()
+            || Builtin::named(name, Origin::User).is_some()
+    };
+    found.used.iter().filter(|(name, _)| !is_known(name)).map(|(_, first)| first.clone()).collect()
+}
+
+#[derive(Default)]
+struct Found {
+    used: BTreeMap<String, Ident>,
+    bound: BTreeSet<String>,
+    /// Elsewhere, a new name in `Tensor![N]` takes the size of the argument.
+    in_entry_signature: bool,
+}
+
+impl Found {
+    fn mention(&mut self, path: &syn::Path) {
+        let first = &path.segments[0].ident;
+        if path.segments.len() == 1 || first.to_string().starts_with(char::is_uppercase) {
+            self.used.entry(first.to_string()).or_insert_with(|| first.clone());
+        }
+    }
+
+    fn function(&mut self, visibility: &syn::Visibility, signature: &syn::Signature, body: &syn::Block) {
+        self.in_entry_signature = is_public(visibility);
+        self.visit_signature(signature);
+        self.in_entry_signature = false;
+        self.visit_block(body);
+    }
+}
+
+impl Visit<'_> for Found {
+    fn visit_item_fn(&mut self, item: &syn::ItemFn) {
+        self.function(&item.vis, &item.sig, &item.block);
+    }
+
+    fn visit_impl_item_fn(&mut self, item: &syn::ImplItemFn) {
+        self.function(&item.vis, &item.sig, &item.block);
+    }
+
+    fn visit_item_const(&mut self, item: &syn::ItemConst) {
+        self.bound.insert(item.ident.to_string());
+        visit::visit_item_const(self, item);
+    }
+
+    fn visit_const_param(&mut self, parameter: &syn::ConstParam) {
+        self.bound.insert(parameter.ident.to_string());
+        visit::visit_const_param(self, parameter);
+    }
+
+    fn visit_pat_ident(&mut self, pattern: &syn::PatIdent) {
+        self.bound.insert(pattern.ident.to_string());
+    }
+
+    fn visit_expr_path(&mut self, expr: &syn::ExprPath) {
+        self.mention(&expr.path);
+    }
+
+    fn visit_type_path(&mut self, ty: &syn::TypePath) {
+        self.mention(&ty.path);
+        visit::visit_type_path(self, ty);
+    }
+
+    /// The left side is a variable, or the name of an argument.
+    fn visit_expr_assign(&mut self, assign: &syn::ExprAssign) {
+        self.visit_expr(&assign.right);
+    }
+
+    fn visit_macro(&mut self, call: &syn::Macro) {
+        self.mention(&call.path);
+        for argument in comma_separated(&call.tokens).unwrap_or_default() {
+            if call.path.is_ident("Tensor") {
+                let matched = as_ident(&argument).filter(|_| !self.in_entry_signature);
+                self.bound
+                    .extend(declared_dimension(&argument).map(|(name, _)| name).or(matched).map(Ident::to_string));
+            }
+            self.visit_expr(&argument);
+        }
+    }
+
+    fn visit_attribute(&mut self, attribute: &syn::Attribute) {
+        let evaluated = ["default", "frozen", "if_absent", "ignore_keys", "init", "key", "when"];
+        if evaluated.iter().any(|name| attribute.path().is_ident(name)) {
+            attribute_values(attribute).iter().flatten().for_each(|value| self.visit_expr(value));
+        }
+    }
+}
