@@ -55,13 +55,12 @@ fn convolution(axes: usize, input: Tensor, weight: Tensor, bias: _, settings: _,
     let (stride, padding, dilation) = settings;
     let (steps, gaps) = (per_axis(stride, axes, 1, "stride"), per_axis(dilation, axes, 1, "dilation"));
     let reach = |axis| gaps[axis] * (weight.size(axis - axes) - 1);
-    let mut sides = if !is_text(padding) {
+    let mut sides = if padding != "same" && padding != "valid" {
         per_axis(padding, axes, 0, "padding").map(|both| (both, both))
     } else if padding == "same" {
         assert!(steps == [1; axes], "`padding = \"same\"` needs a stride of 1, not {stride}");
         (0..axes).map(|axis| (reach(axis) / 2, reach(axis) - reach(axis) / 2))
     } else {
-        assert!(padding == "valid", "`padding` is a number, a list, \"same\" or \"valid\", not {padding}");
         [(0, 0); axes]
     };
     let mut image = input;

@@ -153,10 +153,13 @@ impl Builder<'_, '_> {
 
     fn slot(&mut self, call: &syn::Macro, key: &str, attributes: &[Attribute], is_parameter: bool) -> Result<()> {
         let (sizes, dtype) = TensorType::in_model(&call.tokens)?;
-        let shape = sizes
-            .iter()
-            .map(|size| self.evaluator.constant(size)?.as_integer().at(size))
-            .collect::<Result<Vec<i64>>>()?;
+        let mut shape = Vec::new();
+        for written in &sizes {
+            // A list stands for several sizes.
+            for size in self.evaluator.constant(written)?.as_sizes().at(written)? {
+                shape.push(Value::Int(size).as_integer().at(written)?);
+            }
+        }
         if is_parameter && !dtype.is_float() {
             refuse!("a parameter is trained, so it is f32; a `Buffer![..]` can hold {}", dtype.name());
         }

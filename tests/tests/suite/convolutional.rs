@@ -51,7 +51,7 @@ tensor_tests::model_with_source! {
             layer: BatchNorm1d<1>,
             #[frozen]
             frozen: BatchNorm1d<1>,
-            wide: LayerNorm<{ [2, 2] }>,
+            wide: LayerNorm![[2, 2]],
         }
 
         impl Norms {
@@ -130,7 +130,8 @@ fn batch_norm_keeps_the_unbiased_variance_of_each_use() -> Result<()> {
     let (mut model, mut ws) = (net::Norms::init(device(), 0)?, Workspace::new(device())?);
     assert_close(&model.train_twice(&mut ws, &[1.0, 3.0])?.to_vec()?, &[-0.999995, 0.999995], 1e-6, "the batch");
     let statistics = |model: &net::Norms<_>, layer: &str| {
-        ["running_mean", "running_var", "num_batches_tracked"].map(|key| model.get(&format!("{layer}.{key}")).unwrap()[0])
+        ["running_mean", "running_var", "num_batches_tracked"]
+            .map(|key| model.get(&format!("{layer}.{key}")).unwrap()[0])
     };
     assert_close(&statistics(&model, "layer"), &[0.58, 1.79, 2.0], 1e-5, "the statistics");
     assert_eq!(statistics(&model, "frozen"), [0.0, 1.0, 0.0]);
@@ -170,14 +171,19 @@ fn pooling_never_chooses_padding_and_gives_a_tie_to_the_first() -> Result<()> {
 #[test]
 fn a_nan_reaches_only_the_outputs_that_depend_on_it() -> Result<()> {
     let spread = net::spread(&mut Workspace::new(device())?, &[1.0, f32::NAN, 2.0], &random(0, 3))?.to_vec()?;
-    assert_eq!(spread.iter().map(|value| value.is_nan()).collect::<Vec<_>>(), [false, false, true, true, true, false, false]);
+    assert_eq!(
+        spread.iter().map(|value| value.is_nan()).collect::<Vec<_>>(),
+        [false, false, true, true, true, false, false]
+    );
     Ok(())
 }
 
 #[test]
 fn the_plan_of_an_evaluation() {
     let plan = tensor_compiler::compile(&tensor_tests::graph(SOURCE, "UNet::predict")).to_string();
-    insta::assert_snapshot!(plan.lines().map(|line| line.split("  line").next().unwrap()).collect::<Vec<_>>().join("\n"));
+    insta::assert_snapshot!(
+        plan.lines().map(|line| line.split("  line").next().unwrap()).collect::<Vec<_>>().join("\n")
+    );
 }
 
 const FULL_SIZE: &str = "mod net {

@@ -2,7 +2,7 @@
 
 use super::shapes::{axes, shaped};
 use super::{Definition, define, given};
-use crate::diagnostic::Result;
+use crate::diagnostic::{Result, refuse};
 use crate::eval::{Evaluator, Value};
 use tensor_compiler::graph::{DType, Function, Reduction};
 use tensor_compiler::size::Size;
@@ -24,7 +24,6 @@ pub const FOR_THE_LIBRARY: &[Definition] = &[
     define("cast", "input dtype", |this, given| this.convert(&given[0], given[1].as_dtype()?)),
     define("is_constant", "value", |_, given| Ok(Value::Bool(given[0].is_constant()))),
     define("is_list", "value", |_, given| Ok(Value::Bool(matches!(given[0], Value::List(_))))),
-    define("is_text", "value", |_, given| Ok(Value::Bool(matches!(given[0], Value::Text(_))))),
     define("is_integer", "value", |_, given| Ok(Value::Bool(matches!(given[0], Value::Int(_))))),
     // Whether a condition holds for all bounded sizes.
     define("is_proved", "condition", |_, given| Ok(Value::Bool(matches!(given[0], Value::Bool(true))))),
@@ -32,11 +31,12 @@ pub const FOR_THE_LIBRARY: &[Definition] = &[
         let (value, stand_in) = (this.tensor(&given[0])?, this.tensor(&given[1])?);
         Ok(Value::Tensor(this.graph.surrogate(value, stand_in)))
     }),
-    define("overwrite", "buffer value", |this, given| {
-        let (buffer, value) = (this.tensor(&given[0])?, this.tensor(&given[1])?);
-        let tensor_compiler::graph::Op::Load(storage) = this.graph[buffer].op else { panic!() };
-        this.write(storage, value);
-        Ok(Value::unit())
+    define("overwrite", "contents value", |this, given| {
+        let contents = this.tensor(&given[0])?;
+        let Some(field) = this.field_behind(contents) else {
+            refuse!("running statistics are written in training, so they must be `Buffer![..]` fields, or `None`")
+        };
+        this.assign_place(&field, &given[1]).map(|()| Value::unit())
     }),
     define("iota", "length", |this, given| {
         let length = given[0].as_size()?;

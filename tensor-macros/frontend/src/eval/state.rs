@@ -42,6 +42,8 @@ pub(super) struct State {
     /// Every value that a storage has had, oldest first.
     versions: HashMap<usize, Vec<graph::Value>>,
     writes: BTreeMap<usize, graph::Value>,
+    /// The field that each value was read from.
+    fields: HashMap<graph::Value, BlockRef>,
 }
 
 struct BorrowedModel {
@@ -244,7 +246,17 @@ impl Evaluator<'_> {
 
     /// The current contents of a parameter, buffer or optimizer state. Other values stay as they are.
     pub(super) fn read_place(&mut self, place: Value) -> Result<Value> {
-        Ok(self.storage_of(&place).map_or(place, |storage| Value::Tensor(self.read(storage))))
+        let Some(storage) = self.storage_of(&place) else { return Ok(place) };
+        let contents = self.read(storage);
+        if let Value::Block(field) = place {
+            self.state.fields.insert(contents, field);
+        }
+        Ok(Value::Tensor(contents))
+    }
+
+    /// The parameter or buffer that `contents` was read from, as a place to assign to.
+    pub fn field_behind(&self, contents: graph::Value) -> Option<Value> {
+        self.state.fields.get(&contents).cloned().map(Value::Block)
     }
 
     pub fn assign_place(&mut self, place: &Value, value: &Value) -> Result<()> {
