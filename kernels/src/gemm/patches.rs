@@ -10,6 +10,9 @@ use std::ops::Range;
 pub const MAX_PIXELS: usize = 1024;
 /// Planes are up to this much longer than their contents, to start in different cache sets.
 const PLANE_SLACK: usize = 32;
+/// A wide stride or dilation leaves most of a band unread. Beyond this many floats for each that
+/// is read, the taps are copied one by one.
+const SPARSEST: usize = 3;
 
 /// A window's way along one axis of an image. Output `o` has tap `t` at `o * step + t * dilation - padding`.
 #[derive(Clone, Copy, Debug)]
@@ -87,7 +90,8 @@ impl Patches {
             let rows = run.div_ceil(width) + 1;
             let lines = rows * self.down.step as usize + (rows.div_ceil(height) + 1) * self.down.span(1);
             let banded = lines * self.across.span(run.min(width)) + PLANE_SLACK;
-            if banded.min(run * self.taps()) * channels <= capacity || run == 1 {
+            let floats = if banded <= SPARSEST * run * self.taps() { banded } else { run * self.taps() };
+            if floats * channels <= capacity || run == 1 {
                 return run;
             }
             limit = (run * 3 / 4).max(1);
@@ -103,10 +107,10 @@ impl Patches {
         let pitch = self.across.span(pixels.len().min(self.across.outputs as usize));
         let lines: usize = self.bands(pixels.clone()).map(|band| self.down.span(band.rows.len())).sum();
         let (banded, unrolled) = (lines * pitch + PLANE_SLACK, pixels.len() * self.taps());
-        assert!(banded.min(unrolled) * channels.len() <= target.capacity, "a block of patches is too large");
+        let in_bands = banded <= SPARSEST * unrolled && banded * channels.len() <= target.capacity;
+        assert!(in_bands || unrolled * channels.len() <= target.capacity, "a block of patches is too large");
         unsafe {
-            // Only wide strides and dilations leave more between the taps than the taps share.
-            let steps = if banded <= unrolled {
+            let steps = if in_bands {
                 self.pack_bands::<V>(pixels, channels.clone(), [lines, pitch], target)
             } else {
                 self.pack_taps::<V>(pixels, channels.clone(), target)

@@ -113,7 +113,8 @@ fn a_unet_trains_on_images_of_several_sizes_as_in_pytorch() -> Result<()> {
 
 #[test]
 fn layers_start_as_in_pytorch() -> Result<()> {
-    let model = net::UNet::init(device(), 0)?;
+    let device = device();
+    let model = net::UNet::init(&device, 0)?;
     for (key, fan_in) in [("middle.0.conv.weight", 6 * 9), ("up.weight", 4 * 16), ("down.0.weight", 9)] {
         let largest = model.get(key)?.iter().fold(0.0f32, |most, value| most.max(value.abs()));
         assert!((0.9..=1.0).contains(&(largest * (fan_in as f32).sqrt())), "{key} reaches {largest}");
@@ -127,7 +128,8 @@ fn layers_start_as_in_pytorch() -> Result<()> {
 
 #[test]
 fn batch_norm_keeps_the_unbiased_variance_of_each_use() -> Result<()> {
-    let (mut model, mut ws) = (net::Norms::init(device(), 0)?, Workspace::new(device())?);
+    let device = device();
+    let (mut model, mut ws) = (net::Norms::init(&device, 0)?, Workspace::new(&device)?);
     assert_close(&model.train_twice(&mut ws, &[1.0, 3.0])?.to_vec()?, &[-0.999995, 0.999995], 1e-6, "the batch");
     let statistics = |model: &net::Norms<_>, layer: &str| {
         ["running_mean", "running_var", "num_batches_tracked"]
@@ -135,7 +137,7 @@ fn batch_norm_keeps_the_unbiased_variance_of_each_use() -> Result<()> {
     };
     assert_close(&statistics(&model, "layer"), &[0.58, 1.79, 2.0], 1e-5, "the statistics");
     assert_eq!(statistics(&model, "frozen"), [0.0, 1.0, 0.0]);
-    let evaluated = model.evaluate(&mut Workspace::new(device())?, &[1.0])?.to_vec()?;
+    let evaluated = model.evaluate(&mut Workspace::new(&device)?, &[1.0])?.to_vec()?;
     assert_close(&evaluated, &[0.42 / 1.79f32.sqrt()], 1e-5, "the evaluation");
 
     let before = statistics(&model, "layer");
@@ -150,7 +152,8 @@ fn batch_norm_keeps_the_unbiased_variance_of_each_use() -> Result<()> {
 
 #[test]
 fn a_large_mean_does_not_cancel_the_variance() -> Result<()> {
-    let (model, mut ws) = (net::Norms::init(device(), 0)?, Workspace::new(device())?);
+    let device = device();
+    let (model, mut ws) = (net::Norms::init(&device, 0)?, Workspace::new(&device)?);
     let normalised = model.large_mean(&mut ws, &[50000.0, 50001.0, 50002.0, 50003.0])?.to_vec()?;
     assert_close(&normalised, &[-1.341635, -0.4472118, 0.4472118, 1.341635], 1e-6, "the layer norm");
     assert_eq!(model.large_mean(&mut ws, &[777.0; 4])?.to_vec()?, [0.0; 4]);
@@ -159,7 +162,8 @@ fn a_large_mean_does_not_cancel_the_variance() -> Result<()> {
 
 #[test]
 fn pooling_never_chooses_padding_and_gives_a_tie_to_the_first() -> Result<()> {
-    let mut ws = Workspace::new(device())?;
+    let device = device();
+    let mut ws = Workspace::new(&device)?;
     for x in [[-1.0, -2.0, -3.0, -4.0], [5.0; 4], [f32::NEG_INFINITY; 4]] {
         let (padded, overlapping, tiled) = net::pool(&mut ws, &x)?;
         assert_eq!(padded.to_vec()?, [x[0]; 4]);
@@ -170,7 +174,8 @@ fn pooling_never_chooses_padding_and_gives_a_tie_to_the_first() -> Result<()> {
 
 #[test]
 fn a_nan_reaches_only_the_outputs_that_depend_on_it() -> Result<()> {
-    let spread = net::spread(&mut Workspace::new(device())?, &[1.0, f32::NAN, 2.0], &random(0, 3))?.to_vec()?;
+    let device = device();
+    let spread = net::spread(&mut Workspace::new(&device)?, &[1.0, f32::NAN, 2.0], &random(0, 3))?.to_vec()?;
     assert_eq!(
         spread.iter().map(|value| value.is_nan()).collect::<Vec<_>>(),
         [false, false, true, true, true, false, false]

@@ -22,7 +22,12 @@ struct Demand {
 }
 
 pub(super) fn roots(graph: &Graph) -> Vec<bool> {
-    let cheap = cheap_values(graph);
+    // What is cheap depends on what is stored, so a first choice of roots informs the second.
+    let first = choose(graph, &cheap_values(graph, &vec![false; graph.node_count()]));
+    choose(graph, &cheap_values(graph, &first))
+}
+
+fn choose(graph: &Graph, cheap: &[bool]) -> Vec<bool> {
     let mut demands = vec![Demand::default(); graph.node_count()];
     graph.writes.iter().for_each(|(_, value)| demands[value.0].in_memory = true);
     let mut roots = vec![false; graph.node_count()];
@@ -56,15 +61,16 @@ pub(super) fn roots(graph: &Graph) -> Vec<bool> {
     roots
 }
 
-fn cheap_values(graph: &Graph) -> Vec<bool> {
-    // The loads and operations that recompute each value from what is certainly in memory.
+/// Those that take little to compute from what is in memory, which includes the `roots` that do not.
+fn cheap_values(graph: &Graph, roots: &[bool]) -> Vec<bool> {
+    // The loads and operations that each value costs its users.
     let mut costs: Vec<(usize, usize)> = Vec::with_capacity(graph.node_count());
-    for value in graph.values() {
+    let is_cheap = |value: Value| {
         let node = &graph[value];
         let inputs = node.inputs.iter().map(|input| costs[input.0]);
         let (loads, operations) =
             inputs.fold((0usize, 0usize), |sum, cost| (sum.0.saturating_add(cost.0), sum.1.saturating_add(cost.1)));
-        costs.push(match node.op {
+        let cost = match node.op {
             Op::Load(storage) => (usize::from(graph.storages[storage].role != Role::Scalar), 0),
             Op::Matmul | Op::Partials(_) | Op::Reduce(..) | Op::Concat(_) | Op::Scatter(_) => (1, 0),
             Op::Gather(_) => (2, 0),
@@ -73,7 +79,10 @@ fn cheap_values(graph: &Graph) -> Vec<bool> {
             Op::Apply(function) => (loads, operations.saturating_add(function.cost())),
             Op::Pad(..) => (loads, operations.saturating_add(2)),
             _ => (loads, operations),
-        });
-    }
-    costs.into_iter().map(|cost| matches!(cost, (0, ..=CHEAP_WITHOUT_LOADS) | (1, ..=CHEAP_WITH_A_LOAD))).collect()
+        };
+        let is_cheap = matches!(cost, (0, ..=CHEAP_WITHOUT_LOADS) | (1, ..=CHEAP_WITH_A_LOAD));
+        costs.push(if roots[value.0] && !is_cheap { (1, 0) } else { cost });
+        is_cheap
+    };
+    graph.values().map(is_cheap).collect()
 }
