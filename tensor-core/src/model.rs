@@ -1,6 +1,6 @@
 use crate::argument::Buffer;
 use crate::checkpoint::{self, Checkpoint, Item};
-use crate::device::{Backend, Device};
+use crate::device::{Backend, Device, Memory};
 use crate::error::{Result, fail};
 use crate::slot::{Slot, SlotRole};
 use std::collections::HashMap;
@@ -83,13 +83,32 @@ pub trait Model: Stored<Self::Device> + Sized + fmt::Debug + Send + Sync + 'stat
         Ok(copy)
     }
 
-    /// Returns each `#[transient]` buffer to its first contents.
+    /// Returns each `#[transient]` buffer to its first contents, and empties each `KvCache`.
     ///
     /// # Errors
     /// If the device fails.
     fn reset(&mut self) -> Result<()> {
-        let mut transients = Self::info().slots.iter().filter(|slot| slot.role == SlotRole::Transient);
-        transients.try_for_each(|slot| write(self, slot, &slot.initial_words(&mut fastrand::Rng::with_seed(0))))
+        let slots = Self::info().slots.iter();
+        let mut transients = slots.filter(|slot| matches!(slot.role, SlotRole::Transient | SlotRole::CacheLength));
+        // SAFETY: the slots are the model's own, and the borrow is exclusive.
+        transients.try_for_each(|slot| unsafe { slot.restart::<Self::Device>(&self.store().memory) })
+    }
+
+    /// Keeps the first `length` positions of each `KvCache`. One that is no longer stays as it is.
+    ///
+    /// # Errors
+    /// If the device fails.
+    fn truncate(&mut self, length: usize) -> Result<()> {
+        let memory = &self.store().memory;
+        for slot in Self::info().slots.iter().filter(|slot| slot.role == SlotRole::CacheLength) {
+            let mut own = [0; 4];
+            // SAFETY: the slot is the model's own and holds one `u32`, and the borrow is exclusive.
+            unsafe {
+                memory.read(slot.offset, &mut own)?;
+                memory.upload(slot.offset, &(length.min(u32::from_ne_bytes(own) as usize) as u32).to_ne_bytes())?;
+            }
+        }
+        Ok(())
     }
 
     /// A parameter's or buffer's elements. Integers and `bool`s are converted.
@@ -162,7 +181,7 @@ impl ModelInfo {
     /// The tensors that a file of the block at `prefix` would hold, by their keys in that file.
     fn saved_under(&self, prefix: &str) -> Result<HashMap<&str, &Slot>> {
         let start = if prefix.is_empty() || prefix.ends_with('.') { prefix.into() } else { format!("{prefix}.") };
-        let saved = self.slots.iter().filter(|slot| slot.role != SlotRole::Transient);
+        let saved = self.slots.iter().filter(|slot| slot.role.is_saved());
         let slots: HashMap<_, _> = saved.filter_map(|slot| Some((slot.key.strip_prefix(&start)?, slot))).collect();
         if slots.is_empty() && !prefix.is_empty() {
             let keys = checkpoint::listed(self.slots.iter().map(|slot| slot.key));
@@ -209,7 +228,7 @@ fn write<M: Model>(model: &mut M, slot: &Slot, words: &[u32]) -> Result<()> {
 }
 
 fn saved_items<M: Model>(model: &M) -> Vec<Item<'_, M::Device>> {
-    let saved = M::info().slots.iter().filter(|slot| slot.role != SlotRole::Transient);
+    let saved = M::info().slots.iter().filter(|slot| slot.role.is_saved());
     saved
         .map(|slot| Item { key: slot.key.into(), slot: *slot, memory: &model.store().memory, if_absent: None })
         .collect()

@@ -32,6 +32,16 @@ pub enum SlotRole {
     /// A buffer, or a frozen parameter.
     Saved,
     Transient,
+    /// A `u32` that counts a cache's rows.
+    CacheLength,
+    /// What lies beyond the length is never read.
+    CacheRows,
+}
+
+impl SlotRole {
+    pub(crate) fn is_saved(self) -> bool {
+        matches!(self, SlotRole::Trained | SlotRole::Saved)
+    }
 }
 
 /// The methods move elements as one word each, in row-major order.
@@ -50,6 +60,24 @@ impl Slot {
             }
         };
         (0..self.len()).map(|_| self.element.encode(draw()).expect("the macro checks constants")).collect()
+    }
+
+    /// Writes its first contents again. A constant takes no allocation.
+    ///
+    /// # Safety
+    /// As for `write`.
+    pub(crate) unsafe fn restart<D: Device>(&self, memory: &D::Memory) -> Result<()> {
+        let (low, size) = match self.init {
+            Init::Uniform(low, high) if low == high && !self.packed => (low, self.element.bytes()),
+            _ => return unsafe { self.write::<D>(memory, &self.initial_words(&mut fastrand::Rng::with_seed(0))) },
+        };
+        let word = self.element.encode(low.into()).expect("the macro checks constants");
+        let words = [if size == 1 { word * 0x0101_0101 } else { word }; 4096];
+        let (filler, bytes) = (bytemuck::cast_slice::<u32, u8>(&words), self.len() * size);
+        let mut starts = (0..bytes).step_by(filler.len());
+        starts.try_for_each(|start| unsafe {
+            memory.upload(self.offset + start, &filler[..filler.len().min(bytes - start)])
+        })
     }
 
     /// # Safety

@@ -29,8 +29,18 @@ pub struct Slot {
     pub init: Init,
     pub is_parameter: bool,
     pub is_frozen: bool,
-    pub is_transient: bool,
+    pub transience: Option<Transience>,
     pub offset: usize,
+}
+
+/// Why a buffer is never saved.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Transience {
+    Plain,
+    /// It counts a cache's rows, and the host may lower it.
+    CacheLength,
+    /// Only the rows below the length matter, so the rest may be written at any time and need no clearing.
+    CacheRows,
 }
 
 impl Slot {
@@ -175,7 +185,13 @@ impl Builder<'_, '_> {
             shape,
             is_parameter,
             is_frozen: false,
-            is_transient: transient.is_some(),
+            transience: [
+                ("transient", Transience::Plain),
+                ("cache_length", Transience::CacheLength),
+                ("cache_rows", Transience::CacheRows),
+            ]
+            .into_iter()
+            .find_map(|(name, kind)| attribute(attributes, name).map(|_| kind)),
             offset: 0,
         };
         self.evaluator.graph.check_shape(&slot.sizes())?;
@@ -236,11 +252,9 @@ impl Builder<'_, '_> {
     }
 
     fn field(&mut self, field: &Field, index: usize, outer_key: &str) -> Result<(String, Option<Rc<Member>>)> {
-        let known = ["init", "when", "frozen", "key", "transient", "packed"];
-        syntax::check_attributes(
-            &field.attrs,
-            &known[..known.len() - usize::from(self.evaluator.origin() != Origin::Library)],
-        )?;
+        let known = ["init", "when", "frozen", "key", "transient", "packed", "cache_length", "cache_rows"];
+        let is_library = self.evaluator.origin() == Origin::Library;
+        syntax::check_attributes(&field.attrs, if is_library { &known } else { &known[..5] })?;
         let name = field.ident.as_ref().map_or(index.to_string(), |name| syn::ext::IdentExt::unraw(name).to_string());
         if let Some(when) = attribute(&field.attrs, "when")
             && !self.condition(when)?

@@ -27,7 +27,7 @@ pub(super) fn commit_writes(all: &mut Groups) -> Homes {
 
     let mut homes = Homes::new();
     for (storage, mut value) in writes {
-        if all.graph.storages[storage].role == Role::State {
+        if matches!(all.graph.storages[storage].role, Role::State | Role::Cache) {
             let (group, earlier) = (owner(all, value), &readers[storage] | &guards);
             if guards.contains(&group)
                 || !reads_only_in_place(all, group, storage, value)

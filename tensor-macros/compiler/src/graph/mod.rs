@@ -195,6 +195,8 @@ pub enum Role {
     Output,
     /// Outlives the call. It is written only once every guard has passed.
     State,
+    /// Outlives the call, but a failed call may have written it.
+    Cache,
     Temporary,
 }
 

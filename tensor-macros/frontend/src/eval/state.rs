@@ -4,7 +4,7 @@
 //! values stay in the graph, and the compiler decides when the memory may change.
 
 use super::{Arguments, Evaluator, Value};
-use crate::blocks::{Member, MemberKind, Model, Slot};
+use crate::blocks::{Member, MemberKind, Model, Slot, Transience};
 use crate::diagnostic::{Result, refuse, suggestion};
 use crate::hosts::HostType;
 use crate::items::{Function, Struct};
@@ -427,7 +427,7 @@ impl Evaluator<'_> {
 fn state_storage(name: String, slot: &Slot, buffer: usize) -> Storage {
     Storage {
         name,
-        role: Role::State,
+        role: if slot.transience == Some(Transience::CacheRows) { Role::Cache } else { Role::State },
         shape: slot.sizes(),
         dtype: slot.dtype,
         layout: slot.layout.clone(),

@@ -1,7 +1,7 @@
 //! A model's host type: one allocation, and a table that says where each tensor lies in it.
 
 use super::{element_type, float};
-use crate::blocks::Slot;
+use crate::blocks::{Slot, Transience};
 use crate::hosts::HostType;
 use crate::init::Init;
 use crate::syntax::docs;
@@ -62,10 +62,12 @@ fn slot(slot: &Slot) -> TokenStream {
         Init::Uniform { low, high } => (quote!(Uniform), [low, high].map(float)),
         Init::Normal { mean, std } => (quote!(Normal), [mean, std].map(float)),
     };
-    let role = match (slot.is_trained(), slot.is_transient) {
+    let role = match (slot.is_trained(), slot.transience) {
         (true, _) => quote!(Trained),
-        (_, true) => quote!(Transient),
-        _ => quote!(Saved),
+        (_, Some(Transience::Plain)) => quote!(Transient),
+        (_, Some(Transience::CacheLength)) => quote!(CacheLength),
+        (_, Some(Transience::CacheRows)) => quote!(CacheRows),
+        (_, None) => quote!(Saved),
     };
     quote! {
         Slot {
