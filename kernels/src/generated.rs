@@ -1,5 +1,6 @@
 //! The names that generated code uses, for it to import all at once.
 
+pub use crate::attention::{Attention, Rows, attention_scratch};
 pub use crate::dispatch::{Dispatch, Interleaved, Routine};
 pub use crate::gemm::{Batch, Block, Left, Matrix, Patches, Product, Slide, Stride, scratch_floats};
 pub use crate::lanes::{
@@ -45,4 +46,8 @@ pub fn clamp(index: isize, extent: isize) -> isize {
 #[inline(always)]
 pub unsafe fn lookup(indices: *const u32, at: isize, extent: isize) -> isize {
     (unsafe { *indices.offset(at) } as isize).min(extent - 1)
+}
+
+pub const fn larger(one: usize, other: usize) -> usize {
+    if one > other { one } else { other }
 }

@@ -79,13 +79,20 @@ pub unsafe fn stream<V: Vector, T: Stored>(value: V, target: *mut T, count: usiz
 /// As for `load`.
 #[cfg_attr(not(unoptimised), inline(always))]
 pub unsafe fn load_ahead<V: Vector, T: Stored>(source: *const T, count: usize) -> V {
+    prefetch(source.wrapping_byte_add(2048));
+    unsafe { load(source, count) }
+}
+
+/// Asks for the cache line at any address.
+#[cfg_attr(not(unoptimised), inline(always))]
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+pub(crate) fn prefetch<T>(address: *const T) {
     // SAFETY: every x86-64 processor has SSE, and a prefetch may name any address.
     #[cfg(target_arch = "x86_64")]
     unsafe {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(source.wrapping_byte_add(2048).cast());
+        _mm_prefetch::<_MM_HINT_T0>(address.cast());
     }
-    unsafe { load(source, count) }
 }
 
 /// Orders streamed stores before everything that follows.
@@ -162,6 +169,11 @@ pub(crate) fn to_bits<V: Vector>(value: V) -> [u32; MAX_LANES] {
     // SAFETY: no vector is longer than the array.
     unsafe { value.store(lanes.as_mut_ptr().cast()) };
     lanes
+}
+
+#[cfg_attr(not(unoptimised), inline(always))]
+pub(crate) fn first_lane<V: Vector>(value: V) -> f32 {
+    f32::from_bits(to_bits(value)[0])
 }
 
 /// `start`, `start + step` and so on, as wrapping `u32`.

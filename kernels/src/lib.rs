@@ -1,7 +1,8 @@
-//! What generated code runs on: vectors, elementary functions, matrix products, threads and CUDA templates.
+//! What generated code runs on: vectors, elementary functions, products, attention, threads and CUDA templates.
 //!
 //! This crate knows nothing of graphs or models, and has no stable interface.
 
+mod attention;
 pub mod cuda;
 mod denormals;
 mod dispatch;

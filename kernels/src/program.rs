@@ -12,12 +12,19 @@ const PARALLEL_WORK: usize = 1 << 20;
 #[derive(Clone, Copy)]
 pub struct Place(pub usize, pub usize);
 
-/// One launch of a kernel. Equal kernels share their code and differ in their operands.
-pub struct Step {
-    pub kernel: &'static Dispatch<Call>,
-    pub operands: &'static [Place],
-    /// Whether it must wait for every earlier step.
-    pub barrier: bool,
+/// The bounded dimensions, and after them the counters of nested loops.
+const MAX_DIMS: usize = 128;
+
+pub enum Step {
+    /// Equal kernels share their code and differ in their operands.
+    Launch {
+        kernel: &'static Dispatch<Call>,
+        operands: &'static [Place],
+        /// Whether it must wait for every earlier step.
+        barrier: bool,
+    },
+    /// Runs `steps` with the dimension `counter` at each value from 1 to `length`.
+    Repeat { counter: usize, length: fn(&[usize]) -> usize, steps: &'static [Step] },
 }
 
 /// A `u32` that the program computes, and that must be below a limit for state to be written.
@@ -78,16 +85,7 @@ impl Program {
             threads: member.count,
             isa,
         };
-        let mut run_all = |steps: &[Step]| {
-            for step in steps {
-                if step.barrier && !member.barrier() {
-                    return false;
-                }
-                call.operands = step.operands;
-                unsafe { step.kernel.run(isa, &call) };
-            }
-            true
-        };
+        let mut run_all = |steps: &[Step]| unsafe { run_steps(steps, &mut call, member) };
         let passed = self.guards.is_empty()
             || (run_all(self.unguarded) && member.barrier() && unsafe { self.failed_guard(frame) }.is_none());
         if passed {
@@ -111,6 +109,30 @@ impl Program {
             .enumerate()
             .find(|&(index, value)| value as usize >= (self.guards[index].limit)(dims))
     }
+}
+
+/// Gives `false` if another thread has panicked.
+#[inline]
+unsafe fn run_steps(steps: &[Step], call: &mut Call, member: &Member) -> bool {
+    steps.iter().all(|step| match *step {
+        Step::Launch { barrier: true, .. } if !member.barrier() => false,
+        Step::Launch { kernel, operands, .. } => {
+            call.operands = operands;
+            unsafe { kernel.run(call.isa, call) };
+            true
+        }
+        Step::Repeat { counter, length, steps } => unsafe { repeat(steps, counter, length(&*call.dims), call, member) },
+    })
+}
+
+#[inline(never)]
+unsafe fn repeat(steps: &[Step], counter: usize, length: usize, call: &Call, member: &Member) -> bool {
+    let mut dims = [0; MAX_DIMS];
+    dims[..call.dims.len()].copy_from_slice(unsafe { &*call.dims });
+    (1..=length).all(|turn| {
+        dims[counter] = turn;
+        unsafe { run_steps(steps, &mut Call { dims: &dims[..], ..*call }, member) }
+    })
 }
 
 /// What one thread's run of one kernel sees. Its pointers are valid while the kernel runs.

@@ -15,6 +15,8 @@ pub struct Slot {
     pub packed: bool,
     pub offset: usize,
     pub init: Init,
+    /// A row that starts at zero whatever `init` says.
+    pub zero_row: Option<usize>,
     pub role: SlotRole,
 }
 
@@ -59,7 +61,9 @@ impl Slot {
                 f64::from(mean) + f64::from(std) * radius * (TAU * random.f64()).cos()
             }
         };
-        (0..self.len()).map(|_| self.element.encode(draw()).expect("the macro checks constants")).collect()
+        let is_zero = |position: usize| self.zero_row.is_some_and(|row| position / (self.len() / self.shape[0]) == row);
+        let numbers = (0..self.len()).map(|position| if is_zero(position) { 0.0 } else { draw() });
+        numbers.map(|number| self.element.encode(number).expect("the macro checks constants")).collect()
     }
 
     /// Writes its first contents again. A constant takes no allocation.

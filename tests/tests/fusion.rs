@@ -43,6 +43,13 @@ tensor_tests::cases! { check_compiler;
         let inner = cat([x.sin(), x.cos()], 1);
         cat([inner, inner.narrow(1, 9, 19) * x], 1)
     };
+    attention_over_several_blocks(q: [1, 2, B * 41, 7], k: [1, 1, B * 30, 7], m: [B * 30]) -> [1, 2, B * 41, 7] =
+        scaled_dot_product_attention(q, k, k.sin(), m > -2.0, is_causal = true);
+    a_few_rows_by_a_wide_matrix(x: [B, 21], y: [21, 150], z: [37, 150]) -> [B, 37] = linear(x.matmul(y), z);
+    a_scan_between_large_temporaries(x: [B, 300], y: [300]) -> [B, 300] = {
+        let (last, all) = scan(|h, x| (h.flip([0]) * y.cos() + x, h.softmax(0)), y.sin(), x.tanh());
+        scan(|h, x| (h + x, h * x), last, all.sin(), reverse = true).1 * x
+    };
     a_long_row(x: [B, 20_003]) -> [] = x.square().mean() + x.amin() + x.flatten().argmax() as f32 / 1e5;
     long_columns(x: [B * 401, 19]) -> [19] = x.square().mean(0) + x.amax(0) - x.gt(0).sum(0) / 1000;
     long_outer_and_inner_axes(x: [B * 7, 3, 2100]) -> [3] = x.abs().mean([0, 2]);

@@ -1,8 +1,12 @@
 //! The CUDA C that generated kernels are compiled with. It includes no headers, so NVRTC alone suffices.
 
 /// What precedes each program's source.
-pub const TEMPLATES: &str =
-    concat!(include_str!("basics.cuh"), include_str!("reduce.cuh"), include_str!("product.cuh"));
+pub const TEMPLATES: &str = concat!(
+    include_str!("basics.cuh"),
+    include_str!("reduce.cuh"),
+    include_str!("product.cuh"),
+    include_str!("attention.cuh")
+);
 
 /// A kernel named `gather` that copies a strided view. It follows `TEMPLATES`.
 pub const GATHER: &str = include_str!("gather.cuh");

@@ -2,7 +2,7 @@
 
 use super::patches::{MAX_PIXELS, Packed};
 use super::tile::{self, Offsets, Operands};
-use super::{Batch, Batches, Block, Left, MAX_STRIP, Matrix, PANEL, Patches, Product, pack};
+use super::{Batch, Batches, Block, Left, MAX_STRIP, Matrix, PANEL, Patches, Product, pack, pieces, thin};
 use crate::dispatch::{Dispatch, Routine};
 use crate::program::{Call, part_of};
 use crate::simd::Vector;
@@ -92,6 +92,13 @@ impl Routine<Task> for Task {
                     packed_rhs: tables.add(table_floats),
                     sums: tables.add(table_floats + rhs_floats),
                 };
+                if let Left::Matrix(lhs) = &worker.lhs
+                    && rows <= thin::MAX_ROWS
+                    && thin::suits(lhs, &rhs)
+                {
+                    worker.multiply_thin::<V>(lhs, own_rows.clone(), own_columns.clone());
+                    continue;
+                }
                 for rows in pieces(own_rows.clone(), row_run) {
                     for columns in pieces(own_columns.clone(), column_run) {
                         for depth in pieces(worker.depth.clone(), depth_run) {
@@ -160,16 +167,6 @@ fn even_piece(total: usize, limit: usize) -> usize {
     if total <= limit { total } else { total.div_ceil(total.div_ceil(limit)).next_multiple_of(PANEL) }
 }
 
-#[inline(always)]
-fn pieces(whole: Range<usize>, length: usize) -> impl Iterator<Item = Range<usize>> {
-    let mut start = whole.start;
-    std::iter::from_fn(move || {
-        let piece = start..whole.end.min(start + length);
-        start = piece.end;
-        (!piece.is_empty()).then_some(piece)
-    })
-}
-
 /// One thread's view of one batch.
 struct Worker<'a> {
     task: &'a Task,
@@ -219,10 +216,27 @@ impl Worker<'_> {
                 unsafe { tile::multiply::<V>(shape, &operands, offsets, target, self.strip, !first) };
                 row += height;
                 if last && (row == rows.end || (row - unfinished) * self.strip >= EPILOGUE_FLOATS) {
-                    unsafe { self.finish(unfinished..row, columns.clone(), sums) };
+                    unsafe { self.finish(unfinished..row, columns.clone(), sums, self.strip) };
                     sums = sums.wrapping_add(usize::from(keeps_sums) * (row - unfinished) * self.strip);
                     unfinished = row;
                 }
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn multiply_thin<V: Vector>(&self, lhs: &Matrix, rows: Range<usize>, columns: Range<usize>) {
+        for columns in pieces(columns.clone(), even_piece(columns.len(), thin::COLUMNS)) {
+            let pitch = columns.len().next_multiple_of(PANEL);
+            unsafe {
+                thin::multiply::<V>(
+                    lhs,
+                    &self.rhs,
+                    [rows.clone(), self.depth.clone(), columns.clone()],
+                    self.sums,
+                    pitch,
+                );
+                self.finish(rows.clone(), columns, self.sums, pitch);
             }
         }
     }
@@ -282,14 +296,14 @@ impl Worker<'_> {
     }
 
     #[inline(always)]
-    unsafe fn finish(&self, rows: Range<usize>, columns: Range<usize>, values: *const f32) {
+    unsafe fn finish(&self, rows: Range<usize>, columns: Range<usize>, values: *const f32, pitch: usize) {
         let block = Block {
             call: self.task.call,
             batch: self.batch as isize,
             rows: rows.start as isize..rows.end as isize,
             columns: columns.start as isize..columns.end as isize,
             values,
-            stride: self.strip as isize,
+            stride: pitch as isize,
         };
         unsafe { self.task.epilogue.run(self.task.call.isa, &block) }
     }

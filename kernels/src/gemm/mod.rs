@@ -6,15 +6,18 @@
 
 mod blocked;
 mod pack;
+mod panels;
 mod patches;
 #[cfg(test)]
 mod tests;
+mod thin;
 mod tile;
 
 use crate::dispatch::{Dispatch, Routine};
 use crate::program::Call;
 use crate::simd::Vector;
 pub use blocked::scratch_floats;
+pub(crate) use panels::{Panels, Strided, multiply_panels};
 pub use patches::{Patches, Slide};
 use std::ops::Range;
 use tile::Operands;
@@ -151,4 +154,14 @@ impl Product {
             column = end;
         }
     }
+}
+
+#[inline(always)]
+pub(crate) fn pieces(whole: Range<usize>, length: usize) -> impl Iterator<Item = Range<usize>> {
+    let mut start = whole.start;
+    std::iter::from_fn(move || {
+        let piece = start..whole.end.min(start + length);
+        start = piece.end;
+        (!piece.is_empty()).then_some(piece)
+    })
 }

@@ -167,6 +167,9 @@ fn products_larger_than_a_block() {
     check([1, 256, 401, 300], [Form::ColumnMajor, Form::RowPanels], 1);
     check([1, 150, 810, 530], [Form::RowMajor, Form::ColumnPanels], 1);
     check([1, 70, 403, 270], [Form::Crowded, Form::RowMajor], 1);
+    for rhs in [Form::RowMajor, Form::ColumnMajor] {
+        check([1, 3, 27, 4301], [Form::RowMajor, rhs], 2);
+    }
     check([1, 5000, 3, 70], [Form::RowPanels, Form::ColumnMajor], 1);
 }
 

@@ -83,7 +83,7 @@ fn follow(graph: &mut Graph, node: &Node, leader: &Arranged) -> Option<(Value, V
         Op::Pad(window, filler) => Op::Pad(moved(window), *filler),
         Op::Concat(axis) => Op::Concat(place[*axis]),
         Op::Gather(axis) => Op::Gather(place[*axis]),
-        Op::Scatter(axis) => Op::Scatter(place[*axis]),
+        Op::Scatter(axis, landing) => Op::Scatter(place[*axis], *landing),
         _ => return None,
     };
     let inputs = node.inputs.iter().map(|&input| graph.permute(input, order)).collect();

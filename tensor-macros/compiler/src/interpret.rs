@@ -2,7 +2,7 @@
 //!
 //! It shares no index arithmetic with the compiler.
 
-use crate::graph::{Convolution, Graph, Movement, Node, Op, Part, Window};
+use crate::graph::{Convolution, Graph, Landing, Movement, Node, Op, Part, Scan, Window};
 use crate::size::Size;
 use std::collections::BTreeMap;
 
@@ -16,6 +16,7 @@ pub type Tensors = BTreeMap<String, Vec<f64>>;
 pub fn interpret(graph: &Graph, dims: &[usize], inputs: &Tensors) -> Tensors {
     let number = |size: &Size| size.evaluate(&|dim| dims[dim.index] as i64);
     let mut arrays: Vec<Array> = Vec::with_capacity(graph.node_count());
+    let mut results: BTreeMap<usize, Vec<Vec<f64>>> = BTreeMap::new();
     for value in graph.values() {
         let node = &graph[value];
         let shape: Vec<usize> = node.shape.iter().map(|size| number(size) as usize).collect();
@@ -27,7 +28,14 @@ pub fn interpret(graph: &Graph, dims: &[usize], inputs: &Tensors) -> Tensors {
                 assert_eq!(elements.len(), shape.iter().product::<usize>(), "the length of {name}");
                 elements
             }
-            Op::Scatter(axis) => scatter(*axis, &given),
+            Op::Scatter(axis, landing) => scatter(*axis, *landing, &given),
+            // Dead, since its loop has a copy of whatever used it.
+            Op::Placeholder => vec![0.0; shape.iter().product()],
+            Op::Scan(scan) => {
+                results.insert(value.0, repeat(scan, number(&scan.length) as usize, dims, &given));
+                vec![0.0]
+            }
+            Op::Result(position) => results[&node.inputs[0].0][*position].clone(),
             Op::Convolve(part, convolution) => convolve(*part, convolution, &given, &shape),
             _ => indices(&shape)
                 .enumerate()
@@ -56,12 +64,29 @@ fn position_of(index: &[usize], shape: &[usize]) -> usize {
     index.iter().zip(shape).fold(0, |position, (at, size)| position * size + at)
 }
 
-fn scatter(axis: usize, inputs: &[&Array]) -> Vec<f64> {
+fn repeat(scan: &Scan, length: usize, dims: &[usize], inputs: &[&Array]) -> Vec<Vec<f64>> {
+    let name = |storage: usize| scan.body.storages[storage].name.clone();
+    let mut state: Tensors =
+        inputs.iter().enumerate().map(|(own, input)| (name(own), input.elements.clone())).collect();
+    let mut stacks = vec![vec![Vec::new(); length]; scan.stacks().len()];
+    for turn in (0..length).map(|turn| if scan.is_reversed { length - 1 - turn } else { turn }) {
+        for (own, whole) in inputs.iter().enumerate().skip(scan.carries).take(scan.sequences) {
+            let size = whole.elements.len() / length;
+            state.insert(name(own), whole.elements[turn * size..][..size].to_vec());
+        }
+        state.extend(interpret(&scan.body, dims, &state));
+        stacks.iter_mut().zip(scan.stacks()).for_each(|(stack, own)| stack[turn] = state[&name(own)].clone());
+    }
+    (0..scan.carries).map(|own| state[&name(own)].clone()).chain(stacks.iter().map(|stack| stack.concat())).collect()
+}
+
+fn scatter(axis: usize, landing: Landing, inputs: &[&Array]) -> Vec<f64> {
     let [base, positions, source] = inputs else { unreachable!("a scatter has three inputs") };
     let mut sums = base.elements.clone();
     for (own, mut index) in indices(&source.shape).enumerate() {
         index[axis] = (positions.elements[own] as usize).min(base.shape[axis] - 1);
-        sums[position_of(&index, &base.shape)] += source.elements[own];
+        let place = &mut sums[position_of(&index, &base.shape)];
+        *place = if landing == Landing::Add { *place + source.elements[own] } else { source.elements[own] };
     }
     sums
 }
@@ -103,8 +128,10 @@ fn element(
         number(&window.start) + window.shear.map_or(0, |(axis, slope)| index[axis] as i64 * slope)
     };
     match &node.op {
-        Op::Load(_) | Op::Scatter(_) | Op::Convolve(..) => unreachable!("{:?} is evaluated whole", node.op),
-        Op::Patches { .. } | Op::Partials(_) => panic!("{:?} is only for kernels", node.op),
+        Op::Load(_) | Op::Scatter(..) | Op::Convolve(..) | Op::Scan(_) | Op::Result(_) | Op::Placeholder => {
+            unreachable!("{:?} is evaluated whole", node.op)
+        }
+        Op::Patches { .. } | Op::Partials(_) | Op::Attend(..) => panic!("{:?} is only for kernels", node.op),
         Op::Move(Movement::Flip(axis)) => {
             index[*axis] = inputs[0].shape[*axis] - 1 - index[*axis];
             inputs[0].at(&index)
@@ -135,7 +162,7 @@ fn element(
                 reduction.function().evaluate(&[total, inputs[0].at(&index)], node.dtype)
             })
         }
-        Op::Move(Movement::Reshape) | Op::Detach | Op::Surrogate => inputs[0].elements[position],
+        Op::Move(Movement::Reshape) | Op::Detach | Op::Surrogate | Op::Attention(..) => inputs[0].elements[position],
         Op::Move(Movement::Permute(order)) => {
             let mut source = index.clone();
             order.iter().zip(index).for_each(|(&axis, at)| source[axis] = at);

@@ -39,7 +39,7 @@ impl Layout {
             Layout::RowMajor => (0..shape.len()).fold(Size::ZERO, nest),
             Layout::Nested(order) => order.iter().copied().fold(Size::ZERO, nest),
             Layout::Within { whole, axis, start, .. } => {
-                Layout::RowMajor.address(whole, index) + start * Size::product(&whole[axis + 1..])
+                Layout::RowMajor.address(whole, index) + start * Size::product(whole.iter().skip(axis + 1))
             }
             Layout::Panels => {
                 let (panel, lane) = (index[0].quotient(&PANEL.into()), index[0].remainder(&PANEL.into()));

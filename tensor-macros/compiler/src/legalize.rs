@@ -1,10 +1,10 @@
 //! Rewrites a graph into forms that kernels compute well: no very long sums, operands that can be
 //! read through strides, and copies of what must be written in a particular place.
 
-use crate::graph::{Graph, Movement, Node, Op, Reduction, Value, Window};
-use crate::layout::PANEL;
+use crate::graph::{Graph, Movement, Node, Op, Reduction, Role, Value, Window};
+use crate::layout::{Layout, PANEL};
 use crate::size::Size;
-use crate::strides::{as_left, as_matrix};
+use crate::strides::{as_left, as_matrix, as_rows, layout_of};
 use std::collections::HashMap;
 
 /// A reduction over more than the first number is cut into pieces of about the second. That bounds
@@ -19,8 +19,11 @@ const PIECES: std::ops::RangeInclusive<i64> = 4..=256;
 const PARTIAL_FLOATS: i64 = 1 << 19;
 
 pub(crate) fn legalize(graph: &Graph) -> Graph {
-    let mut copies = HashMap::new();
-    let mut graph = graph.rebuild(|graph, mut node| {
+    let mut uses = vec![0; graph.node_count()];
+    let inputs = graph.values().flat_map(|value| &graph[value].inputs);
+    inputs.chain(graph.writes.iter().map(|write| &write.1)).for_each(|input| uses[input.0] += 1);
+    let (old, mut copies) = (graph, HashMap::new());
+    let mut graph = old.rebuild_from(|graph, mut node, value| {
         match node.op {
             Op::Reduce(reduction, axes) => return reduce_in_pieces(graph, reduction, node.inputs[0], &axes),
             Op::Matmul => {
@@ -33,9 +36,38 @@ pub(crate) fn legalize(graph: &Graph) -> Graph {
                 }
                 return multiply(graph, lhs, rhs);
             }
-            Op::Concat(_) => node.inputs.iter_mut().for_each(|piece| *piece = storable(graph, *piece)),
-            Op::Scatter(axis) => {
-                node.inputs[0] = graph.copy(node.inputs[0]);
+            Op::Concat(_) => {
+                for (piece, before) in node.inputs.iter_mut().zip(&old[value].inputs) {
+                    // Attention writes through any strides, but to one place.
+                    let is_attended = matches!(old[*before].inputs[..], [producer] if matches!(old[producer].op, Op::Attend(..)));
+                    if !is_attended || uses[before.0] > 1 {
+                        *piece = storable(graph, *piece);
+                    }
+                }
+            }
+            Op::Attend(..) => {
+                for operand in &mut node.inputs {
+                    if graph[*operand].shape.len() == 4 && as_rows(graph, *operand).is_none() {
+                        *operand = copy_of_rows(graph, *operand, &mut copies);
+                    }
+                }
+            }
+            Op::Scan(ref scan) => {
+                for (position, input) in node.inputs.iter_mut().enumerate() {
+                    let is_sequence = position < scan.carries + scan.sequences;
+                    let is_plain = !is_sequence || *layout_of(graph, *input) == Layout::RowMajor;
+                    if position < scan.carries || !is_plain || matches!(graph[*input].op, Op::Move(_)) {
+                        *input = graph.copy(*input);
+                    }
+                }
+            }
+            Op::Scatter(axis, _) => {
+                let base = old[value].inputs[0];
+                let appends = matches!(old[base].op, Op::Load(storage)
+                    if old.storages[storage].role == Role::Cache && uses[base.0] == 1 && old.writes.contains(&(storage, value)));
+                if !appends {
+                    node.inputs[0] = graph.copy(node.inputs[0]);
+                }
                 // The sums are made in turn only where their place can change along the axis.
                 let (_, index) = graph.viewed(node.inputs[1], Size::point(&graph[node.inputs[1]].shape));
                 if index.iter().all(|at| at.axes() & 1 << axis == 0) {
@@ -47,19 +79,30 @@ pub(crate) fn legalize(graph: &Graph) -> Graph {
         graph.push(node)
     });
     for position in 0..graph.writes.len() {
-        let value = graph.writes[position].1;
+        let (storage, value) = graph.writes[position];
         graph.line = graph.line_of(value);
-        graph.writes[position].1 = storable(&mut graph, value);
+        let is_in_place =
+            matches!(graph[value].op, Op::Scatter(..)) && graph[graph[value].inputs[0]].op == Op::Load(storage);
+        if !is_in_place {
+            graph.writes[position].1 = storable(&mut graph, value);
+        }
     }
     graph.rebuild(Graph::push)
 }
 
 /// Only a value that one kernel computes can be stored wherever it is wanted. Others get a copy.
 fn storable(graph: &mut Graph, value: Value) -> Value {
-    match graph[value].op {
-        Op::Load(_) | Op::Move(_) | Op::Concat(_) | Op::Scatter(_) => graph.copy(value),
-        _ => value,
-    }
+    let op = &graph[value].op;
+    if matches!(op, Op::Load(_) | Op::Move(_)) || op.is_assembled() { graph.copy(value) } else { value }
+}
+
+/// A mask that is the same for all heads or queries is copied once.
+fn copy_of_rows(graph: &mut Graph, operand: Value, copies: &mut HashMap<Value, Value>) -> Value {
+    let Node { op, inputs, shape, .. } = graph[operand].clone();
+    let source = if op == Op::Move(Movement::Expand) { inputs[0] } else { operand };
+    let rows = graph.expand(source, &[&graph[source].shape[..3], &shape[3..]].concat());
+    let copy = *copies.entry(rows).or_insert_with(|| graph.copy(rows));
+    graph.expand(copy, &shape)
 }
 
 /// Strides can transpose and repeat, so the copy is made beneath those, where a gradient can share it.

@@ -24,10 +24,15 @@ pub use simplify::simplify;
 
 /// Simplifies, fuses, orders and places everything that `graph` writes.
 pub fn compile(graph: &graph::Graph) -> plan::Plan {
-    let graph = legalize::legalize(&arrange::arrange(simplify(graph)));
-    debug_assert_eq!(graph.verify(), Ok(()));
-    let mut plan = schedule::schedule(fuse::fuse(graph));
+    let mut plan = order(graph, 0);
     memory::place_temporaries(&mut plan);
     debug_assert_eq!(plan.verify(), Ok(()));
     plan
+}
+
+/// `depth` counts the loops that `graph` is inside of.
+fn order(graph: &graph::Graph, depth: usize) -> plan::Plan {
+    let graph = legalize::legalize(&arrange::arrange(simplify(graph)));
+    debug_assert_eq!(graph.verify(), Ok(()));
+    schedule::schedule(fuse::fuse(graph, depth))
 }

@@ -2,7 +2,7 @@
 
 use crate::graph::Role;
 use crate::layout::Layout;
-use crate::plan::Plan;
+use crate::plan::{Loop, Plan};
 use std::cmp::Reverse;
 
 /// Temporaries start on cache lines.
@@ -36,7 +36,8 @@ pub(crate) fn place_temporaries(plan: &mut Plan) {
         placed.insert(placed.partition_point(|(start, _)| *start <= offset), (offset, lifetime));
     }
     for storage in 0..plan.storages.len() {
-        plan.storages[storage].offset = plan.storages[outermost(plan, storage)].offset;
+        let outer = &plan.storages[outermost(plan, storage)];
+        (plan.storages[storage].buffer, plan.storages[storage].offset) = (outer.buffer, outer.offset);
     }
 }
 
@@ -55,7 +56,7 @@ pub fn live_bytes(plan: &Plan) -> usize {
 }
 
 fn outermost(plan: &Plan, storage: usize) -> usize {
-    if let Layout::Within { storage, .. } = plan.storages[storage].layout { storage } else { storage }
+    if let Layout::Within { storage, .. } = plan.storages[storage].layout { outermost(plan, storage) } else { storage }
 }
 
 /// In order of birth.
@@ -63,8 +64,8 @@ pub(crate) fn lifetimes(plan: &Plan) -> Vec<Lifetime> {
     let mut lifetimes: Vec<Lifetime> = Vec::new();
     let mut positions = vec![None; plan.storages.len()];
     for step in &plan.steps {
-        for &storage in step.operands.iter().filter(|&&storage| plan.storages[storage].role == Role::Temporary) {
-            let storage = outermost(plan, storage);
+        let storages = step.operands.iter().map(|&storage| outermost(plan, storage));
+        for storage in storages.filter(|&storage| plan.storages[storage].role == Role::Temporary) {
             let position = *positions[storage].get_or_insert_with(|| {
                 let bytes = plan.storages[storage].bytes().next_multiple_of(ALIGNMENT);
                 lifetimes.push(Lifetime { storage, bytes, first: step.phase, last: step.phase });
@@ -73,5 +74,12 @@ pub(crate) fn lifetimes(plan: &Plan) -> Vec<Lifetime> {
             lifetimes[position].last = step.phase;
         }
     }
+    // What enters or leaves a loop is needed in every turn.
+    for Loop { phases, .. } in plan.loops.iter().rev() {
+        for own in lifetimes.iter_mut().filter(|own| phases.contains(&own.first) != phases.contains(&own.last)) {
+            (own.first, own.last) = (own.first.min(phases.start), own.last.max(phases.end - 1));
+        }
+    }
+    lifetimes.sort_by_key(|own| own.first);
     lifetimes
 }

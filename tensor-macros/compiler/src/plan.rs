@@ -3,15 +3,26 @@
 use crate::graph::{DType, Function, Guard, Number, Reduction, Role, Slide, Storage};
 use crate::size::{Axes, ShapeText, Size};
 use std::fmt;
+use std::ops::Range;
 
 #[derive(Debug)]
 pub struct Plan {
     pub storages: Vec<Storage>,
     pub steps: Vec<Step>,
+    /// Each comes before those inside it.
+    pub loops: Vec<Loop>,
     pub guards: Vec<Guard>,
     /// The guards' values are known after this many steps, none of which writes state.
     pub unguarded_steps: usize,
     pub arena_bytes: usize,
+}
+
+/// Phases that run again and again, with the dimension `counter` at each value from 1 to `length`.
+#[derive(Debug)]
+pub struct Loop {
+    pub phases: Range<usize>,
+    pub counter: usize,
+    pub length: Size,
 }
 
 #[derive(Debug)]
@@ -33,6 +44,10 @@ pub struct Kernel {
     /// The axes that every `Reduce` expression runs over.
     pub reduced: Axes,
     pub product: Option<Product>,
+    /// A kernel with this has no stores, and its axes are batches, heads, queries and keys.
+    pub attention: Option<Box<Attention>>,
+    /// Whether it stores to elements that indices choose, which it does in turn along its reduced axis.
+    pub scatters: bool,
     pub operands: Vec<DType>,
     /// Each refers only to earlier ones.
     pub exprs: Vec<Expr>,
@@ -118,6 +133,27 @@ pub struct Patches {
     pub transposed: bool,
 }
 
+/// The tensors have the names that the back ends' routines give them.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Attention {
+    /// Batches, heads, heads of keys, queries, keys, and the widths of a key and a value.
+    pub sizes: [Size; 7],
+    pub scale: Number,
+    pub is_causal: bool,
+    pub is_backward: bool,
+    pub diagonal: Option<Access>,
+    pub read: Vec<(&'static str, Rows)>,
+    pub written: Vec<(&'static str, Rows)>,
+}
+
+/// A view of an operand by batches, heads and rows, with each row's elements side by side.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Rows {
+    pub operand: usize,
+    pub offset: Size,
+    pub strides: [Size; 3],
+}
+
 /// A strided view of an operand.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Matrix {
@@ -158,9 +194,9 @@ impl Kernel {
         (self.exprs.iter().map(cost).sum::<usize>() + 2 * self.stores.len()) as i64
     }
 
-    /// Whether it adds to elements that indices choose, which it does in turn along its reduced axis.
-    pub(crate) fn scatters(&self) -> bool {
-        self.reduced != 0 && !self.exprs.iter().any(|expr| matches!(expr.kind, ExprKind::Reduce(..)))
+    pub(crate) fn written(&self) -> impl Iterator<Item = usize> {
+        let results = self.attention.iter().flat_map(|attention| &attention.written).map(|(_, rows)| rows.operand);
+        self.stores.iter().map(|store| store.to.operand).chain(results)
     }
 
     /// A product's batch axes, and its rows and columns.
@@ -181,7 +217,7 @@ impl Kernel {
 
 impl Step {
     pub(crate) fn written(&self) -> impl Iterator<Item = usize> {
-        self.kernel.stores.iter().map(|store| self.operands[store.to.operand])
+        self.kernel.written().map(|operand| self.operands[operand])
     }
 }
 
@@ -240,7 +276,10 @@ impl fmt::Display for Plan {
                     format!("convolution {shape} over {}", product.longest_run())
                 }
                 Some(product) => format!("product {shape} over {}", product.longest_run()),
-                None if kernel.scatters() => format!("scatter {shape}"),
+                None if let Some(attention) = &kernel.attention => {
+                    format!("attention{} {shape}", if attention.is_backward { " gradient" } else { "" })
+                }
+                None if kernel.scatters => format!("scatter {shape}"),
                 None if reduced.is_empty() => format!("map {shape}"),
                 None => format!("reduce {shape} over {}", ShapeText(&reduced)),
             };
@@ -251,6 +290,8 @@ impl fmt::Display for Plan {
             let read = step.operands.iter().copied().filter(is_shown).collect();
             let lines = step.lines.iter().map(u32::to_string).collect::<Vec<_>>().join(", ");
             let noun = if step.lines.len() == 1 { "line" } else { "lines" };
+            let around = self.loops.iter().filter(|around| around.phases.contains(&step.phase));
+            let kind = around.map(|around| format!("{} times ", around.length)).collect::<String>() + &kind;
             writeln!(f, "{:3}  {kind}: ({}) -> ({})  {noun} {lines}", step.phase, names(read), names(written))?;
         }
         Ok(())

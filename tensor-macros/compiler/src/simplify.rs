@@ -9,6 +9,11 @@ use std::collections::HashMap;
 
 pub fn simplify(graph: &Graph) -> Graph {
     let mut known = HashMap::new();
+    let graph = graph.rebuild(|graph, node| match &node.op {
+        Op::Attention(attention, gradient_of) => graph.fuse_attention(attention, *gradient_of, &node),
+        Op::Detach | Op::Surrogate => node.inputs[0],
+        _ => graph.push(node),
+    });
     let mut simple = graph.rebuild(|graph, node| Simplifier { graph, known: &mut known }.add(node));
     let writes = std::mem::take(&mut simple.writes);
     simple.writes = writes.into_iter().filter(|&(storage, value)| simple[value].op != Op::Load(storage)).collect();
@@ -23,7 +28,6 @@ struct Simplifier<'a> {
 impl Simplifier<'_> {
     fn add(&mut self, node: Node) -> Value {
         let simpler = match &node.op {
-            Op::Detach | Op::Surrogate => Some(node.inputs[0]),
             Op::Move(movement) => self.simplify_movement(movement, &node),
             Op::Apply(function) => {
                 self.simplify_application(*function, &node).or_else(|| self.apply_before_expanding(&node))

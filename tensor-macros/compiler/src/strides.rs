@@ -2,7 +2,7 @@
 
 use crate::graph::{Graph, Op, Value};
 use crate::layout::{Layout, PANEL};
-use crate::plan::{Left, Matrix, Patches, Stride};
+use crate::plan::{Left, Matrix, Patches, Rows, Stride};
 use crate::size::Size;
 
 /// As `as_matrix`, for an operand that may be patches.
@@ -27,8 +27,21 @@ pub(crate) fn as_left(graph: &Graph, operand: Value) -> Option<(Value, Left)> {
     Some((base, Left::Patches(patches.into())))
 }
 
+/// As `as_matrix`, for an operand of attention.
+pub(crate) fn as_rows(graph: &Graph, operand: Value) -> Option<(Value, Rows)> {
+    let (base, index) = graph.viewed(operand, Size::point(&graph[operand].shape));
+    let address = layout_of(graph, base).address(&graph[base].shape, &index);
+    let stride = |axis: usize| address.stride(axis).filter(|stride| stride.range().0 >= 0);
+    let rows = Rows {
+        operand: 0,
+        offset: address.substitute(&|_| Some(Size::ZERO)),
+        strides: [stride(0)?, stride(1)?, stride(2)?],
+    };
+    (graph[operand].shape[3].is(1) || stride(3)?.is(1)).then_some((base, rows))
+}
+
 /// A computed value that is read through strides is stored row-major.
-fn layout_of(graph: &Graph, value: Value) -> &Layout {
+pub(crate) fn layout_of(graph: &Graph, value: Value) -> &Layout {
     if let Op::Load(storage) = graph[value].op { &graph.storages[storage].layout } else { &Layout::RowMajor }
 }
 

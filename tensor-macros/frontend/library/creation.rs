@@ -18,6 +18,19 @@ pub fn rand_like(input: Tensor) -> Tensor {
     rand(input.shape())
 }
 
+// By the method of Box and Muller.
+pub fn randn(size: _) -> Tensor {
+    (-2.0 * (-rand(size)).log1p()).sqrt() * (f32::consts::TAU * rand(size)).cos()
+}
+
+pub fn randn_like(input: Tensor) -> Tensor {
+    randn(input.shape())
+}
+
+pub fn eye(n: usize, #[default(n)] m: usize, #[default(f32)] dtype: DType) -> Tensor {
+    cast(iota(n).unsqueeze(1) == iota(m), dtype)
+}
+
 pub fn arange(
     #[default(0)] start: usize,
     #[default(None)] end: _,

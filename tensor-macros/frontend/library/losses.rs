@@ -5,13 +5,57 @@ pub fn mse_loss(
     #[default(None)] weight: _,
 ) -> Tensor {
     check_same_shape(input, target, "mse_loss");
-    let errors = (input - target).square();
-    if weight == None {
-        reduce_losses(errors, reduction, input.numel())
+    weighted_losses((input - target).square(), reduction, weight)
+}
+
+pub fn l1_loss(
+    input: Tensor,
+    target: Tensor,
+    #[default("mean")] reduction: &str,
+    #[default(None)] weight: _,
+) -> Tensor {
+    check_same_shape(input, target, "l1_loss");
+    weighted_losses((input - target).abs(), reduction, weight)
+}
+
+pub fn smooth_l1_loss(
+    input: Tensor,
+    target: Tensor,
+    #[default("mean")] reduction: &str,
+    #[default(1.0)] beta: f32,
+) -> Tensor {
+    check_same_shape(input, target, "smooth_l1_loss");
+    assert!(is_constant(beta) && beta >= 0.0, "`beta` is a constant that is not negative, not {beta}");
+    let gaps = input - target;
+    let is_near = gaps.abs() < beta;
+    let near = if beta == 0.0 { 0.0 } else { if_else(is_near, gaps, 0.0).square() * (0.5 / beta) };
+    reduce_losses(if_else(is_near, near, gaps.abs() - 0.5 * beta), reduction, input.numel())
+}
+
+// The input holds logarithms of probabilities. Only "batchmean" gives the divergence of mathematics.
+pub fn kl_div(
+    input: Tensor,
+    target: Tensor,
+    #[default("mean")] reduction: &str,
+    #[default(false)] log_target: bool,
+) -> Tensor {
+    let losses = if log_target {
+        target.exp() * (target - input)
     } else {
-        let weights = weight.expand(input.shape());
-        reduce_losses(errors * weights, reduction, weights.sum())
+        target * if_else(target == 0.0, 1.0, target).log() - target * input
+    };
+    if reduction == "batchmean" {
+        return losses.sum() / if input.dim() == 0 { 1 } else { input.size(0) };
     }
+    reduce_losses(losses, reduction, losses.numel())
+}
+
+fn weighted_losses(losses: Tensor, reduction: &str, weight: _) -> Tensor {
+    if weight == None {
+        return reduce_losses(losses, reduction, losses.numel());
+    }
+    let weights = weight.expand(losses.shape());
+    reduce_losses(losses * weights, reduction, weights.sum())
 }
 
 // The classes are dimension 1, or the only one. The target holds class numbers, or probabilities.
@@ -23,8 +67,35 @@ pub fn cross_entropy(
     #[default("mean")] reduction: &str,
     #[default(0.0)] label_smoothing: f32,
 ) -> Tensor {
-    assert!(input.dim() > 0, "`cross_entropy` needs a score for each class, but the input is a scalar");
-    let dim = if input.dim() == 1 { 0 } else { 1 };
+    class_loss(input.log_softmax(class_dim(input)), target, weight, ignore_index, reduction, label_smoothing)
+}
+
+pub fn nll_loss(
+    input: Tensor,
+    target: Tensor,
+    #[default(None)] weight: _,
+    #[default(u32::MAX)] ignore_index: _,
+    #[default("mean")] reduction: &str,
+) -> Tensor {
+    assert!(target.dtype() != f32, "`nll_loss` takes class numbers, which need `dtype = u32`");
+    class_loss(input, target, weight, ignore_index, reduction, 0.0)
+}
+
+fn class_dim(input: Tensor) -> usize {
+    assert!(input.dim() > 0, "this loss needs a score for each class, but the input is a scalar");
+    if input.dim() == 1 { 0 } else { 1 }
+}
+
+// The input holds logarithms of probabilities.
+fn class_loss(
+    input: Tensor,
+    target: Tensor,
+    weight: _,
+    ignore_index: _,
+    reduction: &str,
+    label_smoothing: f32,
+) -> Tensor {
+    let dim = class_dim(input);
     let classes = input.size(dim);
     let samples = input.sum(dim).shape();
     if weight != None {
@@ -44,7 +115,7 @@ pub fn cross_entropy(
         check(0.0 <= label_smoothing && label_smoothing <= 1.0, "`label_smoothing` must be from 0 to 1");
     }
     let weights = if weight == None { 1.0 } else { along(weight, input, dim) };
-    let scores = input.log_softmax(dim) * weights;
+    let scores = input * weights;
 
     if target.dtype() == f32 {
         assert!(
@@ -61,7 +132,7 @@ pub fn cross_entropy(
     assert!(target.dtype() != bool, "class numbers are u32 or u8, not bool");
     assert!(
         target.shape() == samples,
-        "`cross_entropy` needs a target of shape {samples} for the input {}, but it is {}",
+        "this loss needs a target of shape {samples} for the input {}, but it is {}",
         input.shape(),
         target.shape()
     );

@@ -1,3 +1,66 @@
+// The last piece is shorter if the size does not divide, and then there may be fewer than `chunks`.
+pub fn chunk(input: Tensor, chunks: usize, #[default(0)] dim: isize) -> _ {
+    assert!(chunks > 0, "`chunk` needs at least one piece");
+    input.split((input.size(dim) + chunks - 1) / chunks, dim)
+}
+
+pub fn split(input: Tensor, split_size_or_sections: _, #[default(0)] dim: isize) -> _ {
+    let (whole, each) = (input.size(dim), split_size_or_sections);
+    let mut sizes = each;
+    if !is_list(each) {
+        assert!(
+            is_constant(whole),
+            "the bounded size {whole} cannot be cut into equal pieces; give `split` a list of sizes"
+        );
+        assert!(each > 0, "`split` needs a positive size, not {each}");
+        sizes = (0..whole).step_by(each).map(|start| each.min(whole - start));
+    }
+    let mut end = 0;
+    let pieces = sizes.map(|size| {
+        end += size;
+        assert!(end <= whole, "the sizes {sizes} exceed dimension {dim} of {}", input.shape());
+        input.narrow(dim, end - size, size)
+    });
+    assert!(end == whole, "the sizes {sizes} do not add up to dimension {dim} of {}", input.shape());
+    pieces
+}
+
+pub fn stack(tensors: _, #[default(0)] dim: isize) -> Tensor {
+    for tensor in tensors {
+        assert!(
+            tensor.shape() == tensors[0].shape(),
+            "`stack` needs equal shapes, not {} and {}",
+            tensors[0].shape(),
+            tensor.shape()
+        );
+    }
+    cat(tensors.map(|tensor| tensor.unsqueeze(dim)), dim)
+}
+
+pub fn repeat_interleave(input: Tensor, repeats: usize, #[default(None)] dim: _) -> Tensor {
+    if dim == None {
+        return input.flatten().repeat_interleave(repeats, 0);
+    }
+    assert!(input.size(dim) * repeats > 0, "`repeats` is at least 1, not {repeats}");
+    let axis = if dim < 0 { dim + input.dim() } else { dim };
+    let single = input.unsqueeze(axis + 1);
+    single.expand(with_size(single, axis + 1, repeats)).flatten(axis, axis + 1)
+}
+
+pub fn tril(input: Tensor, #[default(0)] diagonal: _) -> Tensor {
+    input.masked_fill(diagonals(input) > diagonal, 0)
+}
+
+pub fn triu(input: Tensor, #[default(0)] diagonal: _) -> Tensor {
+    input.masked_fill(diagonals(input) < diagonal, 0)
+}
+
+// How far above the main diagonal each element lies.
+fn diagonals(input: Tensor) -> Tensor {
+    assert!(input.dim() >= 2, "only a matrix has diagonals, but the shape is {}", input.shape());
+    iota(input.size(-1)) as f32 - iota(input.size(-2)).unsqueeze(1) as f32
+}
+
 // `pad` lists the amounts before and after the last dimension, then those of the one before, and so on.
 pub fn pad(input: Tensor, pad: _, #[default("constant")] mode: &str, #[default(None)] value: _) -> Tensor {
     assert!(
@@ -44,19 +107,8 @@ pub fn pad(input: Tensor, pad: _, #[default("constant")] mode: &str, #[default(N
     })
 }
 
-// `index_select` with no check: positions are rounded down, and held within the dimension.
-fn select(input: Tensor, dim: isize, positions: Tensor) -> Tensor {
-    let indices = along(positions as u32, input, dim);
-    primitive::gather(input, dim, indices.expand(with_size(input, dim, positions.numel())))
-}
-
 fn with_size(input: Tensor, dim: isize, size: usize) -> _ {
     let mut shape = input.shape();
     shape[dim] = size;
     shape
-}
-
-fn repeat_each(input: Tensor, dim: usize, repeats: usize) -> Tensor {
-    let single = input.unsqueeze(dim + 1);
-    single.expand(with_size(single, dim + 1, repeats)).flatten(dim, dim + 1)
 }

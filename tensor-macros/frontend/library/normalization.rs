@@ -10,6 +10,11 @@ pub fn layer_norm(
     shifted(weighted((input - mean) * rsqrt(variance + eps), weight), bias)
 }
 
+pub fn rms_norm(input: Tensor, normalized_shape: _, #[default(None)] weight: _, #[default(None)] eps: _) -> Tensor {
+    let power = input.square().mean(last_dims(input, normalized_shape, [weight]), keepdim = true);
+    weighted(input * rsqrt(power + if eps == None { f32::EPSILON } else { eps }), weight)
+}
+
 fn last_dims(input: Tensor, normalized_shape: _, parameters: _) -> _ {
     let sizes = as_list(normalized_shape);
     assert!(
@@ -121,6 +126,18 @@ impl LayerNorm {
     fn forward(&self, input: Tensor) -> Tensor {
         let weight = if ELEMENTWISE_AFFINE { self.weight } else { None };
         input.layer_norm(NORMALIZED_SHAPE, weight, if ELEMENTWISE_AFFINE && BIAS { self.bias } else { None }, EPS)
+    }
+}
+
+pub struct RmsNorm<const NORMALIZED_SHAPE: _, const EPS: _ = None, const ELEMENTWISE_AFFINE: bool = true> {
+    #[when(ELEMENTWISE_AFFINE)]
+    #[init(ones)]
+    weight: Param![NORMALIZED_SHAPE],
+}
+
+impl RmsNorm {
+    fn forward(&self, input: Tensor) -> Tensor {
+        input.rms_norm(NORMALIZED_SHAPE, if ELEMENTWISE_AFFINE { self.weight } else { None }, EPS)
     }
 }
 

@@ -131,7 +131,7 @@ pub fn interpolate(
         if is_proved(from == to) {
             image
         } else if is_nearest && !keeps_factor && is_proved(to % from == 0) {
-            repeat_each(image, dim, to / from)
+            image.repeat_interleave(to / from, dim)
         } else if is_nearest {
             select(image, dim, (outputs + if mode == "nearest" { 0.0 } else { 0.5 }) * scale)
         } else {

@@ -27,6 +27,8 @@ pub struct Slot {
     pub dtype: DType,
     pub layout: Layout,
     pub init: Init,
+    /// A row that starts at zero whatever `init` says.
+    pub zero_row: Option<usize>,
     pub is_parameter: bool,
     pub is_frozen: bool,
     pub transience: Option<Transience>,
@@ -177,7 +179,9 @@ impl Builder<'_, '_> {
         if let Some(transient) = transient.filter(|_| is_parameter) {
             refuse!(at transient, "only a `Buffer![..]` can be transient");
         }
+        let zero_row = attribute(attributes, "zero_row").map(|row| self.evaluator.constant(&attribute_value(row)?));
         let slot = Slot {
+            zero_row: zero_row.transpose()?.and_then(|row| row.as_count().ok()),
             key: key.into(),
             dtype,
             layout: if attribute(attributes, "packed").is_some() { Layout::Panels } else { Layout::RowMajor },
@@ -252,7 +256,7 @@ impl Builder<'_, '_> {
     }
 
     fn field(&mut self, field: &Field, index: usize, outer_key: &str) -> Result<(String, Option<Rc<Member>>)> {
-        let known = ["init", "when", "frozen", "key", "transient", "packed", "cache_length", "cache_rows"];
+        let known = ["init", "when", "frozen", "key", "transient", "packed", "cache_length", "cache_rows", "zero_row"];
         let is_library = self.evaluator.origin() == Origin::Library;
         syntax::check_attributes(&field.attrs, if is_library { &known } else { &known[..5] })?;
         let name = field.ident.as_ref().map_or(index.to_string(), |name| syn::ext::IdentExt::unraw(name).to_string());

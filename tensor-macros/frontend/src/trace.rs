@@ -127,6 +127,9 @@ fn trace_entry(mut evaluator: Evaluator, signature: &Signature) -> Result<Body> 
         evaluator.write(storage, value);
     }
     let (graph, interface) = evaluator.finish();
+    if graph.leaks_from_a_scan() {
+        crate::diagnostic::refuse!("a value from inside a `scan` is used after it; give it as the carry or the output");
+    }
     Ok(Body { graph, interface, result_words })
 }
 

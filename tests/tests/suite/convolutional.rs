@@ -18,7 +18,7 @@ tensor_tests::model_with_source! {
             }
         }
 
-        /// The twin of `UNet` in `fixtures/make.py`.
+        /// The twin of `UNet` in `fixtures/twins.py`.
         pub struct UNet {
             first: Stage<3, 6>,
             down: (Conv2d![6, 6, 3, stride = 2, padding = 1, groups = 6, padding_mode = "reflect"], GroupNorm<2, 6>),

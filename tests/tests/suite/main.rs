@@ -10,6 +10,7 @@ mod optimizers;
 mod passes;
 mod plans;
 mod randomness;
+mod sequential;
 
 /// The kind and message of a call that must fail.
 #[track_caller]

@@ -47,7 +47,7 @@ pub(super) fn best_vector_axis(kernel: &Kernel) -> Option<usize> {
         (kernel.point_cost() * 8 / lanes) + 16 * scattered.count() as i64
     };
     // Lanes that scatter could collide.
-    (0..kernel.axes.len()).rev().filter(|axis| !kernel.scatters() || kernel.reduced & 1 << axis == 0).min_by_key(cost)
+    (0..kernel.axes.len()).rev().filter(|axis| !kernel.scatters || kernel.reduced & 1 << axis == 0).min_by_key(cost)
 }
 
 /// Statements that split `flat` into one index for each of `axes`, the last of them fastest. Each

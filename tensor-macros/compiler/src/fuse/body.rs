@@ -1,9 +1,9 @@
 //! A kernel under construction: its axes, and its roots as expressions of one point of them.
 
-use crate::graph::{DType, Function, Graph, Op, Value};
-use crate::layout::Layout;
+use crate::graph::{DType, Function, Graph, Landing, Op, Value};
 use crate::plan::{Expr, ExprKind};
 use crate::size::{Axes, Size};
+use crate::strides::layout_of;
 use std::collections::{HashMap, HashSet};
 
 /// A longer kernel would spill registers and slow the build more than a temporary costs.
@@ -49,14 +49,9 @@ impl Scope<'_> {
     fn domain(self, root: Value) -> Value {
         match self.graph[root].op {
             Op::Reduce(..) => self.graph[root].inputs[0],
-            Op::Scatter(_) => self.graph[root].inputs[2],
+            Op::Scatter(..) => self.graph[root].inputs[2],
             _ => root,
         }
-    }
-
-    /// Whether `root` is made piece by piece in memory, so that no kernel has its final elements at hand.
-    pub fn is_assembled(self, root: Value) -> bool {
-        matches!(self.graph[root].op, Op::Concat(_) | Op::Scatter(_))
     }
 }
 
@@ -83,7 +78,7 @@ impl Body {
 
     /// Adds `root`, unless it needs this kernel's values at other points, or other reduced axes.
     pub fn try_add(&mut self, scope: Scope, root: Value) -> bool {
-        if scope.is_assembled(self.members[0].value) {
+        if scope.graph[self.members[0].value].op.is_assembled() {
             return false;
         }
         let domain = scope.domain(root);
@@ -109,6 +104,11 @@ impl Body {
                 false
             }
         }
+    }
+
+    /// Adds one of the results of this kernel's first root.
+    pub fn add_result(&mut self, value: Value) {
+        self.members.push(Member { value, index: Vec::new(), expr: 0 });
     }
 
     fn point(&self) -> Vec<Size> {
@@ -145,15 +145,19 @@ impl Body {
         let (node, mut reduced) = (&scope.graph[root], 0);
         let expr = match &node.op {
             Op::Matmul | Op::Partials(_) => self.push(scope, root, ExprKind::Product, node.dtype),
-            // Its pieces' kernels do all the work.
-            Op::Concat(_) => self.push(scope, root, ExprKind::Constant(0.0.into()), node.dtype),
-            Op::Scatter(axis) => {
+            Op::Scatter(axis, landing) => {
                 let term = self.element(scope, node.inputs[2], &index)?;
                 reduced = index[*axis].axes();
                 index[*axis] = self.look_up(scope, node.inputs[1], &index, &node.shape[*axis])?;
-                let sum = self.push(scope, root, ExprKind::Load((root, index.clone())), node.dtype);
-                self.push(scope, root, ExprKind::Apply(Function::Add, vec![sum, term]), node.dtype)
+                if *landing == Landing::Add {
+                    let sum = self.push(scope, root, ExprKind::Load((root, index.clone())), node.dtype);
+                    self.push(scope, root, ExprKind::Apply(Function::Add, vec![sum, term]), node.dtype)
+                } else {
+                    term
+                }
             }
+            // No expression computes it.
+            op if op.is_assembled() => self.push(scope, root, ExprKind::Constant(0.0.into()), node.dtype),
             Op::Reduce(reduction, dims) => {
                 let input = self.element(scope, node.inputs[0], &index)?;
                 reduced = split_axes(&index, dims).0;
@@ -233,7 +237,7 @@ impl Body {
     fn look_up(&mut self, scope: Scope, indices: Value, index: &[Size], extent: &Size) -> Option<Size> {
         let (base, index) = scope.graph.viewed(indices, index.to_vec());
         self.looked_up.push(base);
-        let address = Layout::RowMajor.address(&scope.graph[base].shape, &index);
+        let address = layout_of(scope.graph, base).address(&scope.graph[base].shape, &index);
         self.member(base).is_none().then(|| address.looked_up(base.0, extent))
     }
 

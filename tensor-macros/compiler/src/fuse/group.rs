@@ -86,6 +86,10 @@ impl Groups {
     /// `combined_with`, then recent ones that read the same values.
     fn place(&mut self, root: Value, sources: BTreeSet<Value>, combined_with: Option<&BTreeSet<Value>>) {
         let producers: BTreeSet<usize> = sources.iter().filter_map(|source| self.owners[source.0]).collect();
+        if let (Op::Result(_), Some(&group)) = (&self.graph[root].op, producers.first()) {
+            self.groups[group].body.add_result(root);
+            return self.enter(root, group, sources);
+        }
         let is_worth_sharing = |source: &Value| match self.graph[*source].op {
             Op::Load(storage) if self.graph.storages[storage].role == Role::Scalar => false,
             _ => self.graph[*source].shape.iter().any(|size| !size.is(1)),
@@ -109,7 +113,7 @@ impl Groups {
 
     /// Whether `root` can only be the first of a kernel.
     fn stands_alone(&self, root: Value) -> bool {
-        self.graph[root].op.is_product() || Scope { graph: &self.graph, roots: &self.roots }.is_assembled(root)
+        self.graph[root].op.is_product() || self.graph[root].op.is_assembled()
     }
 
     fn open(&mut self, root: Value) -> usize {

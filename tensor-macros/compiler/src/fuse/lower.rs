@@ -4,6 +4,7 @@ use super::Fused;
 use super::body::{Body, Member};
 use super::commit::Homes;
 use super::group::Groups;
+use super::producers::{compile_loop, results_of};
 use crate::graph::{ARENA, Graph, Op, Role, Storage, Value};
 use crate::layout::Layout;
 use crate::plan::{Access, Expr, ExprKind, Kernel, Left, Product, Step, Store};
@@ -11,7 +12,7 @@ use crate::size::Size;
 use crate::strides::as_left;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-pub(super) fn lower(all: Groups, mut homes: Homes) -> Fused {
+pub(super) fn lower(all: Groups, mut homes: Homes, depth: usize) -> Fused {
     let graph = &all.graph;
     let mut storages = graph.storages.clone();
     let shared: HashSet<Value> = all.groups.iter().flat_map(|group| group.sources.iter().copied()).collect();
@@ -19,7 +20,11 @@ pub(super) fn lower(all: Groups, mut homes: Homes) -> Fused {
     let matrices: HashMap<Value, (Value, Left)> =
         operands.map(|&operand| (operand, as_left(graph, operand).expect("a legal operand has strides"))).collect();
     let looked_up = all.groups.iter().flat_map(|group| &group.body.looked_up);
-    let strided: HashSet<Value> = matrices.values().map(|(base, _)| base).chain(looked_up).copied().collect();
+    let produced_from = graph.values().filter(|&value| matches!(graph[value].op, Op::Attend(..) | Op::Scan(_)));
+    let produced_from = produced_from.flat_map(|value| &graph[value].inputs);
+    let viewed = produced_from.map(|&input| graph.viewed(input, Size::point(&graph[input].shape)).0);
+    let strided: HashSet<Value> =
+        matrices.values().map(|(base, _)| base).chain(looked_up).copied().chain(viewed).collect();
     let temporary = |storages: &mut Vec<Storage>, value: Value, layout: Layout| {
         let (name, node) = (format!("t{}", storages.len() - graph.storages.len()), &graph[value]);
         let (role, shape) = (Role::Temporary, node.shape.clone());
@@ -27,22 +32,34 @@ pub(super) fn lower(all: Groups, mut homes: Homes) -> Fused {
         storages.len() - 1
     };
 
-    // The pieces of a concatenation, and the base of a scatter, are stored where the result will be.
+    // The pieces of a concatenation, the base of a scatter and the first carries are stored where the result will be.
+    let mut carries: HashMap<(Value, usize), usize> = HashMap::new();
     for value in graph.values() {
-        let (axis, pieces) = match graph[value].op {
-            Op::Concat(axis) => (axis, &graph[value].inputs[..]),
-            Op::Scatter(axis) => (axis, &graph[value].inputs[..1]),
+        let mut assemble = |like: Value, axis: usize, pieces: &[Value], homes: &mut Homes| {
+            let (storage, mut start) = (temporary(&mut storages, like, Layout::RowMajor), Size::ZERO);
+            for (position, &piece) in pieces.iter().enumerate() {
+                let within = Layout::Within { storage, whole: graph[like].shape.clone(), axis, start: start.clone() };
+                let home = temporary(&mut storages, piece, within);
+                storages[home].name = format!("{}.{position}", storages[storage].name);
+                homes.entry(piece).or_default().push(home);
+                start = start + graph[piece].shape.get(axis).unwrap_or(&Size::ONE);
+            }
+            storage
+        };
+        let inputs = &graph[value].inputs;
+        let home = match &graph[value].op {
+            Op::Concat(axis) => assemble(value, *axis, inputs, &mut homes),
+            Op::Scatter(..) if !homes.contains_key(&value) => assemble(value, 0, &inputs[..1], &mut homes),
+            Op::Scan(scan) => {
+                for (position, &first) in inputs[..scan.carries].iter().enumerate() {
+                    carries.insert((value, position), assemble(first, 0, &[first], &mut homes));
+                }
+                continue;
+            }
+            Op::Result(position) if let Some(&carry) = carries.get(&(inputs[0], *position)) => carry,
             _ => continue,
         };
-        let (storage, mut start) = (temporary(&mut storages, value, Layout::RowMajor), Size::ZERO);
-        homes.insert(value, vec![storage]);
-        for (position, &piece) in pieces.iter().enumerate() {
-            let within = Layout::Within { storage, whole: graph[value].shape.clone(), axis, start: start.clone() };
-            let home = temporary(&mut storages, piece, within);
-            storages[home].name = format!("{}.{position}", storages[storage].name);
-            homes.entry(piece).or_default().push(home);
-            start = start + &graph[piece].shape[axis];
-        }
+        homes.insert(value, vec![home]);
     }
 
     // A value's first home is the one that other kernels read. Strides count on it being row-major.
@@ -56,12 +73,30 @@ pub(super) fn lower(all: Groups, mut homes: Homes) -> Fused {
         }
     }
 
+    let mut bodies = HashMap::new();
+    for (number, group) in all.groups.iter().enumerate() {
+        let producer = group.body.members[0].value;
+        let Op::Scan(scan) = &graph[producer].op else { continue };
+        let inputs = graph[producer].inputs.iter().enumerate();
+        let inputs = inputs.map(|(position, &input)| {
+            Some(carries.get(&(producer, position)).map_or_else(|| home(graph, &homes, input), |&carry| carry))
+        });
+        let results = results_of(graph, group.body.members.iter().map(|member| member.value));
+        let stacks =
+            (0..scan.stacks().len()).map(|stack| results.get(&(scan.carries + stack)).map(|result| homes[result][0]));
+        bodies.insert(number, compile_loop(scan, &inputs.chain(stacks).collect::<Vec<_>>(), &mut storages, depth));
+    }
+
     let step = |body| {
         Lowering { graph, storages: &storages, homes: &homes, matrices: &matrices, operands: Vec::new() }.step(body)
     };
     let steps = all.groups.iter().map(|group| step(&group.body)).collect();
     let dependencies = all.groups.iter().map(|group| group.dependencies.iter().copied().collect()).collect();
-    Fused { storages, guards: graph.guards.clone(), steps, dependencies }
+    Fused { storages, guards: graph.guards.clone(), steps, bodies, dependencies }
+}
+
+fn home(graph: &Graph, homes: &Homes, value: Value) -> usize {
+    if let Op::Load(storage) = graph[value].op { storage } else { homes[&value][0] }
 }
 
 /// The layout in which the kernel writes `member` from its first element to its last.
@@ -72,8 +107,8 @@ fn layout_as_written(member: &Member) -> Layout {
     if is_permutation && !order.is_sorted() { Layout::Nested(order) } else { Layout::RowMajor }
 }
 
-struct Lowering<'a> {
-    graph: &'a Graph,
+pub(super) struct Lowering<'a> {
+    pub graph: &'a Graph,
     storages: &'a [Storage],
     homes: &'a Homes,
     matrices: &'a HashMap<Value, (Value, Left)>,
@@ -90,12 +125,19 @@ impl Lowering<'_> {
             };
             Product { depth, run: if let Op::Partials(run) = first.op { Some(run) } else { None }, lhs, rhs }
         });
+        let attention = if let Op::Attend(attention, is_backward) = &first.op {
+            let results = results_of(self.graph, body.members.iter().map(|member| member.value));
+            Some(Box::new(self.attention(attention, *is_backward, &first.inputs, &results)))
+        } else {
+            None
+        };
+        let is_scatter = matches!(first.op, Op::Scatter(..));
         let lookups: HashMap<usize, usize> =
             body.looked_up.iter().map(|&value| (value.0, self.operand(self.home(value)))).collect();
         let exprs: Vec<Expr> = body.exprs.iter().map(|expr| self.expr(expr)).collect();
         let loaded = self.operands.len();
         let mut stores = Vec::new();
-        for member in body.members.iter().filter(|_| !matches!(first.op, Op::Concat(_))) {
+        for member in body.members.iter().filter(|_| is_scatter || !first.op.is_assembled()) {
             for &home in self.homes.get(&member.value).into_iter().flatten() {
                 let to = self.access(home, &member.index);
                 stores.push(Store { in_place: to.operand < loaded, to, value: member.expr });
@@ -106,11 +148,14 @@ impl Lowering<'_> {
         let lines: BTreeSet<u32> = work_lines.chain([self.graph.line_of(body.members[0].value)]).collect();
 
         let operands = self.operands.iter().map(|&storage| self.storages[storage].dtype).collect();
-        let mut kernel = Kernel { axes: body.axes.clone(), reduced: body.reduced, product, operands, exprs, stores };
+        let axes =
+            attention.as_ref().map_or(body.axes.clone(), |own| [0, 1, 3, 4].map(|size| own.sizes[size].clone()).into());
+        let scatters = is_scatter && body.reduced != 0;
+        let mut kernel = Kernel { axes, reduced: body.reduced, product, attention, scatters, operands, exprs, stores };
         if !lookups.is_empty() {
             kernel.indices_mut().for_each(|index| *index = index.renumber_lookups(&|value| lookups[&value]));
         }
-        if kernel.product.is_none() {
+        if kernel.product.is_none() && kernel.attention.is_none() {
             merge_axes(&mut kernel);
         }
         Step { kernel, operands: self.operands, phase: 0, lines: lines.into_iter().collect() }
@@ -138,16 +183,16 @@ impl Lowering<'_> {
         view
     }
 
-    fn home(&self, value: Value) -> usize {
-        if let Op::Load(storage) = self.graph[value].op { storage } else { self.homes[&value][0] }
+    pub fn home(&self, value: Value) -> usize {
+        home(self.graph, self.homes, value)
     }
 
-    fn access(&mut self, storage: usize, index: &[Size]) -> Access {
+    pub fn access(&mut self, storage: usize, index: &[Size]) -> Access {
         let Storage { layout, shape, .. } = &self.storages[storage];
         Access { operand: self.operand(storage), address: layout.address(shape, index) }
     }
 
-    fn operand(&mut self, storage: usize) -> usize {
+    pub fn operand(&mut self, storage: usize) -> usize {
         self.operands.iter().position(|&known| known == storage).unwrap_or_else(|| {
             self.operands.push(storage);
             self.operands.len() - 1

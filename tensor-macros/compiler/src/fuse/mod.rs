@@ -11,10 +11,13 @@ mod body;
 mod commit;
 mod group;
 mod lower;
+mod producers;
 mod roots;
 
 use crate::graph::{Graph, Guard, Storage};
-use crate::plan::Step;
+use crate::plan::{Plan, Step};
+pub(crate) use producers::FIRST_COUNTER;
+use std::collections::HashMap;
 
 /// Kernels that have no order yet.
 pub(crate) struct Fused {
@@ -22,12 +25,14 @@ pub(crate) struct Fused {
     pub guards: Vec<Guard>,
     /// In the order of their first values in the graph.
     pub steps: Vec<Step>,
+    /// For each step that stands for a loop, its body.
+    pub bodies: HashMap<usize, Plan>,
     /// For each step, those that must finish before it starts.
     pub dependencies: Vec<Vec<usize>>,
 }
 
-pub(crate) fn fuse(graph: Graph) -> Fused {
+pub(crate) fn fuse(graph: Graph, depth: usize) -> Fused {
     let mut groups = group::Groups::of(graph);
     let homes = commit::commit_writes(&mut groups);
-    lower::lower(groups, homes)
+    lower::lower(groups, homes, depth)
 }

@@ -36,7 +36,7 @@ fn choose(graph: &Graph, cheap: &[bool]) -> Vec<bool> {
         let (node, demand) = (&graph[value], demands[value.0]);
         roots[value.0] = match node.op {
             Op::Load(_) | Op::Move(_) | Op::Patches { .. } => false,
-            Op::Matmul | Op::Partials(_) | Op::Reduce(..) | Op::Concat(_) | Op::Scatter(_) => true,
+            _ if is_whole(&node.op) => true,
             Op::Apply(Function::Cast) if graph[node.inputs[0]].dtype == node.dtype => true,
             // Better to store the narrow input, such as a mask, and widen it at each use.
             Op::Apply(Function::Cast) if graph[node.inputs[0]].dtype.bytes() < node.dtype.bytes() => demand.in_memory,
@@ -72,7 +72,7 @@ fn cheap_values(graph: &Graph, roots: &[bool]) -> Vec<bool> {
             inputs.fold((0usize, 0usize), |sum, cost| (sum.0.saturating_add(cost.0), sum.1.saturating_add(cost.1)));
         let cost = match node.op {
             Op::Load(storage) => (usize::from(graph.storages[storage].role != Role::Scalar), 0),
-            Op::Matmul | Op::Partials(_) | Op::Reduce(..) | Op::Concat(_) | Op::Scatter(_) => (1, 0),
+            _ if is_whole(&node.op) => (1, 0),
             Op::Gather(_) => (2, 0),
             // What is repeated is small, and is itself either cheap or a root.
             Op::Move(Movement::Expand) => (0, 0),
@@ -85,4 +85,9 @@ fn cheap_values(graph: &Graph, roots: &[bool]) -> Vec<bool> {
         is_cheap
     };
     graph.values().map(is_cheap).collect()
+}
+
+/// Whether it cannot be computed one element at a time.
+fn is_whole(op: &Op) -> bool {
+    matches!(op, Op::Reduce(..)) || op.is_product() || op.is_assembled()
 }

@@ -2,7 +2,7 @@
 //! explain what they refuse; the others are for callers that already know the shapes agree.
 
 use super::function::Typing;
-use super::{DType, Function, Graph, Movement, Node, Op, Reduction, Requirement, Value, Window};
+use super::{DType, Function, Graph, Landing, Movement, Node, Op, Reduction, Requirement, Value, Window};
 use crate::size::{Dim, ShapeText, Size};
 
 /// Why an operation cannot be built, in words for the user.
@@ -185,8 +185,8 @@ impl Graph {
     }
 
     /// As for `gather`. `source` has the shape of `indices`, and the type of `base`.
-    pub fn scatter(&mut self, base: Value, indices: Value, source: Value, axis: usize) -> Value {
-        self.push(Node { op: Op::Scatter(axis), inputs: vec![base, indices, source], ..self[base].clone() })
+    pub fn scatter(&mut self, landing: Landing, [base, indices, source]: [Value; 3], axis: usize) -> Value {
+        self.push(Node { op: Op::Scatter(axis, landing), inputs: vec![base, indices, source], ..self[base].clone() })
     }
 
     /// `torch.matmul`, with its rules for vectors and batches.
@@ -252,6 +252,7 @@ impl Graph {
         }
         match Size::product(shape).bound() {
             ..=MAX_ELEMENTS => Ok(()),
+            _ if self.is_hypothetical => Ok(()),
             _ => Err(format!("{text} is too large: a tensor holds at most {MAX_ELEMENTS} elements")),
         }
     }

@@ -1,14 +1,18 @@
 //! The graph of values: what one entry point computes, with no decision yet about how.
 
+mod attention;
 mod build;
 mod function;
 mod movement;
 mod print;
+mod scan;
 mod windows;
 
+pub use attention::Attention;
 pub use build::{MAX_RANK, Refusal, broadcast_shapes};
 pub use function::Function;
 pub(crate) use movement::inverse;
+pub use scan::{OpenScan, Scan};
 pub use windows::{Convolution, Part, Slide};
 
 use crate::layout::Layout;
@@ -121,6 +125,14 @@ pub enum Movement {
     Flip(usize),
 }
 
+/// What a scattered element does to the one in its place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Landing {
+    Add,
+    /// No two have the same place, or the gradient is wrong.
+    Replace,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
     /// A storage's contents when the call begins.
@@ -145,8 +157,8 @@ pub enum Op {
     /// From `[source, indices]`: each index replaces the position along the axis. One that is out of
     /// range counts as the last, here and below.
     Gather(usize),
-    /// From `[base, indices, source]`: adds each element of the source where `Gather` would read it.
-    Scatter(usize),
+    /// From `[base, indices, source]`: puts each element of the source where `Gather` would read it.
+    Scatter(usize, Landing),
     /// One part of a convolution, from the other two in their order.
     Convolve(Part, Rc<Convolution>),
     /// Its input, with no gradient.
@@ -161,6 +173,17 @@ pub enum Op {
     },
     /// As `Matmul`, but each position of the first axis sums only its own run of so many steps.
     Partials(i64),
+    /// Its first input, which is attention over the next ones. With the position of one of those, it is
+    /// that one's gradient instead, and the last input is the gradient of attention's result.
+    Attention(Rc<Attention>, Option<usize>),
+    /// The fused kernel. Its results are the attention and the logarithms of its softmax's sums, or,
+    /// if it runs backward, the three gradients.
+    Attend(Rc<Attention>, bool),
+    Scan(Rc<Scan>),
+    /// One of the results of `Attend` or `Scan`.
+    Result(usize),
+    /// A carry or an element, in a loop's body while that is being built.
+    Placeholder,
 }
 
 impl Op {
@@ -168,12 +191,17 @@ impl Op {
         matches!(self, Op::Matmul | Op::Partials(_))
     }
 
+    /// Whether its elements are only ever final in memory, so that no kernel can go on from them.
+    pub(crate) fn is_assembled(&self) -> bool {
+        matches!(self, Op::Concat(_) | Op::Scatter(..) | Op::Attend(..) | Op::Scan(_) | Op::Result(_))
+    }
+
     /// Whether that input must be in memory, or be a view of something that is.
     pub(crate) fn needs_in_memory(&self, position: usize) -> bool {
         match self {
-            Op::Matmul | Op::Partials(_) | Op::Concat(_) => true,
+            Op::Matmul | Op::Partials(_) | Op::Concat(_) | Op::Attend(..) | Op::Scan(_) => true,
             Op::Gather(_) => position == 1,
-            Op::Scatter(_) => position < 2,
+            Op::Scatter(..) => position < 2,
             _ => false,
         }
     }
@@ -185,6 +213,17 @@ pub struct Node {
     pub inputs: Vec<Value>,
     pub shape: Vec<Size>,
     pub dtype: DType,
+}
+
+impl Node {
+    /// The inputs that kernels need, which leaves out stand-ins.
+    fn needed(&self) -> &[Value] {
+        match self.op {
+            Op::Surrogate => &self.inputs[..1],
+            Op::Attention(..) => &self.inputs[1..],
+            _ => &self.inputs,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -249,6 +288,8 @@ pub struct Graph {
     pub writes: Vec<(usize, Value)>,
     pub guards: Vec<Guard>,
     pub requirements: Vec<Requirement>,
+    /// Whether new nodes are part of a stand-in, which is unlikely to be computed.
+    is_hypothetical: bool,
 }
 
 impl Graph {
@@ -273,13 +314,24 @@ impl Graph {
     /// A new graph with the same interface. `rewrite` gets each node that a write depends on, with
     /// inputs that are already in the new graph, and gives the value that replaces it.
     pub(crate) fn rebuild(&self, mut rewrite: impl FnMut(&mut Graph, Node) -> Value) -> Graph {
+        self.rebuild_from(|graph, node, _| rewrite(graph, node))
+    }
+
+    /// For each value, whether a write depends on it.
+    fn live(&self) -> Vec<bool> {
         let mut live = vec![false; self.nodes.len()];
         self.writes.iter().for_each(|&(_, value)| live[value.0] = true);
         for value in self.values().rev() {
             if live[value.0] {
-                self[value].inputs.iter().for_each(|input| live[input.0] = true);
+                self[value].needed().iter().for_each(|input| live[input.0] = true);
             }
         }
+        live
+    }
+
+    /// As `rebuild`, but `rewrite` also gets the node's value in this graph. A stand-in is not there.
+    pub(crate) fn rebuild_from(&self, mut rewrite: impl FnMut(&mut Graph, Node, Value) -> Value) -> Graph {
+        let live = self.live();
         let mut graph = Graph {
             storages: self.storages.clone(),
             guards: self.guards.clone(),
@@ -291,7 +343,7 @@ impl Graph {
             let mut node = self[value].clone();
             node.inputs.iter_mut().for_each(|input| *input = renamed[input.0]);
             graph.line = self.line_of(value);
-            renamed[value.0] = rewrite(&mut graph, node);
+            renamed[value.0] = rewrite(&mut graph, node, value);
         }
         graph.writes = self.writes.iter().map(|&(storage, value)| (storage, renamed[value.0])).collect();
         graph
@@ -334,7 +386,9 @@ impl Graph {
                 inputs.iter().all(|input| agree_off(*axis, &input.shape, shape))
                     && inputs.iter().fold(Size::ZERO, |sum, input| sum + &input.shape[*axis]) == shape[*axis]
             }
-            Op::Gather(axis) | Op::Scatter(axis) => {
+            Op::Attention(..) => return inputs[0].shape == *shape,
+            Op::Attend(..) | Op::Scan(_) | Op::Result(_) | Op::Placeholder => return true,
+            Op::Gather(axis) | Op::Scatter(axis, _) => {
                 let (whole, indices, is_gather) = (inputs[0], inputs[1], inputs.len() == 2);
                 return agree_off(*axis, &whole.shape, &indices.shape)
                     && (whole.dtype, indices.dtype) == (*dtype, DType::U32)

@@ -1,6 +1,6 @@
 //! Methods of arrays, ranges and constants, as Rust spells them. Iterators are evaluated at once.
 
-use super::{Definition, define};
+use super::{Definition, define, given};
 use crate::diagnostic::{Result, refuse};
 use crate::eval::{Arguments, Evaluator, Range, Value};
 use std::rc::Rc;
@@ -34,6 +34,16 @@ pub const PUBLIC: &[Definition] = &[
         items.try_fold(given[1].clone(), |total, item| {
             this.call_value(&given[2], Arguments::positional(vec![total, item]))
         })
+    }),
+    define("scan", "combine_fn init xs dim? reverse?", |this, arguments| {
+        let dim = given(&arguments[3]).map_or(Ok(0), Value::as_integer)?;
+        this.scan(
+            &arguments[0],
+            &arguments[1],
+            &arguments[2],
+            dim,
+            given(&arguments[4]).map_or(Ok(false), Value::as_bool)?,
+        )
     }),
     define("step_by", "range step", step_by),
     define("Some", "value", |_, given| Ok(given[0].clone())),

@@ -4,7 +4,7 @@ use super::shapes::{axis, shaped};
 use super::{Definition, define};
 use crate::diagnostic::{Result, refuse};
 use crate::eval::{Evaluator, Value};
-use tensor_compiler::graph::{self, DType, Window, agree_off};
+use tensor_compiler::graph::{self, DType, Landing, Window, agree_off};
 use tensor_compiler::size::ShapeText;
 
 pub const PUBLIC: &[Definition] = &[define("cat", "tensors dim?", cat)];
@@ -23,13 +23,17 @@ pub const FOR_THE_LIBRARY: &[Definition] = &[
         let ((input, shape), index) = (shaped(this, &given[0])?, this.tensor_as(&given[2], DType::U32)?);
         Ok(Value::Tensor(this.graph.gather(input, index, axis(&given[1], &shape)?)))
     }),
-    define("scatter_add", "input dim index src", |this, given| {
-        let ((input, shape), index) = (shaped(this, &given[0])?, this.tensor_as(&given[2], DType::U32)?);
-        let (axis, source) =
-            (axis(&given[1], &shape)?, this.tensor_as(&given[3], this.graph[input].dtype.max(DType::U32))?);
-        through_numbers(this, input, |graph, input| Ok(graph.scatter(input, index, source, axis))).map(Value::Tensor)
-    }),
+    define("scatter_add", "input dim index src", |this, given| scatter(this, given, Landing::Add)),
+    define("scatter_over", "input dim index src", |this, given| scatter(this, given, Landing::Replace)),
 ];
+
+fn scatter(this: &mut Evaluator, given: &[Value], landing: Landing) -> Result<Value> {
+    let ((input, shape), index) = (shaped(this, &given[0])?, this.tensor_as(&given[2], DType::U32)?);
+    let (axis, source) =
+        (axis(&given[1], &shape)?, this.tensor_as(&given[3], this.graph[input].dtype.max(DType::U32))?);
+    through_numbers(this, input, |graph, input| Ok(graph.scatter(landing, [input, index, source], axis)))
+        .map(Value::Tensor)
+}
 
 /// Kernels select and add only `u32` and `f32`.
 fn through_numbers(

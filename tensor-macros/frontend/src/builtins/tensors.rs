@@ -3,8 +3,8 @@
 use super::shapes::{axes, shaped};
 use super::{Definition, define, given};
 use crate::diagnostic::{Result, refuse};
-use crate::eval::{Evaluator, Value};
-use tensor_compiler::graph::{DType, Function, Reduction};
+use crate::eval::{Arguments, Evaluator, Value};
+use tensor_compiler::graph::{Attention, DType, Function, Reduction, broadcast_shapes};
 use tensor_compiler::size::Size;
 
 pub const PUBLIC: &[Definition] = &[
@@ -50,6 +50,17 @@ pub const FOR_THE_LIBRARY: &[Definition] = &[
     }),
     define("check_index", "indices limit noun", check_index),
     define("check", "condition message", check),
+    define("check_below", "value limit message", |this, given| {
+        let value = this.tensor_as(&given[0], DType::U32)?;
+        this.guard_each_turn(value, given[1].as_size()?, given[2].as_text()?.into());
+        Ok(Value::unit())
+    }),
+    define("bound", "size", |_, given| Ok(Value::Int(given[0].as_size()?.bound().into()))),
+    define("common_shape", "shapes", |_, given| {
+        let shapes = given[0].as_list()?.iter().map(Value::as_sizes).collect::<Result<Vec<_>>>()?;
+        Ok(Value::sizes(&broadcast_shapes(&shapes.iter().map(Vec::as_slice).collect::<Vec<_>>())?))
+    }),
+    define("fused_attention", "operands mask diagonal scale written_out", fused_attention),
 ];
 
 fn reduce(this: &mut Evaluator, arguments: &[Value], reduction: Reduction) -> Result<Value> {
@@ -77,13 +88,34 @@ fn full(this: &mut Evaluator, arguments: &[Value]) -> Result<Value> {
     Ok(Value::Tensor(this.graph.expand(filler, &shape)))
 }
 
-/// Each use has its own key, so its numbers depend on neither fusion nor the number of threads.
+/// Each use, and each turn of a `scan`, has its own key, so its numbers depend on neither fusion nor the number of threads.
 fn rand(this: &mut Evaluator, arguments: &[Value]) -> Result<Value> {
     let shape = arguments[0].as_sizes()?;
     this.graph.check_shape(&shape)?;
     let positions = this.graph.iota(&Size::product(&shape));
-    let inputs = [this.random_word(), this.random_word(), Value::Tensor(this.graph.reshape(positions, &shape))];
+    let (first_key, mut key) = (this.random_word(), this.random_word());
+    for turn in this.turn_numbers() {
+        let spread = this.apply(Function::Mul, &[key, Value::Int(0x9e37_79b1.into())])?;
+        key = this.apply(Function::Add, &[spread, Value::Tensor(turn)])?;
+    }
+    let inputs = [first_key, key, Value::Tensor(this.graph.reshape(positions, &shape))];
     this.apply(Function::Uniform, &inputs)
+}
+
+/// A diagonal is `None`, zero or a scalar.
+fn fused_attention(this: &mut Evaluator, arguments: &[Value]) -> Result<Value> {
+    let (mask, diagonal) = (given(&arguments[1]), given(&arguments[2]));
+    let moved = diagonal.filter(|diagonal| !diagonal.is_constant());
+    let operands = arguments[0].as_list()?.iter().chain(mask).chain(moved).map(|operand| this.tensor(operand));
+    let mut operands = operands.collect::<Result<Vec<_>>>()?;
+    let scale = arguments[3].as_number()?.into();
+    let attention =
+        Attention { scale, has_mask: mask.is_some(), is_causal: diagonal.is_some(), has_diagonal: moved.is_some() };
+    this.graph.start_attention(&mut operands);
+    let own = operands[..3].iter().copied().map(Value::Tensor).collect();
+    let stand_in = this.call_value(&arguments[4], Arguments::positional(own))?;
+    let stand_in = this.tensor(&stand_in)?;
+    Ok(Value::Tensor(this.graph.finish_attention(attention, &operands, stand_in)))
 }
 
 /// Fails the call unless every index is below the limit.
@@ -91,7 +123,7 @@ fn check_index(this: &mut Evaluator, arguments: &[Value]) -> Result<Value> {
     let largest = reduce(this, &[arguments[0].clone(), Value::None, Value::None], Reduction::Max)?;
     let (largest, noun) = (this.tensor(&largest)?, arguments[2].as_text()?);
     let source = this.argument_behind(largest).map_or("a tensor".into(), |name| format!("`{name}`"));
-    this.guard(
+    this.guard_each_turn(
         largest,
         arguments[1].as_size()?,
         format!("{source} holds the {noun} {{value}}, but each must be below {{limit}}"),
@@ -104,6 +136,6 @@ fn check(this: &mut Evaluator, arguments: &[Value]) -> Result<Value> {
     let fails = this.apply(Function::Not, &arguments[..1])?;
     let fails = this.tensor_as(&fails, DType::U32)?;
     let source = this.argument_behind(fails).map_or(String::new(), |name| format!("`{name}` is out of range: "));
-    this.guard(fails, Size::ONE, source + arguments[1].as_text()?);
+    this.guard_each_turn(fails, Size::ONE, source + arguments[1].as_text()?);
     Ok(Value::unit())
 }

@@ -8,6 +8,7 @@ mod conform;
 mod expr;
 mod index;
 mod operators;
+mod scan;
 mod state;
 mod statement;
 mod value;
@@ -36,6 +37,8 @@ pub struct Evaluator<'a> {
     frames: Vec<Frame>,
     constants: HashMap<(Origin, String), Value>,
     steps: usize,
+    /// One for each `scan` that is being evaluated.
+    turns: Vec<scan::Turn>,
 }
 
 /// One call's variables.
@@ -96,6 +99,7 @@ impl<'a> Evaluator<'a> {
             frames: vec![Frame { origin, variables: Vec::new(), training: false }],
             constants: HashMap::new(),
             steps: 0,
+            turns: Vec::new(),
         }
     }
 

@@ -284,6 +284,9 @@ impl Evaluator<'_> {
 
     fn check_writable(&self, block: &BlockRef) -> Result<()> {
         let name = &self.state.models[block.model].name;
+        if !self.turns.is_empty() {
+            refuse!("this writes to `{name}` inside a `scan`; carry the value, and write it after the loop");
+        }
         if !block.writable {
             refuse!(
                 "this writes to `{name}`, so the entry point must borrow it as `&mut`, and the part must not be `#[frozen]`"

@@ -62,6 +62,7 @@ fn slot(slot: &Slot) -> TokenStream {
         Init::Uniform { low, high } => (quote!(Uniform), [low, high].map(float)),
         Init::Normal { mean, std } => (quote!(Normal), [mean, std].map(float)),
     };
+    let zero_row = slot.zero_row.map_or(quote!(None), |row| quote!(Some(#row)));
     let role = match (slot.is_trained(), slot.transience) {
         (true, _) => quote!(Trained),
         (_, Some(Transience::Plain)) => quote!(Transient),
@@ -77,6 +78,7 @@ fn slot(slot: &Slot) -> TokenStream {
             packed: #packed,
             offset: #offset,
             init: Init::#init(#first, #second),
+            zero_row: #zero_row,
             role: SlotRole::#role,
         }
     }

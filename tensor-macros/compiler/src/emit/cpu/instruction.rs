@@ -3,10 +3,14 @@
 use crate::graph::DType::{self, *};
 use crate::graph::Function::{self, *};
 
+pub(super) fn float(number: f64) -> String {
+    let single = number as f32;
+    if single.is_finite() { format!("{single:?}") } else { format!("f32::from_bits({:#x})", single.to_bits()) }
+}
+
 pub(super) fn constant(number: f64, dtype: DType) -> String {
     match dtype {
-        F32 if (number as f32).is_finite() => format!("V::splat({:?})", number as f32),
-        F32 => format!("V::splat(f32::from_bits({:#x}))", (number as f32).to_bits()),
+        F32 => format!("V::splat({})", float(number)),
         U32 | U8 => format!("splat_u32::<V>({})", number as u32),
         Bool => format!("V::splat(0.0).lt(V::splat({number:?}))"),
     }

@@ -3,14 +3,15 @@
 //!
 //! The text expects the names of `tensor_kernels::generated` to be in scope.
 
+mod attention;
 mod body;
 mod instruction;
 mod loops;
 mod product;
 
-use super::indented;
+use super::{Piece, indented, nested};
 use crate::graph::Function;
-use crate::plan::{Expr, ExprKind, Kernel, Plan, Step};
+use crate::plan::{Expr, ExprKind, Kernel, Plan};
 use crate::size::Size;
 use std::collections::HashMap;
 use std::fmt::Write;
@@ -26,19 +27,24 @@ impl Emitter {
     /// A constant expression of type `Program`, for a plan with `dims` bounded dimensions.
     pub fn program(&mut self, plan: &Plan, dims: usize) -> String {
         let (unguarded, guarded) = plan.steps.split_at(plan.unguarded_steps);
-        let (unguarded, guarded) = (self.table(plan, unguarded), self.table(plan, guarded));
+        let [unguarded, guarded] =
+            [unguarded, guarded].map(|steps| self.table(plan, &nested(steps, &plan.loops), dims, false));
         let guards = plan.guards.iter().map(|guard| {
             format!("Guard {{ value: {}, limit: {} }},", place(plan, guard.storage), size_function(&guard.limit, dims))
         });
         let guards: String = guards.collect();
-        let work = size_function(&plan.steps.iter().fold(Size::ZERO, |sum, step| sum + work(&step.kernel)), dims);
+        let work = size_function(&total_work(&nested(&plan.steps, &plan.loops)), dims);
         let mut products: Vec<[i64; 4]> =
             plan.steps.iter().filter_map(|step| product::scratch_sizes(&step.kernel)).collect();
         products.sort_unstable();
         products.dedup();
+        let mut scratch = format!("scratch_floats(&{products:?})");
+        if let Some(width) = plan.steps.iter().filter_map(|step| Some(step.kernel.attention.as_ref()?.widest())).max() {
+            scratch = format!("larger({scratch}, attention_scratch({width}))");
+        }
         format!(
             "Program {{ unguarded: &[{unguarded}], guards: &[{guards}], guarded: &[{guarded}], work: {work}, \
-             scratch_floats: scratch_floats(&{products:?}) }}"
+             scratch_floats: {scratch} }}"
         )
     }
 
@@ -47,14 +53,25 @@ impl Emitter {
         self.source
     }
 
-    fn table(&mut self, plan: &Plan, steps: &[Step]) -> String {
-        let mut table = String::new();
-        for (position, step) in steps.iter().enumerate() {
-            let barrier = position > 0 && steps[position - 1].phase != step.phase;
-            let operands: Vec<String> = step.operands.iter().map(|&storage| place(plan, storage)).collect();
-            let (number, operands) = (self.kernel(&step.kernel), operands.join(", "));
-            let _ =
-                writeln!(table, "Step {{ kernel: &KERNEL_{number}, operands: &[{operands}], barrier: {barrier} }},");
+    fn table(&mut self, plan: &Plan, pieces: &[Piece], dims: usize, is_in_a_loop: bool) -> String {
+        let (mut table, mut phase) = (String::new(), None);
+        for (position, piece) in pieces.iter().enumerate() {
+            let _ = match piece {
+                Piece::Loop(own, inside) => {
+                    let (counter, length, steps) =
+                        (own.counter, size_function(&own.length, dims), self.table(plan, inside, dims, true));
+                    writeln!(table, "Step::Repeat {{ counter: {counter}, length: {length}, steps: &[{steps}] }},")
+                }
+                Piece::Step(step) => {
+                    let barrier = phase.replace(step.phase) != Some(step.phase) && (position > 0 || is_in_a_loop);
+                    let operands: Vec<String> = step.operands.iter().map(|&storage| place(plan, storage)).collect();
+                    let (number, operands) = (self.kernel(&step.kernel), operands.join(", "));
+                    writeln!(
+                        table,
+                        "Step::Launch {{ kernel: &KERNEL_{number}, operands: &[{operands}], barrier: {barrier} }},"
+                    )
+                }
+            };
         }
         table
     }
@@ -68,6 +85,9 @@ impl Emitter {
         let runner = if kernel.product.is_none() { runner(&name, kernel) } else { name.clone() };
         let routines = match &kernel.product {
             Some(product) => product::routines(&name, kernel, product),
+            None if let Some(own) = &kernel.attention => {
+                routine(&name, "call", "Call", &attention::kernel_body(kernel, own))
+            }
             None => routine(&name, "call", "Call", &loops::kernel_body(kernel)),
         };
         let _ = writeln!(
@@ -89,9 +109,19 @@ fn place(plan: &Plan, storage: usize) -> String {
     format!("Place({}, {})", plan.storages[storage].buffer, plan.storages[storage].offset)
 }
 
+fn total_work(pieces: &[Piece]) -> Size {
+    pieces.iter().fold(Size::ZERO, |sum, piece| match piece {
+        Piece::Step(step) => sum + work(&step.kernel),
+        Piece::Loop(own, inside) => sum + total_work(inside) * &own.length,
+    })
+}
+
 /// In multiply-adds.
 fn work(kernel: &Kernel) -> Size {
     let points = Size::product(&kernel.axes);
+    if let Some(attention) = &kernel.attention {
+        return points * (2 * attention.widest());
+    }
     let Some(product) = &kernel.product else { return points * kernel.point_cost() };
     // Streaming the right operand costs as much as a few more rows would.
     let streamed = points.quotient(&kernel.axes[kernel.axes.len() - 2]) * 4;

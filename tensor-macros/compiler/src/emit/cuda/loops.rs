@@ -20,7 +20,7 @@ pub(super) fn body(kernel: &Kernel) -> Body {
     axes.sort_by_key(|&axis| Some(axis) == fastest);
     let (reduced, kept): (Vec<usize>, Vec<usize>) = axes.into_iter().partition(|axis| kernel.reduced & 1 << axis != 0);
     match fastest {
-        _ if kernel.scatters() => {
+        _ if kernel.scatters => {
             let turn = Statements::new(kernel).finish(&kernel.stores.iter().collect::<Vec<_>>());
             let header =
                 format!("for (Index i{0} = 0; i{0} < {1}; i{0}++)", reduced[0], kernel.axes[reduced[0]].code());

@@ -3,14 +3,17 @@
 //! Kernels find their buffers, bounded dimensions and scalars in a frame in device memory, and their
 //! grids are sized for the bounds. So one captured graph serves every call.
 
+mod attention;
 mod instruction;
 mod loops;
 mod product;
 mod scalar;
 
-use super::{indented, mentioned};
+use super::{Piece, indented, mentioned, nested};
+use crate::fuse::FIRST_COUNTER;
 use crate::graph::{Role, WORDS};
 use crate::plan::{Kernel, Plan, Step};
+use crate::size::Size;
 use std::collections::HashMap;
 use std::fmt::Write;
 
@@ -46,25 +49,57 @@ struct Body {
 }
 
 pub fn program(plan: &Plan, counts: Counts) -> Program {
-    let mut source = header(plan, counts);
-    let mut known: HashMap<(&Kernel, bool), (usize, u32)> = HashMap::new();
-    let mut launches = Vec::new();
-    for step in &plan.steps {
+    let mut builder =
+        Builder { plan, counts, source: header(plan, counts), known: HashMap::new(), launches: Vec::new() };
+    builder.launch(&nested(&plan.steps, &plan.loops), &[], &[]);
+    Program { source: builder.source, kernels: builder.known.len(), launches: builder.launches }
+}
+
+struct Builder<'a> {
+    plan: &'a Plan,
+    counts: Counts,
+    source: String,
+    /// Each kernel's number and blocks, by what it computes, whether it waits for the guards, and its loops' lengths.
+    known: HashMap<(&'a Kernel, bool, Vec<Size>), (usize, u32)>,
+    launches: Vec<Launch>,
+}
+
+impl<'a> Builder<'a> {
+    /// A loop is launched for its bound. Each launch gets its turns as further places, and does nothing
+    /// if one lies beyond the call's length.
+    fn launch(&mut self, pieces: &[Piece<'a>], lengths: &[Size], turns: &[[u64; 3]]) {
+        for piece in pieces {
+            match piece {
+                Piece::Step(step) => {
+                    let (kernel, blocks) = self.kernel(step, lengths);
+                    self.launches.push(Launch { kernel, blocks, places: [&places(self.plan, step), turns].concat() });
+                }
+                Piece::Loop(own, inside) => {
+                    let lengths = [lengths, std::slice::from_ref(&own.length)].concat();
+                    (1..=own.length.bound() as u64)
+                        .for_each(|turn| self.launch(inside, &lengths, &[turns, &[[0, turn, 0]]].concat()));
+                }
+            }
+        }
+    }
+
+    fn kernel(&mut self, step: &'a Step, lengths: &[Size]) -> (usize, u32) {
+        let (plan, kernel, number) = (self.plan, &step.kernel, self.known.len());
         let is_guarded =
             !plan.guards.is_empty() && step.written().any(|storage| plan.storages[storage].role == Role::State);
-        let number = known.len();
-        let (kernel, blocks) = *known.entry((&step.kernel, is_guarded)).or_insert_with(|| {
-            let body = step
-                .kernel
-                .product
-                .as_ref()
-                .map_or_else(|| loops::body(&step.kernel), |own| product::body(&step.kernel, own));
-            source += &function(number, &step.kernel, &body, is_guarded, counts);
+        *self.known.entry((kernel, is_guarded, lengths.to_vec())).or_insert_with(|| {
+            let mut body = match (&kernel.product, &kernel.attention) {
+                (Some(own), _) => product::body(kernel, own),
+                (_, Some(own)) => attention::body(own),
+                _ => loops::body(kernel),
+            };
+            for (depth, length) in lengths.iter().enumerate() {
+                body.code.insert_str(0, &format!("if (d{} > {}) return;\n", FIRST_COUNTER + depth, length.code()));
+            }
+            self.source += &function(number, kernel, &body, (is_guarded, lengths.len()), self.counts);
             (number, body.blocks as u32)
-        });
-        launches.push(Launch { kernel, blocks, places: places(plan, step) });
+        })
     }
-    Program { source, kernels: known.len(), launches }
 }
 
 fn places(plan: &Plan, step: &Step) -> Vec<[u64; 3]> {
@@ -74,7 +109,7 @@ fn places(plan: &Plan, step: &Step) -> Vec<[u64; 3]> {
 
 fn header(plan: &Plan, counts: Counts) -> String {
     // Narrow indices are much cheaper to divide. The margin covers padding and partial blocks.
-    let points = plan.steps.iter().map(|step| crate::size::Size::product(&step.kernel.axes).bound());
+    let points = plan.steps.iter().map(|step| Size::product(&step.kernel.axes).bound());
     let largest = plan.storages.iter().map(|storage| storage.bytes() as i64).chain(points).max().unwrap_or(0);
     let mut header =
         format!("typedef {} Index;\nDEFINE_INDEX_ARITHMETIC\n", if largest < 1 << 30 { "int" } else { "long long" });
@@ -91,7 +126,7 @@ fn header(plan: &Plan, counts: Counts) -> String {
     header
 }
 
-fn function(number: usize, kernel: &Kernel, body: &Body, is_guarded: bool, counts: Counts) -> String {
+fn function(number: usize, kernel: &Kernel, body: &Body, (is_guarded, loops): (bool, usize), counts: Counts) -> String {
     let mut code = String::from("READABLE(frame, 8 * FRAME_SLOTS);\n");
     if is_guarded {
         code += "if (a_guard_failed(frame)) return;\n";
@@ -104,14 +139,17 @@ fn function(number: usize, kernel: &Kernel, body: &Body, is_guarded: bool, count
         );
     }
     for dim in mentioned(&body.code, 'd') {
-        let _ = writeln!(code, "const Index d{dim} = frame[{}];", counts.buffers + dim);
+        let _ = match dim.checked_sub(FIRST_COUNTER) {
+            Some(depth) => writeln!(code, "const Index d{dim} = places.of[{}].offset;", kernel.operands.len() + depth),
+            None => writeln!(code, "const Index d{dim} = frame[{}];", counts.buffers + dim),
+        };
     }
     for operand in mentioned(&body.code, 'p') {
-        let access = if kernel.stores.iter().any(|store| store.to.operand == operand) { "" } else { "const " };
+        let access = if kernel.written().any(|written| written == operand) { "" } else { "const " };
         let element = format!("{access}{}", instruction::stored(kernel.operands[operand]));
         let _ = writeln!(code, "{element}* __restrict__ p{operand} = operand<{element}>(frame, places.of[{operand}]);");
     }
-    let parameters = format!("const u64* __restrict__ frame, const Places<{}> places", kernel.operands.len());
+    let parameters = format!("const u64* __restrict__ frame, const Places<{}> places", kernel.operands.len() + loops);
     format!("\nKERNEL(kernel{number})({parameters}) {{\n{}}}\n", indented(&(code + &body.code)))
 }
 

@@ -1,48 +1,12 @@
-//! Reverse-mode differentiation. Gradients are ordinary nodes, so they can be differentiated again.
+//! Each primitive's derivative.
 
 use crate::graph::Function::{self, *};
-use crate::graph::{Graph, Movement, Node, Op, Reduction, Value, Window, inverse};
+use crate::graph::{Graph, Landing, Movement, Node, Op, Reduction, Value, Window, inverse};
 use crate::size::Size;
 use std::f64::consts::FRAC_2_SQRT_PI;
 
-/// The gradient of `loss`, a float of one element, with respect to each of `sources` that it
-/// depends on. Broadcasts are `Expand` nodes, so no elementwise rule has to undo one.
-pub fn gradients(graph: &mut Graph, loss: Value, sources: &[Value]) -> Vec<Option<Value>> {
-    let line = graph.line;
-    let mut on_path = vec![false; graph.node_count()];
-    sources.iter().for_each(|source| on_path[source.0] = true);
-    for value in graph.values() {
-        let node = &graph[value];
-        on_path[value.0] |= differentiated(node).any(|(_, input)| on_path[input.0]);
-    }
-
-    let mut sums: Vec<Option<Value>> = vec![None; graph.node_count()];
-    let values = graph.values();
-    sums[loss.0] = on_path[loss.0].then(|| graph.constant_like(1.0, loss));
-    for value in values.rev() {
-        let Some(gradient) = sums[value.0] else { continue };
-        let node = graph[value].clone();
-        graph.line = graph.line_of(value);
-        for (position, input) in differentiated(&node).filter(|(_, input)| on_path[input.0]) {
-            let share = pull_back(graph, &node, value, position, gradient);
-            sums[input.0] = Some(sums[input.0].map_or(share, |sum| graph.apply(Add, &[sum, share])));
-        }
-    }
-    graph.line = line;
-    sources.iter().map(|source| sums[source.0]).collect()
-}
-
-/// The inputs that a gradient passes to, and their positions.
-fn differentiated(node: &Node) -> impl Iterator<Item = (usize, &Value)> {
-    node.inputs.iter().enumerate().filter(|&(position, _)| match node.op {
-        Op::Detach => false,
-        Op::Surrogate => position == 1,
-        _ => node.dtype.is_float(),
-    })
-}
-
 /// What `gradient`, of `result`, contributes to the gradient of one input.
-fn pull_back(graph: &mut Graph, node: &Node, result: Value, position: usize, gradient: Value) -> Value {
+pub(super) fn pull_back(graph: &mut Graph, node: &Node, result: Value, position: usize, gradient: Value) -> Value {
     let input = node.inputs[position];
     let shape = graph[input].shape.clone();
     match &node.op {
@@ -76,10 +40,14 @@ fn pull_back(graph: &mut Graph, node: &Node, result: Value, position: usize, gra
         }
         Op::Gather(axis) => {
             let zeros = graph.constant_like(0.0, input);
-            graph.scatter(zeros, node.inputs[1], gradient, *axis)
+            graph.scatter(Landing::Add, [zeros, node.inputs[1], gradient], *axis)
         }
-        Op::Scatter(axis) if position == 2 => graph.gather(gradient, node.inputs[1], *axis),
-        Op::Scatter(_) | Op::Surrogate => gradient,
+        Op::Scatter(axis, _) if position == 2 => graph.gather(gradient, node.inputs[1], *axis),
+        Op::Scatter(axis, Landing::Replace) => {
+            let zeros = graph.constant_like(0.0, node.inputs[2]);
+            graph.scatter(Landing::Replace, [gradient, node.inputs[1], zeros], *axis)
+        }
+        Op::Scatter(_, Landing::Add) | Op::Surrogate | Op::Attention(..) => gradient,
         Op::Convolve(part, convolution) => {
             let wanted = part.others()[position];
             let inputs = wanted.others().map(|other| if other == *part { gradient } else { node.inputs[1 - position] });
@@ -89,8 +57,18 @@ fn pull_back(graph: &mut Graph, node: &Node, result: Value, position: usize, gra
             let other = graph.transpose(node.inputs[1 - position]);
             if position == 0 { graph.product(gradient, other) } else { graph.product(other, gradient) }
         }
-        Op::Load(_) | Op::Constant(_) | Op::Size(_) | Op::Iota | Op::Detach | Op::Patches { .. } | Op::Partials(_) => {
-            unreachable!("{:?} passes no gradient", node.op)
+        Op::Load(_)
+        | Op::Constant(_)
+        | Op::Size(_)
+        | Op::Iota
+        | Op::Detach
+        | Op::Placeholder
+        | Op::Patches { .. }
+        | Op::Partials(_)
+        | Op::Attend(..)
+        | Op::Scan(_)
+        | Op::Result(_) => {
+            unreachable!("{:?} has no rule here", node.op)
         }
     }
 }

@@ -1,0 +1,24 @@
+//! Attention's kernel: a description for the shared routine.
+
+use super::body::with_declarations;
+use super::instruction::float;
+use crate::emit::indented;
+use crate::plan::{Attention, Kernel, Rows};
+
+pub(super) fn kernel_body(kernel: &Kernel, attention: &Attention) -> String {
+    let sizes = attention.named_sizes().chain([("diagonal", attention.diagonal_code())]);
+    let sizes = sizes.map(|(name, size)| format!("{name}: ({size}) as usize,\n"));
+    let tensors = attention.named_tensors().map(|(name, rows)| match rows {
+        Some(Rows { operand, offset, strides }) => {
+            let strides = strides.each_ref().map(|stride| stride.code()).join(", ");
+            format!("{name}: Rows {{ data: p{operand}.offset({}), strides: [{strides}] }},\n", offset.code())
+        }
+        None => format!("{name}: Rows::NONE,\n"),
+    });
+    let fields: String = sizes.chain([format!("scale: {},\n", float(attention.scale.get()))]).chain(tensors).collect();
+    let direction = if attention.is_backward { "backward" } else { "forward" };
+    with_declarations(
+        kernel,
+        &format!("let attention = Attention {{\n{}}};\nattention.{direction}(call);\n", indented(&fields)),
+    )
+}

@@ -1,0 +1,130 @@
+//! `scan`: a loop that stays a loop, so that its length may be a bounded size.
+
+use super::{Arguments, Evaluator, Value};
+use crate::diagnostic::{Result, refuse};
+use tensor_compiler::graph::{self, OpenScan, Reduction};
+use tensor_compiler::size::{ShapeText, Size};
+
+/// Kernels have a counter for each of so many nested loops.
+const MAX_DEPTH: usize = 8;
+
+/// What the body of a `scan` needs while it is evaluated.
+pub(super) struct Turn {
+    number: graph::Value,
+    /// Each with its limit and message. They are checked for all turns at once, after the loop.
+    guards: Vec<(graph::Value, Size, String)>,
+}
+
+impl Evaluator<'_> {
+    /// The arguments are those of PyTorch's `scan`. Carries, elements and results are tensors, or lists of them.
+    pub fn scan(&mut self, combine: &Value, init: &Value, xs: &Value, dim: i64, is_reversed: bool) -> Result<Value> {
+        let mut lengths = Vec::new();
+        let sequences = self.map_tensors(xs, &mut |this, whole| {
+            let shape = this.graph[whole].shape.clone();
+            let Ok(axis) = super::index::position(&Value::Int(dim.into()), shape.len()) else {
+                refuse!("`scan` cannot loop over dimension {dim} of {}", ShapeText(&shape))
+            };
+            lengths.push((shape[axis].clone(), axis));
+            Ok(this.graph.permute(whole, &moved(shape.len(), axis, 0)))
+        })?;
+        let Some((length, axis)) = lengths.first().cloned() else { refuse!("`scan` needs a tensor to loop over") };
+        if let Some((other, _)) = lengths.iter().find(|(other, _)| *other != length) {
+            refuse!("the tensors that `scan` loops over need one length, but they have {length} and {other}");
+        }
+        if self.turns.len() == MAX_DEPTH {
+            refuse!("`scan` nests at most {MAX_DEPTH} deep");
+        }
+
+        let (init, numbers) = (self.map_tensors(init, &mut |_, tensor| Ok(tensor))?, self.graph.iota(&length));
+        let mut open = OpenScan::new(&self.graph, length, is_reversed);
+        let carry = self.map_tensors(&init, &mut |this, first| Ok(open.carry(&mut this.graph, first)))?;
+        let elements = self.map_tensors(&sequences, &mut |this, whole| Ok(open.element(&mut this.graph, whole)))?;
+        self.turns.push(Turn { number: open.element(&mut self.graph, numbers), guards: Vec::new() });
+        let returned = self.call_value(combine, Arguments::positional(vec![carry, elements]));
+        let guards = self.turns.pop().expect("a turn was pushed").guards;
+        let returned = returned?;
+        let Ok([next, output]) = returned.as_list() else {
+            refuse!(
+                "the function of a `scan` gives `(carry, output)`, not {}; an output may be `()`",
+                self.describe(&returned)
+            );
+        };
+
+        let (mut carried, mut stacked) = (Vec::new(), Vec::new());
+        self.match_carry(&init, next, &mut carried)?;
+        let output = self.map_tensors(output, &mut |_, tensor| {
+            stacked.push(tensor);
+            Ok(tensor)
+        })?;
+        stacked.extend(guards.iter().map(|guard| guard.0));
+        let mut results = open.finish(&mut self.graph, &carried, &stacked).into_iter();
+        let mut result = || results.next().expect("a loop has a result for each carry and stack");
+        let last = self.map_tensors(&init, &mut |_, _| Ok(result()))?;
+        let stacks = self.map_tensors(&output, &mut |this, _| {
+            let stack = result();
+            let shape = this.graph[stack].shape.clone();
+            this.graph.check_shape(&shape)?;
+            Ok(this.graph.permute(stack, &moved(shape.len(), 0, axis.min(shape.len() - 1))))
+        })?;
+        for (_, limit, message) in guards {
+            let largest = self.graph.reduce(Reduction::Max, result(), &[0]);
+            let largest = self.graph.reshape(largest, &[]);
+            self.guard_each_turn(largest, limit, message);
+        }
+        Ok(Value::List([last, stacks].into()))
+    }
+
+    /// As `guard`, also inside a `scan`.
+    pub fn guard_each_turn(&mut self, value: graph::Value, limit: Size, message: String) {
+        match self.turns.last_mut() {
+            Some(turn) => turn.guards.push((value, limit, message)),
+            None => self.guard(value, limit, message),
+        }
+    }
+
+    /// For each `scan` that is being evaluated, a scalar that counts its turns.
+    pub fn turn_numbers(&self) -> Vec<graph::Value> {
+        self.turns.iter().map(|turn| turn.number).collect()
+    }
+
+    fn match_carry(&mut self, before: &Value, after: &Value, carried: &mut Vec<graph::Value>) -> Result<()> {
+        match (before, after) {
+            (Value::List(before), Value::List(after)) if before.len() == after.len() => {
+                return before
+                    .iter()
+                    .zip(after.iter())
+                    .try_for_each(|(before, after)| self.match_carry(before, after, carried));
+            }
+            (Value::Tensor(before), Value::Tensor(_) | Value::Int(_) | Value::Float(_) | Value::Bool(_)) => {
+                let after = self.tensor(after)?;
+                if (&self.graph[*before].shape, self.graph[*before].dtype)
+                    == (&self.graph[after].shape, self.graph[after].dtype)
+                {
+                    carried.push(after);
+                    return Ok(());
+                }
+            }
+            _ => {}
+        }
+        refuse!("a `scan`'s carry keeps its form, but {} becomes {}", self.describe(before), self.describe(after))
+    }
+
+    fn map_tensors(
+        &mut self,
+        tree: &Value,
+        change: &mut dyn FnMut(&mut Self, graph::Value) -> Result<graph::Value>,
+    ) -> Result<Value> {
+        if let Value::List(items) = tree {
+            return items.iter().map(|item| self.map_tensors(item, change)).collect::<Result<_>>().map(Value::List);
+        }
+        let tensor = self.tensor(tree)?;
+        change(self, tensor).map(Value::Tensor)
+    }
+}
+
+/// The permutation that moves one axis.
+fn moved(rank: usize, from: usize, to: usize) -> Vec<usize> {
+    let mut order: Vec<usize> = (0..rank).filter(|&axis| axis != from).collect();
+    order.insert(to, from);
+    order
+}
