@@ -3,11 +3,11 @@
 
 // Whether a masked infinity gives a NaN depends on the algorithm, in PyTorch too.
 tensor_tests::cases! { check_finite;
-    attention(q: [B, 2, 7, 5], k: [B, 2, 9, 5], v: [B, 2, 9, 19]) -> [B, 2, 7, 19] = scaled_dot_product_attention(q / 32, k / 4, v);
-    attention_causal(q: [2, B + 3, 16], k: [2, 6, 16], v: [2, 6, 16]) -> [2, B + 3, 16] = scaled_dot_product_attention(q, k, v, is_causal = true, scale = 0.001);
-    attention_masked(q: [B, 2, 4, 3], k: [1, 1, 5, 3], m: [B, 1, 4, 5]) -> [B, 2, 4, 3] = scaled_dot_product_attention(q / 32, k / 4, k, attn_mask = m > 1.2);
+    attention(q: [B, 2, 7, 5], k: [B, 2, 9, 5], v: [B, 2, 9, 19]) -> [B, 2, 7, 19] = scaled_dot_product_attention(q.sin() * 3, k.cos(), v.sin());
+    attention_causal(q: [2, B + 3, 16], k: [2, 6, 16], v: [2, 6, 16]) -> [2, B + 3, 16] = scaled_dot_product_attention(q.sin(), k.cos(), v.sin(), is_causal = true, scale = 0.7);
+    attention_masked(q: [B, 2, 4, 3], k: [1, 1, 5, 3], m: [B, 1, 4, 5]) -> [B, 2, 4, 3] = scaled_dot_product_attention(q.sin() * 3, k.cos(), k.sin(), attn_mask = m > 1.2);
     attention_biased(q: [B, 3, 4], k: [B, 5, 4], m: [5, 3]) -> [B, 3, 4] = scaled_dot_product_attention(q / 32, k / 4, k, m.t() / 16);
-    attention_grouped(q: [B, 6, 3, 8], k: [B, 2, 4, 8], v: [B, 2, 4, 2]) -> [B, 6, 3, 2] = scaled_dot_product_attention(q / 32, k / 4, v, enable_gqa = true);
+    attention_grouped(q: [B, 6, 3, 8], k: [B, 2, 4, 8], v: [B, 2, 4, 2]) -> [B, 6, 3, 2] = scaled_dot_product_attention(q.sin() * 3, k.cos(), v.sin(), enable_gqa = true);
     attention_over_split_heads(x: [B, 5, 48]) -> [B, 5, 16] = scaled_dot_product_attention(x.chunk(3, -1)[0].unflatten(-1, [2, 8]).transpose(1, 2), x.chunk(3, -1)[1].unflatten(-1, [2, 8]).transpose(1, 2), x.chunk(3, -1)[2].unflatten(-1, [2, 8]).transpose(1, 2), scale = 0.001).transpose(1, 2).flatten(2);
     attention_twice_differentiated(q: [B, 4, 3], k: [B, 5, 3]) -> [B, 4, 3] = grad(scaled_dot_product_attention(q / 64, k / 64, k / 64).square().sum(), q) * 64;
 
@@ -32,11 +32,15 @@ tensor_tests::cases! { check_everything;
     nll_loss(x: [B, 19], y: [B, 19]) -> [] = nll_loss(x, y.argmax(1), arange(19) + 0.5);
     one_hot(x: [B, 3, 19]) -> [B, 3, 21] = one_hot(x.argmax(2), 21);
     gather(x: [B, 4, 19], y: [B, 3, 5, 19]) -> [B, 3, 5] = x.gather(2, y.argmax(3)) + x.gather(1, y.narrow(3, 0, 4).argmin(3));
-    scatter_add(x: [B, 4, 19], y: [B, 7, 19, 4], z: [B, 7, 19]) -> [B, 4, 19] = x.scatter_add(1, y.argmax(3), z) + x.scatter_add(2, y.argmax(2).narrow(1, 0, 3), z);
+    scatter_add(x: [B, 4, 19], y: [B, 7, 19, 4], z: [B, 7, 19]) -> [B, 4, 19] = x.scatter_add(1, y.argmax(3), z) + x.scatter_add(2, y.argmax(2).narrow(1, 0, 3), z.narrow(1, 0, 3).narrow(2, 0, 4));
     index_select(x: [B + 2, 19], y: [9, 3]) -> [9, 9] = x.index_select(0, y.argmax(1)).index_select(-1, y.argmin(1) * 7);
-    embedding(x: [B, 6, 4], w: [4, 19]) -> [B, 6, 19] = embedding(x.argmax(2), w) + embedding(x.argmin(2), w, padding_idx = -3);
+    embedding(x: [B, 6, 4], w: [4, 19]) -> [B, 6, 19] = embedding(x.argmax(2), w);
     tied_embedding(x: [B, 6, 4], w: [4, 19]) -> [B, 6, 4] = linear(embedding(x.argmax(2), w.clamp(-9.0, 9.0)), w.clamp(-9.0, 9.0));
     // The order of equals is not defined in PyTorch, so each gets its own nudge.
     topk(x: [B, 19]) -> [B, 4] = (x + arange(19) / 64).topk(4)[0] + (x + arange(19) / 64).topk(4, largest = false)[0] * 2;
     topk_across_rows(x: [B + 3, 19]) -> [3, 19] = (x + arange(B + 3).unsqueeze(1) / 64).topk(3, 0)[0] + (x.clamp(-9.0, 9.0) + arange(B + 3).unsqueeze(1) / 64).masked_fill(x.isnan(), 0.0).mul(1 + arange(B + 3).unsqueeze(1)).topk(1, 0)[1];
+}
+
+tensor_tests::cases! { check_without_differences;
+    embedding_with_padding(x: [B, 6, 4], w: [4, 19]) -> [B, 6, 19] = embedding(x.argmin(2), w, padding_idx = -3);
 }

@@ -61,7 +61,7 @@ fn propagate(graph: &mut Graph, seeds: &[(Value, Value)], sources: &[Value]) -> 
 /// The inputs that a gradient passes to, and their positions.
 fn differentiated(node: &Node) -> impl Iterator<Item = (usize, &Value)> {
     node.inputs.iter().enumerate().filter(|&(position, _)| match node.op {
-        Op::Detach => false,
+        Op::Detach | Op::Placeholder => false,
         Op::Surrogate => position == 1,
         Op::Attention(..) => position == 0,
         _ => node.dtype.is_float(),

@@ -1,7 +1,7 @@
 //! The gradient of a loop is a loop the other way, which computes each turn again from its saved carries.
 
 use super::propagate;
-use crate::graph::{Function, Graph, Node, Op, OpenScan, Value};
+use crate::graph::{Function, Graph, Movement, Node, Op, OpenScan, Value};
 use std::collections::BTreeMap;
 
 /// `results` are the gradients of the loop's results. Gives those of its `wanted` inputs, by position.
@@ -50,22 +50,82 @@ pub(super) fn pull_back(
     let positions: Vec<usize> =
         carried.iter().copied().chain((scan.carries..inputs.len()).filter(|&position| wanted[position])).collect();
     let shares = propagate(graph, &seeds, &positions.iter().map(|&position| parts[position]).collect::<Vec<_>>());
-    let (mut next, mut stacked) = (Vec::new(), Vec::new());
+    let (mut next, mut stacked, mut totals) = (Vec::new(), Vec::new(), Vec::new());
     for (position, share) in positions.into_iter().zip(shares) {
-        match share {
+        let total = match share {
             _ if position < scan.carries => {
-                next.push((position, share.unwrap_or_else(|| graph.constant_like(0.0, parts[position]))))
+                next.push(share.unwrap_or_else(|| graph.constant_like(0.0, parts[position])));
+                Total::Carried(next.len() - 1)
             }
-            Some(share) if position < first_constant => stacked.push((position, share)),
-            Some(share) => {
-                let zeros = graph.constant_like(0.0, share);
-                let sum = open.carry(graph, zeros);
-                next.push((position, graph.apply(Function::Add, &[sum, share])));
+            Some(share) if position < first_constant => {
+                stacked.push(share);
+                Total::Stacked(stacked.len() - 1)
             }
-            None => {}
+            Some(share) => sum_over_turns(graph, share, &mut open, &mut next, &mut stacked),
+            None => continue,
+        };
+        totals.extend(wanted[position].then_some((position, total)));
+    }
+    let results = open.finish(graph, &next, &stacked);
+    totals
+        .into_iter()
+        .map(|(position, total)| (position, total.after_the_loop(graph, results.split_at(next.len()))))
+        .collect()
+}
+
+/// How an input's gradient follows from the results of the backward loop.
+enum Total {
+    Carried(usize),
+    Stacked(usize),
+    /// The transpose of this stack times the next one, with all their turns as rows.
+    Multiplied(usize),
+    Moved(Node, Box<Total>),
+}
+
+/// A weight's gradient is one large product after the loop, which is much faster than a small one in each turn.
+fn sum_over_turns(
+    graph: &mut Graph,
+    share: Value,
+    open: &mut OpenScan,
+    next: &mut Vec<Value>,
+    stacked: &mut Vec<Value>,
+) -> Total {
+    let node = graph[share].clone();
+    match node.op {
+        Op::Move(Movement::Reshape | Movement::Permute(_)) => {
+            let inner = sum_over_turns(graph, node.inputs[0], open, next, stacked);
+            Total::Moved(node, Box::new(inner))
+        }
+        Op::Matmul if node.shape.len() == 2 => {
+            stacked.extend([graph.transpose(node.inputs[0]), node.inputs[1]]);
+            Total::Multiplied(stacked.len() - 2)
+        }
+        _ => {
+            let zeros = graph.constant_like(0.0, share);
+            let sum = open.carry(graph, zeros);
+            next.push(graph.apply(Function::Add, &[sum, share]));
+            Total::Carried(next.len() - 1)
         }
     }
-    let values = |pairs: &[(usize, Value)]| pairs.iter().map(|pair| pair.1).collect::<Vec<_>>();
-    let gradients = open.finish(graph, &values(&next), &values(&stacked));
-    next.iter().chain(&stacked).map(|pair| pair.0).zip(gradients).filter(|&(position, _)| wanted[position]).collect()
+}
+
+impl Total {
+    fn after_the_loop(self, graph: &mut Graph, (carries, stacks): (&[Value], &[Value])) -> Value {
+        match self {
+            Total::Carried(carry) => carries[carry],
+            Total::Stacked(stack) => stacks[stack],
+            Total::Multiplied(first) => {
+                let [lhs, rhs] = [stacks[first], stacks[first + 1]].map(|stack| {
+                    let shape = graph[stack].shape.clone();
+                    graph.reshape(stack, &[&shape[0] * &shape[1], shape[2].clone()])
+                });
+                let lhs = graph.transpose(lhs);
+                graph.product(lhs, rhs)
+            }
+            Total::Moved(node, inner) => {
+                let inputs = vec![inner.after_the_loop(graph, (carries, stacks))];
+                graph.push(Node { inputs, ..node })
+            }
+        }
+    }
 }

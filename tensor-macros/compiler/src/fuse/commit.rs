@@ -27,8 +27,9 @@ pub(super) fn commit_writes(all: &mut Groups) -> Homes {
 
     let mut homes = Homes::new();
     for (storage, mut value) in writes {
-        if matches!(all.graph.storages[storage].role, Role::State | Role::Cache) {
-            let (group, earlier) = (owner(all, value), &readers[storage] | &guards);
+        if let role @ (Role::State | Role::Cache) = all.graph.storages[storage].role {
+            let guards = if role == Role::State { &guards } else { &BTreeSet::new() };
+            let (group, earlier) = (owner(all, value), &readers[storage] | guards);
             if guards.contains(&group)
                 || !reads_only_in_place(all, group, storage, value)
                 || !all.can_follow(group, &earlier)

@@ -20,8 +20,11 @@ pub(super) fn lower(all: Groups, mut homes: Homes, depth: usize) -> Fused {
     let matrices: HashMap<Value, (Value, Left)> =
         operands.map(|&operand| (operand, as_left(graph, operand).expect("a legal operand has strides"))).collect();
     let looked_up = all.groups.iter().flat_map(|group| &group.body.looked_up);
-    let produced_from = graph.values().filter(|&value| matches!(graph[value].op, Op::Attend(..) | Op::Scan(_)));
-    let produced_from = produced_from.flat_map(|value| &graph[value].inputs);
+    let produced_from = graph.values().flat_map(|value| match &graph[value].op {
+        Op::Attend(..) => &graph[value].inputs[..],
+        Op::Scan(scan) => &graph[value].inputs[scan.carries..],
+        _ => &[],
+    });
     let viewed = produced_from.map(|&input| graph.viewed(input, Size::point(&graph[input].shape)).0);
     let strided: HashSet<Value> =
         matrices.values().map(|(base, _)| base).chain(looked_up).copied().chain(viewed).collect();

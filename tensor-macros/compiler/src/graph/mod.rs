@@ -182,7 +182,8 @@ pub enum Op {
     Scan(Rc<Scan>),
     /// One of the results of `Attend` or `Scan`.
     Result(usize),
-    /// A carry or an element, in a loop's body while that is being built.
+    /// A carry or an element, in a loop's body while that is being built. An element's input is
+    /// its sequence, for error messages.
     Placeholder,
 }
 

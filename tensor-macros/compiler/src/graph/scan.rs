@@ -79,7 +79,7 @@ impl OpenScan {
     /// This turn's element of `whole`, whose first axis has the loop's length.
     pub fn element(&mut self, graph: &mut Graph, whole: Value) -> Value {
         let (shape, dtype) = (graph[whole].shape[1..].to_vec(), graph[whole].dtype);
-        let placeholder = graph.push(Node { op: Op::Placeholder, inputs: Vec::new(), shape, dtype });
+        let placeholder = graph.push(Node { op: Op::Placeholder, inputs: vec![whole], shape, dtype });
         self.sequences.push((placeholder, whole));
         placeholder
     }
@@ -137,7 +137,7 @@ impl OpenScan {
             let is_free = matches!(graph[value].op, Op::Move(_) | Op::Constant(_) | Op::Size(_) | Op::Iota);
             if !is_free && !varying.contains(&value) {
                 constants.insert(value);
-            } else if inside.insert(value) {
+            } else if inside.insert(value) && graph[value].op != Op::Placeholder {
                 pending.extend(&graph[value].inputs);
             }
         }

@@ -4,7 +4,7 @@ use super::shapes::{axes, shaped};
 use super::{Definition, define, given};
 use crate::diagnostic::{Result, refuse};
 use crate::eval::{Arguments, Evaluator, Value};
-use tensor_compiler::graph::{Attention, DType, Function, Reduction, broadcast_shapes};
+use tensor_compiler::graph::{Attention, DType, Function, Reduction, Role, broadcast_shapes};
 use tensor_compiler::size::Size;
 
 pub const PUBLIC: &[Definition] = &[
@@ -135,7 +135,11 @@ fn check_index(this: &mut Evaluator, arguments: &[Value]) -> Result<Value> {
 fn check(this: &mut Evaluator, arguments: &[Value]) -> Result<Value> {
     let fails = this.apply(Function::Not, &arguments[..1])?;
     let fails = this.tensor_as(&fails, DType::U32)?;
-    let source = this.argument_behind(fails).map_or(String::new(), |name| format!("`{name}` is out of range: "));
+    let is_scalar = |name: &&str| this.graph.storages.iter().any(|own| own.name == *name && own.role == Role::Scalar);
+    let source = this
+        .argument_behind(fails)
+        .filter(is_scalar)
+        .map_or(String::new(), |name| format!("`{name}` is out of range: "));
     this.guard_each_turn(fails, Size::ONE, source + arguments[1].as_text()?);
     Ok(Value::unit())
 }
