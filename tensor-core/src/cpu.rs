@@ -167,6 +167,11 @@ impl Memory<Cpu> for CpuMemory {
         Ok(())
     }
 
+    unsafe fn clear(&self, bytes: usize) -> Result<()> {
+        unsafe { self.pointer().write_bytes(0, bytes) };
+        Ok(())
+    }
+
     unsafe fn upload_strided<E: Element>(&self, source: *const E, layout: &strided::Layout) -> Result<()> {
         unsafe { layout.gather(source, self.pointer().cast()) };
         Ok(())

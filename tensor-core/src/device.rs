@@ -120,6 +120,12 @@ pub trait Memory<D: Location>: Send + Sync {
     /// The range is inside the allocation, and nothing else uses it meanwhile.
     unsafe fn upload(&self, offset: usize, bytes: &[u8]) -> Result<()>;
 
+    /// Zeroes its first `bytes`.
+    ///
+    /// # Safety
+    /// As for `upload`.
+    unsafe fn clear(&self, bytes: usize) -> Result<()>;
+
     /// Fills its start with the elements of `layout`, in row-major order.
     ///
     /// # Safety

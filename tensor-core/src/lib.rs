@@ -53,8 +53,11 @@ mod device;
 mod element;
 mod entry;
 mod error;
+mod gradients;
+mod groups;
 mod model;
 mod optimizer;
+pub mod schedule;
 pub mod shape;
 mod slot;
 mod strided;
@@ -70,6 +73,7 @@ pub use device::{Device, Host};
 pub use element::Element;
 pub use entry::{Entry, Plan};
 pub use error::{Error, ErrorKind, Result};
+pub use gradients::Gradients;
 pub use model::Model;
 pub use strided::Strided;
 pub use tensor::Tensor;
@@ -84,7 +88,10 @@ pub mod prelude {
     #[cfg(feature = "cuda")]
     pub use crate::Cuda;
     // The unnamed copies keep the methods in scope beside a user's own `Model` or `Device`.
-    pub use crate::{Adam, AdamW, Cpu, Device, Device as _, Model, Model as _, Sgd, Tensor, View, Workspace};
+    pub use crate::{
+        Adam, AdamW, Cpu, Device, Device as _, Gradients, Model, Model as _, RmsProp, Sgd, Tensor, View, Workspace,
+        schedule,
+    };
     pub use tensor_macros::model;
 }
 
@@ -95,6 +102,7 @@ pub mod __private {
     pub use crate::binding::bind;
     pub use crate::element::{element_kind, from_word, to_word};
     pub use crate::entry::Compiled;
+    pub use crate::groups::Group;
     pub use crate::model::{ModelInfo, Store, Stored};
     pub use crate::optimizer::{OptimizerInfo, OptimizerState, SettingInfo, StateInfo};
     pub use crate::slot::{Init, Slot, SlotRole};

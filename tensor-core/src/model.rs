@@ -166,6 +166,15 @@ pub struct ModelInfo {
 }
 
 impl ModelInfo {
+    pub(crate) fn trained(&self) -> impl Iterator<Item = &'static Slot> + use<> {
+        self.slots.iter().filter(|slot| slot.role == SlotRole::Trained)
+    }
+
+    /// For a message.
+    pub(crate) fn trained_keys(&self) -> String {
+        checkpoint::listed(self.trained().map(|slot| slot.key).collect::<Vec<_>>().into_iter())
+    }
+
     fn slot(&self, key: &str) -> Result<&Slot> {
         let Some(slot) = self.slots.iter().find(|slot| slot.key == key) else {
             fail!(

@@ -5,6 +5,7 @@ use crate::checkpoint::{self, Checkpoint, Item};
 use crate::device::Backend;
 use crate::element::ElementKind;
 use crate::error::{Error, ErrorKind, Result, fail};
+use crate::groups::{Group, Groups};
 use crate::model::Model;
 use crate::slot::{Slot, SlotRole};
 use std::fmt;
@@ -17,6 +18,10 @@ pub struct OptimizerInfo {
     pub name: &'static str,
     pub settings: &'static [SettingInfo],
     pub states: &'static [StateInfo],
+    /// The setting that a group's `lr_scale` multiplies.
+    pub rate: Option<usize>,
+    /// The first `#[requires]` that these settings break.
+    pub broken_rule: fn(&[u32]) -> Option<&'static str>,
 }
 
 /// One scalar of a hyperparameter.
@@ -34,45 +39,73 @@ pub struct StateInfo {
 }
 
 /// One allocation for each kind of state. They are written only while the optimizer is borrowed exclusively.
-pub struct OptimizerState<M: Model> {
+pub struct OptimizerState<M: Model, G> {
     info: &'static OptimizerInfo,
     memories: Vec<<M::Device as Backend>::Memory>,
+    groups: Groups<G>,
 }
 
 /// The hyperparameters go in and out as one word for each of `info.settings`.
-impl<M: Model> OptimizerState<M> {
+impl<M: Model, G: Group> OptimizerState<M, G> {
     pub fn new(info: &'static OptimizerInfo, model: &M) -> Result<(Self, Vec<u32>)> {
         let bytes = |state: &StateInfo| {
             if state.is_scalar { size_of::<f32>() * M::info().slots.len() } else { M::info().trained_bytes }
         };
         let memories =
             info.states.iter().map(|state| model.store().device.allocate(bytes(state))).collect::<Result<_>>()?;
-        Ok((OptimizerState { info, memories }, info.settings.iter().map(|setting| setting.default).collect()))
+        Ok((
+            OptimizerState { info, memories, groups: Groups::new() },
+            info.settings.iter().map(|setting| setting.default).collect(),
+        ))
     }
 
     pub fn load(info: &'static OptimizerInfo, model: &M, path: &Path) -> Result<(Self, Vec<u32>)> {
-        let (file, (state, mut words)) = (Checkpoint::read(path)?, Self::new(info, model)?);
+        let (file, (mut state, mut words)) = (Checkpoint::read(path)?, Self::new(info, model)?);
         if let Some(other) = file.metadata(NAME_ENTRY).filter(|name| *name != info.name) {
             fail!(Checkpoint, "{} holds the state of `{other}`, not of `{}`", path.display(), info.name);
         }
         for (setting, word) in info.settings.iter().zip(&mut words) {
-            let Some(text) = file.metadata(setting.name) else { continue };
-            let Some(parsed) = setting.parse(text) else {
-                fail!(Checkpoint, "{} gives `{}` as {text:?}", path.display(), setting.name)
-            };
-            *word = parsed;
+            *word = setting.read(&file, setting.name)?.unwrap_or(*word);
         }
+        state.groups = Groups::read(info, M::info(), &file)?;
         // SAFETY: the items are this state's own, and nothing else has it yet.
         unsafe { file.load(&format!("{}<{}>", info.name, M::info().name), &state.items(), &[]) }?;
         Ok((state, words))
     }
 
     pub fn save(&self, words: &[u32], path: &Path) -> Result<()> {
-        let settings = self.info.settings.iter().zip(words).map(|(setting, &word)| (setting.name, setting.print(word)));
+        let mut metadata = self.groups.metadata(self.info);
+        let settings = self.info.settings.iter().zip(words);
+        metadata.extend(settings.map(|(setting, &word)| (setting.name.into(), setting.print(word))));
+        metadata.push((NAME_ENTRY.into(), self.info.name.into()));
         // SAFETY: the items are this state's own, and a shared borrow keeps writers away.
-        unsafe {
-            checkpoint::save(path, &self.items(), settings.chain([(NAME_ENTRY, self.info.name.into())]).collect())
+        unsafe { checkpoint::save(path, &self.items(), metadata) }
+    }
+
+    pub fn group(&mut self, pattern: &str) -> Result<&mut G> {
+        self.groups.find_or_add(M::info(), pattern)
+    }
+
+    /// Checks the optimizer's `own` hyperparameters, and fills `words` with them and then with each
+    /// trained parameter's.
+    #[inline]
+    pub fn spread<const N: usize>(&self, own: &[u32; N], words: &mut [u32]) -> Result<()> {
+        if let Some(rule) = (self.info.broken_rule)(own) {
+            return Err(self.broken_rule(rule, own, None));
         }
+        if N == 0 {
+            return Ok(());
+        }
+        words.chunks_exact_mut(N).for_each(|row| row.copy_from_slice(own));
+        if !self.groups.is_empty() {
+            self.groups.apply(self.info, &mut words[N..]);
+            for (row, slot) in words[N..].chunks_exact(N).zip(M::info().trained()) {
+                if let Some(rule) = (self.info.broken_rule)(row) {
+                    return Err(self.broken_rule(rule, row, Some(slot.key)));
+                }
+            }
+        }
+        Ok(())
     }
 
     #[inline(always)]
@@ -81,14 +114,18 @@ impl<M: Model> OptimizerState<M> {
     }
 
     #[cold]
-    pub fn broken_rule(&self, rule: &str, words: &[u32]) -> Error {
+    fn broken_rule(&self, rule: &str, words: &[u32], key: Option<&str>) -> Error {
         let mentioned: Vec<&str> = rule.split(|letter: char| !letter.is_alphanumeric() && letter != '_').collect();
         let is_mentioned =
             |setting: &SettingInfo| setting.name.split('.').next().is_some_and(|field| mentioned.contains(&field));
         let settings = self.info.settings.iter().zip(words).filter(|(setting, _)| is_mentioned(setting));
         let values: Vec<String> =
             settings.map(|(setting, &word)| format!("{} = {}", setting.name, setting.print(word))).collect();
-        Error::new(ErrorKind::OutOfRange, format!("`{}` needs `{rule}`, but {}", self.info.name, values.join(", ")))
+        let owner = key.map(|key| format!("its groups give `{key}` ")).unwrap_or_default();
+        Error::new(
+            ErrorKind::OutOfRange,
+            format!("`{}` needs `{rule}`, but {owner}{}", self.info.name, values.join(", ")),
+        )
     }
 
     fn items(&self) -> Vec<Item<'_, M::Device>> {
@@ -109,14 +146,24 @@ impl<M: Model> OptimizerState<M> {
     }
 }
 
-impl<M: Model> fmt::Debug for OptimizerState<M> {
+impl<M: Model, G: Group> fmt::Debug for OptimizerState<M, G> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "the state for {}", M::info().name)
+        write!(f, "the state for {}", M::info().name)?;
+        self.groups.iter().try_for_each(|(pattern, group)| write!(f, "; {pattern:?} has {group:?}"))
     }
 }
 
 impl SettingInfo {
-    fn print(&self, word: u32) -> String {
+    /// Its value in the `entry` of a file's metadata, if that is there.
+    pub(crate) fn read(&self, file: &Checkpoint, entry: &str) -> Result<Option<u32>> {
+        let Some(text) = file.metadata(entry) else { return Ok(None) };
+        match self.parse(text) {
+            None => fail!(Checkpoint, "{} gives `{entry}` as {text:?}", file.path().display()),
+            word => Ok(word),
+        }
+    }
+
+    pub(crate) fn print(&self, word: u32) -> String {
         match self.element {
             ElementKind::F32 => format!("{:?}", f32::from_bits(word)),
             ElementKind::Bool => (word != 0).to_string(),

@@ -62,7 +62,7 @@ pub fn read_floats(path: impl AsRef<Path>) -> BTreeMap<String, Vec<f32>> {
     floats_in(&std::fs::read(path).expect("the file exists"))
 }
 
-fn floats_in(bytes: &[u8]) -> BTreeMap<String, Vec<f32>> {
+pub fn floats_in(bytes: &[u8]) -> BTreeMap<String, Vec<f32>> {
     let file = safetensors::SafeTensors::deserialize(bytes).expect("it is a safetensors file");
     let floats = file.iter().filter(|(_, tensor)| tensor.dtype() == safetensors::Dtype::F32);
     floats.map(|(key, tensor)| (key.into(), bytemuck::pod_collect_to_vec(tensor.data()))).collect()

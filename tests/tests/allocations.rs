@@ -22,6 +22,15 @@ mod net {
             opt.step(self, loss.backward());
             loss
         }
+
+        pub fn gather(&mut self, kept: &mut Gradients<Self>, x: Tensor![B <= 64, 200]) {
+            kept.add(self.layers(x).square().mean().backward());
+        }
+
+        pub fn apply(&mut self, opt: &mut Adam<Self>, kept: &Gradients<Self>, average: &mut Self, limit: f32) {
+            opt.step(self, kept.clip_norm(limit));
+            average.lerp_(self, 0.01);
+        }
     }
 }
 
@@ -31,6 +40,9 @@ fn calls_allocate_nothing_from_the_first_one_on() {
     let mut model = net::Mlp::init(&target, 0).unwrap();
     let mut opt = Adam::new(&model).unwrap();
     let (mut training, mut inference) = (Workspace::new(&target).unwrap(), Workspace::new(&target).unwrap());
+    let (mut gathering, mut applying) = (Workspace::new(&target).unwrap(), Workspace::new(&target).unwrap());
+    let (mut kept, mut average) = (Gradients::new(&model).unwrap(), model.to(&target).unwrap());
+    opt.group("*.bias").unwrap();
     let (x, y, mut out) = (random(0, 64 * 200), [3; 64], [0.0; 640]);
 
     assert_eq!(allocations::during(|| drop(std::hint::black_box(Box::new(1)))), 1, "the counter counts");
@@ -41,6 +53,10 @@ fn calls_allocate_nothing_from_the_first_one_on() {
             model.forward(&mut inference, x).unwrap().copy_to(out).unwrap();
             model.forward(&mut inference, x).unwrap().transpose(0, 1).unwrap().copy_to(out).unwrap();
             model.forward_into(&mut inference, x, out).unwrap();
+            opt.group("*.bias").unwrap().lr_scale = schedule::cosine(batch, 64, 0.1);
+            model.gather(&mut gathering, &mut kept, x).unwrap();
+            model.apply(&mut applying, &mut opt, &kept, &mut average, 1.0).unwrap();
+            kept.zero().unwrap();
             if batch == 55 {
                 // Long enough for the workers to park.
                 std::thread::sleep(std::time::Duration::from_millis(20));

@@ -26,8 +26,7 @@ impl CudaMemory {
         allocated.map_err(|error| cannot_allocate(bytes, &error))?;
         let memory = CudaMemory { gpu: Arc::clone(gpu), address };
         // SAFETY: the range was just allocated, and is freed only after the stream has drained.
-        let zeroed = gpu.lock().and_then(|queue| unsafe { call!(cuMemsetD8Async(address, 0, size, queue.stream)) });
-        zeroed.map(|()| memory)
+        unsafe { memory.clear(size) }.map(|()| memory)
     }
 }
 
@@ -42,6 +41,11 @@ impl Memory<Cuda> for CudaMemory {
 
     unsafe fn upload(&self, offset: usize, bytes: &[u8]) -> Result<()> {
         unsafe { self.gpu.lock()?.upload(self.address + offset as u64, [(0, bytes)]) }
+    }
+
+    unsafe fn clear(&self, bytes: usize) -> Result<()> {
+        let queue = self.gpu.lock()?;
+        unsafe { call!(cuMemsetD8Async(self.address, 0, bytes, queue.stream)) }
     }
 
     unsafe fn upload_strided<E: Element>(&self, source: *const E, layout: &Layout) -> Result<()> {

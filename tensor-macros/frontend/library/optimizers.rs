@@ -101,6 +101,55 @@ impl AdamW {
     }
 }
 
+/// RMSprop, as `torch.optim.RMSprop`.
+#[optimizer]
+#[requires(lr >= 0.0, alpha >= 0.0, eps >= 0.0, weight_decay >= 0.0, momentum >= 0.0)]
+pub struct RmsProp {
+    /// The learning rate.
+    #[default(1e-2)]
+    pub lr: f32,
+    /// The decay of the running averages.
+    #[default(0.99)]
+    pub alpha: f32,
+    /// Added to the denominator.
+    #[default(1e-8)]
+    pub eps: f32,
+    /// The L2 penalty, which is added to the gradient.
+    #[default(0.0)]
+    pub weight_decay: f32,
+    /// How much of the previous direction is kept.
+    #[default(0.0)]
+    pub momentum: f32,
+    /// Whether to divide by the gradient's standard deviation instead of its root mean square.
+    #[default(false)]
+    pub centered: bool,
+    /// Whether to raise the loss instead of lowering it.
+    #[default(false)]
+    pub maximize: bool,
+    step: ScalarState,
+    square_avg: State,
+    // PyTorch has these two only with `momentum` and `centered`.
+    #[if_absent(0.0)]
+    momentum_buffer: State,
+    #[if_absent(0.0)]
+    grad_avg: State,
+}
+
+impl RmsProp {
+    fn update(&mut self, param: Tensor, grad: Tensor) -> Tensor {
+        let grad = penalised(grad, param, self.maximize, self.weight_decay);
+        let (has_momentum, share) = (self.momentum > 0.0, 1.0 - self.alpha);
+        self.step.assign(self.step + 1.0);
+        self.square_avg.assign(self.alpha * self.square_avg + share * grad * grad);
+        self.grad_avg.assign(if_else(self.centered, self.grad_avg + share * (grad - self.grad_avg), self.grad_avg));
+        let spread = if_else(self.centered, self.square_avg - self.grad_avg * self.grad_avg, self.square_avg);
+        let scaled = grad / (spread.sqrt() + self.eps);
+        let buffer = self.momentum * self.momentum_buffer + scaled;
+        self.momentum_buffer.assign(if_else(has_momentum, buffer, self.momentum_buffer));
+        param - self.lr * if_else(has_momentum, buffer, scaled)
+    }
+}
+
 fn downhill(grad: Tensor, maximize: _) -> Tensor {
     grad * if_else(maximize, -1.0, 1.0)
 }

@@ -84,6 +84,8 @@ pub struct Instance {
 pub struct Model {
     pub root: Rc<Member>,
     pub slots: Vec<Slot>,
+    /// The slots of the trained parameters, in order.
+    pub trained: Vec<usize>,
     pub trained_bytes: usize,
     pub bytes: usize,
 }
@@ -106,7 +108,13 @@ impl Model {
             }
             bytes
         });
-        Ok(Model { root, slots, trained_bytes, bytes })
+        let trained = (0..slots.len()).filter(|&slot| slots[slot].is_trained()).collect();
+        Ok(Model { root, slots, trained, trained_bytes, bytes })
+    }
+
+    /// How many trained parameters come before `slot`.
+    pub fn trained_position(&self, slot: usize) -> usize {
+        self.trained.partition_point(|&other| other < slot)
     }
 }
 

@@ -23,6 +23,13 @@ pub struct HostType {
     pub ignored_keys: Vec<String>,
 }
 
+impl HostType {
+    /// Its contents, while an entry point is evaluated.
+    pub fn sound(&self) -> &Rc<Model> {
+        self.model.as_ref().expect("only sound modules are evaluated")
+    }
+}
+
 /// How generated code names a type.
 #[derive(Clone)]
 pub struct Address {

@@ -2,7 +2,7 @@
 
 use crate::diagnostic::{Locate, Result, refuse};
 use crate::eval::{Evaluator, Value};
-use crate::hosts::Address;
+use crate::hosts::{Address, HostType};
 use crate::items::{Items, Struct};
 use crate::syntax::{attribute, attribute_value, bare_type, check_attributes, dtype_named, is_public, type_name};
 use std::rc::Rc;
@@ -47,6 +47,16 @@ impl Optimizer {
         let mut evaluator = Evaluator::new(items, declaration.origin);
         item.fields.iter().try_for_each(|field| optimizer.add(&mut evaluator, field).at(field))?;
         Ok(optimizer)
+    }
+
+    /// How many scalars its hyperparameters have.
+    pub fn words(&self) -> usize {
+        self.settings.iter().map(|setting| setting.words.len()).sum()
+    }
+
+    /// A call passes them once for the optimizer, and then once for each trained parameter.
+    pub fn words_for(&self, host: &HostType) -> usize {
+        self.words() * (1 + host.model.as_ref().map_or(0, |model| model.trained.len()))
     }
 
     fn add(&mut self, evaluator: &mut Evaluator, field: &Field) -> Result<()> {

@@ -35,6 +35,7 @@ pub enum ParameterKind {
     Scalar(DType),
     Block { host: Rc<HostType>, mutable: bool },
     Optimizer { optimizer: Rc<Optimizer>, host: Rc<HostType> },
+    Gradients { host: Rc<HostType>, mutable: bool },
 }
 
 pub enum Outcome {
@@ -196,11 +197,13 @@ impl Signature {
     fn borrowed(&self, ty: &Type, hosts: &mut Hosts) -> Result<ParameterKind> {
         let Type::Reference(reference) = bare_type(ty) else {
             refuse!(
-                "an entry point takes `Tensor![..]`, `f32`, `u32`, `bool`, `&Model`, `&mut Model` and `&mut Adam<Model>`"
+                "an entry point takes `Tensor![..]`, `f32`, `u32`, `bool`, `&Model`, `&mut Model`, `&mut Adam<Model>` \
+                 and `&mut Gradients<Model>`"
             );
         };
         let name_of = |ty: &Type| type_name(ty).map(Ident::to_string).unwrap_or_default();
         let optimizer = hosts.optimizer(&name_of(&reference.elem), self.function.origin)?;
+        let is_declared = hosts.model("Gradients", self.function.origin)?.is_some();
         let mut host = |ty: &Type| -> Result<Rc<HostType>> {
             let name = name_of(ty);
             let found = if name == "Self" { self.host.clone() } else { hosts.model(&name, self.function.origin)? };
@@ -212,6 +215,16 @@ impl Signature {
                 }
             }
         };
+        if name_of(&reference.elem) == "Gradients" && !is_declared {
+            let Some(GenericArgument::Type(model)) = syntax::generic_arguments(&reference.elem).next() else {
+                refuse!("gradients are borrowed with their model's type, as `&mut Gradients<Self>`");
+            };
+            let host = host(model)?;
+            if host.model.as_ref().is_some_and(|model| model.trained.is_empty()) {
+                refuse!("`{}` has no trained parameters, so it has no gradients", host.name);
+            }
+            return Ok(ParameterKind::Gradients { host, mutable: reference.mutability.is_some() });
+        }
         let Some(optimizer) = optimizer else {
             return Ok(ParameterKind::Block { host: host(&reference.elem)?, mutable: reference.mutability.is_some() });
         };

@@ -1,7 +1,7 @@
 //! Finds a module's entry points, and evaluates each into a graph.
 //!
-//! A call passes its buffers in this order: the arena, the words, each borrowed model or optimizer
-//! state, the tensor arguments, and the tensor results.
+//! A call passes its buffers in this order: the arena, the words, each borrowed model, optimizer
+//! state or set of gradients, the tensor arguments, and the tensor results.
 
 use crate::blocks::MemberKind;
 use crate::diagnostic::{Fault, Report, Result};
@@ -94,6 +94,7 @@ fn trace_entry(mut evaluator: Evaluator, signature: &Signature) -> Result<Body> 
                 Some(Value::Block(evaluator.borrow_model(&name, host, *mutable)))
             }
             ParameterKind::Optimizer { optimizer, host } => Some(evaluator.borrow_optimizer(&name, optimizer, host)),
+            ParameterKind::Gradients { host, mutable } => Some(evaluator.borrow_gradients(&name, host, *mutable)),
         });
     }
     let mut arguments = Vec::new();

@@ -173,8 +173,8 @@ fn two_steps_in_one_call_match_the_interpreter() -> Result<()> {
         ];
         let initial = |storage: &tensor_compiler::graph::Storage| match storage.name.split_once('.') {
             Some(("self", key)) => model.get(key).unwrap(),
-            Some(("opt", key)) if settings.iter().any(|setting| setting.0 == key) => {
-                vec![settings.iter().find(|setting| setting.0 == key).unwrap().1]
+            Some(("opt", key)) if let Some(setting) = settings.iter().find(|own| key.ends_with(own.0)) => {
+                vec![setting.1]
             }
             Some(_) => vec![0.0; storage.shape.iter().map(|size| size.bound() as usize).product()],
             None => x.clone(),

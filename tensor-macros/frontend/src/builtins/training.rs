@@ -12,10 +12,13 @@ pub const PUBLIC: &[Definition] = &[
         this.tensor(&given[0]).map(|tensor| Value::Tensor(this.graph.detach(tensor)))
     }),
     define("step", "optimizer block gradients", |this, given| match given {
-        [Value::Optimizer(optimizer), Value::Block(block), Value::Gradients(gradients)] => {
-            this.step(optimizer, block, gradients).map(|()| Value::unit())
+        [Value::Optimizer(optimizer), block, Value::Gradients(gradients)] => {
+            this.step(optimizer, &this.block_behind(block)?, gradients).map(|()| Value::unit())
         }
         _ => refuse!("a step takes a block and its gradients, as in `opt.step(self, loss.backward())`"),
+    }),
+    define("lerp_", "target source weight", |this, given| {
+        this.blend(&this.block_behind(&given[0])?, &this.block_behind(&given[1])?, &given[2]).map(|()| Value::unit())
     }),
     define("assign", "field value", |this, given| this.assign_place(&given[0], &given[1]).map(|()| Value::unit())),
     define("training", "block?", |this, arguments| match given(&arguments[0]) {

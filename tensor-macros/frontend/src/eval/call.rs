@@ -48,6 +48,9 @@ impl Evaluator<'_> {
                     return Ok(self.call_function(&method, Some(receiver), arguments)?);
                 }
             }
+            Value::Gradients(gradients) if Self::gradients_parameters(&name).is_some() => {
+                return Ok(self.gradients_method(gradients, &name, arguments)?);
+            }
             _ => {}
         }
         // The library comes first, so that `fn gelu(x)` can call `x.gelu()`.

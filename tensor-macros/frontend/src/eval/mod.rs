@@ -3,11 +3,14 @@
 
 mod arguments;
 mod assertion;
+mod blend;
 mod call;
 mod conform;
 mod expr;
+mod gradients;
 mod index;
 mod operators;
+mod optimizers;
 mod scan;
 mod state;
 mod statement;

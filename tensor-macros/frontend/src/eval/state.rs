@@ -1,23 +1,22 @@
-//! What a call borrows from the host: models, optimizers and scalar words.
+//! What a call borrows from the host: models, their storages and scalar words.
 //!
 //! Effects follow program order. Each storage has a current value, which a write replaces; earlier
 //! values stay in the graph, and the compiler decides when the memory may change.
 
-use super::{Arguments, Evaluator, Value};
+use super::gradients::BorrowedGradients;
+use super::optimizers::BorrowedOptimizer;
+use super::{Evaluator, Value};
 use crate::blocks::{Member, MemberKind, Model, Slot, Transience};
 use crate::diagnostic::{Result, refuse, suggestion};
 use crate::hosts::HostType;
-use crate::items::{Function, Struct};
-use crate::optimizer::Optimizer;
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 use tensor_compiler::Layout;
-use tensor_compiler::autodiff::gradients;
 use tensor_compiler::graph::{self, DType, Graph, Guard, Op, Role, Storage, WORDS};
 use tensor_compiler::size::{ShapeText, Size};
 
 /// What the generated method must pass, beyond its signature. Scalar arguments and hyperparameters
-/// take the first words, in the order of the parameters.
+/// take the first words, in the order of the parameters. A word that it does not fill is zero.
 pub struct Interface {
     pub buffers: usize,
     pub words: usize,
@@ -35,53 +34,34 @@ impl Default for Interface {
 
 #[derive(Default)]
 pub(super) struct State {
-    models: Vec<BorrowedModel>,
-    optimizers: Vec<BorrowedOptimizer>,
+    pub models: Vec<BorrowedModel>,
+    pub optimizers: Vec<BorrowedOptimizer>,
+    pub gradients: Vec<BorrowedGradients>,
     /// Storages are made on first use. This finds them by buffer and offset.
-    storages: HashMap<(usize, usize), usize>,
+    pub storages: HashMap<(usize, usize), usize>,
     /// Every value that a storage has had, oldest first.
-    versions: HashMap<usize, Vec<graph::Value>>,
+    pub versions: HashMap<usize, Vec<graph::Value>>,
     writes: BTreeMap<usize, graph::Value>,
     /// The field that each value was read from.
     fields: HashMap<graph::Value, BlockRef>,
 }
 
-struct BorrowedModel {
-    name: String,
-    host: Rc<HostType>,
-    model: Rc<Model>,
-    buffer: usize,
-}
-
-struct BorrowedOptimizer {
-    name: String,
-    optimizer: Rc<Optimizer>,
-    host: Rc<HostType>,
-    settings: Vec<Value>,
-    /// Each kind of state has a buffer, starting with this one.
-    buffer: usize,
+pub(super) struct BorrowedModel {
+    pub name: String,
+    pub host: Rc<HostType>,
+    pub model: Rc<Model>,
+    pub buffer: usize,
+    pub writable: bool,
 }
 
 /// A part of a borrowed model.
 #[derive(Clone)]
 pub struct BlockRef {
-    model: usize,
+    pub(super) model: usize,
     pub member: Rc<Member>,
     pub training: bool,
     writable: bool,
 }
-
-#[derive(Clone)]
-pub struct OptimizerRef {
-    index: usize,
-    /// Inside `update`: the model and slot of the parameter.
-    parameter: Option<(usize, usize)>,
-    /// The kind of state that a field expression has chosen.
-    state: Option<usize>,
-}
-
-/// By model and slot.
-pub struct Gradients(BTreeMap<(usize, usize), graph::Value>);
 
 impl BlockRef {
     pub fn describe(&self) -> String {
@@ -212,7 +192,7 @@ impl Evaluator<'_> {
     }
 
     pub fn borrow_model(&mut self, name: &str, host: &Rc<HostType>, mutable: bool) -> BlockRef {
-        let model = Rc::clone(host.model.as_ref().expect("only sound modules are evaluated"));
+        let model = Rc::clone(host.sound());
         let block = BlockRef {
             model: self.state.models.len(),
             member: Rc::clone(&model.root),
@@ -220,24 +200,14 @@ impl Evaluator<'_> {
             writable: mutable,
         };
         let buffer = self.new_buffers(1);
-        self.state.models.push(BorrowedModel { name: name.into(), host: Rc::clone(host), model, buffer });
+        self.state.models.push(BorrowedModel {
+            name: name.into(),
+            host: Rc::clone(host),
+            model,
+            buffer,
+            writable: mutable,
+        });
         block
-    }
-
-    pub fn borrow_optimizer(&mut self, name: &str, optimizer: &Rc<Optimizer>, host: &Rc<HostType>) -> Value {
-        let mut settings = Vec::new();
-        for setting in &optimizer.settings {
-            let suffix = |index: usize| if setting.is_tuple { format!(".{index}") } else { String::new() };
-            let words = setting.words.iter().enumerate();
-            let mut words: Vec<Value> = words
-                .map(|(index, (dtype, _))| self.scalar(&format!("{name}.{}{}", setting.name, suffix(index)), *dtype))
-                .collect();
-            settings.push(if setting.is_tuple { Value::List(words.into()) } else { words.remove(0) });
-        }
-        let (optimizer, host, buffer) =
-            (Rc::clone(optimizer), Rc::clone(host), self.new_buffers(optimizer.states.len()));
-        self.state.optimizers.push(BorrowedOptimizer { name: name.into(), optimizer, host, settings, buffer });
-        Value::Optimizer(OptimizerRef { index: self.state.optimizers.len() - 1, parameter: None, state: None })
     }
 
     pub(super) fn member_value(&mut self, member: BlockRef) -> Result<Value> {
@@ -257,6 +227,15 @@ impl Evaluator<'_> {
     /// The parameter or buffer that `contents` was read from, as a place to assign to.
     pub fn field_behind(&self, contents: graph::Value) -> Option<Value> {
         self.state.fields.get(&contents).cloned().map(Value::Block)
+    }
+
+    /// A block as it is, or the parameter or buffer that a tensor was read from.
+    pub fn block_behind(&self, value: &Value) -> Result<BlockRef> {
+        match value {
+            Value::Block(block) => Ok(block.clone()),
+            Value::Tensor(contents) if let Some(field) = self.state.fields.get(contents) => Ok(field.clone()),
+            other => other.mismatch("a block, or a field of one"),
+        }
     }
 
     pub fn assign_place(&mut self, place: &Value, value: &Value) -> Result<()> {
@@ -282,7 +261,7 @@ impl Evaluator<'_> {
         Ok(())
     }
 
-    fn check_writable(&self, block: &BlockRef) -> Result<()> {
+    pub(super) fn check_writable(&self, block: &BlockRef) -> Result<()> {
         let name = &self.state.models[block.model].name;
         if !self.turns.is_empty() {
             refuse!("this writes to `{name}` inside a `scan`; carry the value, and write it after the loop");
@@ -295,7 +274,7 @@ impl Evaluator<'_> {
         Ok(())
     }
 
-    fn read(&mut self, storage: usize) -> graph::Value {
+    pub(super) fn read(&mut self, storage: usize) -> graph::Value {
         *self
             .state
             .versions
@@ -310,124 +289,26 @@ impl Evaluator<'_> {
             Value::Block(block) if matches!(block.member.kind, MemberKind::Tensor) => {
                 Some(self.slot_storage(block.model, block.member.slots.start))
             }
-            Value::Optimizer(OptimizerRef { index, parameter: Some((model, slot)), state: Some(state) }) => {
-                let borrowed = &self.state.optimizers[*index];
-                let (kind, parameter) =
-                    (&borrowed.optimizer.states[*state], &self.state.models[*model].model.slots[*slot]);
-                let name = format!("{}.{}.{}", borrowed.name, parameter.key, kind.name);
-                let whole = state_storage(name, parameter, borrowed.buffer + state);
-                let scalar = Storage { shape: Vec::new(), layout: Layout::RowMajor, offset: 4 * slot, ..whole.clone() };
-                Some(self.intern(if kind.is_scalar { scalar } else { whole }))
-            }
+            Value::Optimizer(optimizer) => self.optimizer_storage(optimizer),
             _ => None,
         }
     }
 
-    fn slot_storage(&mut self, model: usize, slot: usize) -> usize {
+    pub(super) fn slot_storage(&mut self, model: usize, slot: usize) -> usize {
         let borrowed = &self.state.models[model];
         let slot = &borrowed.model.slots[slot];
         self.intern(state_storage(format!("{}.{}", borrowed.name, slot.key), slot, borrowed.buffer))
     }
 
-    fn intern(&mut self, storage: Storage) -> usize {
+    pub(super) fn intern(&mut self, storage: Storage) -> usize {
         *self.state.storages.entry((storage.buffer, storage.offset)).or_insert_with(|| {
             self.graph.storages.push(storage);
             self.graph.storages.len() - 1
         })
     }
-
-    pub(super) fn optimizer_declaration(&self, optimizer: &OptimizerRef) -> &Rc<Struct> {
-        &self.state.optimizers[optimizer.index].optimizer.declaration
-    }
-
-    /// Inside `update`, an optimizer can call its other methods.
-    pub(super) fn optimizer_method(&self, optimizer: &OptimizerRef, name: &str) -> Option<Rc<Function>> {
-        let declaration = self.optimizer_declaration(optimizer);
-        declaration.methods_named(name).next().filter(|_| optimizer.parameter.is_some()).cloned()
-    }
-
-    pub(super) fn optimizer_field(&self, reference: &OptimizerRef, name: &str) -> Result<Value> {
-        let BorrowedOptimizer { optimizer, settings, .. } = &self.state.optimizers[reference.index];
-        if let Some(position) = optimizer.settings.iter().position(|setting| setting.name == name) {
-            return Ok(settings[position].clone());
-        }
-        match optimizer.states.iter().position(|state| state.name == name) {
-            state @ Some(_) if reference.parameter.is_some() => {
-                Ok(Value::Optimizer(OptimizerRef { state, ..reference.clone() }))
-            }
-            Some(_) => refuse!("`{name}` belongs to one parameter, so only `update` can use it"),
-            None => refuse!("`{}` has no field `{name}`", optimizer.declaration.item.ident),
-        }
-    }
-
-    /// The gradients of every trained parameter that `loss` depends on.
-    pub fn backward(&mut self, loss: graph::Value) -> Value {
-        let (mut owners, mut sources) = (Vec::new(), Vec::new());
-        for (model, borrowed) in self.state.models.iter().enumerate() {
-            for (index, slot) in borrowed.model.slots.iter().enumerate().filter(|(_, slot)| slot.is_trained()) {
-                let versions = self
-                    .state
-                    .storages
-                    .get(&(borrowed.buffer, slot.offset))
-                    .and_then(|storage| self.state.versions.get(storage));
-                for &version in versions.into_iter().flatten() {
-                    owners.push((model, index));
-                    sources.push(version);
-                }
-            }
-        }
-        let mut sums = BTreeMap::new();
-        for (owner, gradient) in owners.into_iter().zip(gradients(&mut self.graph, loss, &sources)) {
-            let Some(gradient) = gradient else { continue };
-            let add = |earlier: &graph::Value| self.graph.broadcast(graph::Function::Add, &[*earlier, gradient]);
-            let sum = sums.get(&owner).map_or(Ok(gradient), add).expect("a parameter's gradients have its shape");
-            sums.insert(owner, sum);
-        }
-        Value::Gradients(Rc::new(Gradients(sums)))
-    }
-
-    /// Updates each parameter of `block` that has a gradient. The others, and their state, stay.
-    pub fn step(&mut self, optimizer: &OptimizerRef, block: &BlockRef, gradients: &Gradients) -> Result<()> {
-        self.check_writable(block)?;
-        let (borrowed, model) = (&self.state.optimizers[optimizer.index], &self.state.models[block.model]);
-        if !Rc::ptr_eq(&borrowed.host, &model.host) {
-            refuse!(
-                "`{}` keeps state for a `{}`, but `{}` is a `{}`",
-                borrowed.name,
-                borrowed.host.name,
-                model.name,
-                model.host.name
-            );
-        }
-        let update = Rc::clone(
-            borrowed.optimizer.declaration.methods_named("update").next().expect("an optimizer has `update`"),
-        );
-        let own: Vec<_> =
-            gradients.0.range((block.model, block.member.slots.start)..(block.model, block.member.slots.end)).collect();
-        if own.is_empty() {
-            refuse!("no gradient reaches a trained parameter of {}, so this step would do nothing", block.describe());
-        }
-        for (&(model, slot), &gradient) in own {
-            let storage = self.slot_storage(model, slot);
-            let old = self.read(storage);
-            let receiver = Value::Optimizer(OptimizerRef { parameter: Some((model, slot)), ..optimizer.clone() });
-            let new = self.call_function(
-                &update,
-                Some(receiver),
-                Arguments::positional(vec![Value::Tensor(old), Value::Tensor(gradient)]),
-            )?;
-            let new = self.tensor_as(&new, self.graph[old].dtype)?;
-            if self.graph[new].shape != self.graph[old].shape {
-                let (wanted, got) = (ShapeText(&self.graph[old].shape), ShapeText(&self.graph[new].shape));
-                refuse!("`update` must give the new parameter, of shape {wanted}, but it gives {got}");
-            }
-            self.write(storage, new);
-        }
-        Ok(())
-    }
 }
 
-fn state_storage(name: String, slot: &Slot, buffer: usize) -> Storage {
+pub(super) fn state_storage(name: String, slot: &Slot, buffer: usize) -> Storage {
     Storage {
         name,
         role: if slot.transience == Some(Transience::CacheRows) { Role::Cache } else { Role::State },

@@ -1,6 +1,8 @@
 //! What an expression evaluates to.
 
-use super::state::{BlockRef, Gradients, OptimizerRef};
+use super::gradients::Gradients;
+use super::optimizers::OptimizerRef;
+use super::state::BlockRef;
 use super::{Evaluator, Variable};
 use crate::builtins::Builtin;
 use crate::diagnostic::{Result, refuse};

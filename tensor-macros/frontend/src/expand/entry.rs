@@ -36,6 +36,7 @@ pub fn camel_case(name: &Ident) -> String {
 pub fn check_names(traced: &mut Traced, report: &mut Report) {
     let optimizers = traced.optimizers.iter().map(|optimizer| &optimizer.declaration.item.ident);
     let mut taken: HashSet<Ident> = traced.hosts.iter().map(|host| &host.name).chain(optimizers).cloned().collect();
+    taken.extend(traced.optimizers.iter().map(|optimizer| super::group::name(optimizer)));
     traced.entries.retain(|Entry { signature, .. }| {
         let name = marker(signature);
         let message = format!(

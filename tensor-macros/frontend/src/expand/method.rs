@@ -153,15 +153,18 @@ impl Parts {
                 let (own, model) = (&optimizer.address.path, &host.address.path);
                 self.check_identity(&host.address, quote!(::tensor_core::Cpu));
                 self.check_identity(&optimizer.address, quote!(#model<::tensor_core::Cpu>));
-                let parts = local(&format!("parts{}", self.states.len()));
-                let (first, count) =
-                    (self.words, optimizer.settings.iter().map(|setting| setting.words.len()).sum::<usize>());
+                let state = local(&format!("state{}", self.states.len()));
+                let (first, count) = (self.words, optimizer.words_for(host));
                 self.parameters.push(quote!(#name: &mut #own<#model<Dev>>));
-                self.setup.push(
-                    quote!(let #parts = #name.__parts()?; #words[#first..][..#count].copy_from_slice(&#parts.1);),
-                );
-                self.states.extend((0..optimizer.states.len()).map(|state| quote!(#parts.0.buffer(#state, #label))));
+                self.setup.push(quote!(let #state = #name.__prepare(&mut #words[#first..][..#count])?;));
+                self.states.extend((0..optimizer.states.len()).map(|kind| quote!(#state.buffer(#kind, #label))));
                 self.words += count;
+            }
+            ParameterKind::Gradients { host, mutable } => {
+                self.check_identity(&host.address, quote!(::tensor_core::Cpu));
+                let (model, mutable) = (&host.address.path, mutable.then(|| quote!(mut)));
+                self.parameters.push(quote!(#name: &#mutable ::tensor_core::Gradients<#model<Dev>>));
+                self.states.push(quote!(#name.__buffer(#label)));
             }
         }
     }

@@ -4,6 +4,7 @@
 mod constant;
 mod entry;
 mod exports;
+mod group;
 mod imports;
 mod method;
 mod model;

@@ -1,6 +1,6 @@
 //! An optimizer's host type: its hyperparameters as public fields, and its state.
 
-use super::{element_type, float, local};
+use super::{element_type, float, group, local};
 use crate::optimizer::{Optimizer, Setting};
 use crate::syntax::{attribute_values, docs};
 use proc_macro2::TokenStream;
@@ -36,21 +36,26 @@ pub fn host_type(optimizer: &Optimizer) -> TokenStream {
             encoded.push(quote!(::tensor_core::__private::to_word(self.#path)));
             parts.push(quote!(::tensor_core::__private::from_word(#words[#position])));
         }
-        decoded.push(if setting.is_tuple { quote!(#field: (#(#parts,)*)) } else { quote!(#field: #(#parts)*) });
+        decoded.push(if setting.is_tuple { quote!((#(#parts,)*)) } else { quote!(#(#parts)*) });
     }
-    let (count, names) = (infos.len(), optimizer.settings.iter().map(|setting| &setting.name));
+    let (count, names): (_, Vec<_>) = (infos.len(), optimizer.settings.iter().map(|setting| &setting.name).collect());
+    let types = optimizer.settings.iter().map(|setting| &setting.field.ty);
+    let (group, group_type) = (group::name(optimizer), group::host_type(optimizer));
+    let rate = group::rate_word(optimizer).map_or(quote!(None), |word| quote!(Some(#word)));
     let rules = item.attrs.iter().filter(|attribute| attribute.path().is_ident("requires"));
     let checks = rules.flat_map(|attribute| attribute_values(attribute).unwrap_or_default()).map(|rule| {
         let text = rule.to_token_stream().to_string().replace("! ", "!");
-        quote!(if !(#rule) { return Err(self.__state.broken_rule(#text, &self.__words())); })
+        quote!(if !(#rule) { return Some(#text); })
     });
 
     quote! {
+        #group_type
+
         #type_docs
         #[derive(Debug)]
         #visibility struct #name<M: ::tensor_core::Model> {
             #(#fields)*
-            __state: ::tensor_core::__private::OptimizerState<M>,
+            __state: ::tensor_core::__private::OptimizerState<M, #group>,
         }
 
         impl<M: ::tensor_core::Model> #name<M> {
@@ -65,7 +70,7 @@ pub fn host_type(optimizer: &Optimizer) -> TokenStream {
                 ::tensor_core::__private::OptimizerState::new(Self::__info(), model).map(Self::__assemble)
             }
 
-            /// An optimizer for `model`, with the state and hyperparameters in a safetensors file.
+            /// An optimizer for `model`, with the state, hyperparameters and groups in a safetensors file.
             ///
             /// # Errors
             /// If the file cannot be read, or does not fit this optimizer and model.
@@ -73,7 +78,7 @@ pub fn host_type(optimizer: &Optimizer) -> TokenStream {
                 ::tensor_core::__private::OptimizerState::load(Self::__info(), model, path.as_ref()).map(Self::__assemble)
             }
 
-            /// Writes the state and hyperparameters as safetensors, replacing `path` in one step.
+            /// Writes the state, hyperparameters and groups as safetensors, replacing `path` in one step.
             ///
             /// # Errors
             /// If the file cannot be written. An earlier one at `path` then stays as it was.
@@ -81,26 +86,45 @@ pub fn host_type(optimizer: &Optimizer) -> TokenStream {
                 self.__state.save(&self.__words(), path.as_ref())
             }
 
+            /// The hyperparameters of the parameters whose keys match `pattern`, in which `*` is any text.
+            ///
+            /// The same pattern gives the same group again. Groups apply in the order in which they were made.
+            ///
+            /// # Errors
+            /// If the pattern matches no trained parameter.
+            pub fn group(&mut self, pattern: &str) -> ::tensor_core::Result<&mut #group> {
+                self.__state.group(pattern)
+            }
+
             #[doc(hidden)]
             #[inline]
-            #[allow(unused_variables, clippy::neg_cmp_op_on_partial_ord, clippy::nonminimal_bool, clippy::manual_range_contains)]
-            pub fn __parts(&self) -> ::tensor_core::Result<(&::tensor_core::__private::OptimizerState<M>, [u32; #count])> {
-                #(let #names = self.#names;)*
-                #(#checks)*
-                Ok((&self.__state, self.__words()))
+            pub fn __prepare(&self, #words: &mut [u32]) -> ::tensor_core::Result<&::tensor_core::__private::OptimizerState<M, #group>> {
+                self.__state.spread(&self.__words(), #words).map(|()| &self.__state)
             }
 
             fn __words(&self) -> [u32; #count] {
                 [#(#encoded),*]
             }
 
-            fn __assemble((#state, #words): (::tensor_core::__private::OptimizerState<M>, Vec<u32>)) -> Self {
-                Self { #(#decoded,)* __state: #state }
+            fn __assemble((#state, #words): (::tensor_core::__private::OptimizerState<M, #group>, Vec<u32>)) -> Self {
+                Self { #(#names: #decoded,)* __state: #state }
             }
 
             fn __info() -> &'static ::tensor_core::__private::OptimizerInfo {
                 use ::tensor_core::__private::{OptimizerInfo, SettingInfo, StateInfo, element_kind};
-                static INFO: OptimizerInfo = OptimizerInfo { name: #label, settings: &[#(#infos),*], states: &[#(#states),*] };
+                #[allow(unused_variables, clippy::neg_cmp_op_on_partial_ord, clippy::nonminimal_bool, clippy::manual_range_contains)]
+                fn broken_rule(#words: &[u32]) -> ::core::option::Option<&'static str> {
+                    #(let #names: #types = #decoded;)*
+                    #(#checks)*
+                    None
+                }
+                static INFO: OptimizerInfo = OptimizerInfo {
+                    name: #label,
+                    settings: &[#(#infos),*],
+                    states: &[#(#states),*],
+                    rate: #rate,
+                    broken_rule,
+                };
                 &INFO
             }
         }

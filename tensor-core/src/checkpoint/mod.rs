@@ -25,7 +25,7 @@ pub(crate) struct Item<'a, D: Device> {
 
 /// # Safety
 /// Each item's memory has its slot, and nothing writes those meanwhile.
-pub(crate) unsafe fn save<D: Device>(path: &Path, items: &[Item<D>], metadata: Vec<(&str, String)>) -> Result<()> {
+pub(crate) unsafe fn save<D: Device>(path: &Path, items: &[Item<D>], metadata: Vec<(String, String)>) -> Result<()> {
     let mut encoded = Vec::new();
     for item in items {
         encoded.push(encode(item.slot.element, &unsafe { item.slot.read::<D>(item.memory) }?));
@@ -34,8 +34,7 @@ pub(crate) unsafe fn save<D: Device>(path: &Path, items: &[Item<D>], metadata: V
         (&item.key, TensorView::new(*dtype, item.slot.shape.to_vec(), bytes).expect("the bytes fit the shape"))
     });
     // PyTorch's loaders look for this entry.
-    let metadata =
-        metadata.into_iter().chain([("format", "pt".into())]).map(|(key, value)| (key.to_string(), value)).collect();
+    let metadata = metadata.into_iter().chain([("format".into(), "pt".into())]).collect();
     safetensors::serialize_to_file(views, Some(metadata), path).map_err(|error| file_error("write", path, error))
 }
 
@@ -85,6 +84,10 @@ impl Checkpoint {
         let damaged = |error| file_error("read", path, format!("it is not a whole safetensors file ({error})"));
         let (_, header) = SafeTensors::read_metadata(&bytes).map_err(damaged)?;
         Ok(Checkpoint { path: path.into(), bytes, header })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
     pub fn metadata(&self, key: &str) -> Option<&str> {

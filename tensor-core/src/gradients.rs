@@ -1,0 +1,64 @@
+use crate::argument::Buffer;
+use crate::device::{Backend, Memory};
+use crate::error::{Result, fail};
+use crate::model::Model;
+use std::fmt;
+
+/// The gradients of a model's trained parameters, kept between calls.
+///
+/// An entry point takes them as `&mut Gradients<Self>`, to `add` to or `zero` them, or as
+/// `&Gradients<Self>`. A step skips each parameter that no gradient has reached since the last `zero`.
+pub struct Gradients<M: Model> {
+    /// All `f32`: the gradients, laid out as the parameters are, and then a mark for each that is zero
+    /// until it is reached. So the mean of several machines' allocations is valid as it stands.
+    /// It is written only while this is borrowed exclusively.
+    memory: <M::Device as Backend>::Memory,
+}
+
+impl<M: Model> Gradients<M> {
+    /// Empty gradients for `model`, in one allocation on its device.
+    ///
+    /// # Errors
+    /// If the device has no memory for them.
+    pub fn new(model: &M) -> Result<Self> {
+        Ok(Gradients { memory: model.store().device.allocate(Self::bytes())? })
+    }
+
+    /// Empties them, as PyTorch's `zero_grad` does.
+    ///
+    /// # Errors
+    /// If the device fails.
+    pub fn zero(&mut self) -> Result<()> {
+        // SAFETY: that is the whole allocation, and the borrow is exclusive.
+        unsafe { self.memory.clear(Self::bytes()) }
+    }
+
+    /// One parameter's gradient, in PyTorch's order. It is all zeros if none has reached it.
+    ///
+    /// # Errors
+    /// If no trained parameter has that key.
+    pub fn get(&self, key: &str) -> Result<Vec<f32>> {
+        let info = M::info();
+        let Some(slot) = info.trained().find(|slot| slot.key == key) else {
+            fail!(Key, "`{}` has no trained parameter `{key}`; it has {}", info.name, info.trained_keys());
+        };
+        // SAFETY: the memory has every trained slot, and a shared borrow keeps writers away.
+        unsafe { slot.read::<M::Device>(&self.memory) }.map(bytemuck::cast_vec)
+    }
+
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn __buffer(&self, name: &'static str) -> Buffer {
+        Buffer::of::<M::Device>(name, &self.memory)
+    }
+
+    fn bytes() -> usize {
+        M::info().trained_bytes + size_of::<f32>() * M::info().trained().count()
+    }
+}
+
+impl<M: Model> fmt::Debug for Gradients<M> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "Gradients({} bytes for {})", Self::bytes(), M::info().name)
+    }
+}

@@ -1,0 +1,110 @@
+//! Hyperparameters for groups of keys.
+
+use crate::checkpoint::Checkpoint;
+use crate::element::ElementKind;
+use crate::error::{Result, fail};
+use crate::model::ModelInfo;
+use crate::optimizer::{OptimizerInfo, SettingInfo};
+use wildmatch::WildMatch;
+
+const LR_SCALE: SettingInfo = SettingInfo { name: "lr_scale", element: ElementKind::F32, default: 1f32.to_bits() };
+
+/// A generated type such as `AdamGroup`. Its words are the optimizer's, and then `lr_scale` if it has that.
+pub trait Group: Default + std::fmt::Debug {
+    fn words(&self) -> impl AsRef<[Option<u32>]>;
+    fn from_words(words: &[Option<u32>]) -> Self;
+}
+
+/// In the order in which they were made.
+pub(crate) struct Groups<G>(Vec<Matched<G>>);
+
+struct Matched<G> {
+    pattern: String,
+    /// Positions among the trained parameters.
+    members: Vec<usize>,
+    group: G,
+}
+
+impl<G: Group> Groups<G> {
+    pub fn new() -> Self {
+        Groups(Vec::new())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &G)> {
+        self.0.iter().map(|matched| (&*matched.pattern, &matched.group))
+    }
+
+    /// Allocates only the first time that it meets `pattern`.
+    pub fn find_or_add(&mut self, model: &ModelInfo, pattern: &str) -> Result<&mut G> {
+        let position = self.0.iter().position(|known| known.pattern == pattern).unwrap_or(self.0.len());
+        if position == self.0.len() {
+            let (matcher, keys) = (WildMatch::new(pattern), model.trained().map(|slot| slot.key));
+            let members: Vec<usize> =
+                keys.enumerate().filter(|(_, key)| matcher.matches(key)).map(|(position, _)| position).collect();
+            if members.is_empty() {
+                fail!(
+                    Key,
+                    "`{pattern}` matches no trained parameter of `{}`; it has {}",
+                    model.name,
+                    model.trained_keys()
+                );
+            }
+            self.0.push(Matched { pattern: pattern.into(), members, group: G::default() });
+        }
+        Ok(&mut self.0[position].group)
+    }
+
+    /// Changes the `rows` of the members. Each trained parameter has one, with a word for each setting.
+    pub fn apply(&self, info: &OptimizerInfo, rows: &mut [u32]) {
+        let width = info.settings.len();
+        for Matched { members, group, .. } in &self.0 {
+            let words = group.words();
+            let (replacements, scale) = words.as_ref().split_at(width);
+            for member in members {
+                let row = &mut rows[member * width..][..width];
+                row.iter_mut().zip(replacements).for_each(|(word, new)| *word = new.unwrap_or(*word));
+                if let (Some(rate), [Some(scale)]) = (info.rate, scale) {
+                    row[rate] = (f32::from_bits(row[rate]) * f32::from_bits(*scale)).to_bits();
+                }
+            }
+        }
+    }
+
+    /// For a file: `group:0` is the first pattern, and `group:0.lr` one of its settings.
+    pub fn metadata(&self, info: &OptimizerInfo) -> Vec<(String, String)> {
+        let mut entries = Vec::new();
+        for (number, (pattern, group)) in self.iter().enumerate() {
+            entries.push((format!("group:{number}"), pattern.into()));
+            for (setting, word) in settings(info).zip(group.words().as_ref()) {
+                entries.extend(word.map(|word| (format!("group:{number}.{}", setting.name), setting.print(word))));
+            }
+        }
+        entries
+    }
+
+    pub fn read(info: &OptimizerInfo, model: &ModelInfo, file: &Checkpoint) -> Result<Self> {
+        let mut groups = Self::new();
+        for name in (0..).map(|number| format!("group:{number}")) {
+            let Some(pattern) = file.metadata(&name) else { break };
+            let words = settings(info).map(|setting| setting.read(file, &format!("{name}.{}", setting.name)));
+            let words = words.collect::<Result<Vec<_>>>()?;
+            let (group, path) = (G::from_words(&words), file.path().display());
+            if words.iter().zip(group.words().as_ref()).any(|(given, kept)| given.is_some() && kept.is_none()) {
+                fail!(Checkpoint, "{path} gives the group `{pattern}` only part of a tuple");
+            }
+            match groups.find_or_add(model, pattern) {
+                Ok(place) => *place = group,
+                Err(error) => fail!(Checkpoint, "{path} has a group that does not fit: {error}"),
+            }
+        }
+        Ok(groups)
+    }
+}
+
+fn settings(info: &OptimizerInfo) -> impl Iterator<Item = &SettingInfo> {
+    info.settings.iter().chain(info.rate.map(|_| &LR_SCALE))
+}

@@ -1,0 +1,41 @@
+//! Learning-rate schedules, as factors that depend only on the step, which counts from 0.
+//!
+//! A resumed run needs nothing but its step number, and schedules combine by multiplication.
+//!
+//! ```
+//! use tensor_core::schedule::{cosine, warm_up};
+//!
+//! let lr = |step: usize| 3e-4 * warm_up(step, 100, 0.01) * cosine(step.saturating_sub(100), 900, 0.1);
+//! assert!(lr(0) < lr(50) && lr(100) == 3e-4 && lr(1000) < lr(500));
+//! ```
+
+use std::f64::consts::PI;
+
+/// Starts at 1, and is multiplied by `gamma` after every `step_size` steps, as `StepLR`.
+///
+/// # Panics
+/// If `step_size` is 0.
+pub fn step_decay(step: usize, step_size: usize, gamma: f32) -> f32 {
+    assert!(step_size > 0, "`step_size` must be at least 1");
+    f64::from(gamma).powf((step / step_size) as f64) as f32
+}
+
+/// Falls from 1 to `end_factor` over `steps` steps, as `CosineAnnealingLR` with `eta_min = end_factor * lr`.
+/// Like that, it then rises again.
+///
+/// # Panics
+/// If `steps` is 0.
+pub fn cosine(step: usize, steps: usize, end_factor: f32) -> f32 {
+    assert!(steps > 0, "`steps` must be at least 1");
+    between(end_factor, (1.0 + (PI * step as f64 / steps as f64).cos()) / 2.0)
+}
+
+/// Rises in a line from `start_factor` to 1 over `steps` steps and stays there, as `LinearLR`.
+pub fn warm_up(step: usize, steps: usize, start_factor: f32) -> f32 {
+    if step < steps { between(start_factor, step as f64 / steps as f64) } else { 1.0 }
+}
+
+/// That `share` of the way from `low` to 1.
+fn between(low: f32, share: f64) -> f32 {
+    (f64::from(low) + (1.0 - f64::from(low)) * share) as f32
+}

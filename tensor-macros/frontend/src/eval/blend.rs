@@ -1,0 +1,67 @@
+//! `lerp_`: moves one block's tensors toward another's.
+
+use super::{Arguments, BlockRef, Evaluator, Value};
+use crate::blocks::{Member, MemberKind, Slot, Transience};
+use crate::diagnostic::{Result, refuse};
+use crate::items::Origin;
+use std::rc::Rc;
+
+impl Evaluator<'_> {
+    pub fn blend(&mut self, target: &BlockRef, source: &BlockRef, weight: &Value) -> Result<()> {
+        self.check_writable(target)?;
+        let weight = self.conform(weight.clone(), &syn::parse_quote!(f32), "`weight` of `lerp_`")?;
+        if !have_same_fields(&target.member, &source.member) {
+            refuse!(
+                "`lerp_` needs the same fields in both, but {} differs from {}",
+                source.describe(),
+                target.describe()
+            );
+        }
+        let lerp = self.items.library_function("lerp", Origin::Library).expect("the library has `lerp`");
+        let [own, other] = [target, source].map(|block| Rc::clone(&self.state.models[block.model].model));
+        for (to, from) in target.member.slots.clone().zip(source.member.slots.clone()) {
+            let (slot, counterpart) = (&own.slots[to], &other.slots[from]);
+            if (&slot.shape, slot.dtype) != (&counterpart.shape, counterpart.dtype) {
+                refuse!("`lerp_` cannot move {}, toward {}", described(slot), described(counterpart));
+            }
+            if slot.is_frozen || matches!(slot.transience, Some(Transience::CacheLength | Transience::CacheRows)) {
+                continue;
+            }
+            let (to, from) = (self.slot_storage(target.model, to), self.slot_storage(source.model, from));
+            let mut new = self.read(from);
+            if slot.dtype.is_float() {
+                let arguments = vec![Value::Tensor(self.read(to)), Value::Tensor(new), weight.clone()];
+                let moved = self.call_function(lerp, None, Arguments::positional(arguments))?;
+                new = self.tensor(&moved)?;
+            }
+            self.write(to, new);
+        }
+        Ok(())
+    }
+}
+
+/// Parts without tensors do not count, so the two may differ in their dropout.
+fn have_same_fields(one: &Member, other: &Member) -> bool {
+    let (own, others) = (parts(one), parts(other));
+    one.slots.len() == other.slots.len()
+        && own.len() == others.len()
+        && own.iter().zip(&others).all(|(own, other)| own.0 == other.0 && have_same_fields(own.1, other.1))
+}
+
+fn parts(member: &Member) -> Vec<(String, &Member)> {
+    let mut parts: Vec<(String, &Member)> = match &member.kind {
+        MemberKind::Tensor => Vec::new(),
+        MemberKind::Block(instance) => {
+            instance.fields.iter().filter_map(|(name, field)| Some((name.clone(), field.as_deref()?))).collect()
+        }
+        MemberKind::Sequence(members) => {
+            members.iter().enumerate().map(|(index, member)| (index.to_string(), &**member)).collect()
+        }
+    };
+    parts.retain(|(_, part)| !part.slots.is_empty());
+    parts
+}
+
+fn described(slot: &Slot) -> String {
+    format!("`{}`, {} of shape {:?}", slot.key, slot.dtype.name(), slot.shape)
+}

@@ -1,0 +1,294 @@
+//! The gradients of parameters: those of a loss, and those that the host keeps between calls.
+//!
+//! A kept buffer is laid out as its model's trained parameters are. A mark for each of those follows,
+//! which is zero until a gradient reaches it. An unmarked gradient is all zeros, and a step skips it.
+
+use super::state::state_storage;
+use super::{Arguments, BlockRef, Evaluator, Value};
+use crate::diagnostic::{Result, refuse};
+use crate::hosts::HostType;
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+use tensor_compiler::Layout;
+use tensor_compiler::autodiff::gradients;
+use tensor_compiler::graph::{self, DType, Function, Reduction, Role, Storage, Window};
+use tensor_compiler::size::Size;
+
+/// What `clip_grad_norm_` adds to the norm.
+const CLIP_EPSILON: f64 = 1e-6;
+
+pub enum Gradients {
+    Computed(Vec<Gradient>),
+    /// An argument, by its position among the kept ones. Each use reads what it then holds.
+    Kept(usize),
+}
+
+#[derive(Clone, Copy)]
+pub struct Gradient {
+    owner: Owner,
+    pub(super) slot: usize,
+    pub(super) value: graph::Value,
+    /// Where only the run can know whether there is a gradient, the scalar that says so.
+    pub(super) is_reached: Option<graph::Value>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Owner {
+    Model(usize),
+    /// It fits every model of the buffer's type.
+    Kept(usize),
+}
+
+pub(super) struct BorrowedGradients {
+    name: String,
+    host: Rc<HostType>,
+    buffer: usize,
+    writable: bool,
+    /// Each trained parameter's mark, once this call has settled it.
+    known_marks: Vec<Option<bool>>,
+}
+
+impl Evaluator<'_> {
+    pub fn borrow_gradients(&mut self, name: &str, host: &Rc<HostType>, writable: bool) -> Value {
+        let (buffer, known_marks) = (self.new_buffers(1), vec![None; host.sound().trained.len()]);
+        let (name, host) = (name.into(), Rc::clone(host));
+        self.state.gradients.push(BorrowedGradients { name, host, buffer, writable, known_marks });
+        Value::Gradients(Rc::new(Gradients::Kept(self.state.gradients.len() - 1)))
+    }
+
+    /// The gradients of every trained parameter that `loss` depends on.
+    pub fn backward(&mut self, loss: graph::Value) -> Value {
+        let (mut owners, mut sources) = (Vec::new(), Vec::new());
+        for (model, borrowed) in self.state.models.iter().enumerate() {
+            for &slot in &borrowed.model.trained {
+                let storage = self.state.storages.get(&(borrowed.buffer, borrowed.model.slots[slot].offset));
+                for &version in storage.and_then(|storage| self.state.versions.get(storage)).into_iter().flatten() {
+                    owners.push((model, slot));
+                    sources.push(version);
+                }
+            }
+        }
+        let mut sums = BTreeMap::new();
+        for (owner, gradient) in owners.into_iter().zip(gradients(&mut self.graph, loss, &sources)) {
+            let Some(gradient) = gradient else { continue };
+            let add = |earlier: &graph::Value| self.graph.broadcast(Function::Add, &[*earlier, gradient]);
+            let sum = sums.get(&owner).map_or(Ok(gradient), add).expect("a parameter's gradients have its shape");
+            sums.insert(owner, sum);
+        }
+        let gradient = |((model, slot), value)| Gradient { owner: Owner::Model(model), slot, value, is_reached: None };
+        computed(sums.into_iter().map(gradient).collect())
+    }
+
+    /// The parameters of the gradients' method `name`, if they have one.
+    pub(super) fn gradients_parameters(name: &str) -> Option<&'static [&'static str]> {
+        match name {
+            "norm" | "zero" => Some(&[]),
+            "clip_norm" => Some(&["max_norm"]),
+            "of" => Some(&["block"]),
+            "add" => Some(&["other"]),
+            _ => None,
+        }
+    }
+
+    /// `name` is one that `gradients_parameters` knows.
+    pub(super) fn gradients_method(&mut self, own: &Gradients, name: &str, arguments: Arguments) -> Result<Value> {
+        let parameters = Self::gradients_parameters(name).expect("gradients have this method");
+        let Some(given) = arguments.bind(name, parameters)?.into_iter().collect::<Option<Vec<Value>>>() else {
+            refuse!("`{name}` needs the argument `{}`", parameters[0]);
+        };
+        match (name, &given[..]) {
+            ("norm", []) => self.norm(own).map(Value::Tensor),
+            ("clip_norm", [max]) => self.clip_norm(own, max),
+            ("of", [block]) => {
+                let block = self.block_behind(block)?;
+                let within = self.gradients_within(own, &block);
+                if within.is_empty() {
+                    refuse!("none of these gradients is of a trained parameter of {}", block.describe());
+                }
+                Ok(computed(within))
+            }
+            ("add", [Value::Gradients(other)]) => self.add_gradients(own, other).map(|()| Value::unit()),
+            ("add", [other]) => other.mismatch("gradients, such as `loss.backward()`"),
+            _ => self.zero_gradients(own).map(|()| Value::unit()),
+        }
+    }
+
+    pub(super) fn gradients_within(&mut self, gradients: &Gradients, block: &BlockRef) -> Vec<Gradient> {
+        let mut all = self.each_gradient(gradients);
+        all.retain(|gradient| {
+            block.member.slots.contains(&gradient.slot)
+                && match gradient.owner {
+                    Owner::Model(model) => model == block.model,
+                    kept => Rc::ptr_eq(self.host_of(kept), &self.state.models[block.model].host),
+                }
+        });
+        all
+    }
+
+    fn each_gradient(&mut self, gradients: &Gradients) -> Vec<Gradient> {
+        let kept = match gradients {
+            Gradients::Computed(all) => return all.clone(),
+            Gradients::Kept(kept) => *kept,
+        };
+        let (host, mut all) = (Rc::clone(&self.state.gradients[kept].host), Vec::new());
+        for (position, &slot) in host.sound().trained.iter().enumerate() {
+            let is_reached = match self.state.gradients[kept].known_marks[position] {
+                Some(false) => continue,
+                Some(true) => None,
+                None => {
+                    let marks = self.marks_storage(kept);
+                    let marks = self.read(marks);
+                    let mark = self.graph.slice(marks, Window::new(0, (position as i64).into(), 1), &Size::ONE);
+                    let mark = self.graph.reshape(mark, &[]);
+                    Some(self.graph.cast(mark, DType::Bool))
+                }
+            };
+            let storage = self.kept_storage(kept, slot);
+            all.push(Gradient { owner: Owner::Kept(kept), slot, value: self.read(storage), is_reached });
+        }
+        all
+    }
+
+    /// Beside a model that the call may write, one that it only reads is a teacher or a target.
+    fn without_bystanders(&self, mut all: Vec<Gradient>) -> Vec<Gradient> {
+        let is_written =
+            |gradient: &Gradient| matches!(gradient.owner, Owner::Model(model) if self.state.models[model].writable);
+        if all.iter().any(is_written) {
+            all.retain(is_written);
+        }
+        all
+    }
+
+    fn norm(&mut self, gradients: &Gradients) -> Result<graph::Value> {
+        let (all, mut total) = (self.each_gradient(gradients), self.graph.constant(0.0, &[], DType::F32));
+        for Gradient { value, .. } in self.without_bystanders(all) {
+            let axes: Vec<usize> = (0..self.graph[value].shape.len()).collect();
+            let squares = self.graph.broadcast(Function::Mul, &[value, value])?;
+            let sum = self.graph.reduce(Reduction::Sum, squares, &axes);
+            let sum = self.graph.reshape(sum, &[]);
+            total = self.graph.broadcast(Function::Add, &[total, sum])?;
+        }
+        Ok(self.graph.broadcast(Function::Sqrt, &[total])?)
+    }
+
+    fn clip_norm(&mut self, gradients: &Gradients, max: &Value) -> Result<Value> {
+        const RULE: &str = "the limit of `clip_norm` must be at least 0";
+        let max = self.conform(max.clone(), &syn::parse_quote!(f32), "`max_norm` of `clip_norm`")?;
+        match max {
+            Value::Float(0.0..) => {}
+            Value::Float(number) => refuse!("{RULE}, but it is {number:?}"),
+            _ => {
+                let holds = self.apply(Function::Le, &[Value::Float(0.0), max.clone()])?;
+                let fails = self.apply(Function::Not, &[holds])?;
+                let fails = self.tensor_as(&fails, DType::U32)?;
+                let source = self.argument_behind(fails).map(|name| format!("`{name}` is out of range: "));
+                self.guard(fails, Size::ONE, source.unwrap_or_default() + RULE);
+            }
+        }
+        let norm = Value::Tensor(self.norm(gradients)?);
+        let norm = self.apply(Function::Add, &[norm, Value::Float(CLIP_EPSILON)])?;
+        let factor = self.apply(Function::Div, &[max, norm])?;
+        let factor = self.apply(Function::Minimum, &[factor, Value::Float(1.0)])?;
+        let (factor, mut all) = (self.tensor(&factor)?, self.each_gradient(gradients));
+        for gradient in &mut all {
+            gradient.value = self.graph.broadcast(Function::Mul, &[gradient.value, factor])?;
+        }
+        Ok(computed(all))
+    }
+
+    fn add_gradients(&mut self, target: &Gradients, other: &Gradients) -> Result<()> {
+        let (kept, mut added) = (self.writable_gradients(target, "add")?, self.each_gradient(other));
+        let BorrowedGradients { name, host, .. } = &self.state.gradients[kept];
+        added.retain(|gradient| Rc::ptr_eq(self.host_of(gradient.owner), host));
+        let (added, host) = (self.without_bystanders(added), Rc::clone(host));
+        match added.iter().map(|gradient| gradient.owner).collect::<BTreeSet<_>>().len() {
+            0 => refuse!("`{name}` is for a `{}`, but none of these gradients is of its parameters", host.name),
+            1 => {}
+            _ => refuse!("these gradients are of more than one `{}`; choose one with `.of(model)`", host.name),
+        }
+        for gradient in &added {
+            let storage = self.kept_storage(kept, gradient.slot);
+            let old = self.read(storage);
+            let sum = self.graph.broadcast(Function::Add, &[old, gradient.value])?;
+            self.write(storage, sum);
+        }
+        let positions =
+            added.iter().map(|gradient| (host.sound().trained_position(gradient.slot), gradient.is_reached));
+        self.mark(kept, &positions.collect::<Vec<_>>())
+    }
+
+    /// Sets the mark at each of the rising positions, if its condition holds. One kernel writes them all.
+    fn mark(&mut self, kept: usize, positions: &[(usize, Option<graph::Value>)]) -> Result<()> {
+        let storage = self.marks_storage(kept);
+        let (mut marks, count) = (Value::Tensor(self.read(storage)), self.graph.storages[storage].shape[0].clone());
+        let index = Value::Tensor(self.graph.iota(&count));
+        for run in positions.chunk_by(|one, next| (one.0 + 1, one.1) == *next) {
+            let (first, condition) = run[0];
+            let from = self.apply(Function::Le, &[Value::int(first), index.clone()])?;
+            let until = self.apply(Function::Lt, &[index.clone(), Value::int(first + run.len())])?;
+            let mut is_set = self.apply(Function::And, &[from, until])?;
+            if let Some(condition) = condition {
+                is_set = self.apply(Function::And, &[is_set, Value::Tensor(condition)])?;
+            }
+            marks = self.apply(Function::Select, &[is_set, Value::Float(1.0), marks])?;
+            for known in &mut self.state.gradients[kept].known_marks[first..][..run.len()] {
+                *known = (condition.is_none() || *known == Some(true)).then_some(true);
+            }
+        }
+        self.tensor(&marks).map(|marks| self.write(storage, marks))
+    }
+
+    fn zero_gradients(&mut self, target: &Gradients) -> Result<()> {
+        let kept = self.writable_gradients(target, "zero")?;
+        let host = Rc::clone(&self.state.gradients[kept].host);
+        let mut storages: Vec<usize> = host.sound().trained.iter().map(|&slot| self.kept_storage(kept, slot)).collect();
+        storages.push(self.marks_storage(kept));
+        for storage in storages {
+            let zeros = self.graph.constant(0.0, &self.graph.storages[storage].shape.clone(), DType::F32);
+            self.write(storage, zeros);
+        }
+        self.state.gradients[kept].known_marks.fill(Some(false));
+        Ok(())
+    }
+
+    fn writable_gradients(&self, gradients: &Gradients, method: &str) -> Result<usize> {
+        let Gradients::Kept(kept) = *gradients else {
+            refuse!("`{method}` changes the gradients that the host keeps, in an argument `&mut Gradients<Self>`");
+        };
+        let BorrowedGradients { name, writable, .. } = &self.state.gradients[kept];
+        if !writable {
+            refuse!("this writes to `{name}`, so the entry point must borrow it as `&mut`");
+        }
+        Ok(kept)
+    }
+
+    fn host_of(&self, owner: Owner) -> &Rc<HostType> {
+        match owner {
+            Owner::Model(model) => &self.state.models[model].host,
+            Owner::Kept(kept) => &self.state.gradients[kept].host,
+        }
+    }
+
+    fn kept_storage(&mut self, kept: usize, slot: usize) -> usize {
+        let BorrowedGradients { name, host, buffer, .. } = &self.state.gradients[kept];
+        let slot = &host.sound().slots[slot];
+        self.intern(state_storage(format!("{name}.{}", slot.key), slot, *buffer))
+    }
+
+    fn marks_storage(&mut self, kept: usize) -> usize {
+        let BorrowedGradients { name, host, buffer, known_marks, .. } = &self.state.gradients[kept];
+        self.intern(Storage {
+            name: format!("{name}.marks"),
+            role: Role::State,
+            shape: vec![(known_marks.len() as i64).into()],
+            dtype: DType::F32,
+            layout: Layout::RowMajor,
+            buffer: *buffer,
+            offset: host.sound().trained_bytes,
+        })
+    }
+}
+
+fn computed(all: Vec<Gradient>) -> Value {
+    Value::Gradients(Rc::new(Gradients::Computed(all)))
+}

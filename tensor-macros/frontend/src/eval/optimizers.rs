@@ -1,0 +1,197 @@
+//! A borrowed optimizer: its hyperparameters, its state, and a step.
+
+use super::gradients::Gradients;
+use super::state::state_storage;
+use super::{Arguments, BlockRef, Evaluator, Value};
+use crate::diagnostic::{Result, refuse};
+use crate::hosts::HostType;
+use crate::items::{Function, Struct};
+use crate::optimizer::Optimizer;
+use std::rc::Rc;
+use tensor_compiler::Layout;
+use tensor_compiler::graph::{self, DType, Role, Storage, WORDS};
+use tensor_compiler::size::ShapeText;
+
+/// So many parameters' scalar arithmetic fits in one kernel.
+const PARAMETERS_IN_A_BATCH: usize = 8;
+
+pub(super) struct BorrowedOptimizer {
+    name: String,
+    optimizer: Rc<Optimizer>,
+    host: Rc<HostType>,
+    /// The optimizer's own hyperparameters start here. Those of each trained parameter follow.
+    first_word: usize,
+    /// Each kind of state has a buffer, starting with this one.
+    buffer: usize,
+}
+
+#[derive(Clone)]
+pub struct OptimizerRef {
+    index: usize,
+    /// Inside `update`: the slot of the parameter.
+    slot: Option<usize>,
+    /// The kind of state that a field expression has chosen.
+    state: Option<usize>,
+}
+
+impl Evaluator<'_> {
+    pub fn borrow_optimizer(&mut self, name: &str, optimizer: &Rc<Optimizer>, host: &Rc<HostType>) -> Value {
+        let (first_word, buffer) = (self.interface.words, self.new_buffers(optimizer.states.len()));
+        self.interface.words += optimizer.words_for(host);
+        let (optimizer, host) = (Rc::clone(optimizer), Rc::clone(host));
+        self.state.optimizers.push(BorrowedOptimizer { name: name.into(), optimizer, host, first_word, buffer });
+        Value::Optimizer(OptimizerRef { index: self.state.optimizers.len() - 1, slot: None, state: None })
+    }
+
+    pub(super) fn optimizer_declaration(&self, optimizer: &OptimizerRef) -> &Rc<Struct> {
+        &self.state.optimizers[optimizer.index].optimizer.declaration
+    }
+
+    /// Inside `update`, an optimizer can call its other methods.
+    pub(super) fn optimizer_method(&self, optimizer: &OptimizerRef, name: &str) -> Option<Rc<Function>> {
+        let declaration = self.optimizer_declaration(optimizer);
+        declaration.methods_named(name).next().filter(|_| optimizer.slot.is_some()).cloned()
+    }
+
+    pub(super) fn optimizer_field(&mut self, reference: &OptimizerRef, name: &str) -> Result<Value> {
+        let optimizer = &self.state.optimizers[reference.index].optimizer;
+        if let Some(position) = optimizer.settings.iter().position(|setting| setting.name == name) {
+            return Ok(self.setting(reference, position));
+        }
+        match optimizer.states.iter().position(|state| state.name == name) {
+            state @ Some(_) if reference.slot.is_some() => {
+                Ok(Value::Optimizer(OptimizerRef { state, ..reference.clone() }))
+            }
+            Some(_) => refuse!("`{name}` belongs to one parameter, so only `update` can use it"),
+            None => refuse!("`{}` has no field `{name}`", optimizer.declaration.item.ident),
+        }
+    }
+
+    /// Inside `update` it is the parameter's own, which the host's groups may have changed.
+    fn setting(&mut self, reference: &OptimizerRef, position: usize) -> Value {
+        let BorrowedOptimizer { name, optimizer, host, first_word, .. } = &self.state.optimizers[reference.index];
+        let (owner, row) = match reference.slot {
+            Some(slot) => (format!("{name}.{}", host.sound().slots[slot].key), 1 + host.sound().trained_position(slot)),
+            None => (name.clone(), 0),
+        };
+        let earlier: usize = optimizer.settings[..position].iter().map(|setting| setting.words.len()).sum();
+        let (first, optimizer) = (first_word + row * optimizer.words() + earlier, Rc::clone(optimizer));
+        let setting = &optimizer.settings[position];
+        let scalars = setting.words.iter().enumerate().map(|(index, &(dtype, _))| {
+            let suffix = if setting.is_tuple { format!(".{index}") } else { String::new() };
+            let storage = self.intern(Storage {
+                name: format!("{owner}.{}{suffix}", setting.name),
+                role: Role::Scalar,
+                shape: Vec::new(),
+                dtype: dtype.max(DType::U32),
+                layout: Layout::RowMajor,
+                buffer: WORDS,
+                offset: 4 * (first + index),
+            });
+            let word = self.read(storage);
+            Value::Tensor(self.graph.cast(word, dtype))
+        });
+        let mut scalars: Vec<Value> = scalars.collect();
+        if setting.is_tuple { Value::List(scalars.into()) } else { scalars.remove(0) }
+    }
+
+    /// That of the state that `reference` has chosen, if it has.
+    pub(super) fn optimizer_storage(&mut self, reference: &OptimizerRef) -> Option<usize> {
+        let (slot, state, borrowed) = (reference.slot?, reference.state?, &self.state.optimizers[reference.index]);
+        let (kind, parameter) = (&borrowed.optimizer.states[state], &borrowed.host.sound().slots[slot]);
+        let name = format!("{}.{}.{}", borrowed.name, parameter.key, kind.name);
+        let whole = state_storage(name, parameter, borrowed.buffer + state);
+        let scalar = Storage { shape: Vec::new(), layout: Layout::RowMajor, offset: 4 * slot, ..whole.clone() };
+        Some(self.intern(if kind.is_scalar { scalar } else { whole }))
+    }
+
+    /// Updates each parameter of `block` that has a gradient. The others, and their state, stay.
+    pub fn step(&mut self, optimizer: &OptimizerRef, block: &BlockRef, gradients: &Gradients) -> Result<()> {
+        self.check_writable(block)?;
+        let (borrowed, model) = (&self.state.optimizers[optimizer.index], &self.state.models[block.model]);
+        if !Rc::ptr_eq(&borrowed.host, &model.host) {
+            refuse!(
+                "`{}` keeps state for a `{}`, but `{}` is a `{}`",
+                borrowed.name,
+                borrowed.host.name,
+                model.name,
+                model.host.name
+            );
+        }
+        let kinds = Rc::clone(&borrowed.optimizer);
+        let update = kinds.declaration.methods_named("update").next().expect("an optimizer has `update`");
+        let own = self.gradients_within(gradients, block);
+        if own.is_empty() {
+            refuse!("no gradient reaches a trained parameter of {}, so this step would do nothing", block.describe());
+        }
+        for batch in own.chunks(PARAMETERS_IN_A_BATCH) {
+            let mut link = None;
+            for gradient in batch {
+                let receiver = OptimizerRef { slot: Some(gradient.slot), ..optimizer.clone() };
+                let parameter = self.slot_storage(block.model, gradient.slot);
+                let mut earlier = vec![(parameter, self.read(parameter))];
+                for (state, kind) in kinds.states.iter().enumerate() {
+                    let chosen = OptimizerRef { state: Some(state), ..receiver.clone() };
+                    let storage = self.optimizer_storage(&chosen).expect("a state was chosen");
+                    if kind.is_scalar {
+                        self.link(optimizer, storage, &mut link)?;
+                    }
+                    earlier.push((storage, self.read(storage)));
+                }
+                let new = self.updated(update, receiver, earlier[0].1, gradient.value)?;
+                self.write(parameter, new);
+                if let Some(is_reached) = gradient.is_reached {
+                    self.undo_unless(is_reached, &earlier)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn updated(
+        &mut self,
+        update: &Function,
+        receiver: OptimizerRef,
+        old: graph::Value,
+        gradient: graph::Value,
+    ) -> Result<graph::Value> {
+        let arguments = Arguments::positional(vec![Value::Tensor(old), Value::Tensor(gradient)]);
+        let new = self.call_function(update, Some(Value::Optimizer(receiver)), arguments)?;
+        let new = self.tensor_as(&new, self.graph[old].dtype)?;
+        if self.graph[new].shape != self.graph[old].shape {
+            let (wanted, got) = (ShapeText(&self.graph[old].shape), ShapeText(&self.graph[new].shape));
+            refuse!("`update` must give the new parameter, of shape {wanted}, but it gives {got}");
+        }
+        Ok(new)
+    }
+
+    /// Adds the batch's one computed `zero` to a scalar state. Fusion joins only what has a value in
+    /// common, so each parameter's step count and bias correction would otherwise take a kernel.
+    fn link(&mut self, optimizer: &OptimizerRef, storage: usize, zero: &mut Option<graph::Value>) -> Result<()> {
+        let zero = match *zero {
+            Some(zero) => zero,
+            None => {
+                let name = format!("{}.zero", self.state.optimizers[optimizer.index].name);
+                let word = self.word(name, Role::Scalar, DType::F32);
+                let word = self.graph.load(word);
+                *zero.insert(self.graph.broadcast(graph::Function::Cast, &[word])?)
+            }
+        };
+        let contents = self.read(storage);
+        let linked = self.graph.broadcast(graph::Function::Add, &[contents, zero])?;
+        self.state.versions.entry(storage).or_default().push(linked);
+        Ok(())
+    }
+
+    /// Gives each storage its `earlier` value again in the calls where `condition` is false.
+    fn undo_unless(&mut self, condition: graph::Value, earlier: &[(usize, graph::Value)]) -> Result<()> {
+        for &(storage, old) in earlier {
+            let new = self.read(storage);
+            if new != old {
+                let chosen = self.graph.broadcast(graph::Function::Select, &[condition, new, old])?;
+                self.write(storage, chosen);
+            }
+        }
+        Ok(())
+    }
+}
