@@ -57,6 +57,7 @@ mod gradients;
 mod groups;
 mod model;
 mod optimizer;
+mod pieces;
 pub mod schedule;
 pub mod shape;
 mod slot;

@@ -28,14 +28,14 @@ pub trait Model: Stored<Self::Device> + Sized + fmt::Debug + Send + Sync + 'stat
         Ok(model)
     }
 
-    /// A model with the tensors of a safetensors file.
+    /// A model with the tensors of a safetensors file, or of the shards that a `.json` index names.
+    /// Floats of 16 and 64 bits are converted.
     ///
     /// # Errors
     /// If the file cannot be read, or has a missing key, a wrong shape, or a key that is neither the
     /// model's nor covered by its `#[ignore_keys]`. The message lists all of them.
     fn load(device: &Self::Device, path: impl AsRef<Path>) -> Result<Self> {
-        let (mut model, info) = (zeroed::<Self>(device)?, Self::info());
-        let file = Checkpoint::read(path.as_ref())?;
+        let (file, mut model, info) = (Checkpoint::open(path.as_ref())?, zeroed::<Self>(device)?, Self::info());
         // SAFETY: the items are the model's own slots, and nothing else has it yet.
         unsafe { file.load(info.name, &saved_items(&model), info.ignored_keys) }?;
         model.reset().map(|()| model)
@@ -51,18 +51,21 @@ pub trait Model: Stored<Self::Device> + Sized + fmt::Debug + Send + Sync + 'stat
     /// cannot be converted. Nothing changes then.
     fn load_matching(&mut self, path: impl AsRef<Path>, prefix: &str) -> Result<Vec<String>> {
         let slots = Self::info().saved_under(prefix)?;
-        let (file, mut fitting, mut skipped) = (Checkpoint::read(path.as_ref())?, Vec::new(), Vec::new());
-        for key in file.keys() {
-            match slots.get(key.as_str()).filter(|slot| file.shape(&key) == Some(slot.shape)) {
-                Some(slot) => fitting.push((slot, file.words(&key, slot.element)?)),
-                None => skipped.push(key),
+        let (file, mut fitting, mut skipped) = (Checkpoint::open(path.as_ref())?, Vec::new(), Vec::new());
+        for (key, tensor) in file.tensors() {
+            match slots.get(key).filter(|slot| tensor.shape == slot.shape) {
+                Some(&&slot) => {
+                    fitting.push(Item { key: key.into(), slot, memory: &self.store().memory, if_absent: None })
+                }
+                None => skipped.push(key.into()),
             }
         }
-        fitting.iter().try_for_each(|(slot, words)| write(self, slot, words))?;
+        // SAFETY: the items are the model's own slots, and the borrow is exclusive.
+        unsafe { file.overwrite::<Self::Device>(&fitting) }?;
         Ok(skipped)
     }
 
-    /// Writes a safetensors file, replacing `path` in one step.
+    /// Writes a safetensors file and syncs it to the disk, replacing `path` in one step.
     ///
     /// # Errors
     /// If the file cannot be written. An earlier one at `path` then stays as it was.

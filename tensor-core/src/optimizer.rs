@@ -60,7 +60,7 @@ impl<M: Model, G: Group> OptimizerState<M, G> {
     }
 
     pub fn load(info: &'static OptimizerInfo, model: &M, path: &Path) -> Result<(Self, Vec<u32>)> {
-        let (file, (mut state, mut words)) = (Checkpoint::read(path)?, Self::new(info, model)?);
+        let (file, (mut state, mut words)) = (Checkpoint::open(path)?, Self::new(info, model)?);
         if let Some(other) = file.metadata(NAME_ENTRY).filter(|name| *name != info.name) {
             fail!(Checkpoint, "{} holds the state of `{other}`, not of `{}`", path.display(), info.name);
         }

@@ -4,7 +4,6 @@ use crate::device::{Device, Memory};
 use crate::element::ElementKind;
 use crate::error::Result;
 use std::f64::consts::TAU;
-use tensor_kernels::PANEL;
 
 #[derive(Clone, Copy)]
 pub struct Slot {
@@ -87,38 +86,22 @@ impl Slot {
     /// # Safety
     /// `memory` has this slot, and nothing writes it meanwhile.
     pub(crate) unsafe fn read<D: Device>(&self, memory: &D::Memory) -> Result<Vec<u32>> {
-        if self.element.bytes() == 1 {
-            let mut bytes = vec![0u8; self.len()];
-            unsafe { memory.read(self.offset, &mut bytes) }?;
-            return Ok(bytes.into_iter().map(u32::from).collect());
-        }
-        let mut stored = vec![0u32; self.stored_len()];
-        unsafe { memory.read(self.offset, bytemuck::cast_slice_mut(&mut stored)) }?;
-        Ok(if self.packed { self.packed_positions().map(|position| stored[position]).collect() } else { stored })
+        let mut words = vec![0; self.len()];
+        let sink = |first: usize, run: &[u32]| {
+            words[first..][..run.len()].copy_from_slice(run);
+            Ok(())
+        };
+        unsafe { self.read_into::<D>(memory, sink) }.map(|()| words)
     }
 
     /// # Safety
     /// `memory` has this slot, and nothing else uses it meanwhile.
     pub(crate) unsafe fn write<D: Device>(&self, memory: &D::Memory, words: &[u32]) -> Result<()> {
         assert_eq!(words.len(), self.len());
-        if self.element.bytes() == 1 {
-            return unsafe { memory.upload(self.offset, &words.iter().map(|&word| word as u8).collect::<Vec<u8>>()) };
-        }
-        if !self.packed {
-            return unsafe { memory.upload(self.offset, bytemuck::cast_slice(words)) };
-        }
-        let mut stored = vec![0u32; self.stored_len()];
-        self.packed_positions().zip(words).for_each(|(position, &word)| stored[position] = word);
-        unsafe { memory.upload(self.offset, bytemuck::cast_slice(&stored)) }
-    }
-
-    fn stored_len(&self) -> usize {
-        if self.packed { self.len() / self.shape[0] * self.shape[0].next_multiple_of(PANEL) } else { self.len() }
-    }
-
-    fn packed_positions(&self) -> impl Iterator<Item = usize> {
-        let (rows, columns) = (self.shape[0], self.len() / self.shape[0]);
-        (0..rows)
-            .flat_map(move |row| (0..columns).map(move |column| (row / PANEL * columns + column) * PANEL + row % PANEL))
+        let source = |first: usize, run: &mut [u32]| {
+            run.copy_from_slice(&words[first..][..run.len()]);
+            Ok(())
+        };
+        unsafe { self.write_from::<D>(memory, source) }
     }
 }

@@ -88,11 +88,13 @@ pub struct Model {
     pub trained: Vec<usize>,
     pub trained_bytes: usize,
     pub bytes: usize,
+    /// Each block's `#[ignore_keys]`, under that block's key.
+    pub ignored_keys: Vec<String>,
 }
 
 impl Model {
     pub fn of(evaluator: &mut Evaluator, ty: &Type) -> Result<Model> {
-        let mut builder = Builder { evaluator, slots: Vec::new(), members: 0 };
+        let mut builder = Builder { evaluator, slots: Vec::new(), ignored_keys: Vec::new(), members: 0 };
         let root = Rc::new(builder.member(ty, "", &[])?);
         let mut slots = builder.slots;
         let mut keys = HashSet::new();
@@ -109,7 +111,7 @@ impl Model {
             bytes
         });
         let trained = (0..slots.len()).filter(|&slot| slots[slot].is_trained()).collect();
-        Ok(Model { root, slots, trained, trained_bytes, bytes })
+        Ok(Model { root, slots, trained, trained_bytes, bytes, ignored_keys: builder.ignored_keys })
     }
 
     /// How many trained parameters come before `slot`.
@@ -121,6 +123,7 @@ impl Model {
 struct Builder<'a, 'items> {
     evaluator: &'a mut Evaluator<'items>,
     slots: Vec<Slot>,
+    ignored_keys: Vec<String>,
     members: usize,
 }
 
@@ -228,11 +231,21 @@ impl Builder<'_, '_> {
         }
         self.evaluator.enter(declaration.origin, Vec::new())?;
         let instance = self.constants(declaration, arguments).and_then(|constants| {
+            self.ignore_keys(&declaration.item.attrs, key)?;
             let fields = declaration.item.fields.iter().enumerate().map(|(index, field)| self.field(field, index, key));
             let fields = fields.collect::<Result<_>>()?;
             Ok(Instance { declaration: Rc::clone(declaration), constants, aliases: Vec::new(), fields })
         });
         self.evaluator.leave(instance)
+    }
+
+    fn ignore_keys(&mut self, attributes: &[Attribute], key: &str) -> Result<()> {
+        for found in attributes.iter().filter(|attribute| attribute.path().is_ident("ignore_keys")) {
+            for pattern in attribute_values(found)? {
+                self.ignored_keys.push(joined(key, self.evaluator.constant(&pattern)?.as_text().at(&pattern)?));
+            }
+        }
+        Ok(())
     }
 
     fn constants(&mut self, declaration: &Struct, arguments: Arguments) -> Result<Vec<(String, Value)>> {

@@ -1,12 +1,12 @@
 //! The types that host code holds, models and optimizers, whether declared here or imported.
 
-use crate::blocks::{MemberKind, Model};
-use crate::diagnostic::{Locate, Report, Result, refuse};
+use crate::blocks::Model;
+use crate::diagnostic::{Report, Result, refuse};
 use crate::eval::Evaluator;
 use crate::imports::{hash, words};
 use crate::items::{Items, Origin, Struct};
 use crate::optimizer::Optimizer;
-use crate::syntax::{attribute, attribute_values, ident, is_public, type_name};
+use crate::syntax::{ident, is_public, type_name};
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
 use std::collections::BTreeSet;
@@ -20,7 +20,6 @@ pub struct HostType {
     pub attributes: Vec<Attribute>,
     /// `None` if its declaration has an error.
     pub model: Option<Rc<Model>>,
-    pub ignored_keys: Vec<String>,
 }
 
 impl HostType {
@@ -138,27 +137,14 @@ fn unread_model(items: &Items, name: &str, from: Origin) -> Option<Result<HostTy
         visibility: visibility.clone(),
         attributes: attributes.to_vec(),
         model: None,
-        ignored_keys: Vec::new(),
     }))
 }
 
 fn read_model(items: &Items, host: &mut HostType) -> Result<()> {
     let name = &host.name;
     let model = Model::of(&mut Evaluator::new(items, host.address.origin), &syn::parse_quote!(#name))?;
-    if let MemberKind::Block(instance) = &model.root.kind {
-        let origin = instance.declaration.origin;
-        host.ignored_keys =
-            ignored_keys(items, &instance.declaration).map_err(|fault| fault.leaving(origin)).at(name)?;
-    }
     host.model = Some(Rc::new(model));
     Ok(())
-}
-
-fn ignored_keys(items: &Items, block: &Struct) -> Result<Vec<String>> {
-    let patterns = attribute(&block.item.attrs, "ignore_keys").map(attribute_values).transpose()?;
-    let mut evaluator = Evaluator::new(items, block.origin);
-    let text = |pattern: &syn::Expr| Ok(evaluator.constant(pattern)?.as_text().at(pattern)?.to_string());
-    patterns.iter().flatten().map(text).collect()
 }
 
 fn address(items: &Items, origin: Origin, name: &str) -> Result<Address> {

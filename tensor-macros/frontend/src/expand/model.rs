@@ -10,9 +10,10 @@ use quote::quote;
 use tensor_compiler::Layout;
 
 pub fn host_type(host: &HostType) -> TokenStream {
-    let HostType { name, visibility, ignored_keys, .. } = host;
+    let HostType { name, visibility, .. } = host;
     let (docs, label, id) = (docs(&host.attributes), name.to_string(), host.address.id);
     let slots = host.model.iter().flat_map(|model| &model.slots).map(slot);
+    let ignored_keys = host.model.iter().flat_map(|model| &model.ignored_keys);
     let (bytes, trained_bytes) = host.model.as_ref().map_or((0, 0), |model| (model.bytes, model.trained_bytes));
     quote! {
         #docs

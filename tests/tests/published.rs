@@ -1,0 +1,215 @@
+//! Checkpoints as others publish them: narrow floats, shards, surplus keys and odd headers.
+
+use std::fs;
+use std::path::Path;
+use tensor_core::Result;
+use tensor_core::prelude::*;
+use tensor_tests::device;
+
+#[model]
+mod net {
+    pub struct Halves {
+        all: Param![65536],
+    }
+
+    #[ignore_keys("mask")]
+    struct Attention {
+        scale: Param![2],
+    }
+
+    #[ignore_keys("pooler.*")]
+    pub struct Net {
+        blocks: [Attention; 2],
+        ids: Buffer![2, dtype = u32],
+    }
+
+    /// Each takes several pieces: of whole panels, of a panel's columns, and of plain elements.
+    pub struct Big {
+        tall: Linear![100, 1301, bias = false],
+        wide: Linear![5000, 21, bias = false],
+        bytes: Buffer![70000, dtype = u8],
+    }
+
+    impl Big {
+        pub fn columns(&self) -> (Tensor![1301], Tensor![21]) {
+            (self.tall.weight[[.., 99]], self.wide.weight[[.., 4500]])
+        }
+    }
+}
+
+/// A key, a type, a shape and the elements.
+type Entry<'a> = (&'a str, &'a str, &'a [usize], &'a [u8]);
+
+/// The header's length is odd, so no tensor is aligned.
+fn write(path: &Path, entries: &[Entry]) {
+    let (mut fields, mut data) = (Vec::new(), Vec::<u8>::new());
+    for (key, dtype, shape, bytes) in entries {
+        let offsets = [data.len(), data.len() + bytes.len()];
+        fields.push(format!(r#""{key}":{{"dtype":"{dtype}","shape":{shape:?},"data_offsets":{offsets:?}}}"#));
+        data.extend(*bytes);
+    }
+    let mut header = format!("{{{}}}", fields.join(","));
+    if header.len() % 2 == 0 {
+        header.push(' ');
+    }
+    fs::write(path, [&(header.len() as u64).to_le_bytes(), header.as_bytes(), &data].concat()).unwrap();
+}
+
+const FIRST: Entry = ("blocks.0.scale", "F16", &[2], &[0x00, 0x3c, 0x00, 0xc0]);
+const SECOND: Entry = ("blocks.1.scale", "BF16", &[2], &[0x40, 0x40, 0x00, 0x3f]);
+const IDS: Entry = ("ids", "I16", &[2], &[7, 0, 0, 1]);
+const LOADED: [[f32; 2]; 3] = [[1.0, -2.0], [3.0, 0.5], [7.0, 256.0]];
+
+fn contents(model: &impl Model) -> [Vec<f32>; 3] {
+    [FIRST, SECOND, IDS].map(|(key, ..)| model.get(key).unwrap())
+}
+
+#[test]
+fn every_f16_and_bf16_is_read_exactly() -> Result<()> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let bytes: Vec<u8> = (0..=u16::MAX).flat_map(u16::to_le_bytes).collect();
+    for (dtype, digits, bias) in [("F16", 10, 15), ("BF16", 7, 127)] {
+        write(file.path(), &[("all", dtype, &[65536], &bytes)]);
+        for (bits, got) in (0..).zip(net::Halves::load(&device(), &file)?.get("all")?) {
+            let (exponent, fraction) =
+                ((bits & 0x7fff) >> digits, f64::from(bits % (1 << digits)) / f64::from(1 << digits));
+            let size = match exponent {
+                0 => fraction * 2f64.powi(1 - bias),
+                _ if exponent <= 2 * bias => (1.0 + fraction) * 2f64.powi(exponent - bias),
+                _ if fraction == 0.0 => f64::INFINITY,
+                _ => f64::NAN,
+            };
+            let expected = if bits < 0x8000 { size } else { -size } as f32;
+            assert!(got.to_bits() == expected.to_bits() || got.is_nan() && size.is_nan(), "{dtype} {bits:#x} is {got}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn each_block_ignores_keys_under_its_own() -> Result<()> {
+    let (target, file) = (device(), tempfile::NamedTempFile::new().unwrap());
+    let (empty, mask): (Entry, Entry) =
+        (("pooler.empty", "F32", &[0, 3], &[]), ("blocks.1.mask", "F8_E5M2", &[1], &[0]));
+    write(file.path(), &[FIRST, empty, mask, SECOND, IDS]);
+    assert_eq!(contents(&net::Net::load(&target, &file)?), LOADED);
+
+    write(file.path(), &[FIRST, ("mask", "BOOL", &[0], &[]), SECOND, IDS]);
+    assert!(net::Net::load(&target, &file).unwrap_err().to_string().ends_with("`Net`:\n  unexpected: `mask` [0]"));
+    Ok(())
+}
+
+#[test]
+fn an_index_leads_to_its_shards() -> Result<()> {
+    let (target, folder) = (device(), tempfile::tempdir().unwrap());
+    let index = folder.path().join("model.safetensors.index.json");
+    let put_ids_in = |name: &str| {
+        let map = format!(r#"{{"blocks.0.scale": "one", "blocks.1.scale": "two", "pooler.x": "two", "ids": {name}}}"#);
+        fs::write(&index, format!(r#"{{"metadata": {{"total_size": 13}}, "weight_map": {map}}}"#)).unwrap();
+    };
+    write(&folder.path().join("one"), &[IDS, FIRST]);
+    write(&folder.path().join("two"), &[("pooler.x", "U8", &[], &[0]), SECOND]);
+    write(&folder.path().join("negative"), &[("ids", "I8", &[2], &[1, 0xff])]);
+    write(&folder.path().join("floats"), &[("ids", "F16", &[2], &[0; 4])]);
+
+    let mut model = net::Net::init(&target, 0)?;
+    let mut refused = |ending: &str| {
+        let refusal = model.load_matching(&index, "").unwrap_err().to_string();
+        assert!(refusal.contains(ending), "{refusal}");
+        assert_eq!(contents(&model), [[0.0; 2]; 3]);
+    };
+    for (name, refusal) in [
+        (r#""two""#, r#"it puts `ids` in "two", which has no such tensor"#),
+        (r#""../one""#, r#"it puts `ids` in "../one", which is not a file in its folder"#),
+        ("3", "it puts `ids` in 3, which is not a file in its folder"),
+        (r#""lost""#, "lost: "),
+        (r#""negative""#, "negative: `ids` holds -1, which is not a u32"),
+        (r#""floats""#, "floats: `ids` holds F16, which cannot be read as u32"),
+        ("", "it is not an index of shards (expected value"),
+    ] {
+        put_ids_in(name);
+        refused(refusal);
+    }
+    fs::write(&index, "[]").unwrap();
+    refused("it has no `weight_map`");
+
+    put_ids_in(r#""one""#);
+    assert_eq!(model.load_matching(&index, "")?, ["pooler.x"]);
+    assert_eq!(contents(&model), LOADED);
+    assert_eq!(contents(&net::Net::load(&target, &index)?), LOADED);
+    Ok(())
+}
+
+#[test]
+fn a_mismatch_lists_every_key() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let names: Vec<String> = (10..40).map(|number| format!("surplus.{number}")).collect();
+    let mut entries: Vec<Entry> = names.iter().map(|name| (&**name, "U8", &[0][..], &[][..])).collect();
+    entries.extend([("model.blocks.0.scale", "U8", &[2][..], &[0; 2][..]), ("blocks.1.scale", "U8", &[1, 2], &[0; 2])]);
+    entries.push(("ids", "F16", &[2], &[0; 4]));
+    write(file.path(), &entries);
+    let refusal = net::Net::load(&device(), &file).unwrap_err().to_string();
+    let lines: Vec<&str> = refusal.lines().skip(1).map(str::trim).collect();
+    assert_eq!(lines.len(), 34);
+    assert_eq!(
+        lines[..4],
+        [
+            "missing: `blocks.0.scale` [2]; the nearest name is `model.blocks.0.scale` [2]",
+            "wrong shape: `blocks.1.scale` is [1, 2] in the file, not [2]",
+            "wrong type: `ids` holds F16, which cannot be read as u32",
+            "unexpected: `model.blocks.0.scale` [2]",
+        ]
+    );
+}
+
+#[test]
+fn a_damaged_file_is_refused() {
+    let (target, file) = (device(), tempfile::NamedTempFile::new().unwrap());
+    write(file.path(), &[("ids", "I16", &[3], &[0; 4])]);
+    let misshapen = fs::read(&file).unwrap();
+    write(file.path(), &[FIRST, SECOND, IDS]);
+    let whole = fs::read(&file).unwrap();
+    let others = [misshapen, [&whole[..], &[0]].concat(), b"version of a pointer file".to_vec()];
+    for bytes in (0..whole.len()).map(|length| whole[..length].to_vec()).chain(others) {
+        fs::write(&file, bytes).unwrap();
+        let refusal = net::Net::load(&target, &file).unwrap_err().to_string();
+        assert!(refusal.contains("it is not a whole safetensors file"), "{refusal}");
+    }
+}
+
+#[test]
+fn large_tensors_keep_their_order() -> Result<()> {
+    let (target, file) = (device(), tempfile::NamedTempFile::new().unwrap());
+    let counting: Vec<f32> = (0..130_100).map(|index| index as f32).collect();
+    let bytes: Vec<u8> = (0..70_000).map(|index| (index % 251) as u8).collect();
+    let entries: [Entry; 3] = [
+        ("tall.weight", "F32", &[1301, 100], bytemuck::cast_slice(&counting)),
+        ("bytes", "U8", &[70_000], &bytes),
+        ("wide.weight", "F32", &[21, 5000], bytemuck::cast_slice(&counting[..105_000])),
+    ];
+    write(file.path(), &entries);
+    let (model, mut ws) = (net::Big::load(&target, &file)?, Workspace::new(&target)?);
+    let (tall, wide) = model.columns(&mut ws)?;
+    assert!(tall.to_vec()?.iter().eq(counting[99..].iter().step_by(100)));
+    assert!(wide.to_vec()?.iter().eq(counting[4500..105_000].iter().step_by(5000)));
+
+    model.save(&file)?;
+    let saved = fs::read(&file).unwrap();
+    let saved = safetensors::SafeTensors::deserialize(&saved).unwrap();
+    assert!(entries.iter().all(|(key, _, _, bytes)| saved.tensor(key).unwrap().data() == *bytes));
+    Ok(())
+}
+
+#[test]
+fn a_saved_file_has_the_usual_permissions_and_no_leftovers() -> Result<()> {
+    let (model, folder) = (net::Net::init(&device(), 0)?, tempfile::tempdir().unwrap());
+    let [ours, usual, occupied] = ["ours", "usual", "occupied"].map(|name| folder.path().join(name));
+    model.save(&ours)?;
+    fs::write(&usual, []).unwrap();
+    assert_eq!(fs::metadata(ours).unwrap().permissions(), fs::metadata(usual).unwrap().permissions());
+
+    fs::create_dir(&occupied).unwrap();
+    assert!(model.save(&occupied).unwrap_err().to_string().ends_with("occupied: it is a folder"));
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 3);
+    Ok(())
+}
