@@ -182,7 +182,7 @@ impl Evaluator<'_> {
                 let fails = self.apply(Function::Not, &[holds])?;
                 let fails = self.tensor_as(&fails, DType::U32)?;
                 let source = self.argument_behind(fails).map(|name| format!("`{name}` is out of range: "));
-                self.guard(fails, Size::ONE, source.unwrap_or_default() + RULE);
+                self.guard_each_turn(fails, Size::ONE, source.unwrap_or_default() + RULE);
             }
         }
         let norm = Value::Tensor(self.norm(gradients)?);
@@ -256,6 +256,9 @@ impl Evaluator<'_> {
             refuse!("`{method}` changes the gradients that the host keeps, in an argument `&mut Gradients<Self>`");
         };
         let BorrowedGradients { name, writable, .. } = &self.state.gradients[kept];
+        if !self.turns.is_empty() {
+            refuse!("this writes to `{name}` inside a `scan`; write it after the loop");
+        }
         if !writable {
             refuse!("this writes to `{name}`, so the entry point must borrow it as `&mut`");
         }
