@@ -1,5 +1,6 @@
 //! What several examples share.
 
+pub mod hub;
 pub mod mnist;
 pub mod pretrained;
 pub mod training;

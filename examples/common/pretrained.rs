@@ -1,13 +1,12 @@
 //! ResNet-18, and its published weights.
 
-use anyhow::{Context, Result};
+use crate::hub::Repository;
+use anyhow::Result;
 use std::path::PathBuf;
 use tensor_core::data::Transform;
 use tensor_core::model;
 
-const OWNER: &str = "timm";
-const NAME: &str = "resnet18.a1_in1k";
-const FILE: &str = "model.safetensors";
+const RESNET18: Repository = Repository { owner: "timm", name: "resnet18.a1_in1k" };
 
 /// The size and crop that the weights were published with.
 pub const TRANSFORM: Transform = Transform::resize([resnet::SIDE; 2]).center_crop(0.95);
@@ -23,22 +22,8 @@ pub struct Weights {
 impl Weights {
     /// The file, which is downloaded to Hugging Face's cache if no folder was given.
     pub fn path(&self) -> Result<PathBuf> {
-        match &self.weights {
-            Some(folder) => Ok(folder.join(FILE)),
-            None => download()
-                .with_context(|| format!("cannot download {OWNER}/{NAME}; `--weights FOLDER` takes a local {FILE}")),
-        }
+        RESNET18.file(self.weights.as_deref(), "model.safetensors")
     }
-}
-
-#[cfg(feature = "hub")]
-fn download() -> Result<PathBuf> {
-    Ok(hf_hub::HFClientSync::new()?.model(OWNER, NAME).download_file().filename(FILE).send()?)
-}
-
-#[cfg(not(feature = "hub"))]
-fn download() -> Result<PathBuf> {
-    anyhow::bail!("downloading needs `cargo run --features hub`")
 }
 
 /// The network of He, Zhang, Ren and Sun (2015), with timm's keys.

@@ -1,0 +1,95 @@
+//! Continues a text with the published GPT-2, and prints it as it comes.
+
+mod model;
+#[cfg(test)]
+mod tests;
+
+use anyhow::{Error, Result, ensure};
+use clap::{Parser, value_parser};
+use model::net;
+use std::io::Write;
+use std::path::PathBuf;
+use tensor_core::prelude::*;
+use tensor_examples::hub::Repository;
+
+const GPT2: Repository = Repository { owner: "openai-community", name: "gpt2" };
+/// The token that GPT-2 saw between documents.
+const END_OF_TEXT: u32 = 50256;
+
+/// Continues a text with GPT-2.
+#[derive(Parser)]
+#[command(name = "generate")]
+struct Options {
+    /// The start of the text
+    #[arg(default_value = "Alan Turing theorized that computers would one day become")]
+    prompt: String,
+    /// The most tokens to add
+    #[arg(long, value_name = "COUNT", default_value_t = 50)]
+    tokens: usize,
+    /// Always take the likeliest token, instead of sampling
+    #[arg(long, conflicts_with_all = ["temperature", "top_k", "seed"])]
+    greedy: bool,
+    /// Lower is more predictable
+    #[arg(long, default_value_t = 0.8)]
+    temperature: f32,
+    /// Sample from so many of the likeliest tokens, up to 64
+    #[arg(long, value_name = "COUNT", default_value_t = 40, value_parser = value_parser!(u32).range(1..=net::MAX_TOP_K as i64))]
+    top_k: u32,
+    /// The same seed gives the same text
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
+    /// A folder with the model.safetensors and tokenizer.json of openai-community/gpt2 (by default they are
+    /// downloaded, once)
+    #[arg(long, value_name = "FOLDER", env = "GPT2_WEIGHTS")]
+    weights: Option<PathBuf>,
+}
+
+fn main() -> Result<()> {
+    generate(&Options::parse(), &mut std::io::stdout())?;
+    Ok(())
+}
+
+/// Writes the prompt and then each new piece of text to `out`, and returns the new tokens.
+fn generate(options: &Options, out: &mut impl Write) -> Result<Vec<u32>> {
+    let &Options { tokens, temperature, top_k, .. } = options;
+    ensure!(temperature > 0.0, "the temperature is {temperature}, but must be above 0; `--greedy` does not sample");
+    let folder = options.weights.as_deref();
+    let tokenizer = GPT2.tokenizer(folder)?;
+    let encoded = tokenizer.encode(options.prompt.as_str(), false).map_err(Error::from_boxed)?;
+    let (mut unread, most) = (encoded.get_ids().to_vec(), net::CONTEXT);
+    let length = unread.len();
+    ensure!(length > 0, "the prompt is empty");
+    ensure!(
+        length.saturating_add(tokens) <= most,
+        "the prompt's {length} tokens and {tokens} more exceed GPT-2's {most}"
+    );
+
+    let cpu = Cpu::new();
+    let model = net::Gpt2::load(&cpu, GPT2.file(folder, "model.safetensors")?)?;
+    let mut cache = net::Cache::init(&cpu, 0)?;
+    let (mut scoring, mut choosing, mut sampling) =
+        (Workspace::new(&cpu)?, Workspace::new(&cpu)?, Workspace::new(&cpu)?);
+    sampling.seed(options.seed);
+
+    // A token may end inside a character, so the stream holds its bytes back until the rest has come.
+    let mut stream = tokenizer.decode_stream(false);
+    let mut added = Vec::new();
+    write!(out, "{}", options.prompt)?;
+    while added.len() < tokens {
+        out.flush()?;
+        let scores = model.scores(&mut scoring, &mut cache, &unread)?;
+        let id = if options.greedy {
+            net::likeliest(&mut choosing, scores)?
+        } else {
+            net::sample(&mut sampling, scores, temperature, top_k)?
+        };
+        if id == END_OF_TEXT {
+            break;
+        }
+        write!(out, "{}", stream.step(id).map_err(Error::from_boxed)?.unwrap_or_default())?;
+        added.push(id);
+        unread = vec![id];
+    }
+    writeln!(out)?;
+    Ok(added)
+}
