@@ -51,30 +51,29 @@ pub trait Routine<Arguments> {
     unsafe fn run<V: Vector>(arguments: &Arguments);
 }
 
-/// Runs `R` on `Vector::Interleaved`.
-pub struct Interleaved<R>(std::marker::PhantomData<R>);
-
-impl<A, R: Routine<A>> Routine<A> for Interleaved<R> {
-    #[inline(always)]
-    unsafe fn run<V: Vector>(arguments: &A) {
-        unsafe { R::run::<V::Interleaved>(arguments) }
-    }
-}
-
 /// A routine compiled for every instruction set of the target architecture.
 pub struct Dispatch<Arguments>([unsafe fn(&Arguments); NAMES.len()]);
 
 impl<A> Dispatch<A> {
     /// Compiles `R` in the calling crate.
     pub const fn of<R: Routine<A>>() -> Self {
+        Self::compiled::<R, false>()
+    }
+
+    /// As `of`, but `R` runs on `Vector::Interleaved`.
+    pub const fn interleaved<R: Routine<A>>() -> Self {
+        Self::compiled::<R, true>()
+    }
+
+    const fn compiled<R: Routine<A>, const INTERLEAVED: bool>() -> Self {
         Dispatch([
-            portable::<A, R>,
+            R::portable::<INTERLEAVED>,
             #[cfg(target_arch = "x86_64")]
-            avx2::<A, R>,
+            R::avx2::<INTERLEAVED>,
             #[cfg(target_arch = "x86_64")]
-            avx512::<A, R>,
+            R::avx512::<INTERLEAVED>,
             #[cfg(target_arch = "aarch64")]
-            neon::<A, R>,
+            R::neon::<INTERLEAVED>,
         ])
     }
 
@@ -86,24 +85,35 @@ impl<A> Dispatch<A> {
     }
 }
 
-unsafe fn portable<A, R: Routine<A>>(arguments: &A) {
-    unsafe { R::run::<simd::Portable>(arguments) }
+/// These are a trait's own methods because rustc compiles those with the routine's module. Free
+/// functions would all be compiled with this one, on a single core.
+trait Entries<A>: Routine<A> {
+    #[inline(always)]
+    unsafe fn on<V: Vector, const INTERLEAVED: bool>(arguments: &A) {
+        unsafe { if INTERLEAVED { Self::run::<V::Interleaved>(arguments) } else { Self::run::<V>(arguments) } }
+    }
+
+    unsafe fn portable<const INTERLEAVED: bool>(arguments: &A) {
+        unsafe { Self::on::<simd::Portable, INTERLEAVED>(arguments) }
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx2,fma")]
+    unsafe fn avx2<const INTERLEAVED: bool>(arguments: &A) {
+        unsafe { Self::on::<simd::Avx2, INTERLEAVED>(arguments) }
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx512f,avx2,fma")]
+    unsafe fn avx512<const INTERLEAVED: bool>(arguments: &A) {
+        unsafe { Self::on::<simd::Avx512, INTERLEAVED>(arguments) }
+    }
+
+    #[cfg(target_arch = "aarch64")]
+    #[target_feature(enable = "neon")]
+    unsafe fn neon<const INTERLEAVED: bool>(arguments: &A) {
+        unsafe { Self::on::<simd::Neon, INTERLEAVED>(arguments) }
+    }
 }
 
-#[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx2,fma")]
-unsafe fn avx2<A, R: Routine<A>>(arguments: &A) {
-    unsafe { R::run::<simd::Avx2>(arguments) }
-}
-
-#[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx512f,avx2,fma")]
-unsafe fn avx512<A, R: Routine<A>>(arguments: &A) {
-    unsafe { R::run::<simd::Avx512>(arguments) }
-}
-
-#[cfg(target_arch = "aarch64")]
-#[target_feature(enable = "neon")]
-unsafe fn neon<A, R: Routine<A>>(arguments: &A) {
-    unsafe { R::run::<simd::Neon>(arguments) }
-}
+impl<A, R: Routine<A>> Entries<A> for R {}

@@ -1,7 +1,7 @@
 //! The names that generated code uses, for it to import all at once.
 
 pub use crate::attention::{Attention, Rows, attention_scratch};
-pub use crate::dispatch::{Dispatch, Interleaved, Routine};
+pub use crate::dispatch::{Dispatch, Routine};
 pub use crate::gemm::{Batch, Block, Left, Matrix, Patches, Product, Slide, Stride, scratch_floats};
 pub use crate::lanes::{
     broadcast, fill_rest, finish_streaming, fold, from_fn, gather, load, load_ahead, load_clamped, progression,

@@ -3,11 +3,11 @@
 //! Convolutions read and write channels last. What is computed from their results is rewritten with
 //! its axes in that order too, so permutations remain only where a reshape or the caller needs them.
 
+use crate::HashMap;
 use crate::convolution;
 use crate::graph::{Graph, Movement, Node, Op, Part, Value, Window, inverse};
-use crate::simplify::simplify;
+use crate::simplify::tidy;
 use crate::size::Size;
-use std::collections::HashMap;
 
 const CHANNELS_LAST: [usize; 4] = [0, 2, 3, 1];
 
@@ -26,8 +26,8 @@ pub(crate) fn arrange(graph: Graph) -> Graph {
         return graph;
     }
     // Each rewritten value is also there as a permutation back to its own order, in case that is needed.
-    let mut arranged: HashMap<Value, Arranged> = HashMap::new();
-    simplify(&graph.rebuild(|graph, node| {
+    let mut arranged: HashMap<Value, Arranged> = HashMap::default();
+    tidy(&graph.rebuild(|graph, node| {
         let leader = node.inputs.iter().filter_map(|input| arranged.get(input)).max_by_key(|input| input.weight);
         let own = match (&node.op, leader) {
             (Op::Convolve(Part::Weight, _), _) => return convolve(graph, &node),

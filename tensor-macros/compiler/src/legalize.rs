@@ -1,11 +1,11 @@
 //! Rewrites a graph into forms that kernels compute well: no very long sums, operands that can be
 //! read through strides, and copies of what must be written in a particular place.
 
+use crate::HashMap;
 use crate::graph::{Graph, Movement, Node, Op, Reduction, Role, Value, Window};
 use crate::layout::{Layout, PANEL};
 use crate::size::Size;
 use crate::strides::{as_left, as_matrix, as_rows, layout_of};
-use std::collections::HashMap;
 
 /// A reduction over more than the first number is cut into pieces of about the second. That bounds
 /// the rounding error of a running sum, and gives threads something to share.
@@ -22,7 +22,7 @@ pub(crate) fn legalize(graph: &Graph) -> Graph {
     let mut uses = vec![0; graph.node_count()];
     let inputs = graph.values().flat_map(|value| &graph[value].inputs);
     inputs.chain(graph.writes.iter().map(|write| &write.1)).for_each(|input| uses[input.0] += 1);
-    let (old, mut copies) = (graph, HashMap::new());
+    let (old, mut copies) = (graph, HashMap::default());
     let mut graph = old.rebuild_from(|graph, mut node, value| {
         match node.op {
             Op::Reduce(reduction, axes) => return reduce_in_pieces(graph, reduction, node.inputs[0], &axes),

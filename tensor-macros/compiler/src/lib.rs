@@ -22,6 +22,9 @@ pub use layout::Layout;
 pub use memory::live_bytes;
 pub use simplify::simplify;
 
+// The standard hasher is slow in the unoptimised builds that a macro gets.
+use rustc_hash::{FxHashMap as HashMap, FxHashSet as HashSet};
+
 /// Simplifies, fuses, orders and places everything that `graph` writes.
 pub fn compile(graph: &graph::Graph) -> plan::Plan {
     let mut plan = order(graph, 0);

@@ -1,10 +1,11 @@
 //! Orders kernels into phases. Threads meet between phases, and nowhere else.
 
+use crate::HashMap;
 use crate::fuse::Fused;
 use crate::graph::Role;
 use crate::plan::{Loop, Plan, Step};
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashMap};
+use std::collections::BinaryHeap;
 
 /// A kernel with temporaries up to this size runs as early as it can, where it needs no barrier of
 /// its own. Larger ones keep the program's order, so that their results are not held for long.

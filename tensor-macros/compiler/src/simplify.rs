@@ -2,18 +2,22 @@
 //!
 //! No rewrite changes what happens to an infinity or a NaN, so `x * 0` stays.
 
+use crate::HashMap;
 use crate::graph::Function::{self, *};
 use crate::graph::{DType, Graph, Movement, Node, Op, Value, broadcast_shapes};
 use crate::size::Size;
-use std::collections::HashMap;
 
 pub fn simplify(graph: &Graph) -> Graph {
-    let mut known = HashMap::new();
-    let graph = graph.rebuild(|graph, node| match &node.op {
+    tidy(&graph.rebuild(|graph, node| match &node.op {
         Op::Attention(attention, gradient_of) => graph.fuse_attention(attention, *gradient_of, &node),
         Op::Detach | Op::Surrogate => node.inputs[0],
         _ => graph.push(node),
-    });
+    }))
+}
+
+/// For a graph that has nothing left that serves only differentiation.
+pub(crate) fn tidy(graph: &Graph) -> Graph {
+    let mut known = HashMap::default();
     let mut simple = graph.rebuild(|graph, node| Simplifier { graph, known: &mut known }.add(node));
     let writes = std::mem::take(&mut simple.writes);
     simple.writes = writes.into_iter().filter(|&(storage, value)| simple[value].op != Op::Load(storage)).collect();

@@ -2,7 +2,8 @@
 
 use crate::diagnostic::{Report, Result, refuse};
 use crate::imports::Imports;
-use crate::syntax::{attribute, check_attributes, content, is_public, type_name};
+use crate::library::LazyFunction;
+use crate::syntax::{attribute, check_attributes, content, type_name};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use syn::{Attribute, Ident, ImplItem, Item, ItemConst, ItemImpl, ItemMod, ItemStruct, ItemType, Type, Visibility};
@@ -30,6 +31,17 @@ pub struct Function {
 }
 
 impl Function {
+    pub fn free(item: syn::ItemFn, origin: Origin) -> Function {
+        Function {
+            origin,
+            attributes: item.attrs,
+            visibility: item.vis,
+            signature: item.sig,
+            body: *item.block,
+            within: None,
+        }
+    }
+
     /// The name after its `impl`.
     pub fn owner(&self) -> Option<&Ident> {
         type_name(&self.within.as_ref()?.1)
@@ -72,7 +84,9 @@ pub struct Module {
 
 pub struct Items {
     pub user: Module,
+    /// Without its free functions.
     pub library: Module,
+    pub library_functions: BTreeMap<String, LazyFunction>,
     /// The one that the user's module is in.
     pub file: String,
     /// As much of each as the imports need.
@@ -101,17 +115,15 @@ impl Items {
     }
 
     pub fn library(report: &mut Report) -> Items {
+        let (library_functions, others) = crate::library::read();
         let mut items = Items {
+            library_functions,
             user: Module::default(),
             library: Module::default(),
             file: String::new(),
             imported: BTreeMap::new(),
         };
-        let parse = |source| syn::parse_str::<syn::File>(source).expect("the library parses").items;
-        items.extend(
-            crate::library::SOURCES.iter().copied().flat_map(parse).map(|item| (Origin::Library, item)),
-            report,
-        );
+        items.extend(others.into_iter().map(|item| (Origin::Library, item)), report);
         items
     }
 
@@ -161,7 +173,10 @@ impl Items {
     }
 
     pub fn library_function(&self, name: &str, from: Origin) -> Option<&Rc<Function>> {
-        self.library.functions.get(name).filter(|function| from == Origin::Library || is_public(&function.visibility))
+        self.library_functions
+            .get(name)
+            .filter(|function| from == Origin::Library || function.is_public)
+            .map(LazyFunction::get)
     }
 
     fn module_mut(&mut self, origin: Origin) -> &mut Module {
@@ -250,14 +265,7 @@ impl Module {
                     .and(known)
             }
             Item::Fn(item) => {
-                let function = Function {
-                    origin,
-                    attributes: item.attrs,
-                    visibility: item.vis,
-                    signature: item.sig,
-                    body: *item.block,
-                    within: None,
-                };
+                let function = Function::free(item, origin);
                 let known = check_attributes(&function.attributes, &[]);
                 insert(&mut self.functions, &function.signature.ident.clone(), Rc::new(function)).and(known)
             }

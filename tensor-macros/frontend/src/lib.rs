@@ -3,6 +3,8 @@
 //!
 //! This crate has no stable interface.
 
+extern crate proc_macro;
+
 mod blocks;
 mod builtins;
 mod diagnostic;

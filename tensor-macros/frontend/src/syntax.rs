@@ -208,3 +208,12 @@ pub fn docs(attributes: &[Attribute]) -> TokenStream {
 pub fn is_public(visibility: &syn::Visibility) -> bool {
     !matches!(visibility, syn::Visibility::Inherited)
 }
+
+/// For text that is known to have balanced brackets. Inside a macro, the compiler's own lexer reads it
+/// without the slow check that `proc_macro2` makes first.
+pub fn tokens_of(text: &str) -> TokenStream {
+    if proc_macro::is_available() {
+        return text.parse::<proc_macro::TokenStream>().expect("its brackets are balanced").into();
+    }
+    text.parse().expect("its brackets are balanced")
+}

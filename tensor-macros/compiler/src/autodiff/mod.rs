@@ -3,9 +3,10 @@
 mod rules;
 mod scan;
 
+use crate::HashMap;
 use crate::graph::{Function, Graph, Movement, Node, Op, Value, Window};
 use crate::size::Size;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 /// The gradient of `loss`, a float of one element, with respect to each of `sources` that it
 /// depends on. Broadcasts are `Expand` nodes, so no elementwise rule has to undo one.
@@ -24,7 +25,7 @@ fn propagate(graph: &mut Graph, seeds: &[(Value, Value)], sources: &[Value]) -> 
     }
 
     let (values, mut sums) = (graph.values(), Sums::default());
-    let mut finished: HashMap<Value, Value> = HashMap::new();
+    let mut finished: HashMap<Value, Value> = HashMap::default();
     seeds.iter().filter(|seed| on_path[seed.0.0]).for_each(|&(value, gradient)| sums.add(graph, value, gradient));
     for value in values.rev().take_while(|value| value.0 >= first) {
         graph.line = graph.line_of(value);

@@ -36,6 +36,11 @@ fn indented(text: &str) -> String {
 
 /// The numbers of the variables such as `d0` or `p3` that `code` names, in order.
 fn mentioned(code: &str, letter: char) -> impl Iterator<Item = usize> + use<> {
-    let words = code.split(|character: char| !character.is_ascii_alphanumeric() && character != '_');
-    words.filter_map(|word| word.strip_prefix(letter)?.parse().ok()).collect::<BTreeSet<usize>>().into_iter()
+    let is_in_a_word = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_';
+    let (bytes, mut numbers) = (code.as_bytes(), BTreeSet::new());
+    for (start, _) in code.match_indices(letter).filter(|&(start, _)| start == 0 || !is_in_a_word(bytes[start - 1])) {
+        let length = bytes[start + 1..].iter().take_while(|&&byte| is_in_a_word(byte)).count();
+        numbers.extend(code[start + 1..][..length].parse::<usize>());
+    }
+    numbers.into_iter()
 }

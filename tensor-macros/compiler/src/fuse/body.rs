@@ -4,7 +4,7 @@ use crate::graph::{DType, Function, Graph, Landing, Op, Value};
 use crate::plan::{Expr, ExprKind};
 use crate::size::{Axes, Size};
 use crate::strides::layout_of;
-use std::collections::{HashMap, HashSet};
+use crate::{HashMap, HashSet};
 
 /// A longer kernel would spill registers and slow the build more than a temporary costs.
 const MAX_EXPRS: usize = 256;
@@ -83,7 +83,9 @@ impl Body {
         }
         let domain = scope.domain(root);
         let aligned = || (scope.graph[domain].shape == self.axes).then(|| self.point());
-        let Some(index) = self.follow(scope, domain, root, &mut HashSet::new()).or_else(aligned) else { return false };
+        let Some(index) = self.follow(scope, domain, root, &mut HashSet::default()).or_else(aligned) else {
+            return false;
+        };
         if let Op::Reduce(_, axes) = &scope.graph[root].op
             && !self.can_reduce(&index, axes)
         {

@@ -1,9 +1,10 @@
 //! Chooses the kernel that performs each write.
 
 use super::group::Groups;
+use crate::HashMap;
 use crate::graph::{Op, Role, Value};
 use crate::strides::as_left;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 /// For each written value, the storages that its kernel stores it in.
 pub(super) type Homes = HashMap<Value, Vec<usize>>;
@@ -25,7 +26,7 @@ pub(super) fn commit_writes(all: &mut Groups) -> Homes {
         }
     }
 
-    let mut homes = Homes::new();
+    let mut homes = Homes::default();
     for (storage, mut value) in writes {
         if let role @ (Role::State | Role::Cache) = all.graph.storages[storage].role {
             let guards = if role == Role::State { &guards } else { &BTreeSet::new() };

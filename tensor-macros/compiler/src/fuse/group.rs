@@ -3,7 +3,8 @@
 use super::body::{Body, Scope};
 use super::roots::roots;
 use crate::graph::{Graph, Op, Role, Value};
-use std::collections::{BTreeSet, HashMap, HashSet};
+use crate::{HashMap, HashSet};
+use std::collections::BTreeSet;
 
 /// A search for a cycle gives up after so many kernels and assumes one, which keeps fusion linear.
 const SEARCH_LIMIT: usize = 200;
@@ -32,7 +33,7 @@ impl Groups {
             Groups { roots: roots(&graph), owners: vec![None; graph.node_count()], groups: Vec::new(), graph };
         let roots: Vec<Value> = all.graph.values().filter(|value| all.roots[value.0]).collect();
         let sources: Vec<BTreeSet<Value>> = roots.iter().map(|&root| all.sources(root)).collect();
-        let mut first_users = HashMap::new();
+        let mut first_users = HashMap::default();
         for (root, sources) in roots.iter().zip(&sources).rev() {
             if !all.stands_alone(*root) {
                 first_users.extend(sources.iter().map(|&source| (source, sources)));
@@ -60,7 +61,7 @@ impl Groups {
         if others.iter().all(|other| *other == group || self.groups[group].dependencies.contains(other)) {
             return true;
         }
-        let (mut pending, mut seen) = (vec![group], HashSet::new());
+        let (mut pending, mut seen) = (vec![group], HashSet::default());
         while let Some(next) = pending.pop() {
             for &dependent in &self.groups[next].dependents {
                 if others.contains(&dependent) || seen.len() > SEARCH_LIMIT {
@@ -101,7 +102,7 @@ impl Groups {
         });
         let partners = combined_with.into_iter().flatten().rev().filter_map(|partner| self.owners[partner.0]);
         let mut candidates: Vec<usize> = producers.iter().rev().copied().chain(partners).chain(siblings).collect();
-        let mut seen = HashSet::new();
+        let mut seen = HashSet::default();
         candidates.retain(|&group| !self.stands_alone(root) && seen.insert(group));
         let joined = candidates.into_iter().find(|&group| {
             let scope = Scope { graph: &self.graph, roots: &self.roots };
@@ -137,7 +138,8 @@ impl Groups {
 
     /// The roots and loads that `root` is computed from.
     fn sources(&self, root: Value) -> BTreeSet<Value> {
-        let (mut sources, mut seen, mut pending) = (BTreeSet::new(), HashSet::new(), self.graph[root].inputs.clone());
+        let (mut sources, mut seen, mut pending) =
+            (BTreeSet::new(), HashSet::default(), self.graph[root].inputs.clone());
         while let Some(value) = pending.pop() {
             if self.roots[value.0] || matches!(self.graph[value].op, Op::Load(_)) {
                 sources.insert(value);

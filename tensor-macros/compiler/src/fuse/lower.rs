@@ -10,7 +10,8 @@ use crate::layout::Layout;
 use crate::plan::{Access, Expr, ExprKind, Kernel, Left, Product, Step, Store};
 use crate::size::Size;
 use crate::strides::as_left;
-use std::collections::{BTreeSet, HashMap, HashSet};
+use crate::{HashMap, HashSet};
+use std::collections::BTreeSet;
 
 pub(super) fn lower(all: Groups, mut homes: Homes, depth: usize) -> Fused {
     let graph = &all.graph;
@@ -36,7 +37,7 @@ pub(super) fn lower(all: Groups, mut homes: Homes, depth: usize) -> Fused {
     };
 
     // The pieces of a concatenation, the base of a scatter and the first carries are stored where the result will be.
-    let mut carries: HashMap<(Value, usize), usize> = HashMap::new();
+    let mut carries: HashMap<(Value, usize), usize> = HashMap::default();
     for value in graph.values() {
         let mut assemble = |like: Value, axis: usize, pieces: &[Value], homes: &mut Homes| {
             let (storage, mut start) = (temporary(&mut storages, like, Layout::RowMajor), Size::ZERO);
@@ -76,7 +77,7 @@ pub(super) fn lower(all: Groups, mut homes: Homes, depth: usize) -> Fused {
         }
     }
 
-    let mut bodies = HashMap::new();
+    let mut bodies = HashMap::default();
     for (number, group) in all.groups.iter().enumerate() {
         let producer = group.body.members[0].value;
         let Op::Scan(scan) = &graph[producer].op else { continue };

@@ -14,10 +14,10 @@ mod lower;
 mod producers;
 mod roots;
 
+use crate::HashMap;
 use crate::graph::{Graph, Guard, Storage};
 use crate::plan::{Plan, Step};
 pub(crate) use producers::FIRST_COUNTER;
-use std::collections::HashMap;
 
 /// Kernels that have no order yet.
 pub(crate) struct Fused {

@@ -2,9 +2,10 @@
 //! Whatever depends on those then moves to a graph of its own, and the rest stays outside the loop.
 
 use super::{ARENA, DType, Graph, Node, Op, Role, Storage, Value};
+use crate::HashMap;
 use crate::layout::Layout;
 use crate::size::Size;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::hash::{Hash, Hasher};
 use std::ops::Range;
 use std::rc::Rc;
@@ -91,7 +92,7 @@ impl OpenScan {
         let (inside, constants) = self.divide(graph, &[next, &stacks].concat());
         self.sequences.retain(|sequence| inside.contains(&sequence.0));
 
-        let (mut body, mut moved) = (Graph::default(), HashMap::new());
+        let (mut body, mut moved) = (Graph::default(), HashMap::default());
         body.line = graph.line;
         let carries = self.carries.iter().map(|carry| (carry.0, Role::State, false));
         let sequences = self.sequences.iter().map(|sequence| (sequence.0, Role::Input, true));

@@ -2,8 +2,11 @@
 
 use super::{Evaluator, Flow, Value};
 use crate::diagnostic::{Locate, Result, refuse};
+use crate::items::Origin;
 use crate::syntax::{bare, comma_separated};
 use quote::ToTokens;
+use std::collections::btree_map::Entry;
+use std::rc::Rc;
 use syn::{BinOp, Expr};
 
 impl Evaluator<'_> {
@@ -12,7 +15,7 @@ impl Evaluator<'_> {
         if !["assert", "assert_eq"].contains(&&*name) {
             refuse!("a model has only the macros `assert!` and `assert_eq!`; write lists as `[a, b]`");
         }
-        match (&*name, &comma_separated(&call.tokens)?[..]) {
+        match (&*name, &self.macro_arguments(call)?[..]) {
             ("assert", [condition, message @ ..]) => self.assert(condition, message, condition)?,
             (_, [left, right, message @ ..]) => {
                 let sides = [self.eval(left)?, self.eval(right)?];
@@ -25,6 +28,17 @@ impl Evaluator<'_> {
             _ => refuse!("`{name}!` needs more arguments"),
         }
         Ok(Value::unit())
+    }
+
+    /// The library's are parsed once. The user's keep their own places, for errors.
+    fn macro_arguments(&mut self, call: &syn::Macro) -> Result<Rc<[Expr]>> {
+        if self.origin() != Origin::Library {
+            return Ok(comma_separated(&call.tokens)?.into());
+        }
+        Ok(Rc::clone(match self.assertions.entry(call.tokens.to_string()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(comma_separated(&call.tokens)?.into()),
+        }))
     }
 
     /// An inequality of sizes must hold at the bounds, and is checked at each call. Anything else

@@ -6,7 +6,7 @@ use crate::blocks::{Instance, MemberKind};
 use crate::builtins::{self, Builtin};
 use crate::diagnostic::{Locate, Result, refuse, suggestion};
 use crate::items::{Function, Origin};
-use crate::syntax::{self, as_ident, attribute, attribute_value, is_public};
+use crate::syntax::{self, as_ident, attribute, attribute_value};
 use std::rc::Rc;
 use syn::{FnArg, Pat, ReturnType, Stmt};
 
@@ -249,9 +249,9 @@ impl Evaluator<'_> {
     }
 
     fn unknown_operation<T>(&self, name: &str) -> Result<T> {
-        let library = self.items.library.functions.iter().filter(|(_, function)| is_public(&function.visibility));
+        let library = self.items.library_functions.iter().filter(|(_, function)| function.is_public);
         let module = self.items.module(self.origin());
-        let functions = library.chain(&module.functions).map(|(name, _)| name).chain(module.imports.keys());
+        let functions = library.map(|(name, _)| name).chain(module.functions.keys()).chain(module.imports.keys());
         let functions = functions.map(String::as_str);
         refuse!(
             "there is no operation named `{name}`{}",

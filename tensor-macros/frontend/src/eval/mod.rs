@@ -23,7 +23,7 @@ pub use value::{Range, Value};
 use crate::diagnostic::{Fault, Locate, Result, refuse};
 use crate::items::{Items, Origin};
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 use syn::{Expr, ItemConst};
 use tensor_compiler::graph::Graph;
@@ -39,6 +39,7 @@ pub struct Evaluator<'a> {
     state: state::State,
     frames: Vec<Frame>,
     constants: HashMap<(Origin, String), Value>,
+    assertions: BTreeMap<String, Rc<[Expr]>>,
     steps: usize,
     /// One for each `scan` that is being evaluated.
     turns: Vec<scan::Turn>,
@@ -101,6 +102,7 @@ impl<'a> Evaluator<'a> {
             state: state::State::default(),
             frames: vec![Frame { origin, variables: Vec::new(), training: false }],
             constants: HashMap::new(),
+            assertions: BTreeMap::new(),
             steps: 0,
             turns: Vec::new(),
         }

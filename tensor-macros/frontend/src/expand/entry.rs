@@ -1,8 +1,8 @@
 //! An entry point's constant table: its compiled program, and what each call must be checked against.
 
-use super::parsed;
 use crate::diagnostic::{Fault, Report};
 use crate::signature::{Outcome, ParameterKind, Signature, TensorShape};
+use crate::syntax::tokens_of;
 use crate::trace::{Body, Entry, Traced};
 use proc_macro2::{Ident, TokenStream};
 use quote::{format_ident, quote};
@@ -69,8 +69,8 @@ fn info(
     with_cuda: bool,
 ) -> TokenStream {
     let plan = tensor_compiler::compile(graph);
-    let function = |size: &Size| parsed(&size_function(size, signature.dims.len()));
-    let program = parsed(&emitter.program(&plan, signature.dims.len()));
+    let function = |size: &Size| tokens_of(&size_function(size, signature.dims.len()));
+    let program = tokens_of(&emitter.program(&plan, signature.dims.len()));
     let (name, text, kernels, arena_bytes) = (signature.path(), plan.to_string(), plan.steps.len(), plan.arena_bytes);
     let dims = signature.dims.iter().map(|dim| {
         let (name, bound) = (&dim.name, dim.bound as usize);
@@ -84,11 +84,11 @@ fn info(
     let tensor = |name: String, shape: &TensorShape, offset: usize| {
         let declared = ShapeText(&shape.sizes).to_string();
         let sizes = shape.sizes.iter().map(|size| match (size.as_constant(), size.as_scaled_dim()) {
-            (Some(fixed), _) => parsed(&format!("Extent::Fixed({fixed})")),
+            (Some(fixed), _) => tokens_of(&format!("Extent::Fixed({fixed})")),
             (_, Some((dim, scale @ 1.., offset))) => {
-                parsed(&format!("Extent::Scaled {{ dim: {}, scale: {scale}, offset: {offset} }}", dim.index))
+                tokens_of(&format!("Extent::Scaled {{ dim: {}, scale: {scale}, offset: {offset} }}", dim.index))
             }
-            _ => parsed(&format!("Extent::Derived({})", size_function(size, signature.dims.len()))),
+            _ => tokens_of(&format!("Extent::Derived({})", size_function(size, signature.dims.len()))),
         });
         let dims: u64 = signature
             .dims
@@ -149,7 +149,7 @@ fn cuda_program(cuda::Program { source, kernels, launches }: &cuda::Program) -> 
     let launch = |cuda::Launch { kernel, blocks, places }: &cuda::Launch| {
         format!("cuda::Launch {{ kernel: {kernel}, blocks: {blocks}, places: &{places:?} }},")
     };
-    let launches = parsed(&launches.iter().map(launch).collect::<String>());
+    let launches = tokens_of(&launches.iter().map(launch).collect::<String>());
     quote!(Some(&cuda::Program { source: #source, kernels: #kernels, launches: &[#launches] }))
 }
 

@@ -17,6 +17,7 @@ use crate::diagnostic::Report;
 use crate::hosts::Hosts;
 use crate::imports::{Progress, resolve};
 use crate::items::{Items, Origin};
+use crate::syntax::tokens_of;
 use crate::trace::trace_module;
 use proc_macro2::{Group, Ident, Literal, Span, TokenStream};
 use quote::{ToTokens, quote};
@@ -78,7 +79,7 @@ fn contents(module: &syn::ItemMod, answers: &[Group], with_cuda: bool) -> TokenS
     let mut emitter = Emitter::default();
     let tables: Vec<TokenStream> =
         traced.entries.iter().map(|entry| entry::table(entry, &mut emitter, with_cuda)).collect();
-    let kernels = parsed(&emitter.kernels());
+    let kernels = tokens_of(&emitter.kernels());
     let errors = report.into_result().err().map(syn::Error::into_compile_error);
     quote! {
         #uses
@@ -104,10 +105,6 @@ pub fn expand_library_optimizers() -> TokenStream {
     let optimizers = Hosts::declared(&items, Origin::Library, &mut report).optimizers;
     let types: TokenStream = optimizers.iter().map(|found| optimizer::host_type(found)).collect();
     report.into_result().map_or_else(syn::Error::into_compile_error, |()| types)
-}
-
-fn parsed(code: &str) -> TokenStream {
-    code.parse().expect("generated code has balanced brackets")
 }
 
 /// A variable that no name of the user's can collide with.

@@ -10,10 +10,10 @@ mod loops;
 mod product;
 
 use super::{Piece, indented, nested};
+use crate::HashMap;
 use crate::graph::Function;
 use crate::plan::{Expr, ExprKind, Kernel, Plan};
 use crate::size::Size;
-use std::collections::HashMap;
 use std::fmt::Write;
 
 /// Collects the kernels of several plans, and prints equal ones once.
@@ -82,7 +82,8 @@ impl Emitter {
         }
         let number = self.numbers.len();
         let name = format!("Kernel{number}");
-        let runner = if kernel.product.is_none() { runner(&name, kernel) } else { name.clone() };
+        let runner =
+            if kernel.product.is_none() { dispatch(&name, kernel) } else { format!("Dispatch::of::<{name}>()") };
         let routines = match &kernel.product {
             Some(product) => product::routines(&name, kernel, product),
             None if let Some(own) = &kernel.attention => {
@@ -90,9 +91,11 @@ impl Emitter {
             }
             None => routine(&name, "call", "Call", &loops::kernel_body(kernel)),
         };
+        // With a module each, rustc can compile them side by side.
         let _ = writeln!(
             self.source,
-            "struct {name};\nstatic KERNEL_{number}: Dispatch<Call> = Dispatch::of::<{runner}>();\n{routines}"
+            "mod kernel{number} {{ pub struct {name}; }}\nuse kernel{number}::{name};\n\
+             static KERNEL_{number}: Dispatch<Call> = {runner};\n{routines}"
         );
         self.numbers.insert(kernel.clone(), number);
         number
@@ -128,9 +131,9 @@ fn work(kernel: &Kernel) -> Size {
     (&points + streamed) * product.longest_run() + points * kernel.point_cost()
 }
 
-/// The type that runs a kernel's expressions: two vectors at a time, if they are long chains and
+/// What runs a kernel's expressions: two vectors at a time, if they are long chains and
 /// there are enough of them to repay the code.
-fn runner(name: &str, kernel: &Kernel) -> String {
+fn dispatch(name: &str, kernel: &Kernel) -> String {
     let is_long =
         |expr: &Expr| matches!(expr.kind, ExprKind::Apply(function, _) if function.cost() >= Function::Exp.cost());
     let is_large =
@@ -140,11 +143,8 @@ fn runner(name: &str, kernel: &Kernel) -> String {
         && kernel.reduced >> (kernel.axes.len() - 1) == 0
         && kernel.axes[kernel.axes.len() - 1].remainder(&16.into()).is(0)
         && Size::product(&kernel.axes).bound() >= 1 << 16;
-    if sums_across || (is_large && kernel.exprs.iter().any(is_long)) {
-        format!("Interleaved<{name}>")
-    } else {
-        name.into()
-    }
+    let is_interleaved = sums_across || (is_large && kernel.exprs.iter().any(is_long));
+    format!("Dispatch::{}::<{name}>()", if is_interleaved { "interleaved" } else { "of" })
 }
 
 fn routine(name: &str, argument: &str, argument_type: &str, body: &str) -> String {

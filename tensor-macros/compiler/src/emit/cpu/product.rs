@@ -34,14 +34,14 @@ pub(super) fn routines(name: &str, kernel: &Kernel, product: &Product) -> String
     } else {
         let [lhs, rhs] =
             [product.lhs.offset(), &product.rhs.offset].map(|offset| (offset - first_offset(offset)).code());
-        let (runner, depth) = (super::runner(name, kernel), product.depth.code());
+        let (runner, depth) = (super::dispatch(name, kernel), product.depth.code());
         let depth = product
             .run
             .map_or(format!("0..{depth}"), |run| format!("{run} * i0..isize::min({run} * i0 + {run}, {depth})"));
         let batch = format!("{}Batch {{ offsets: [{lhs}, {rhs}], depth: {depth} }}\n", batch_indices("batch"));
         let offsets = indented(&with_declarations(kernel, &batch));
         format!(
-            "static EPILOGUE: Dispatch<Block> = Dispatch::of::<{runner}>();\n\
+            "static EPILOGUE: Dispatch<Block> = {runner};\n\
              product.run(call, |call: &Call, batch: isize| {{\n{offsets}}}, &EPILOGUE);\n"
         )
     };

@@ -10,11 +10,11 @@ mod product;
 mod scalar;
 
 use super::{Piece, indented, mentioned, nested};
+use crate::HashMap;
 use crate::fuse::FIRST_COUNTER;
 use crate::graph::{Role, WORDS};
 use crate::plan::{Kernel, Plan, Step};
 use crate::size::Size;
-use std::collections::HashMap;
 use std::fmt::Write;
 
 /// Every block has this many threads.
@@ -50,7 +50,7 @@ struct Body {
 
 pub fn program(plan: &Plan, counts: Counts) -> Program {
     let mut builder =
-        Builder { plan, counts, source: header(plan, counts), known: HashMap::new(), launches: Vec::new() };
+        Builder { plan, counts, source: header(plan, counts), known: HashMap::default(), launches: Vec::new() };
     builder.launch(&nested(&plan.steps, &plan.loops), &[], &[]);
     Program { source: builder.source, kernels: builder.known.len(), launches: builder.launches }
 }
