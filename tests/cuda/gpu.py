@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-TESTS = ("cuda", "suite", "operations", "images", "sequences", "fusion", "allocations")
+TESTS = ("cuda", "suite", "operations", "images", "sequences", "fusion", "training", "allocations")
 # Each tool, and the tests that it watches.
 SANITIZED = (("memcheck", "fusion"), ("memcheck", "cuda"), ("racecheck", "fusion"), ("synccheck", "fusion"))
 # Our time must be at most the peer's, divided by this.

@@ -125,3 +125,26 @@ DEVICE void multiply(float* shared, Extent<Index> rows, Extent<Index> columns, I
         if (rows.first + row < rows.end && columns.first + column < columns.end) epilogue(rows.first + row, columns.first + column, sum);
     });
 }
+
+// A product of at most THIN_ROWS rows waits on its right operand, so each block reads a few of that one's columns
+// once, with a team of threads for each. Neighbouring threads read neighbouring memory.
+constexpr int THIN_ROWS = 4;
+
+template <bool RHS_STEPS_ARE_ADJACENT, class Index, class Lhs, class Rhs, class Epilogue>
+DEVICE void multiply_thin(float* shared, Index rows, Extent<Index> columns, Index depth, Lhs lhs, Rhs rhs, Epilogue epilogue) {
+    constexpr int TEAM = RHS_STEPS_ARE_ADJACENT ? WARP : THREADS / WARP, STRIDE = RHS_STEPS_ARE_ADJACENT ? 1 : WARP;
+    const int member = threadIdx.x / STRIDE % TEAM;
+    const Index column = columns.first + (RHS_STEPS_ARE_ADJACENT ? threadIdx.x / WARP : threadIdx.x % WARP);
+    float sums[THIN_ROWS] = {};
+    for (Index step = member; step < depth && column < columns.end; step += TEAM) {
+        const float right = rhs(column, step);
+        UNROLL for (int row = 0; row < THIN_ROWS; row++) {
+            if (row < rows) sums[row] = fmaf(lhs(Index(row), step), right, sums[row]);
+        }
+    }
+    UNROLL for (int row = 0; row < THIN_ROWS; row++) {
+        if (row >= rows) break;
+        const float sum = team_reduce<TEAM, STRIDE>(sums[row], shared, [](float a, float b) { return a + b; });
+        if (member == 0 && column < columns.end) epilogue(Index(row), column, sum);
+    }
+}

@@ -32,31 +32,42 @@ pub fn topk(
         "`topk` cannot take {k} of the {length} elements along dimension {dim} of {}",
         input.shape()
     );
-    let (positions, is_float) = (positions_along(input, dim), input.dtype() == f32);
+    let mut indices = None;
+    if largest && input.dtype() == f32 && is_proved(length >= 256 * k) {
+        // The largest all lie in the runs with the largest maxima, so only those are searched.
+        let runs = (length + 31) / 32;
+        let padded = place(keys.transpose(dim, -1), -1, 0, 32 * runs, f32::NEG_INFINITY);
+        let chosen = padded.unflatten(-1, [runs, 32]).amax(-1).topk(k).1;
+        let positions = (chosen.unsqueeze(-1) * 32 + iota(32)).flatten(-2);
+        indices =
+            extremes(primitive::gather(padded, -1, positions), positions, 32 * runs, k, -1, true).transpose(dim, -1);
+    } else {
+        indices = extremes(keys, positions_along(input, dim), length, k, dim, largest);
+    }
+    (primitive::gather(input, dim, indices), indices)
+}
+
+// The `positions`, all below `limit`, of the best `k` keys. Each takes a pass.
+fn extremes(keys: Tensor, positions: Tensor, limit: usize, k: usize, dim: isize, largest: bool) -> Tensor {
+    let (lowest, highest) = if keys.dtype() == f32 { (f32::NEG_INFINITY, f32::INFINITY) } else { (0, u32::MAX) };
     let best_of = |is_free| {
         let is_best = if largest {
-            (keys == if_else(is_free, keys, if is_float { f32::NEG_INFINITY } else { 0 }).amax(dim, keepdim = true))
-                | keys.isnan()
+            (keys == if_else(is_free, keys, lowest).amax(dim, keepdim = true)) | keys.isnan()
         } else {
-            keys == if_else(is_free & !keys.isnan(), keys, if is_float { f32::INFINITY } else { u32::MAX })
-                .amin(dim, keepdim = true)
+            keys == if_else(is_free & !keys.isnan(), keys, highest).amin(dim, keepdim = true)
         };
         // When only NaNs are left for the smallest, the first of those is taken.
-        let rank =
-            if_else(is_free, if_else(is_best, positions, positions + length), u32::MAX).amin(dim, keepdim = true);
-        if_else(rank < length, rank, rank - length)
+        let rank = if_else(is_free, if_else(is_best, positions, positions + limit), u32::MAX).amin(dim, keepdim = true);
+        if_else(rank < limit, rank, rank - limit)
     };
+    if is_proved(k == 1) {
+        return best_of(true);
+    }
     let take = |taken, _| {
         let best = best_of(taken == 0);
         (if_else(positions == best, 1, taken), best)
     };
-    let indices = if is_proved(k == 1) {
-        best_of(true)
-    } else {
-        let stacked = scan(take, zeros_like(input, u32), iota(k)).1;
-        stacked.transpose(0, if dim < 0 { dim } else { dim + 1 })[0]
-    };
-    (primitive::gather(input, dim, indices), indices)
+    scan(take, zeros_like(keys, u32), iota(k)).1.transpose(0, if dim < 0 { dim } else { dim + 1 })[0]
 }
 
 // Each row of `input` holds weights, which need not sum to 1.

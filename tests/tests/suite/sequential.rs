@@ -93,6 +93,10 @@ tensor_tests::model_with_source! {
             (dropped, grad(dropped.sum(), x), scaled_dot_product_attention(ones, ones, ones, dropout_p = 0.5))
         }
 
+        pub fn few_of_many(x: Tensor![1301, 2]) -> Tensor![5, 2, dtype = u32] {
+            x.topk(5, 0).1
+        }
+
         pub fn ties(x: Tensor![5]) -> (Tensor![5, dtype = u32], Tensor![5, dtype = u32]) {
             (x.topk(5).1, x.topk(5, largest = false).1)
         }
@@ -242,6 +246,21 @@ fn topk_puts_a_nan_highest_and_equals_in_order() -> Result<()> {
     let mut ws = Workspace::new(&device())?;
     let (largest, smallest) = net::ties(&mut ws, &[2.0, f32::NAN, f32::NEG_INFINITY, 2.0, f32::INFINITY])?;
     assert_eq!([largest.to_vec()?, smallest.to_vec()?], [[1, 4, 0, 3, 2], [2, 0, 3, 4, 1]]);
+    Ok(())
+}
+
+#[test]
+fn topk_of_many_is_the_start_of_a_stable_sort() -> Result<()> {
+    let mut ws = Workspace::new(&device())?;
+    let mut x: Vec<f32> = tensor_tests::random(0, 2 * 1301).iter().map(|value| (value * 200.0).round()).collect();
+    x.iter_mut().step_by(2).for_each(|value| *value = f32::NEG_INFINITY);
+    (x[2 * 1300], x[2 * 700], x[2 * 1299 + 1]) = (1.0, f32::NAN, 500.0);
+    let got = net::few_of_many(&mut ws, &x)?.to_vec()?;
+    for column in 0..2 {
+        let mut order: Vec<u32> = (0..1301).collect();
+        order.sort_by(|&a, &b| x[2 * b as usize + column].total_cmp(&x[2 * a as usize + column]));
+        assert_eq!(got.iter().skip(column).step_by(2).copied().collect::<Vec<_>>(), order[..5]);
+    }
     Ok(())
 }
 

@@ -15,6 +15,9 @@ const ENOUGH_BLOCKS: i64 = 96;
 const LIGHT_EPILOGUE: i64 = 48;
 /// The floats after each row of a tile in shared memory, as in the template.
 const SHARED_PADDING: i64 = 8;
+/// A call with so few rows takes the template's thin path, unless its matrix is too small to repay the code.
+const THIN_ROWS: i64 = 4;
+const SMALLEST_THIN_MATRIX: i64 = 2048;
 
 pub(super) fn body(kernel: &Kernel, Product { depth, run, lhs, rhs }: &Product) -> Body {
     let (batch, [rows, columns]) = kernel.product_axes();
@@ -45,33 +48,47 @@ pub(super) fn body(kernel: &Kernel, Product { depth, run, lhs, rhs }: &Product) 
     };
     let epilogue = format!("const Index i{} = {row};\n", batch.len())
         + &Statements::new(kernel).finish(&kernel.stores.iter().collect::<Vec<_>>());
+    let [lhs_is_along, rhs_is_along] =
+        [steps_are_adjacent, rhs.rows.element.is(1)].map(|is_along| is_along && !depth.is(1));
+    let mut work = format!(
+        "const Extent<Index> rows = {{{side} * quotient(remainder(block, each), {across}), {}}};\n\
+         const Extent<Index> columns = {{{side} * remainder(block, {across}), {}}};\n\
+         multiply<{side}, {step}, {lhs_is_along}, {rhs_is_along}>(shared, rows, columns, {length}, lhs, rhs, epilogue);\n",
+        rows.code(),
+        columns.code(),
+        across = across.code(),
+    );
+    let tiles = down * across;
+    let (mut each, mut most) = (tiles.code(), tiles.bound());
+    if matches!(lhs, Left::Matrix(_))
+        && rows.range().0 <= THIN_ROWS
+        && (depth * columns).bound() >= SMALLEST_THIN_MATRIX
+    {
+        // The columns of a block, as in the template.
+        let width = if rhs_is_along { 8 } else { 32 };
+        let (strips, is_thin) = (columns.quotient_up(width), format!("{} <= THIN_ROWS", rows.code()));
+        let thin = format!(
+            "const Extent<Index> columns = {{{width} * remainder(block, each), {}}};\n\
+             multiply_thin<{rhs_is_along}>(shared, Index({}), columns, {length}, lhs, rhs, epilogue);\nreturn;\n",
+            columns.code(),
+            rows.code()
+        );
+        work.insert_str(0, &braced(&format!("if ({is_thin})"), &thin));
+        (each, most) = (format!("{is_thin} ? {} : {each}", strips.code()), most.max(strips.bound()));
+    }
     let code = format!(
-        "const Index block = blockIdx.x;\nif (block >= {}) return;\n{}\
+        "const Index block = blockIdx.x, each = {each};\nif (block >= each * ({})) return;\n{}\
          {};\n\
          const auto rhs = [=](Index column, Index step) {{ return {}; }};\n\
-         {};\n\
-         const Extent<Index> rows = {{{side} * remainder(quotient(block, {across}), {down}), {}}};\n\
-         const Extent<Index> columns = {{{side} * remainder(block, {across}), {}}};\n\
-         multiply<{side}, {step}, {}, {}>(shared, rows, columns, {length}, lhs, rhs, epilogue);\n",
-        blocks(side).code(),
-        unflatten(
-            "const Index",
-            kernel,
-            &format!("quotient(block, {})", (&down * &across).code()),
-            &(0..batch.len()).collect::<Vec<_>>()
-        ),
+         {};\n{work}",
+        Size::product(batch).code(),
+        unflatten("const Index", kernel, "quotient(block, each)", &(0..batch.len()).collect::<Vec<_>>()),
         braced("const auto lhs = [=](Index row, Index step)", &left).trim_end(),
         element(rhs, [&own_step, "column"]),
         braced(&format!("const auto epilogue = [=](Index row, Index i{}, float sum)", batch.len() + 1), &epilogue)
             .trim_end(),
-        rows.code(),
-        columns.code(),
-        steps_are_adjacent && !depth.is(1),
-        rhs.rows.element.is(1) && !depth.is(1),
-        down = down.code(),
-        across = across.code(),
     );
-    Body { code, blocks: blocks(side).bound(), shared_floats: 2 * step * (side + SHARED_PADDING) }
+    Body { code, blocks: Size::product(batch).bound() * most, shared_floats: 2 * step * (side + SHARED_PADDING) }
 }
 
 fn element(matrix: &Matrix, [row, column]: [&str; 2]) -> String {
