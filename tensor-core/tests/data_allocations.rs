@@ -1,5 +1,6 @@
 //! A binary of its own, so that no other test allocates meanwhile.
 
+#[expect(dead_code, reason = "only the counter is used here")]
 #[path = "../../tests/src/allocations.rs"]
 mod allocations;
 
