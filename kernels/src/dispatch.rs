@@ -66,6 +66,9 @@ impl<A> Dispatch<A> {
     }
 
     const fn compiled<R: Routine<A>, const INTERLEAVED: bool>() -> Self {
+        if cfg!(feature = "portable-only") {
+            return Dispatch([R::portable::<INTERLEAVED>; NAMES.len()]);
+        }
         Dispatch([
             R::portable::<INTERLEAVED>,
             #[cfg(target_arch = "x86_64")]
