@@ -160,7 +160,7 @@ fn a_declared_optimizer_has_groups_and_the_later_one_wins() -> Result<()> {
 }
 
 #[test]
-fn an_optimizer_needs_no_hyperparameters() -> Result<()> {
+fn an_optimizer_may_have_no_hyperparameters() -> Result<()> {
     let target = device();
     let mut model = net::Points::init(&target, 0)?;
     let mut opt = net::Plain::new(&model)?;
