@@ -1,4 +1,5 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Barrier;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 use tensor_kernels::Pool;
@@ -60,4 +61,28 @@ fn a_caller_that_finds_the_pool_busy_runs_alone() {
             scope.spawn(|| (0..50).for_each(|_| assert!((1..=2).contains(&lockstep(&pool)))));
         }
     });
+}
+
+#[test]
+fn the_sides_of_a_join_run_at_once_and_divide_the_workers() {
+    let (pool, meeting) = (Pool::new(6), Barrier::new(2));
+    let side = || {
+        meeting.wait();
+        lockstep(&pool)
+    };
+    (0..10).for_each(|_| assert_eq!(pool.join(side, side), (3, 3)));
+    assert_eq!(lockstep(&pool), 6);
+}
+
+#[test]
+fn joins_nest_and_pass_on_panics_with_any_number_of_threads() {
+    for threads in 1..=4 {
+        let pool = Pool::new(threads);
+        assert_eq!(pool.join(|| pool.join(|| 1, || 2), || pool.join(|| 3, || 4)), ((1, 2), (3, 4)));
+        for culprits in [[true, false], [false, true], [true, true]] {
+            let job = || pool.join(|| assert!(!culprits[0], "planted"), || assert!(!culprits[1], "planted"));
+            assert_eq!(catch_unwind(AssertUnwindSafe(job)).unwrap_err().downcast_ref::<&str>(), Some(&"planted"));
+            assert_eq!(lockstep(&pool), threads);
+        }
+    }
 }

@@ -13,8 +13,8 @@ const ALIGNMENT: usize = 64;
 
 /// This machine's processor, with a pool of threads and the best instruction set that it has.
 ///
-/// Results do not depend on the number of threads. Clones share the pool, and a call that finds it
-/// busy runs on its own thread.
+/// Results do not depend on the number of threads. Clones share the pool. Calls that overlap divide
+/// its threads between them, and one that finds none idle runs on its own thread.
 #[derive(Clone)]
 pub struct Cpu {
     id: DeviceId,
@@ -41,6 +41,18 @@ impl Cpu {
     /// How many threads a large call uses.
     pub fn threads(&self) -> usize {
         self.pool.threads()
+    }
+
+    /// Runs two independent parts of a request side by side, and gives both results. It allocates nothing.
+    ///
+    /// `second` runs on one of the pool's threads, or after `first` if none can be spared, so neither may wait
+    /// for the other. Calls inside them divide the remaining threads. A panic in either resumes here.
+    pub fn join<A: Send, B: Send>(
+        &self,
+        first: impl FnOnce() -> A + Send,
+        second: impl FnOnce() -> B + Send,
+    ) -> (A, B) {
+        self.pool.join(first, second)
     }
 
     /// `AVX-512`, `AVX2`, `NEON` or `portable`.

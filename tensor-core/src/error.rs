@@ -26,6 +26,8 @@ pub enum ErrorKind {
     Device,
     /// A dataset cannot be read, or is damaged.
     Data,
+    /// Every workspace of an [`Executor`](crate::Executor) is in use.
+    Busy,
 }
 
 impl Error {

@@ -53,6 +53,7 @@ mod device;
 mod element;
 mod entry;
 mod error;
+mod executor;
 mod gradients;
 mod groups;
 mod model;
@@ -74,6 +75,7 @@ pub use device::{Device, Host};
 pub use element::Element;
 pub use entry::{Entry, Plan};
 pub use error::{Error, ErrorKind, Result};
+pub use executor::{Executor, Lease};
 pub use gradients::Gradients;
 pub use model::Model;
 pub use strided::Strided;
@@ -90,8 +92,8 @@ pub mod prelude {
     pub use crate::Cuda;
     // The unnamed copies keep the methods in scope beside a user's own `Model` or `Device`.
     pub use crate::{
-        Adam, AdamW, Cpu, Device, Device as _, Gradients, Model, Model as _, RmsProp, Sgd, Tensor, View, Workspace,
-        schedule,
+        Adam, AdamW, Cpu, Device, Device as _, Executor, Gradients, Model, Model as _, RmsProp, Sgd, Tensor, View,
+        Workspace, schedule,
     };
     pub use tensor_macros::model;
 }

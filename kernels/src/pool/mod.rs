@@ -1,0 +1,6 @@
+//! A fork-join pool for steps that last microseconds.
+
+mod sync;
+mod team;
+
+pub use team::{Member, Pool};
