@@ -6,6 +6,7 @@ mod attention;
 pub mod cuda;
 mod denormals;
 mod dispatch;
+mod gather;
 mod gemm;
 pub mod generated;
 mod lanes;
@@ -15,6 +16,7 @@ mod program;
 mod simd;
 
 pub use dispatch::Isa;
+pub use gather::Gather;
 pub use gemm::PANEL;
 pub use pool::{Member, Pool};
 pub use program::{Frame, Program};

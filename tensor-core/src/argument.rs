@@ -4,10 +4,11 @@ use crate::device::{Device, DeviceId, Host, Location, Memory};
 use crate::element::Element;
 use crate::error::{Result, fail};
 use crate::shape::{Dynamic, MAX_RANK, Shape, element_count, for_each_rank};
-use crate::{Tensor, View};
+use crate::{Strided, Tensor, View};
+use tensor_kernels::Gather;
 
 /// A tensor argument of element type `E` and shape `S`, for a call on device `D`: a `&Tensor`, a
-/// [`View`], or a borrowed slice, `Vec` or array. A slice's length may fix one bounded dimension.
+/// [`View`], a [`Strided`] view, or a borrowed slice, `Vec` or array. A slice's length may fix one bounded dimension.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` does not fit this tensor argument",
     label = "this needs `{E}` elements, the declared number of dimensions, and the device `{D}`",
@@ -50,8 +51,23 @@ pub(crate) enum Given {
     Shape([usize; MAX_RANK]),
 }
 
+impl Given {
+    #[inline(always)]
+    fn shape(sizes: &[usize]) -> Given {
+        let mut shape = [0; MAX_RANK];
+        shape[..sizes.len()].copy_from_slice(sizes);
+        Given::Shape(shape)
+    }
+}
+
 pub trait Source {
     fn argument(&self, name: &'static str) -> Argument;
+
+    /// What brings its elements into row-major order, unless they are in it.
+    #[inline(always)]
+    fn gather(&self) -> Option<Gather> {
+        None
+    }
 }
 
 pub trait Target {
@@ -69,6 +85,14 @@ impl<S: Shape, E: Element, D: Device> Input<D, E, S> for &View<'_, S, E, D> {}
 impl<S: Shape, E: Element, D: Device> Input<D, E, S> for View<'_, S, E, Host> {}
 #[diagnostic::do_not_recommend]
 impl<S: Shape, E: Element, D: Device> Input<D, E, S> for &View<'_, S, E, Host> {}
+#[diagnostic::do_not_recommend]
+impl<S: Shape, E: Element, D: Device> Input<D, E, S> for Strided<'_, S, E, D> {}
+#[diagnostic::do_not_recommend]
+impl<S: Shape, E: Element, D: Device> Input<D, E, S> for &Strided<'_, S, E, D> {}
+#[diagnostic::do_not_recommend]
+impl<S: Shape, E: Element, D: Device> Input<D, E, S> for Strided<'_, S, E, Host> {}
+#[diagnostic::do_not_recommend]
+impl<S: Shape, E: Element, D: Device> Input<D, E, S> for &Strided<'_, S, E, Host> {}
 #[diagnostic::do_not_recommend]
 impl<S: Shape, E: Element, D: Device> Output<D, E, S> for Tensor<S, E, D> {}
 
@@ -117,14 +141,27 @@ impl<T: Source + ?Sized> Source for &T {
     fn argument(&self, name: &'static str) -> Argument {
         (**self).argument(name)
     }
+
+    #[inline(always)]
+    fn gather(&self) -> Option<Gather> {
+        (**self).gather()
+    }
 }
 
 impl<S: Shape, E: Element, L: Location> Source for View<'_, S, E, L> {
     #[inline(always)]
     fn argument(&self, name: &'static str) -> Argument {
-        let (own, mut shape) = (self.shape(), [0; MAX_RANK]);
-        shape[..own.as_ref().len()].copy_from_slice(own.as_ref());
-        Argument { buffer: self.buffer(name), given: Given::Shape(shape) }
+        Argument { buffer: self.buffer(name), given: Given::shape(self.shape().as_ref()) }
+    }
+}
+
+impl<S: Shape, E: Element, L: Location> Source for Strided<'_, S, E, L> {
+    fn argument(&self, name: &'static str) -> Argument {
+        Argument { buffer: self.buffer(name), given: Given::shape(self.shape().as_ref()) }
+    }
+
+    fn gather(&self) -> Option<Gather> {
+        self.layout.packed::<E>().filter(|gather| !gather.is_adjacent())
     }
 }
 

@@ -1,15 +1,16 @@
+use crate::argument::Buffer;
 use crate::device::{Backend, Device, DeviceId, HostReadable, Launch, Location, Memory};
-use crate::element::Element;
 use crate::entry::EntryInfo;
 use crate::error::{Result, fail};
-use crate::strided;
 use std::alloc::{self, Layout};
 use std::fmt;
 use std::ptr::NonNull;
-use std::sync::Arc;
-use tensor_kernels::{Frame, Isa, Pool};
+use std::sync::{Arc, Weak};
+use tensor_kernels::{Frame, Gather, Isa, Pool};
 
 const ALIGNMENT: usize = 64;
+/// What the system's allocator gives at no extra cost.
+const SMALL_ALIGNMENT: usize = 16;
 
 /// This machine's processor, with a pool of threads and the best instruction set that it has.
 ///
@@ -17,7 +18,7 @@ const ALIGNMENT: usize = 64;
 /// its threads between them, and one that finds none idle runs on its own thread.
 #[derive(Clone)]
 pub struct Cpu {
-    id: DeviceId,
+    owner: Owner,
     isa: Isa,
     pool: Arc<Pool>,
 }
@@ -35,7 +36,8 @@ impl Cpu {
 
     #[doc(hidden)]
     pub fn with_isa(threads: usize, isa: Isa) -> Cpu {
-        Cpu { id: DeviceId::fresh(), isa, pool: Arc::new(Pool::new(threads)) }
+        let pool = Arc::new(Pool::new(threads));
+        Cpu { owner: Owner { id: DeviceId::fresh(), pool: Arc::downgrade(&pool) }, isa, pool }
     }
 
     /// How many threads a large call uses.
@@ -83,12 +85,34 @@ impl Device for Cpu {
     }
 }
 
+/// What memory remembers of its `Cpu`.
+#[derive(Clone)]
+pub struct Owner {
+    id: DeviceId,
+    /// For large copies. Small memory leaves it empty, so that making a small tensor writes nothing shared.
+    pool: Weak<Pool>,
+}
+
+impl Owner {
+    /// # Safety
+    /// As for `Gather::run`.
+    unsafe fn gather(&self, source: *const u8, gather: &Gather, target: *mut u8) {
+        let pool = if gather.bytes() >= Gather::SHARED_BYTES { self.pool.upgrade() } else { None };
+        unsafe { gather.run(source, target, Isa::best(), pool.as_deref()) }
+    }
+}
+
 impl Location for Cpu {
-    type Context = DeviceId;
+    type Context = Owner;
 
     #[inline]
-    fn id(id: &DeviceId) -> Option<DeviceId> {
-        Some(*id)
+    fn id(owner: &Owner) -> Option<DeviceId> {
+        Some(owner.id)
+    }
+
+    unsafe fn gather(owner: &Owner, source: *const u8, gather: &Gather, target: *mut u8) -> Result<()> {
+        unsafe { owner.gather(source, gather, target) };
+        Ok(())
     }
 }
 
@@ -99,22 +123,22 @@ impl Backend for Cpu {
     type Runner = ();
 
     #[inline]
-    fn context(&self) -> &DeviceId {
-        &self.id
+    fn context(&self) -> &Owner {
+        &self.owner
     }
 
+    #[inline]
     fn allocate(&self, bytes: usize) -> Result<CpuMemory> {
-        // Aligned by hand: at a small alignment the system hands out zero pages without touching them.
-        let layout = bytes.checked_add(ALIGNMENT).and_then(|padded| Layout::array::<u8>(padded).ok());
-        // SAFETY: the layout is not empty.
-        match layout.and_then(|layout| Some((NonNull::new(unsafe { alloc::alloc_zeroed(layout) })?, layout))) {
-            Some((start, layout)) => {
-                #[cfg(target_os = "linux")]
-                prefer_huge_pages(start.as_ptr(), bytes);
-                Ok(CpuMemory { start, size: layout.size(), device: self.id })
-            }
-            None => fail!(OutOfMemory, "cannot allocate {bytes} bytes"),
+        let Some(start) = layout_for(bytes).and_then(zeroed) else {
+            fail!(OutOfMemory, "cannot allocate {bytes} bytes")
+        };
+        let mut pool = Weak::new();
+        if bytes >= Gather::SHARED_BYTES {
+            pool = self.owner.pool.clone();
+            #[cfg(target_os = "linux")]
+            prefer_huge_pages(start.as_ptr(), bytes);
         }
+        Ok(CpuMemory { start, bytes, owner: Owner { id: self.owner.id, pool } })
     }
 
     fn scratch_bytes(&self, entry: &EntryInfo) -> usize {
@@ -140,6 +164,32 @@ impl Backend for Cpu {
     }
 }
 
+/// Never empty.
+#[inline]
+fn layout_for(bytes: usize) -> Option<Layout> {
+    // Padded to be aligned by hand: at a small alignment the system hands out zero pages without touching them.
+    let size = if bytes < ALIGNMENT {
+        bytes.max(1).next_multiple_of(SMALL_ALIGNMENT)
+    } else {
+        bytes.checked_add(ALIGNMENT)?
+    };
+    Layout::from_size_align(size, if bytes < ALIGNMENT { SMALL_ALIGNMENT } else { 1 }).ok()
+}
+
+#[inline]
+fn zeroed(layout: Layout) -> Option<NonNull<u8>> {
+    // SAFETY: `layout_for` gave the layout, so it is not empty.
+    unsafe {
+        if layout.size() > ALIGNMENT {
+            return NonNull::new(alloc::alloc_zeroed(layout));
+        }
+        // `calloc` skips the thread's cache of small blocks. `black_box` keeps the compiler from bringing it back.
+        let start = NonNull::new(std::hint::black_box(alloc::alloc(layout)))?;
+        start.write_bytes(0, layout.size());
+        Some(start)
+    }
+}
+
 /// With small pages, a kernel that streams through memory waits on address translation.
 #[cfg(target_os = "linux")]
 fn prefer_huge_pages(start: *mut u8, bytes: usize) {
@@ -154,8 +204,8 @@ fn prefer_huge_pages(start: *mut u8, bytes: usize) {
 
 pub struct CpuMemory {
     start: NonNull<u8>,
-    size: usize,
-    device: DeviceId,
+    bytes: usize,
+    owner: Owner,
 }
 
 // SAFETY: it owns plain bytes, as a `Vec<u8>` does.
@@ -165,12 +215,13 @@ unsafe impl Sync for CpuMemory {}
 impl Memory<Cpu> for CpuMemory {
     #[inline]
     fn pointer(&self) -> *mut u8 {
-        self.start.as_ptr().map_addr(|address| address.next_multiple_of(ALIGNMENT))
+        let mask = if self.bytes < ALIGNMENT { 0 } else { ALIGNMENT - 1 };
+        self.start.as_ptr().map_addr(|address| (address + mask) & !mask)
     }
 
     #[inline]
-    fn context(&self) -> &DeviceId {
-        &self.device
+    fn context(&self) -> &Owner {
+        &self.owner
     }
 
     #[inline]
@@ -184,15 +235,16 @@ impl Memory<Cpu> for CpuMemory {
         Ok(())
     }
 
-    unsafe fn upload_strided<E: Element>(&self, source: *const E, layout: &strided::Layout) -> Result<()> {
-        unsafe { layout.gather(source, self.pointer().cast()) };
+    unsafe fn fill(&self, offset: usize, source: Buffer, gather: &Gather) -> Result<()> {
+        unsafe { self.owner.gather(source.pointer, gather, self.pointer().add(offset)) };
         Ok(())
     }
 }
 
 impl Drop for CpuMemory {
+    #[inline]
     fn drop(&mut self) {
         // SAFETY: `allocate` got `start` with this layout.
-        unsafe { alloc::dealloc(self.start.as_ptr(), Layout::from_size_align_unchecked(self.size, 1)) }
+        unsafe { alloc::dealloc(self.start.as_ptr(), layout_for(self.bytes).unwrap_unchecked()) }
     }
 }

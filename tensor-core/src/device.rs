@@ -1,12 +1,11 @@
 //! What every device provides, and memory on one.
 
 use crate::argument::Buffer;
-use crate::element::Element;
 use crate::entry::EntryInfo;
 use crate::error::Result;
-use crate::strided::Layout;
 use std::fmt::Debug;
 use std::sync::atomic::{AtomicU64, Ordering};
+use tensor_kernels::{Gather, Isa};
 
 /// Where models, tensors and workspaces live and run. Clones are the same device.
 pub trait Device: Backend {
@@ -37,6 +36,9 @@ pub trait Location: 'static {
     /// What memory there needs to remember of its owner.
     type Context: Send + Sync;
 
+    /// Whether that memory is the host's.
+    const IS_HOST: bool = true;
+
     /// `None` for the host.
     fn id(context: &Self::Context) -> Option<DeviceId>;
 
@@ -49,9 +51,10 @@ pub trait Location: 'static {
     }
 
     /// # Safety
-    /// This location has the elements of `layout` at `source`, and `target` is as long, and not empty.
-    unsafe fn gather<E: Element>(_: &Self::Context, source: *const E, layout: &Layout, target: &mut [E]) -> Result<()> {
-        unsafe { layout.gather(source, target.as_mut_ptr()) };
+    /// This location has the elements of `gather` at `source`, and the host may write them at `target`, where its
+    /// strides leave no gaps. There is at least one.
+    unsafe fn gather(_: &Self::Context, source: *const u8, gather: &Gather, target: *mut u8) -> Result<()> {
+        unsafe { gather.run(source, target, Isa::best(), None) };
         Ok(())
     }
 }
@@ -77,7 +80,7 @@ pub trait Backend: Location + Clone + Debug + Send + Sync {
 
     fn context(&self) -> &Self::Context;
 
-    /// Zeroed, and aligned to 64 bytes.
+    /// Zeroed, and aligned to 64 bytes, or to 16 if it has fewer than 64.
     fn allocate(&self, bytes: usize) -> Result<Self::Memory>;
 
     /// What a workspace needs on this device beyond `entry.bytes`.
@@ -126,12 +129,12 @@ pub trait Memory<D: Location>: Send + Sync {
     /// As for `upload`.
     unsafe fn clear(&self, bytes: usize) -> Result<()>;
 
-    /// Fills its start with the elements of `layout`, in row-major order.
+    /// Copies the elements of `gather`, the first of them to the byte `offset`.
     ///
     /// # Safety
-    /// The host has those at `source`, there is at least one, and the allocation has room for them as
-    /// valid `E`s. Nothing else uses it meanwhile.
-    unsafe fn upload_strided<E: Element>(&self, source: *const E, layout: &Layout) -> Result<()>;
+    /// They lie at `source`, which is the host's or this device's, and there is at least one. Their targets are inside
+    /// the allocation, which nothing else uses meanwhile.
+    unsafe fn fill(&self, offset: usize, source: Buffer, gather: &Gather) -> Result<()>;
 
     /// # Safety
     /// The range is inside the allocation, and nothing writes it meanwhile.

@@ -43,6 +43,7 @@
 extern crate self as tensor_core;
 
 mod argument;
+mod as_view;
 mod binding;
 mod checkpoint;
 mod cpu;
@@ -56,6 +57,7 @@ mod error;
 mod executor;
 mod gradients;
 mod groups;
+mod layout;
 mod model;
 mod optimizer;
 mod pieces;
@@ -68,6 +70,7 @@ mod view;
 mod workspace;
 
 pub use argument::{Input, Output};
+pub use as_view::AsView;
 pub use cpu::Cpu;
 #[cfg(feature = "cuda")]
 pub use cuda::{Cuda, Pinned};

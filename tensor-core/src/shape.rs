@@ -23,11 +23,11 @@ pub struct Dynamic;
 pub trait Dim: sealed::Dim + 'static {}
 
 /// A tuple of up to eight [`Dim`]s.
-pub trait Shape: sealed::Shape + 'static {
+pub trait Shape: sealed::Shape + Sized + 'static {
     /// `[usize; RANK]`.
     type Sizes: Copy + Debug + Default + PartialEq + AsRef<[usize]> + AsMut<[usize]> + Send + Sync;
     /// The same rank, with every dimension [`Dynamic`].
-    type Dynamic: Shape<Sizes = Self::Sizes>;
+    type Dynamic: Shape<Sizes = Self::Sizes> + Fits<Self>;
 }
 
 /// `[usize; RANK]`, as the sizes of a [`Dynamic`] shape.
@@ -35,6 +35,13 @@ pub trait Sizes: Sized {
     /// That shape.
     type Shape: Shape<Sizes = Self>;
 }
+
+/// A shape that can be copied into a tensor of the shape `Target`. Every `S::Dynamic` fits `S`.
+#[diagnostic::on_unimplemented(
+    message = "shape `{Self}` does not fit a tensor of shape `{Target}`",
+    label = "this has the wrong shape"
+)]
+pub trait Fits<Target: Shape>: Shape {}
 
 /// A dimension that can have the size `N`.
 #[diagnostic::on_unimplemented(message = "dimension `{Self}` should be {N}", label = "this has the wrong shape")]
@@ -147,10 +154,25 @@ macro_rules! shape {
 
 for_each_rank!(shape);
 
+macro_rules! fits {
+    () => {
+        #[diagnostic::do_not_recommend]
+        impl Fits<()> for () {}
+    };
+    ($first:ident $first_target:ident $(, $dim:ident $target:ident)*) => {
+        #[diagnostic::do_not_recommend]
+        impl<$first: SameAs<$first_target>, $first_target: Dim, $($dim: SameAs<$target>, $target: Dim),*>
+            Fits<($first_target, $($target,)*)> for ($first, $($dim,)*) {}
+        fits!($($dim $target),*);
+    };
+}
+
+fits!(A S, B T, C U, D V, E W, F X, G Y, H Z);
+
 /// `None` if it overflows.
 #[inline]
 pub(crate) fn element_count(sizes: &[usize]) -> Option<usize> {
-    sizes.iter().try_fold(1usize, |count, &size| count.checked_mul(size))
+    sizes.iter().try_fold(1usize, |count, &size| count.checked_mul(size)).or_else(|| sizes.contains(&0).then_some(0))
 }
 
 /// `[1..=64, 784]`, for a message.

@@ -1,27 +1,31 @@
-//! Views whose elements are not in row-major order.
+//! Views whose elements need not be in row-major order.
 
-use crate::argument::check_length;
-use crate::device::{Host, Location};
+use crate::argument::{Buffer, check_length};
+use crate::device::{Host, HostReadable, Location};
 use crate::element::Element;
 use crate::error::{Result, fail};
+use crate::layout::Layout;
 use crate::shape::{MAX_RANK, Shape};
-use crate::view::{View, zeroed_vec};
+use crate::view::zeroed_vec;
+use crate::{Cpu, View};
 use std::fmt;
+use std::marker::PhantomData;
 
-/// A transposed or narrowed [`View`]. Its sizes are known only at run time, and `S` gives its rank.
+/// A transposed, permuted or narrowed [`View`]. Its sizes are known only at run time, and `S` gives its rank.
+///
+/// An entry point takes one as it takes a `View`. Unless it is contiguous, the workspace gathers it first.
 pub struct Strided<'a, S: Shape, E = f32, L: Location = Host> {
-    /// What it was made from, which holds all its elements.
-    whole: View<'a, S, E, L>,
-    offset: usize,
-    layout: Layout,
+    /// Aligned. From here, each element of `layout` is initialised, and not written for as long as `'a`.
+    /// The gaps between them may be anyone's.
+    pub(crate) first: *const E,
+    pub(crate) layout: Layout,
+    pub(crate) context: &'a L::Context,
+    borrow: PhantomData<(&'a [E], S)>,
 }
 
-/// In elements. Unused leading dimensions have size 1.
-#[derive(Clone, Copy)]
-pub struct Layout {
-    pub(crate) sizes: [usize; MAX_RANK],
-    pub(crate) strides: [usize; MAX_RANK],
-}
+// SAFETY: it is a shared borrow of plain numbers.
+unsafe impl<S: Shape, E: Element, L: Location> Send for Strided<'_, S, E, L> {}
+unsafe impl<S: Shape, E: Element, L: Location> Sync for Strided<'_, S, E, L> {}
 
 impl<'a, S: Shape, E: Element, L: Location> View<'a, S, E, L> {
     /// Swaps two dimensions, without copying.
@@ -32,6 +36,14 @@ impl<'a, S: Shape, E: Element, L: Location> View<'a, S, E, L> {
         self.strided().transpose(dim0, dim1)
     }
 
+    /// Reorders the dimensions, without copying: the result's dimension `i` is this view's `dims[i]`.
+    ///
+    /// # Errors
+    /// If `dims` does not name each dimension once.
+    pub fn permute(self, dims: S::Sizes) -> Result<Strided<'a, S::Dynamic, E, L>> {
+        self.strided().permute(dims)
+    }
+
     /// Keeps `length` positions of one dimension, from `start` on, without copying.
     ///
     /// # Errors
@@ -40,18 +52,20 @@ impl<'a, S: Shape, E: Element, L: Location> View<'a, S, E, L> {
         self.strided().narrow(dim, start, length)
     }
 
-    fn strided(self) -> Strided<'a, S::Dynamic, E, L> {
-        let (shape, mut layout) = (self.shape(), Layout::ONE_ELEMENT);
-        layout.sizes[MAX_RANK - shape.as_ref().len()..].copy_from_slice(shape.as_ref());
-        for axis in (0..MAX_RANK - 1).rev() {
-            // Only an empty view can overflow, and it reads nothing.
-            layout.strides[axis] = layout.strides[axis + 1].wrapping_mul(layout.sizes[axis + 1]);
-        }
-        Strided { whole: self.dynamic(), offset: 0, layout }
+    pub(crate) fn strided(self) -> Strided<'a, S::Dynamic, E, L> {
+        let (data, context) = self.parts();
+        // SAFETY: those are this view's elements.
+        unsafe { Strided::new(data, Layout::row_major(self.shape().as_ref()), context) }
     }
 }
 
-impl<S: Shape, E: Element, L: Location> Strided<'_, S, E, L> {
+impl<'a, S: Shape, E: Element, L: Location> Strided<'a, S, E, L> {
+    /// # Safety
+    /// `first` is as its field says, in `context`'s memory, and `layout` has the rank of `S`.
+    pub(crate) unsafe fn new(first: *const E, layout: Layout, context: &'a L::Context) -> Self {
+        Strided { first, layout, context, borrow: PhantomData }
+    }
+
     /// As [`View::transpose`].
     ///
     /// # Errors
@@ -60,6 +74,22 @@ impl<S: Shape, E: Element, L: Location> Strided<'_, S, E, L> {
         let (first, second) = (self.axis(dim0)?, self.axis(dim1)?);
         self.layout.sizes.swap(first, second);
         self.layout.strides.swap(first, second);
+        Ok(self)
+    }
+
+    /// As [`View::permute`].
+    ///
+    /// # Errors
+    /// If `dims` does not name each dimension once.
+    pub fn permute(mut self, dims: S::Sizes) -> Result<Self> {
+        let before = self.layout;
+        for (position, &dim) in dims.as_ref().iter().enumerate() {
+            let (to, from) = (self.axis(position)?, self.axis(dim)?);
+            if dims.as_ref()[..position].contains(&dim) {
+                fail!(Shape, "`dims` is {dims:?}, which names dimension {dim} twice");
+            }
+            (self.layout.sizes[to], self.layout.strides[to]) = (before.sizes[from], before.strides[from]);
+        }
         Ok(self)
     }
 
@@ -72,8 +102,10 @@ impl<S: Shape, E: Element, L: Location> Strided<'_, S, E, L> {
         if start.checked_add(length).is_none_or(|end| end > self.layout.sizes[axis]) {
             fail!(Shape, "{length} positions from {start} on do not fit dimension {dim} of {:?}", self.shape());
         }
-        self.offset = self.offset.wrapping_add(start.wrapping_mul(self.layout.strides[axis]));
         self.layout.sizes[axis] = length;
+        if !self.layout.is_empty() {
+            self.first = self.first.wrapping_add(start * self.layout.strides[axis]);
+        }
         Ok(self)
     }
 
@@ -82,6 +114,12 @@ impl<S: Shape, E: Element, L: Location> Strided<'_, S, E, L> {
         let mut shape = S::Sizes::default();
         shape.as_mut().copy_from_slice(&self.layout.sizes[MAX_RANK - S::LIMITS.len()..]);
         shape
+    }
+
+    /// The same elements as a [`View`], if they lie in row-major order without gaps.
+    pub fn as_view(&self) -> Option<View<'a, S, E, L>> {
+        // SAFETY: contiguous elements are what a view needs.
+        self.layout.is_contiguous().then(|| unsafe { View::new(self.first.cast(), self.shape(), self.context) })
     }
 
     /// The elements in row-major order.
@@ -99,24 +137,13 @@ impl<S: Shape, E: Element, L: Location> Strided<'_, S, E, L> {
     /// If `target` has another length, or the device fails.
     pub fn copy_to(&self, target: &mut [E]) -> Result<()> {
         check_length("target", target.len(), self.shape().as_ref())?;
-        if target.is_empty() {
-            return Ok(());
-        }
-        let (source, layout, context) = self.parts();
-        // SAFETY: the layout lies within the whole view, and has as many elements as `target`.
-        unsafe {
-            if layout.sizes[MAX_RANK - 1] == target.len() && layout.strides[MAX_RANK - 1] == 1 {
-                L::download(context, source.cast(), target.as_mut_ptr().cast(), size_of_val(target))
-            } else {
-                L::gather(context, source, &layout, target)
-            }
-        }
+        let Some(gather) = self.layout.packed::<E>() else { return Ok(()) };
+        // SAFETY: `target` has as many elements, and is borrowed exclusively.
+        unsafe { L::gather(self.context, self.first.cast(), &gather, target.as_mut_ptr().cast()) }
     }
 
-    /// Its first element, and its layout in as few dimensions as possible.
-    pub(crate) fn parts(&self) -> (*const E, Layout, &L::Context) {
-        let (data, context) = self.whole.parts();
-        (data.wrapping_add(self.offset), self.layout.merged(), context)
+    pub(crate) fn buffer(&self, name: &'static str) -> Buffer {
+        Buffer { name, pointer: self.first.cast_mut().cast(), device: L::id(self.context) }
     }
 
     fn axis(&self, dim: usize) -> Result<usize> {
@@ -127,53 +154,18 @@ impl<S: Shape, E: Element, L: Location> Strided<'_, S, E, L> {
     }
 }
 
-impl Layout {
-    pub(crate) const ONE_ELEMENT: Layout = Layout { sizes: [1; MAX_RANK], strides: [1; MAX_RANK] };
-
-    /// The same elements in the same order, in as few dimensions as possible.
-    fn merged(&self) -> Layout {
-        let (mut merged, mut last) = (Layout::ONE_ELEMENT, MAX_RANK);
-        for (&size, &stride) in self.sizes.iter().zip(&self.strides).rev().filter(|(size, _)| **size != 1) {
-            if last < MAX_RANK && stride == merged.strides[last] * merged.sizes[last] {
-                merged.sizes[last] *= size;
-            } else {
-                last -= 1;
-                (merged.sizes[last], merged.strides[last]) = (size, stride);
-            }
-        }
-        merged
+impl<'a, S: Shape, E: Element, L: HostReadable> Strided<'a, S, E, L> {
+    /// The elements where they lie, if that is in row-major order without gaps.
+    pub fn as_slice(&self) -> Option<&'a [E]> {
+        self.as_view().map(|view| view.as_slice())
     }
+}
 
-    pub(crate) fn elements(&self) -> usize {
-        self.sizes.iter().product()
-    }
-
-    /// # Safety
-    /// The host has this layout's elements at `source`, and room for them at `target`. There is at least one.
-    pub(crate) unsafe fn gather<E: Copy>(&self, source: *const E, target: *mut E) {
-        /// A transposed source is read in strips this wide, so that its cache lines serve many rows.
-        const STRIP: usize = 32;
-        let ([.., rows, columns], [.., row_stride, stride]) = (self.sizes, self.strides);
-        let width = if stride == 1 { columns } else { STRIP };
-        for matrix in 0..self.elements() / (rows * columns) {
-            let outer = self.sizes.iter().zip(self.strides).rev().skip(2);
-            let (_, offset) =
-                outer.fold((matrix, 0), |(rest, offset), (size, stride)| (rest / size, offset + rest % size * stride));
-            for first in (0..columns).step_by(width) {
-                for row in 0..rows {
-                    unsafe {
-                        let from = source.add(offset + row * row_stride + first * stride);
-                        let to = target.add((matrix * rows + row) * columns + first);
-                        if stride == 1 {
-                            to.copy_from_nonoverlapping(from, columns);
-                        } else {
-                            (0..width.min(columns - first))
-                                .for_each(|column| to.add(column).write(*from.add(column * stride)));
-                        }
-                    }
-                }
-            }
-        }
+impl<'a, S: Shape, E: Element> Strided<'a, S, E, Cpu> {
+    /// As [`View::host`].
+    pub fn host(self) -> Strided<'a, S, E, Host> {
+        // SAFETY: the CPU's memory is the host's.
+        unsafe { Strided::new(self.first, self.layout, &()) }
     }
 }
 

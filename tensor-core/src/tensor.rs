@@ -1,9 +1,9 @@
 use crate::argument::{Buffer, Target};
-use crate::device::{Device, HostReadable, Memory};
+use crate::device::{Device, HostReadable, Location, Memory};
 use crate::element::Element;
 use crate::error::{Result, fail};
-use crate::shape::{Shape, describe, element_count};
-use crate::{Cpu, Strided, View};
+use crate::shape::{Fits, Shape, describe, element_count};
+use crate::{AsView, Cpu, View};
 use std::fmt;
 use std::marker::PhantomData;
 
@@ -63,22 +63,31 @@ impl<S: Shape, E: Element, D: Device> Tensor<S, E, D> {
         unsafe { self.memory.upload(0, bytemuck::cast_slice(data)) }
     }
 
-    /// Overwrites it with a transposed or narrowed view of host memory, without allocating.
+    /// Overwrites it with a view from the host or any device, in one transfer and without allocating. Its bounded
+    /// dimensions take the view's sizes.
     ///
     /// # Errors
-    /// If the view's shape does not fit, in which case nothing changes, or the device fails.
-    pub fn copy_from_strided<L: HostReadable>(&mut self, source: Strided<'_, S::Dynamic, E, L>) -> Result<()> {
-        let shape = source.shape();
+    /// If the view's shape does not fit or it is on another GPU, in which cases nothing changes, or a device fails.
+    pub fn copy_from_view<V: AsView<E, Shape: Fits<S>>>(&mut self, source: V) -> Result<()> {
+        let source = source.as_strided();
+        let (shape, buffer) = (source.shape(), source.buffer("source"));
         if !allows::<S>(shape.as_ref()) {
             fail!(Shape, "`source` has shape {shape:?}, which does not fit a tensor of shape {}", describe::<S>());
         }
-        self.sizes = shape;
-        if shape.as_ref().contains(&0) {
-            return Ok(());
+        let from_host = V::Location::IS_HOST;
+        if !from_host && !D::IS_HOST && buffer.device != D::id(self.memory.context()) {
+            fail!(Device, "`source` and the tensor were made on different GPUs; copy through a tensor on the CPU");
         }
-        let (data, layout, _) = source.parts();
+        self.sizes.as_mut().copy_from_slice(shape.as_ref());
+        let Some(gather) = source.layout.packed::<E>() else { return Ok(()) };
         // SAFETY: the sizes are within the allocation's, and `self` is borrowed exclusively.
-        unsafe { self.memory.upload_strided(data, &layout) }
+        unsafe {
+            if D::IS_HOST && !from_host {
+                V::Location::gather(source.context, buffer.pointer, &gather, self.memory.pointer())
+            } else {
+                self.memory.fill(0, Buffer { device: buffer.device.filter(|_| !from_host), ..buffer }, &gather)
+            }
+        }
     }
 
     /// Borrows the elements.
@@ -114,6 +123,13 @@ impl<S: Shape, E: Element, D: Device + HostReadable> Tensor<S, E, D> {
     /// The elements in row-major order, where they lie.
     pub fn as_slice(&self) -> &[E] {
         self.view().as_slice()
+    }
+
+    /// The elements in row-major order, to write where they lie.
+    pub fn as_mut_slice(&mut self) -> &mut [E] {
+        let length = self.as_slice().len();
+        // SAFETY: it owns that many valid elements, and is borrowed exclusively.
+        unsafe { std::slice::from_raw_parts_mut(self.memory.pointer().cast(), length) }
     }
 }
 

@@ -1,3 +1,4 @@
+use crate::Cpu;
 use crate::argument::{Buffer, check_length};
 use crate::device::{Host, HostReadable, Location};
 use crate::element::Element;
@@ -96,7 +97,15 @@ impl<'a, S: Shape, E: Element, L: HostReadable> View<'a, S, E, L> {
     #[inline]
     pub fn as_slice(&self) -> &'a [E] {
         // SAFETY: by the contract of `data`.
-        unsafe { std::slice::from_raw_parts(self.data, self.sizes.as_ref().iter().product()) }
+        unsafe { std::slice::from_raw_parts(self.data, element_count(self.sizes.as_ref()).unwrap_or(0)) }
+    }
+}
+
+impl<'a, S: Shape, E: Element> View<'a, S, E, Cpu> {
+    /// The same elements as plain host memory, which a call on any device accepts.
+    #[inline]
+    pub fn host(self) -> View<'a, S, E, Host> {
+        View { data: self.data, sizes: self.sizes, context: &(), borrow: PhantomData }
     }
 }
 

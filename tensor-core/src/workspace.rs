@@ -1,11 +1,12 @@
-use crate::argument::{Buffer, Target};
+use crate::argument::{Buffer, Source, Target};
 use crate::device::{Device, Launch, Memory};
 use crate::entry::{Entry, Plan};
-use crate::error::{Result, fail};
+use crate::error::{Error, ErrorKind, Result, fail};
 use crate::shape::{MAX_RANK, Shape};
 use crate::{Cpu, Element, View};
 use std::fmt;
 use std::marker::PhantomData;
+use tensor_kernels::Gather;
 
 /// Every temporary and result of the entry point `E`, in one allocation, and its random state.
 ///
@@ -14,6 +15,8 @@ pub struct Workspace<E, D: Device = Cpu> {
     device: D,
     runner: D::Runner,
     memory: D::Memory,
+    /// Room for each input that has been given a view that is not contiguous.
+    gathered: Vec<Option<D::Memory>>,
     random: fastrand::Rng,
     entry: PhantomData<fn() -> E>,
 }
@@ -31,6 +34,7 @@ impl<E: Entry, D: Device> Workspace<E, D> {
             device: device.clone(),
             runner,
             memory,
+            gathered: Vec::new(),
             random: fastrand::Rng::with_seed(0),
             entry: PhantomData,
         })
@@ -42,7 +46,7 @@ impl<E: Entry, D: Device> Workspace<E, D> {
     }
 
     /// The size of its allocation: the arena, room for the results, and each thread's scratch
-    /// or, on a GPU, room for inputs from the host.
+    /// or, on a GPU, room for inputs from the host. Room for gathering [`Strided`](crate::Strided) inputs is apart.
     pub fn bytes(&self) -> usize {
         Self::bytes_on(&self.device)
     }
@@ -55,11 +59,51 @@ impl<E: Entry, D: Device> Workspace<E, D> {
     fn bytes_on(device: &D) -> usize {
         E::info().bytes + device.scratch_bytes(E::info())
     }
+
+    #[inline(always)]
+    fn check_device(&self, buffer: &Buffer) -> Result<()> {
+        if buffer.device.is_some() && buffer.device != D::id(self.device.context()) {
+            return Err(foreign(buffer.name));
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// `gather` packs the elements at `source`, which are no more than this input's bounds allow.
+    unsafe fn gather(&mut self, position: usize, source: Buffer, gather: &Gather) -> Result<Buffer> {
+        self.check_device(&source)?;
+        let inputs = E::info().inputs;
+        self.gathered.resize_with(inputs.len(), || None);
+        let room = match &mut self.gathered[position] {
+            Some(room) => room,
+            empty => empty.insert(self.device.allocate(inputs[position].most_bytes)?),
+        };
+        unsafe { room.fill(0, source, gather) }.map(|()| Buffer::of::<D>(source.name, room))
+    }
+}
+
+#[cold]
+fn foreign(name: &str) -> Error {
+    let message =
+        format!("`{name}` and the workspace were made on different devices; make both from one, or from its clones");
+    Error::new(ErrorKind::Device, message)
 }
 
 /// The steps of a generated method.
 #[doc(hidden)]
 impl<E: Entry, D: Device> Workspace<E, D> {
+    /// Where the kernels read an input.
+    ///
+    /// # Safety
+    /// `buffer` is that of `source`, which `bind` has accepted for this position.
+    #[inline(always)]
+    pub unsafe fn input(&mut self, position: usize, source: &impl Source, buffer: Buffer) -> Result<Buffer> {
+        match source.gather() {
+            Some(gather) => unsafe { self.gather(position, buffer, &gather) },
+            None => Ok(buffer),
+        }
+    }
+
     #[inline(always)]
     pub fn output(&self, position: usize) -> Buffer {
         let info = &E::info().outputs[position];
@@ -89,16 +133,7 @@ impl<E: Entry, D: Device> Workspace<E, D> {
     ) -> Result<()> {
         let (info, mut random) = (E::info(), self.random.clone());
         info.random_words.iter().for_each(|&word| words[word] = random.u32(..));
-        let own = D::id(self.device.context());
-        if let Some(foreign) =
-            states.iter().chain(tensors).find(|buffer| buffer.device.is_some() && buffer.device != own)
-        {
-            fail!(
-                Device,
-                "`{}` and the workspace were made on different devices; make both from one, or from its clones",
-                foreign.name
-            );
-        }
+        states.iter().chain(tensors).try_for_each(|buffer| self.check_device(buffer))?;
         let launch = Launch { entry: info, workspace: self.memory.pointer(), dims, words, states, tensors };
         if let Some((guard, value)) = unsafe { self.device.run::<BUFFERS>(&mut self.runner, launch) }? {
             let limit = (info.program.guards[guard].limit)(dims);

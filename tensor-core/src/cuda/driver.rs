@@ -7,12 +7,12 @@ use super::compile::compile;
 use super::transfer::Staging;
 use crate::device::DeviceId;
 use crate::error::{Error, ErrorKind, Result, fail};
-use crate::strided::Layout;
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 use std::ffi::{CStr, CString, c_void};
 use std::ops::Range;
 use std::ptr::null_mut;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use tensor_kernels::Gather;
 
 /// Calls the driver, and turns a failure into an error that names the function.
 macro_rules! call {
@@ -170,7 +170,7 @@ impl Queue {
         let (mut graph, mut byte) = (null_mut(), [0u8]);
         unsafe {
             self.upload(address, [(0, &byte[..])])?;
-            self.download_strided(address, &Layout::ONE_ELEMENT, &mut byte)?;
+            self.download_strided(address, &Gather::adjacent(1, 1), byte.as_mut_ptr())?;
             self.download(address, byte.as_mut_ptr(), 1)?;
             let captured = self.capture(&mut graph, || call!(cuMemsetD8Async(address, 0, 1, self.stream)));
             let replayed =

@@ -2,15 +2,16 @@
 
 use super::Cuda;
 use super::driver::{Gpu, call};
+use crate::argument::Buffer;
 use crate::device::Memory;
 use crate::element::Element;
 use crate::error::{Error, Result};
-use crate::strided::Layout;
 use cudarc::driver::sys;
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 use std::ptr::null_mut;
 use std::sync::Arc;
+use tensor_kernels::Gather;
 
 pub struct CudaMemory {
     gpu: Arc<Gpu>,
@@ -48,8 +49,17 @@ impl Memory<Cuda> for CudaMemory {
         unsafe { call!(cuMemsetD8Async(self.address, 0, bytes, queue.stream)) }
     }
 
-    unsafe fn upload_strided<E: Element>(&self, source: *const E, layout: &Layout) -> Result<()> {
-        unsafe { self.gpu.lock()?.upload_strided(self.address, source, *layout) }
+    unsafe fn fill(&self, offset: usize, source: Buffer, gather: &Gather) -> Result<()> {
+        let (mut queue, target) = (self.gpu.lock()?, self.address + offset as u64);
+        unsafe {
+            match source.device {
+                Some(_) => queue.launch_gather(source.pointer as u64, gather, 0..gather.elements(), target),
+                None if gather.is_adjacent() => {
+                    queue.upload(target, [(0, std::slice::from_raw_parts(source.pointer, gather.bytes()))])
+                }
+                None => queue.upload_strided(target, source.pointer, gather),
+            }
+        }
     }
 }
 

@@ -15,12 +15,12 @@ use crate::device::{Backend, Device, DeviceId, Launch, Location, Memory};
 use crate::element::Element;
 use crate::entry::EntryInfo;
 use crate::error::Result;
-use crate::strided::Layout;
 use driver::Gpu;
 use graph::Replay;
 use memory::CudaMemory;
 use std::fmt;
 use std::sync::Arc;
+use tensor_kernels::Gather;
 
 /// An NVIDIA GPU. A workspace on it holds one captured graph, which each call replays.
 ///
@@ -75,6 +75,8 @@ impl Device for Cuda {
 impl Location for Cuda {
     type Context = Arc<Gpu>;
 
+    const IS_HOST: bool = false;
+
     fn id(gpu: &Arc<Gpu>) -> Option<DeviceId> {
         Some(gpu.id)
     }
@@ -83,8 +85,15 @@ impl Location for Cuda {
         unsafe { gpu.lock()?.download(source as u64, target, bytes) }
     }
 
-    unsafe fn gather<E: Element>(gpu: &Arc<Gpu>, source: *const E, layout: &Layout, target: &mut [E]) -> Result<()> {
-        unsafe { gpu.lock()?.download_strided(source as u64, layout, target) }
+    unsafe fn gather(gpu: &Arc<Gpu>, source: *const u8, gather: &Gather, target: *mut u8) -> Result<()> {
+        let mut queue = gpu.lock()?;
+        unsafe {
+            if gather.is_adjacent() {
+                queue.download(source as u64, target, gather.bytes())
+            } else {
+                queue.download_strided(source as u64, gather, target)
+            }
+        }
     }
 }
 

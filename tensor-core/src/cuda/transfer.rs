@@ -4,12 +4,13 @@
 //! host fills or drains one while the bus moves the next.
 
 use super::driver::{Queue, call};
-use crate::element::Element;
 use crate::error::Result;
+use crate::layout::Layout;
 use crate::shape::MAX_RANK;
-use crate::strided::Layout;
 use cudarc::driver::sys;
+use std::ops::Range;
 use tensor_kernels::cuda::THREADS;
+use tensor_kernels::{Gather, Isa};
 
 const SLOTS: usize = 4;
 /// Large enough to hide the driver's cost for each copy, and small enough to stay in the host's cache.
@@ -25,7 +26,7 @@ pub(super) struct Staging {
 
 /// The parameter of the kernel `gather`.
 #[repr(C)]
-struct Gather {
+struct Job {
     source: u64,
     target: u64,
     element_bytes: u64,
@@ -33,6 +34,7 @@ struct Gather {
     count: u64,
     sizes: [u64; MAX_RANK],
     strides: [u64; MAX_RANK],
+    target_strides: [u64; MAX_RANK],
 }
 
 impl Staging {
@@ -79,7 +81,7 @@ impl Queue {
     /// The offsets rise, and the device has memory from `target` to the end of the last part.
     pub unsafe fn upload<'a>(&mut self, target: u64, parts: impl IntoIterator<Item = (usize, &'a [u8])>) -> Result<()> {
         // The slot being filled, and the range of offsets that it holds.
-        let mut open: Option<(*mut u8, std::ops::Range<usize>)> = None;
+        let mut open: Option<(*mut u8, Range<usize>)> = None;
         for (mut offset, mut bytes) in parts {
             if bytes.len() >= SLOT_BYTES && self.is_pinned(bytes.as_ptr(), bytes.len()) {
                 self.send(target, open.take())?;
@@ -107,36 +109,64 @@ impl Queue {
         self.send(target, open)
     }
 
-    /// Gathers on the host, a slot at a time, cutting the layout along its outermost dimension.
+    /// Gathers on the host, a slot at a time, cutting the copy along its outermost dimension.
     ///
     /// # Safety
-    /// The host has the elements of `layout` at `source`, and the device has room for them at `target`.
-    pub unsafe fn upload_strided<E: Element>(&mut self, target: u64, source: *const E, layout: Layout) -> Result<()> {
-        let bytes = layout.elements() * size_of::<E>();
-        let Some(axis) = layout.sizes.iter().position(|&size| size > 1).filter(|_| bytes > SLOT_BYTES) else {
-            let slot = self.staging.wait(self.staging.next)?;
-            unsafe { layout.gather(source, slot.cast()) };
-            return self.send(target, Some((slot, 0..bytes)));
-        };
-        let (size, bytes_each) = (layout.sizes[axis], bytes / layout.sizes[axis]);
-        let run = (SLOT_BYTES / bytes_each).max(1);
-        (0..size).step_by(run).try_for_each(|first| {
-            let mut piece = layout;
-            piece.sizes[axis] = run.min(size - first);
-            unsafe {
-                self.upload_strided(
-                    target + (first * bytes_each) as u64,
-                    source.add(first * layout.strides[axis]),
-                    piece,
-                )
+    /// The host has the elements of `gather` at `source`, and the device has their places at `target`.
+    pub unsafe fn upload_strided(&mut self, target: u64, source: *const u8, gather: &Gather) -> Result<()> {
+        let bytes = gather.bytes();
+        let Some(axis) = gather.sizes.iter().position(|&size| size > 1).filter(|_| bytes > SLOT_BYTES) else {
+            let (slot, packed) = (self.staging.wait(self.staging.next)?, Layout::row_major(&gather.sizes).strides);
+            unsafe { Gather { target_strides: packed, ..*gather }.merged().run(source, slot, Isa::best(), None) };
+            let unpack = Gather { strides: packed, ..*gather }.merged();
+            if unpack.is_adjacent() {
+                return self.send(target, Some((slot, 0..bytes)));
             }
+            // The kernel reads straight from the slot.
+            unsafe { self.launch_gather(slot as u64, &unpack, 0..unpack.elements(), target) }?;
+            return self.advance();
+        };
+        let size = gather.sizes[axis];
+        let run = (SLOT_BYTES / (bytes / size)).max(1);
+        (0..size).step_by(run).try_for_each(|first| {
+            let mut piece = *gather;
+            piece.sizes[axis] = run.min(size - first);
+            let [from, to] =
+                [gather.strides, gather.target_strides].map(|strides| first * strides[axis] * gather.element_bytes);
+            unsafe { self.upload_strided(target + to as u64, source.add(from), &piece) }
         })
     }
 
-    fn send(&mut self, target: u64, filled: Option<(*mut u8, std::ops::Range<usize>)>) -> Result<()> {
+    /// Queues the copy of these `elements` of `gather`, the first of them to `target`.
+    ///
+    /// # Safety
+    /// The device can reach both sides until the work is done. `elements` is not empty, and is all of them unless the
+    /// target has no gaps.
+    pub unsafe fn launch_gather(
+        &self,
+        source: u64,
+        gather: &Gather,
+        elements: Range<usize>,
+        target: u64,
+    ) -> Result<()> {
+        let [sizes, strides, target_strides] =
+            [gather.sizes, gather.strides, gather.target_strides].map(|numbers| numbers.map(|number| number as u64));
+        let [element_bytes, first, count] =
+            [gather.element_bytes, elements.start, elements.len()].map(|number| number as u64);
+        let mut job = Job { source, target, element_bytes, first, count, sizes, strides, target_strides };
+        let blocks = count.div_ceil(THREADS.into()) as u32;
+        unsafe { self.launch(self.gather.functions[0], blocks, &mut [(&raw mut job).cast()]) }
+    }
+
+    fn send(&mut self, target: u64, filled: Option<(*mut u8, Range<usize>)>) -> Result<()> {
         let Some((slot, held)) = filled else { return Ok(()) };
         // SAFETY: `upload`'s caller vouches for the target, and the slot is reused only after its event.
         unsafe { call!(cuMemcpyHtoDAsync_v2(target + held.start as u64, slot.cast(), held.len(), self.stream)) }?;
+        self.advance()
+    }
+
+    /// Leaves the present slot to the work that was just queued.
+    fn advance(&mut self) -> Result<()> {
         self.staging.record(self.staging.next, self.stream)?;
         self.staging.next = (self.staging.next + 1) % SLOTS;
         Ok(())
@@ -158,24 +188,14 @@ impl Queue {
     }
 
     /// # Safety
-    /// The device has the elements of `layout` at `source`, and `target` is as long.
-    pub unsafe fn download_strided<E: Element>(
-        &mut self,
-        source: u64,
-        layout: &Layout,
-        target: &mut [E],
-    ) -> Result<()> {
-        let [sizes, strides] = [layout.sizes, layout.strides].map(|numbers| numbers.map(|number| number as u64));
+    /// The device has the elements of `gather` at `source`, and the host may write them at `target`, without gaps.
+    pub unsafe fn download_strided(&mut self, source: u64, gather: &Gather, target: *mut u8) -> Result<()> {
         // The kernel writes straight into the slot: pinned memory has the same address on the device.
         let fill = |slot: *mut u8, offset: usize, length: usize| {
-            let [element_bytes, first, count] =
-                [size_of::<E>(), offset / size_of::<E>(), length / size_of::<E>()].map(|number| number as u64);
-            let mut job = Gather { source, target: slot as u64, element_bytes, first, count, sizes, strides };
-            unsafe {
-                self.launch(self.gather.functions[0], (count as u32).div_ceil(THREADS), &mut [(&raw mut job).cast()])
-            }
+            let elements = offset / gather.element_bytes..(offset + length) / gather.element_bytes;
+            unsafe { self.launch_gather(source, gather, elements, slot as u64) }
         };
-        unsafe { self.drain(target.as_mut_ptr().cast(), size_of_val(target), fill) }
+        unsafe { self.drain(target, gather.bytes(), fill) }
     }
 
     /// `fill(slot, offset, length)` queues the work that puts one piece into a slot. It runs after any

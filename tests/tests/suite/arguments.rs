@@ -235,12 +235,12 @@ fn strided_views_copy_in_row_major_order() -> Result<()> {
 
     let host = View::from_slice(&floats, SHAPE)?;
     let mut turned = <Tensor![N <= 333, M <= 301, L <= 333, device = Target]>::zeros(&target)?;
-    turned.copy_from_strided(host.transpose(0, 2)?)?;
+    turned.copy_from_view(host.transpose(0, 2)?)?;
     assert!(turned.shape() == [333, 301, 3] && turned.to_vec()? == expected([333, 301, 3], |[a, b, c]| [c, b, a]));
-    turned.copy_from_strided(host.narrow(2, 1, 330)?)?;
+    turned.copy_from_view(host.narrow(2, 1, 330)?)?;
     assert!(turned.to_vec()? == expected([3, 301, 330], |[a, b, c]| [a, b, c + 1]));
     assert_eq!(
-        failure(turned.copy_from_strided(host.transpose(1, 2)?)),
+        failure(turned.copy_from_view(host.transpose(1, 2)?)),
         "Shape: `source` has shape [3, 333, 301], which does not fit a tensor of shape [1..=333, 1..=301, 1..=333]"
     );
 

@@ -41,7 +41,7 @@ struct Parts {
     setup: Vec<TokenStream>,
     words: usize,
     states: Vec<TokenStream>,
-    inputs: Vec<TokenStream>,
+    inputs: Vec<Ident>,
 }
 
 fn function(Entry { signature, body }: &Entry, into: bool) -> TokenStream {
@@ -87,13 +87,14 @@ fn function(Entry { signature, body }: &Entry, into: bool) -> TokenStream {
         let (word_count, buffer_count, dim_count) =
             (body.interface.words, body.interface.buffers, signature.dims.len());
         let (positions, outputs_name) = (0..input_list.len(), local("outputs"));
+        let labels = input_list.iter().map(Ident::to_string);
         quote! {
             let mut #words = [0u32; #word_count];
             #(#setup)*
-            let #inputs = [#(#input_list),*];
+            let #inputs = [#(#private::Source::argument(&#input_list, #labels)),*];
             let #dims = #private::bind::<#dim_count>(<#marker as #private::Compiled>::info(), &#inputs)?;
             unsafe {
-                let #outputs_name = [#(#inputs[#positions].buffer,)* #(#outputs),*];
+                let #outputs_name = [#(#ws.input(#positions, &#input_list, #inputs[#positions].buffer)?,)* #(#outputs),*];
                 #ws.run::<#buffer_count>(&#dims, &mut #words, &[#(#states),*], &#outputs_name)?;
                 Ok(#value)
             }
@@ -131,7 +132,7 @@ impl Parts {
             ParameterKind::Tensor(shape) => {
                 let (element, axes) = (element_type(shape.dtype), self.axes(name, shape));
                 self.parameters.push(quote!(#name: impl ::tensor_core::Input<Dev, #element, #axes>));
-                self.inputs.push(quote!(#private::Source::argument(&#name, #label)));
+                self.inputs.push(name.clone());
             }
             ParameterKind::Scalar(dtype) => {
                 let (element, position) = (element_type(*dtype), self.words);

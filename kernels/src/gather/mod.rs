@@ -1,0 +1,154 @@
+//! Copies between two strided arrangements of the same elements, a cache-sized tile at a time.
+
+mod tile;
+
+use crate::dispatch::{Dispatch, Isa};
+use crate::pool::{Member, Pool};
+use tile::{Method, Tile};
+
+const RANK: usize = 8;
+const ROWS: usize = RANK - 2;
+const COLUMNS: usize = RANK - 1;
+
+/// Sizes and strides count elements. Unused leading dimensions have size 1.
+#[derive(Clone, Copy, Debug)]
+pub struct Gather {
+    /// 1 or 4.
+    pub element_bytes: usize,
+    pub sizes: [usize; RANK],
+    pub strides: [usize; RANK],
+    pub target_strides: [usize; RANK],
+}
+
+impl Gather {
+    /// A smaller copy is over before other threads have woken.
+    pub const SHARED_BYTES: usize = 1 << 19;
+
+    /// Of `count` adjacent elements to as many.
+    pub fn adjacent(element_bytes: usize, count: usize) -> Gather {
+        let mut sizes = [1; RANK];
+        sizes[COLUMNS] = count;
+        Gather { element_bytes, sizes, strides: [1; RANK], target_strides: [1; RANK] }
+    }
+
+    /// The same copy, which must not be empty, in as few dimensions as possible.
+    #[must_use]
+    pub fn merged(&self) -> Gather {
+        let (mut merged, mut last) = (Gather::adjacent(self.element_bytes, 1), RANK);
+        for axis in (0..RANK).rev().filter(|&axis| self.sizes[axis] != 1) {
+            let (size, stride, target_stride) = (self.sizes[axis], self.strides[axis], self.target_strides[axis]);
+            if last < RANK
+                && stride == merged.strides[last] * merged.sizes[last]
+                && target_stride == merged.target_strides[last] * merged.sizes[last]
+            {
+                merged.sizes[last] *= size;
+            } else {
+                last -= 1;
+                (merged.sizes[last], merged.strides[last], merged.target_strides[last]) = (size, stride, target_stride);
+            }
+        }
+        merged
+    }
+
+    pub fn elements(&self) -> usize {
+        self.sizes.iter().product()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.elements() * self.element_bytes
+    }
+
+    /// Whether, once merged, it is one `memcpy`.
+    pub fn is_adjacent(&self) -> bool {
+        self.sizes[..COLUMNS] == [1; COLUMNS] && self.strides[COLUMNS] == 1 && self.target_strides[COLUMNS] == 1
+    }
+
+    /// Touches only the elements themselves, never the gaps between them.
+    ///
+    /// # Safety
+    /// There is at least one element. Each is aligned, readable from `source` and writable from `target`, where no
+    /// two share a place, and none shares one with the source.
+    pub unsafe fn run(&self, source: *const u8, target: *mut u8, isa: Isa, pool: Option<&Pool>) {
+        if self.is_adjacent() {
+            return unsafe { source.copy_to_nonoverlapping(target, self.bytes()) };
+        }
+        let tiling = Tiling::new(*self, source, target, isa);
+        // SAFETY: the members take different tiles.
+        let job = |member: &Member| unsafe { tiling.copy_share(member) };
+        match pool.filter(|_| self.bytes() >= Self::SHARED_BYTES) {
+            Some(pool) => pool.run(&job),
+            None => job(&Member::alone()),
+        }
+    }
+}
+
+/// A copy as matrices of its last two dimensions, each cut into tiles.
+struct Tiling {
+    gather: Gather,
+    method: Method,
+    /// A tile's extent in each dimension.
+    steps: [usize; RANK],
+    source: *const u8,
+    target: *mut u8,
+    isa: Isa,
+}
+
+// SAFETY: the pointers are used only by `copy_share`, under its contract.
+unsafe impl Sync for Tiling {}
+
+impl Tiling {
+    fn new(mut gather: Gather, source: *const u8, target: *mut u8, isa: Isa) -> Tiling {
+        let adjacent_in_source = (0..RANK).rfind(|&axis| gather.strides[axis] == 1 && gather.sizes[axis] > 1);
+        let method = match (adjacent_in_source, gather.target_strides[COLUMNS]) {
+            (Some(COLUMNS), 1) => Method::Rows,
+            (Some(axis), 1) => {
+                for numbers in [&mut gather.sizes, &mut gather.strides, &mut gather.target_strides] {
+                    numbers[axis..=ROWS].rotate_left(1);
+                }
+                Method::Transpose
+            }
+            _ => Method::Elements,
+        };
+        let mut steps = [1; RANK];
+        (steps[ROWS], steps[COLUMNS]) = method.tile(gather.sizes[ROWS], gather.sizes[COLUMNS]);
+        Tiling { gather, method, steps, source, target, isa }
+    }
+
+    /// # Safety
+    /// As for `Gather::run`, and no other thread has the same `member`.
+    unsafe fn copy_share(&self, member: &Member) {
+        const WORDS: Dispatch<Tile> = Dispatch::of::<tile::Of<f32>>();
+        const BYTES: Dispatch<Tile> = Dispatch::of::<tile::Of<u8>>();
+        let Gather { element_bytes, sizes, strides, target_strides } = self.gather;
+        let counts: [usize; RANK] = std::array::from_fn(|axis| sizes[axis].div_ceil(self.steps[axis]));
+        let tiles: usize = counts.iter().product();
+        let share = tiles.div_ceil(member.count);
+        let first = share * member.index;
+
+        let (mut corner, mut rest) = ([0; RANK], first);
+        for axis in (0..RANK).rev() {
+            (corner[axis], rest) = (rest % counts[axis] * self.steps[axis], rest / counts[axis]);
+        }
+        for _ in first..tiles.min(first + share) {
+            let offset = |strides: &[usize; RANK]| {
+                element_bytes * corner.iter().zip(strides).map(|(position, stride)| position * stride).sum::<usize>()
+            };
+            let tile = Tile {
+                method: self.method,
+                source: self.source.wrapping_add(offset(&strides)),
+                target: self.target.wrapping_add(offset(&target_strides)),
+                sizes: [ROWS, COLUMNS].map(|axis| self.steps[axis].min(sizes[axis] - corner[axis])),
+                strides: [strides[ROWS], strides[COLUMNS]],
+                target_strides: [target_strides[ROWS], target_strides[COLUMNS]],
+            };
+            unsafe { if element_bytes == 4 { &WORDS } else { &BYTES }.run(self.isa, &tile) };
+            for axis in (0..RANK).rev() {
+                corner[axis] += self.steps[axis];
+                if corner[axis] < sizes[axis] {
+                    break;
+                }
+                corner[axis] = 0;
+            }
+        }
+    }
+}
