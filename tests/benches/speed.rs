@@ -2,14 +2,15 @@
 //!
 //! `cargo bench --bench speed [-- NAME]` runs the rows whose names contain `NAME`.
 
+mod timing;
 mod workloads;
 
 use std::hint::black_box;
-use std::time::{Duration, Instant};
 use tensor_core::Result;
 use tensor_core::prelude::*;
 use tensor_kernels::generated::{Dispatch, Routine, Vector};
 use tensor_kernels::{Isa, Pool};
+use timing::seconds;
 use workloads::{FLOATS, batches, net, random};
 
 fn main() -> Result<()> {
@@ -72,24 +73,6 @@ fn report(cpu: &Cpu, name: &str, multiply_adds: usize, call: impl FnMut() -> Res
         peak / 1e9
     );
     Ok(())
-}
-
-/// The median, over samples of at least 2 ms.
-fn seconds(mut call: impl FnMut() -> Result<()>) -> Result<f64> {
-    let mut sample = |calls: u32| {
-        let start = Instant::now();
-        (0..calls).try_for_each(|_| call()).map(|()| start.elapsed())
-    };
-    let mut calls = 1;
-    while sample(calls)? < Duration::from_millis(2) {
-        calls *= 2;
-    }
-    let (start, mut samples) = (Instant::now(), Vec::new());
-    while samples.len() < 9 || start.elapsed() < Duration::from_millis(400) {
-        samples.push(sample(calls)?.as_secs_f64() / f64::from(calls));
-    }
-    samples.sort_by(f64::total_cmp);
-    Ok(samples[samples.len() / 2])
 }
 
 /// Bytes read and written a second, by one `memcpy` on each thread.

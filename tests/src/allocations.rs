@@ -29,6 +29,13 @@ pub fn during(work: impl FnOnce()) -> usize {
     ALLOCATIONS.load(Relaxed) - before
 }
 
+/// The bytes that `work` left allocated.
+pub fn kept_after(work: impl FnOnce()) -> isize {
+    let before = LIVE_BYTES.load(Relaxed);
+    work();
+    LIVE_BYTES.load(Relaxed).wrapping_sub(before).cast_signed()
+}
+
 /// The most bytes that `work` held at once.
 pub fn peak_during(work: impl FnOnce()) -> usize {
     let before = LIVE_BYTES.load(Relaxed);

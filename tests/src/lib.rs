@@ -2,6 +2,7 @@
 
 pub mod allocations;
 pub mod cases;
+pub mod diamond;
 mod target;
 
 pub use target::{Target, device, devices, families};
@@ -86,4 +87,6 @@ mod manual {
     struct HostApi;
     #[doc = include_str!("../../docs/data.md")]
     struct Data;
+    #[doc = include_str!("../../docs/ownership.md")]
+    struct Ownership;
 }

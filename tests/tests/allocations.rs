@@ -1,7 +1,9 @@
 //! A binary of its own, so that no other test allocates meanwhile.
 
+use std::sync::Barrier;
 use tensor_core::prelude::*;
-use tensor_tests::{allocations, device, random};
+use tensor_tests::diamond::{self, Parts};
+use tensor_tests::{Target, allocations, device, random};
 
 #[global_allocator]
 static ALLOCATOR: allocations::Counting = allocations::Counting;
@@ -32,9 +34,30 @@ mod net {
             average.lerp_(self, 0.01);
         }
     }
+
+    /// Everything here boxes a scalar in bindings to other frameworks.
+    pub struct Scalars {
+        norm: BatchNorm1d<3>,
+    }
+
+    impl Scalars {
+        pub fn train(&mut self, opt: &mut Sgd<Self>, x: Tensor![2, 3], slope: f32) -> f32 {
+            let loss = (self.norm(x * 2.0 + slope).leaky_relu(0.2) - arange(3) as f32 / 3.0).square().mean();
+            opt.step(self, loss.backward());
+            loss
+        }
+    }
 }
 
 #[test]
+fn nothing_is_allocated_or_kept() {
+    assert_eq!(allocations::during(|| drop(std::hint::black_box(Box::new(1)))), 1, "the counter counts");
+    calls_allocate_nothing_from_the_first_one_on();
+    a_million_steps_leave_memory_flat();
+    requests_allocate_nothing_and_an_idle_executor_sleeps();
+    dropping_returns_everything();
+}
+
 fn calls_allocate_nothing_from_the_first_one_on() {
     let target = device();
     let mut model = net::Mlp::init(&target, 0).unwrap();
@@ -45,7 +68,6 @@ fn calls_allocate_nothing_from_the_first_one_on() {
     opt.group("*.bias").unwrap();
     let (x, y, mut out) = (random(0, 64 * 200), [3; 64], [0.0; 640]);
 
-    assert_eq!(allocations::during(|| drop(std::hint::black_box(Box::new(1)))), 1, "the counter counts");
     let count = allocations::during(|| {
         for batch in (1..=64).rev().step_by(9) {
             let (x, out) = (&x[..batch * 200], &mut out[..batch * 10]);
@@ -64,4 +86,92 @@ fn calls_allocate_nothing_from_the_first_one_on() {
         }
     });
     assert_eq!(count, 0);
+}
+
+fn a_million_steps_leave_memory_flat() {
+    // The emulator takes milliseconds for each.
+    let (steps, target) = (if cfg!(feature = "cuda") { 100 } else { 1_000_000 }, device());
+    let mut model = net::Scalars::init(&target, 0).unwrap();
+    let (mut opt, mut ws, x) = (Sgd::new(&model).unwrap(), Workspace::new(&target).unwrap(), random(0, 6));
+    opt.momentum = 0.9;
+    let mut train = |steps: usize| {
+        let count =
+            allocations::during(|| (0..steps).for_each(|_| _ = model.train(&mut ws, &mut opt, &x, 0.5).unwrap()));
+        assert_eq!(count, 0);
+        memory_stats::memory_stats().unwrap().physical_mem
+    };
+    let (early, late) = (train(steps / 10), train(steps - steps / 10));
+    // A leak of one byte a step would be 900 KB.
+    assert!(late < early + (256 << 10), "resident memory grew from {early} to {late} bytes");
+    assert_eq!(model.get("norm.num_batches_tracked").unwrap(), [steps as f32]);
+}
+
+fn requests_allocate_nothing_and_an_idle_executor_sleeps() {
+    let (target, cpu) = (device(), Cpu::with_threads(2));
+    let (model, executor) =
+        (diamond::net::Diamond::init(&target, 0).unwrap(), Executor::new(2, || Parts::new(&target)).unwrap());
+    let (x, all_threads) = (random(0, 64 * diamond::WIDTH), Barrier::new(5));
+    let batch = if cfg!(feature = "cuda") { 1 } else { 64 };
+    let requests = || {
+        for _ in 0..3 {
+            executor.lease().request(&cpu, &model, &x[..batch * diamond::WIDTH], 0, &mut [0.0; 64][..batch]).unwrap();
+        }
+    };
+    assert_eq!(allocations::during(requests), 0);
+    // A part has room for its result, and none to copy an input to. On a GPU the driver's copies are counted.
+    assert!(cfg!(feature = "cuda") || executor.lease().right.bytes() == size_of_val(&x[..]));
+
+    let meet = || _ = all_threads.wait();
+    let client = || {
+        meet();
+        meet();
+        requests();
+        meet();
+        meet();
+        drop(executor.lease());
+    };
+    std::thread::scope(|scope| {
+        (0..4).for_each(|_| _ = scope.spawn(client));
+        meet();
+        assert_eq!(allocations::during(|| (0..2).for_each(|_| meet())), 0, "also when threads wait");
+        let _all = (executor.lease(), executor.lease());
+        meet();
+        #[cfg(target_os = "linux")]
+        wait_until_other_threads_sleep();
+    });
+}
+
+/// A thread that spins, yields or polls never lets these counts settle.
+#[cfg(target_os = "linux")]
+fn wait_until_other_threads_sleep() {
+    let own = std::fs::canonicalize("/proc/thread-self").unwrap();
+    let activity = || -> Vec<String> {
+        let threads = std::fs::read_dir(own.parent().unwrap()).unwrap().map(|entry| entry.unwrap().path());
+        let statuses =
+            threads.filter(|thread| *thread != own).map(|thread| std::fs::read_to_string(thread.join("status")));
+        let is_activity = |line: &&str| line.starts_with("State") || line.contains("ctxt_switches");
+        statuses.map(|status| status.unwrap().lines().filter(is_activity).collect()).collect()
+    };
+    let has_settled = || {
+        let before = activity();
+        std::thread::sleep(std::time::Duration::from_millis(50));
+        before.len() >= 5 && before.iter().all(|thread| thread.contains("sleeping")) && activity() == before
+    };
+    assert!((0..200).any(|_| has_settled()), "{:?}", activity());
+}
+
+fn dropping_returns_everything() {
+    let make_and_drop = || {
+        let target = device();
+        let mut model = net::Scalars::init(&target, 0).unwrap();
+        let (mut opt, kept) = (Sgd::new(&model).unwrap(), Gradients::new(&model).unwrap());
+        let (executor, x) = (Executor::new(2, || Workspace::new(&target)).unwrap(), Tensor::zeros(&target).unwrap());
+        let x: &Tensor![2, 3, device = Target] = &x;
+        opt.group("*.bias").unwrap();
+        drop((target, kept));
+        model.train(&mut executor.lease(), &mut opt, x, 0.5).unwrap();
+    };
+    // The first round may set up what a library keeps for the whole process.
+    make_and_drop();
+    assert_eq!(allocations::kept_after(|| (0..10).for_each(|_| make_and_drop())), 0);
 }

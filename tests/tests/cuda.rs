@@ -5,6 +5,7 @@
 use std::ffi::{CStr, c_char, c_long};
 use tensor_core::prelude::*;
 use tensor_core::{ErrorKind, Result};
+use tensor_tests::diamond::{self, Parts, WIDTH};
 use tensor_tests::{assert_close, random};
 
 #[model]
@@ -201,6 +202,10 @@ fn a_step_is_one_upload_and_one_replay_and_everything_is_returned() -> Result<()
     (1..=6).try_for_each(|batch| model.train(&mut ws, &mut opt, &random(0, 20 * batch), &vec![1; batch]).map(drop))?;
     assert_eq!((since(before), driver_calls(c"cuLaunchKernel")), ([0, 0, 6, 6, 6], launches));
 
+    for _ in 0..3 {
+        let model = model.to(&device)?;
+        let _dropped = (Adam::new(&model)?, Gradients::new(&model)?, Executor::new(2, || Parts::new(&device))?);
+    }
     drop((device, model, opt, ws));
     for (make, free) in [
         (c"cuMemAlloc_v2", c"cuMemFree_v2"),
@@ -213,6 +218,35 @@ fn a_step_is_one_upload_and_one_replay_and_everything_is_returned() -> Result<()
     ] {
         assert_eq!(driver_calls(make), driver_calls(free), "{make:?}");
     }
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs the emulator"]
+fn a_tensor_crosses_between_devices_once_and_between_parts_never() -> Result<()> {
+    let (gpu, cpu, x) = (cuda(), Cpu::with_threads(1), random(0, 8 * WIDTH));
+    let on_cpu = diamond::net::Diamond::init(&cpu, 0)?;
+    let (on_gpu, mut here, mut there) = (on_cpu.to(&gpu)?, Parts::new(&cpu)?, Parts::new(&gpu)?);
+    let mut landing: Tensor![B <= 64, WIDTH] = Tensor::zeros(&cpu)?;
+    // Whole tensors and copies down. Each call also sends up a frame of a few dozen bytes.
+    let counts = || [c"bytes to the device", c"bytes to the host", c"cuMemcpyDtoHAsync_v2"].map(driver_calls);
+    let mut last = counts();
+    let mut moved = || {
+        let ([up, down, copies], bytes) = (std::mem::replace(&mut last, counts()), size_of_val(&x[..]) as c_long);
+        [(last[0] - up) / bytes, (last[1] - down) / bytes, last[2] - copies]
+    };
+
+    let stem = on_cpu.stem(&mut here.stem, &x)?;
+    let left = on_gpu.left(&mut there.left, stem.host())?;
+    assert_eq!(moved(), [1, 0, 0]);
+    let halved = diamond::net::right(&mut there.right, left)?;
+    assert_eq!(moved(), [0, 0, 0]);
+    landing.copy_from_view(halved)?;
+    let got = diamond::net::merge(&mut here.merge, &landing, stem, 7)?.to_vec()?;
+    assert_eq!(moved(), [0, 1, 1]);
+
+    let halved = diamond::net::right(&mut here.right, on_cpu.left(&mut here.left, stem)?)?;
+    assert_close(&got, diamond::net::merge(&mut here.merge, halved, stem, 7)?.as_slice(), 1e-5, "the result");
     Ok(())
 }
 

@@ -100,6 +100,7 @@ Result release(Allocations& allocations, Address address) {
 }
 
 Result copy(Stream* stream, Address device, Address host, Size bytes, bool to_device) {
+    calls[to_device ? "bytes to the device" : "bytes to the host"] += bytes;
     return stream->push([=] {
         if (left_in(device_memory, device) < bytes) fault("a copy outside the device's memory");
         // The rules do not say when pageable memory is touched, so the runtime must never pass any.
@@ -144,7 +145,7 @@ Size emulator::bytes_left(Address address) { return std::max(left_in(device_memo
 
 extern "C" {
 
-// For tests: how often this thread has called a function.
+// For tests: how often this thread has called a function, or how many bytes it has copied.
 long standInCalls(const char* function) { return calls[function]; }
 
 Result cuInit(unsigned) { return SUCCESS; }

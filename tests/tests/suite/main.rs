@@ -11,6 +11,7 @@ mod passes;
 mod plans;
 mod randomness;
 mod sequential;
+mod serving;
 
 /// The kind and message of a call that must fail.
 #[track_caller]

@@ -1,0 +1,137 @@
+//! Every interleaving of the thread pool's protocol and the executor's, with their own source on loom's primitives.
+
+#[path = "../../tensor-core/src/executor/shelf.rs"]
+mod shelf;
+#[path = "../../kernels/src/pool/team.rs"]
+mod team;
+
+mod sync {
+    pub use loom::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicUsize};
+    pub use loom::sync::{Arc, Condvar, Mutex, MutexGuard};
+    pub use loom::thread;
+
+    pub fn spin_until(done: impl Fn() -> bool) {
+        while !done() {
+            thread::yield_now();
+        }
+    }
+
+    /// Parks at once, so that a lost wake-up is a deadlock.
+    pub fn rest_until(done: impl Fn() -> bool) {
+        while !done() {
+            thread::park();
+        }
+    }
+}
+
+use loom::cell::UnsafeCell;
+use shelf::Shelf;
+use std::time::Duration;
+use sync::{Arc, thread};
+use team::Pool;
+
+fn explore(preemptions: usize, model: impl Fn() + Send + Sync + 'static) {
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound = Some(preemptions);
+    builder.check(model);
+}
+
+/// Plain memory, whose every unordered access loom reports.
+#[derive(Default)]
+struct Cells([UnsafeCell<usize>; 3]);
+
+// SAFETY: loom runs one thread at a time.
+unsafe impl Sync for Cells {}
+
+impl Cells {
+    fn add(&self, index: usize, amount: usize) {
+        self.0[index].with_mut(|cell| unsafe { *cell += amount });
+    }
+
+    fn sum(&self) -> usize {
+        self.0.iter().map(|cell| cell.with(|cell| unsafe { *cell })).sum()
+    }
+}
+
+/// Members see the caller's writes and each other's, and then the caller sees theirs.
+fn exchange(pool: &Pool) {
+    let (before, during, after) = (Cells::default(), Cells::default(), Cells::default());
+    before.add(0, 1);
+    pool.run(&|member| {
+        during.add(member.index, before.sum());
+        assert!(member.barrier());
+        assert_eq!(during.sum(), member.count);
+        after.add(member.index, 1);
+    });
+    assert_eq!(after.sum(), during.sum());
+}
+
+#[test]
+fn a_worker_serves_one_job_after_another() {
+    explore(3, || {
+        let pool = Pool::new(2);
+        exchange(&pool);
+        exchange(&pool);
+    });
+}
+
+#[test]
+fn two_callers_compete_for_a_worker() {
+    explore(2, || {
+        let pool = Arc::new(Pool::new(2));
+        let shared = Arc::clone(&pool);
+        let rival = thread::spawn(move || exchange(&shared));
+        exchange(&pool);
+        rival.join().unwrap();
+    });
+}
+
+#[test]
+fn the_sides_of_a_join_run_jobs_of_their_own() {
+    explore(3, || {
+        let (pool, cells) = (Pool::new(2), Cells::default());
+        let side = |index| {
+            exchange(&pool);
+            cells.add(index, 1);
+        };
+        pool.join(|| side(0), || side(1));
+        assert_eq!(cells.sum(), 2);
+    });
+}
+
+#[test]
+fn a_panic_opens_the_barrier_and_frees_the_worker() {
+    for culprit in 0..2 {
+        explore(2, move || {
+            let pool = Pool::new(2);
+            let job = |member: &team::Member| {
+                if member.index == culprit {
+                    std::panic::resume_unwind(Box::new("planted"));
+                }
+                assert!(!member.barrier());
+            };
+            let payload = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| pool.run(&job))).unwrap_err();
+            assert_eq!(payload.downcast_ref(), Some(&"planted"));
+            exchange(&pool);
+        });
+    }
+}
+
+#[test]
+fn no_waiter_is_forgotten_and_no_item_lost() {
+    for capacity in 1..=2 {
+        explore(3, move || {
+            let shelf = Arc::new(Shelf::new(vec![0; capacity]));
+            let request = |shelf: &Shelf<usize>, patience| shelf.take(patience).map(|uses| shelf.put_back(uses + 1));
+            let others = [None, None, Some(Duration::ZERO)].map(|patience| {
+                let shelf = Arc::clone(&shelf);
+                thread::spawn(move || request(&shelf, patience))
+            });
+            request(&shelf, None).unwrap();
+            let served = 1 + others.into_iter().filter_map(|other| other.join().unwrap()).count();
+            let left: Vec<usize> = std::iter::from_fn(|| shelf.take(Some(Duration::ZERO))).collect();
+            assert!(served >= 3);
+            assert_eq!((left.len(), left.iter().sum()), (capacity, served));
+        });
+    }
+}
