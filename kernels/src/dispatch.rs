@@ -14,7 +14,7 @@ impl Isa {
             #[cfg(target_arch = "x86_64")]
             (is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")),
             #[cfg(target_arch = "x86_64")]
-            is_x86_feature_detected!("avx512f"),
+            (!cfg!(without_avx512) && is_x86_feature_detected!("avx512f")),
             #[cfg(target_arch = "aarch64")]
             std::arch::is_aarch64_feature_detected!("neon"),
         ];
@@ -73,8 +73,10 @@ impl<A> Dispatch<A> {
             R::portable::<INTERLEAVED>,
             #[cfg(target_arch = "x86_64")]
             R::avx2::<INTERLEAVED>,
-            #[cfg(target_arch = "x86_64")]
+            #[cfg(all(target_arch = "x86_64", not(without_avx512)))]
             R::avx512::<INTERLEAVED>,
+            #[cfg(all(target_arch = "x86_64", without_avx512))]
+            R::avx2::<INTERLEAVED>,
             #[cfg(target_arch = "aarch64")]
             R::neon::<INTERLEAVED>,
         ])
@@ -107,6 +109,7 @@ trait Entries<A>: Routine<A> {
     }
 
     #[cfg(target_arch = "x86_64")]
+    #[cfg_attr(without_avx512, expect(dead_code))]
     #[target_feature(enable = "avx512f,avx2,fma")]
     unsafe fn avx512<const INTERLEAVED: bool>(arguments: &A) {
         unsafe { Self::on::<simd::Avx512, INTERLEAVED>(arguments) }
