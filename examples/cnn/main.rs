@@ -6,7 +6,7 @@ use std::path::Path;
 use tensor_core::data::{DataLoader, Dataset};
 use tensor_core::prelude::*;
 use tensor_examples::mnist::{self, Images};
-use tensor_examples::training::{progress_bar, schedule};
+use tensor_examples::training::run_epochs;
 
 const EPOCHS: usize = 2;
 const LEARNING_RATE: f32 = 4e-3;
@@ -66,19 +66,11 @@ fn trained_accuracy([training, test]: [Images; 2]) -> Result<f64> {
     let cpu = Cpu::new();
     let mut model = net::Cnn::init(&cpu, 42)?;
     let (mut opt, mut ws) = (Adam::new(&model)?, Workspace::new(&cpu)?);
-    let mut loader = DataLoader::builder(training).batch_size(net::BATCH).shuffle(true).build()?;
-    let steps = EPOCHS * loader.len();
-    let progress = progress_bar(steps);
-    for epoch in 1..=EPOCHS {
-        let mut batches = loader.epoch(epoch);
-        while let Some((pixels, labels)) = batches.next_batch()? {
-            opt.lr = LEARNING_RATE * schedule(progress.position() as usize, steps);
-            let loss = model.train(&mut ws, &mut opt, pixels, labels)?;
-            progress.set_message(format!("epoch {epoch}: loss {loss:.4}"));
-            progress.inc(1);
-        }
-    }
-    progress.finish();
+    let loader = DataLoader::builder(training).batch_size(net::BATCH).shuffle(true).build()?;
+    run_epochs(loader, EPOCHS, |(pixels, labels), lr_share| {
+        opt.lr = LEARNING_RATE * lr_share;
+        model.train(&mut ws, &mut opt, pixels, labels)
+    })?;
 
     let (mut ws, mut correct, count) = (Workspace::new(&cpu)?, 0, test.len());
     let mut loader = DataLoader::builder(test).batch_size(net::BATCH).build()?;

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use tensor_core::data::{DataLoader, Dataset, ImageFolder, Subset, random_split};
 use tensor_core::prelude::*;
 use tensor_examples::pretrained::{TRANSFORM, Weights};
-use tensor_examples::training::{progress_bar, schedule};
+use tensor_examples::training::run_epochs;
 
 const LEARNING_RATE: f32 = 2e-2;
 
@@ -102,20 +102,11 @@ fn run(options: &Options) -> Result<f64> {
 
 fn train(cpu: &Cpu, model: &mut net::Tuned, images: Subset<ImageFolder>, epochs: usize) -> Result<()> {
     let (mut opt, mut ws) = (Adam::new(model)?, Workspace::new(cpu)?);
-    let mut loader = DataLoader::builder(images).batch_size(net::BATCH).shuffle(true).num_workers(1).build()?;
-    let steps = epochs * loader.len();
-    let progress = progress_bar(steps);
-    for epoch in 1..=epochs {
-        let mut batches = loader.epoch(epoch);
-        while let Some((pixels, labels)) = batches.next_batch()? {
-            opt.lr = LEARNING_RATE * schedule(progress.position() as usize, steps);
-            let loss = model.train(&mut ws, &mut opt, pixels, labels)?;
-            progress.set_message(format!("epoch {epoch}: loss {loss:.4}"));
-            progress.inc(1);
-        }
-    }
-    progress.finish();
-    Ok(())
+    let loader = DataLoader::builder(images).batch_size(net::BATCH).shuffle(true).num_workers(1).build()?;
+    run_epochs(loader, epochs, |(pixels, labels), lr_share| {
+        opt.lr = LEARNING_RATE * lr_share;
+        model.train(&mut ws, &mut opt, pixels, labels)
+    })
 }
 
 fn accuracy(cpu: &Cpu, model: &net::Tuned, images: Subset<ImageFolder>) -> Result<f64> {
