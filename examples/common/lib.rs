@@ -1,6 +1,8 @@
 //! What several examples share.
 
 pub mod hub;
+#[cfg(feature = "text")]
+pub mod minilm;
 pub mod mnist;
 pub mod pretrained;
 pub mod training;

@@ -1,19 +1,16 @@
 //! Searches lines of text by their meaning, with the published all-MiniLM-L6-v2.
 
-mod model;
 #[cfg(test)]
 mod tests;
 
 use anyhow::{Context, Error, Result, ensure};
 use clap::Parser;
-use model::net;
 use std::num::NonZero;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use tensor_core::prelude::*;
-use tensor_examples::hub::Repository;
-use tokenizers::{PaddingParams, Tokenizer, TruncationParams};
+use tensor_examples::minilm::{self, Files, net};
+use tokenizers::{Tokenizer, TruncationParams};
 
-const MINILM: Repository = Repository { owner: "sentence-transformers", name: "all-MiniLM-L6-v2" };
 const SENTENCES: &str = include_str!("sentences.txt");
 
 /// Prints the lines that are nearest in meaning to a query, each with its cosine similarity.
@@ -27,10 +24,8 @@ struct Options {
     /// How many lines to print
     #[arg(long, value_name = "COUNT", default_value = "5")]
     top: NonZero<usize>,
-    /// A folder with the model.safetensors and tokenizer.json of sentence-transformers/all-MiniLM-L6-v2 (by default
-    /// they are downloaded, once)
-    #[arg(long, value_name = "FOLDER", env = "MINILM_WEIGHTS")]
-    weights: Option<PathBuf>,
+    #[command(flatten)]
+    files: Files,
 }
 
 fn main() -> Result<()> {
@@ -43,7 +38,7 @@ fn main() -> Result<()> {
     let lines: Vec<_> = text.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
     ensure!(!lines.is_empty(), "the file has no text to search");
 
-    let matches = Embedder::load(options.weights.as_deref())?.search(&options.query, &lines)?;
+    let matches = Embedder::load(&options.files)?.search(&options.query, &lines)?;
     matches.iter().take(options.top.get()).for_each(|(similarity, line)| println!("{similarity:6.3}  {line}"));
     Ok(())
 }
@@ -55,13 +50,11 @@ struct Embedder {
 }
 
 impl Embedder {
-    fn load(folder: Option<&Path>) -> Result<Self> {
-        let (cpu, mut tokenizer) = (Cpu::new(), MINILM.tokenizer(folder)?);
-        // The file would cut and pad every text to 128 tokens. This pads a batch only to its longest.
+    fn load(files: &Files) -> Result<Self> {
+        let (cpu, mut tokenizer) = (Cpu::new(), files.tokenizer()?);
         let truncation = TruncationParams { max_length: net::MAX_TOKENS, ..Default::default() };
-        tokenizer.with_padding(Some(PaddingParams::default()));
         tokenizer.with_truncation(Some(truncation)).map_err(Error::from_boxed)?;
-        let model = net::MiniLm::load(&cpu, MINILM.file(folder, "model.safetensors")?)?;
+        let model = net::MiniLm::load(&cpu, files.weights()?)?;
         Ok(Self { tokenizer, model, ws: Workspace::new(&cpu)? })
     }
 
@@ -77,10 +70,7 @@ impl Embedder {
     }
 
     fn embed(&mut self, texts: &[&str]) -> Result<Vec<f32>> {
-        let rows = self.tokenizer.encode_batch(texts.to_vec(), true).map_err(Error::from_boxed)?;
-        let ids: Vec<u32> = rows.iter().flat_map(|row| row.get_ids()).copied().collect();
-        let mask: Vec<bool> = rows.iter().flat_map(|row| row.get_attention_mask()).map(|&flag| flag == 1).collect();
-        let shape = [rows.len(), rows[0].len()];
-        Ok(self.model.embed(&mut self.ws, View::from_slice(&ids, shape)?, View::from_slice(&mask, shape)?)?.to_vec()?)
+        let tokens = self.tokenizer.encode_batch(texts.to_vec(), true).map_err(Error::from_boxed)?;
+        minilm::embed(&self.model, &mut self.ws, &tokens)
     }
 }

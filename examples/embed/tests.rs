@@ -3,7 +3,7 @@ use super::*;
 const QUERY: &str = "What should I cook tonight?";
 
 fn embedder() -> Result<Embedder> {
-    Embedder::load(Options::parse_from(["embed", QUERY]).weights.as_deref())
+    Embedder::load(&Options::parse_from(["embed", QUERY]).files)
 }
 
 #[test]
