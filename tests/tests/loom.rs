@@ -119,18 +119,19 @@ fn a_panic_opens_the_barrier_and_frees_the_worker() {
 
 #[test]
 fn no_waiter_is_forgotten_and_no_item_lost() {
-    for capacity in 1..=2 {
+    for (capacity, owed_after) in [1, 2].into_iter().flat_map(|items| [(items, Duration::ZERO), (items, Duration::MAX)])
+    {
         explore(3, move || {
-            let shelf = Arc::new(Shelf::new(vec![0; capacity]));
+            let shelf = Arc::new(Shelf::new(vec![0; capacity], owed_after));
             let request = |shelf: &Shelf<usize>, patience| shelf.take(patience).map(|uses| shelf.put_back(uses + 1));
             let others = [None, None, Some(Duration::ZERO)].map(|patience| {
                 let shelf = Arc::clone(&shelf);
                 thread::spawn(move || request(&shelf, patience))
             });
-            request(&shelf, None).unwrap();
-            let served = 1 + others.into_iter().filter_map(|other| other.join().unwrap()).count();
+            (0..2).for_each(|_| request(&shelf, None).unwrap());
+            let served = 2 + others.into_iter().filter_map(|other| other.join().unwrap()).count();
             let left: Vec<usize> = std::iter::from_fn(|| shelf.take(Some(Duration::ZERO))).collect();
-            assert!(served >= 3);
+            assert!(served >= 4);
             assert_eq!((left.len(), left.iter().sum()), (capacity, served));
         });
     }

@@ -9,6 +9,9 @@ use std::ops::{Deref, DerefMut};
 use std::sync; // The model checker gives `shelf` its own.
 use std::time::Duration;
 
+/// Later requests may overtake one that waits for about so long.
+const OVERTAKEN_FOR: Duration = Duration::from_millis(10);
+
 /// A fixed number of workspaces, which any number of threads borrow for a request each.
 ///
 /// `W` is all that one request writes: a [`Workspace`](crate::Workspace), or a tuple or struct with one for each
@@ -50,7 +53,7 @@ impl<W> Executor<W> {
             fail!(OutOfRange, "`capacity` is 0, but an executor needs at least one workspace to lend");
         }
         let workspaces = std::iter::repeat_with(make).take(capacity).collect::<Result<_>>()?;
-        Ok(Executor { shelf: Shelf::new(workspaces), capacity })
+        Ok(Executor { shelf: Shelf::new(workspaces, OVERTAKEN_FOR), capacity })
     }
 
     /// Sleeps until a workspace is free. A thread that already holds them all would sleep for ever.

@@ -1,4 +1,7 @@
 //! The items that are not on loan, and the threads that wait for one.
+//!
+//! An item goes to whoever asks first, since keeping it for a thread that has yet to wake leaves a core idle.
+//! Only a waiter that has long been passed over is owed one.
 
 use super::sync::{Condvar, Mutex, MutexGuard};
 use std::sync::PoisonError;
@@ -6,40 +9,51 @@ use std::time::{Duration, Instant};
 
 pub struct Shelf<T> {
     stock: Mutex<Stock<T>>,
-    returned: Condvar,
+    /// Where the waiters that are owed nothing sleep, and the others.
+    queues: [Condvar; 2],
+    owed_after: Duration,
 }
 
 struct Stock<T> {
     /// The last to come back goes out first, while it is still in the cache.
     idle: Vec<T>,
     waiting: usize,
+    /// How many of those are owed an item.
+    owed: usize,
 }
 
 impl<T> Shelf<T> {
-    pub fn new(items: Vec<T>) -> Shelf<T> {
-        Shelf { stock: Mutex::new(Stock { idle: items, waiting: 0 }), returned: Condvar::new() }
+    pub fn new(items: Vec<T>, owed_after: Duration) -> Shelf<T> {
+        let stock = Mutex::new(Stock { idle: items, waiting: 0, owed: 0 });
+        Shelf { stock, queues: [Condvar::new(), Condvar::new()], owed_after }
     }
 
     /// Gives `None` if `patience` runs out. Without one it waits for ever.
     pub fn take(&self, patience: Option<Duration>) -> Option<T> {
         let mut stock = self.lock();
-        // An item is kept for each waiter, or a thread that asks again at once would starve them.
-        if stock.idle.len() > stock.waiting {
+        if stock.idle.len() > stock.owed {
             return stock.idle.pop();
         }
-        if patience == Some(Duration::ZERO) {
-            return None;
-        }
-        let deadline = patience.and_then(|patience| Instant::now().checked_add(patience));
-        stock.waiting += 1;
+        let (start, mut is_owed) = (Instant::now(), false);
         loop {
-            stock = match deadline.map(|deadline| deadline.saturating_duration_since(Instant::now())) {
-                Some(left) => self.returned.wait_timeout(stock, left).unwrap_or_else(PoisonError::into_inner).0,
-                None => self.returned.wait(stock).unwrap_or_else(PoisonError::into_inner),
+            let left = patience.map(|patience| patience.saturating_sub(start.elapsed()));
+            if left == Some(Duration::ZERO) {
+                stock.owed -= usize::from(is_owed);
+                return None;
+            }
+            stock.waiting += 1;
+            let queue = &self.queues[usize::from(is_owed)];
+            stock = match left {
+                Some(left) => queue.wait_timeout(stock, left).unwrap_or_else(PoisonError::into_inner).0,
+                None => queue.wait(stock).unwrap_or_else(PoisonError::into_inner),
             };
-            if !stock.idle.is_empty() || deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-                stock.waiting -= 1;
+            stock.waiting -= 1;
+            if stock.idle.len() > if is_owed { 0 } else { stock.owed } {
+                stock.owed -= usize::from(is_owed);
                 return stock.idle.pop();
+            }
+            if !is_owed && start.elapsed() >= self.owed_after {
+                (is_owed, stock.owed) = (true, stock.owed + 1);
             }
         }
     }
@@ -48,11 +62,11 @@ impl<T> Shelf<T> {
     pub fn put_back(&self, item: T) {
         let mut stock = self.lock();
         stock.idle.push(item);
-        let is_awaited = stock.waiting > 0;
+        let (is_awaited, is_owed) = (stock.waiting > 0, stock.idle.len() <= stock.owed);
         drop(stock);
         // Notifying is a system call even when nobody waits.
         if is_awaited {
-            self.returned.notify_one();
+            self.queues[usize::from(is_owed)].notify_one();
         }
     }
 

@@ -90,3 +90,19 @@ fn a_busy_executor_refuses_or_waits() -> Result<()> {
     assert_eq!(Executor::new(0, || Ok(0)).unwrap_err().kind(), ErrorKind::OutOfRange);
     Ok(())
 }
+
+#[test]
+fn a_thread_that_always_asks_again_starves_nobody() -> Result<()> {
+    let executor = Executor::new(1, || Ok(0))?;
+    std::thread::scope(|scope| {
+        let mut held = executor.lease();
+        (0..3).for_each(|_| _ = scope.spawn(|| *executor.lease() += 1));
+        while *held < 3 {
+            std::thread::sleep(Duration::from_millis(1));
+            drop(held);
+            held = executor.lease();
+        }
+    });
+    assert_eq!(*executor.lease(), 3);
+    Ok(())
+}
