@@ -22,6 +22,13 @@ impl Layout {
         layout
     }
 
+    /// With a new dimension of size 1 at `axis`. The first dimension is unused.
+    pub fn unsqueezed(mut self, axis: usize) -> Layout {
+        self.sizes[..=axis].rotate_left(1);
+        self.strides[..=axis].rotate_left(1);
+        self
+    }
+
     pub fn is_empty(&self) -> bool {
         self.sizes.contains(&0)
     }

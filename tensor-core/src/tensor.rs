@@ -2,7 +2,7 @@ use crate::argument::{Buffer, Target};
 use crate::device::{Device, HostReadable, Location, Memory};
 use crate::element::Element;
 use crate::error::{Result, fail};
-use crate::shape::{Fits, Shape, describe, element_count};
+use crate::shape::{Fits, Shape, UNLIMITED, describe, element_count};
 use crate::{AsView, Cpu, View};
 use std::fmt;
 use std::marker::PhantomData;
@@ -11,7 +11,7 @@ use std::marker::PhantomData;
 ///
 /// A tensor with bounded dimensions has room for its bounds, and takes the shape of what is written to it.
 pub struct Tensor<S: Shape, E = f32, D: Device = Cpu> {
-    /// Valid elements, for the greatest sizes of `S`.
+    /// Valid elements, for the greatest sizes of `S`. A dynamic dimension never changes its size.
     memory: D::Memory,
     sizes: S::Sizes,
     element: PhantomData<E>,
@@ -21,13 +21,27 @@ impl<S: Shape, E: Element, D: Device> Tensor<S, E, D> {
     /// Zeros, with each bounded dimension at its bound.
     ///
     /// # Errors
-    /// If the device has no memory for it.
+    /// If the device has no memory for it, or a dimension is dynamic.
+    #[inline]
     pub fn zeros(device: &D) -> Result<Self> {
-        let sizes = greatest_sizes::<S>();
-        let Some(bytes) = element_count(sizes.as_ref()).and_then(|count| count.checked_mul(size_of::<E>())) else {
-            fail!(OutOfMemory, "a tensor of shape {sizes:?} is too large to allocate");
+        if S::LIMITS.contains(&UNLIMITED) {
+            fail!(Shape, "a dynamic dimension has no size to allocate; give it a constant size or a bound");
+        }
+        Self::with_sizes(device, greatest_sizes::<S>(S::Sizes::default()))
+    }
+
+    #[inline(always)]
+    pub(crate) fn with_sizes(device: &D, sizes: S::Sizes) -> Result<Self> {
+        check_fits::<S>("the result", sizes.as_ref(), sizes)?;
+        let room = greatest_sizes::<S>(sizes);
+        let Some(bytes) = element_count(room.as_ref()).and_then(|count| count.checked_mul(size_of::<E>())) else {
+            fail!(OutOfMemory, "a tensor of shape {room:?} is too large to allocate");
         };
         Ok(Tensor { memory: device.allocate(bytes)?, sizes, element: PhantomData })
+    }
+
+    pub(crate) fn memory(&self) -> &D::Memory {
+        &self.memory
     }
 
     /// A copy of row-major `data`, whose length may fix one bounded dimension.
@@ -44,19 +58,24 @@ impl<S: Shape, E: Element, D: Device> Tensor<S, E, D> {
     /// # Errors
     /// If the length does not fit the shape, in which case nothing changes, or the device fails.
     pub fn copy_from(&mut self, data: &[E]) -> Result<()> {
-        let (mut sizes, length) = (greatest_sizes::<S>(), data.len());
-        let mut bounded = S::LIMITS.iter().enumerate().filter(|(_, (least, most))| least != most).map(|(axis, _)| axis);
+        let (mut sizes, length) = (greatest_sizes::<S>(self.sizes), data.len());
+        let mut bounded =
+            limits::<S>(self.sizes).enumerate().filter(|(_, (least, most))| least != most).map(|(axis, _)| axis);
         match (bounded.next(), bounded.next()) {
             (Some(axis), None) => {
                 sizes.as_mut()[axis] = 1;
-                sizes.as_mut()[axis] = length.checked_div(sizes.as_ref().iter().product()).unwrap_or(1);
+                sizes.as_mut()[axis] = length.checked_div(element_count(sizes.as_ref()).unwrap_or(0)).unwrap_or(1);
             }
             // With several, a length says nothing of the shape, so the present one is kept.
             (Some(_), Some(_)) => sizes = self.sizes,
             (None, _) => {}
         }
-        if !allows::<S>(sizes.as_ref()) || element_count(sizes.as_ref()) != Some(length) {
-            fail!(Shape, "`data` has {length} elements, which does not fit a tensor of shape {}", describe::<S>());
+        if !allows::<S>(sizes.as_ref(), self.sizes) || element_count(sizes.as_ref()) != Some(length) {
+            fail!(
+                Shape,
+                "`data` has {length} elements, which does not fit a tensor of shape {}",
+                describe(limits::<S>(self.sizes))
+            );
         }
         self.sizes = sizes;
         // SAFETY: the sizes are within the allocation's, and `self` is borrowed exclusively.
@@ -71,9 +90,7 @@ impl<S: Shape, E: Element, D: Device> Tensor<S, E, D> {
     pub fn copy_from_view<V: AsView<E, Shape: Fits<S>>>(&mut self, source: V) -> Result<()> {
         let source = source.as_strided();
         let (shape, buffer) = (source.shape(), source.buffer("source"));
-        if !allows::<S>(shape.as_ref()) {
-            fail!(Shape, "`source` has shape {shape:?}, which does not fit a tensor of shape {}", describe::<S>());
-        }
+        check_fits::<S>("`source`", shape.as_ref(), self.sizes)?;
         let from_host = V::Location::IS_HOST;
         if !from_host && !D::IS_HOST && buffer.device != D::id(self.memory.context()) {
             fail!(Device, "`source` and the tensor were made on different GPUs; copy through a tensor on the CPU");
@@ -136,8 +153,12 @@ impl<S: Shape, E: Element, D: Device + HostReadable> Tensor<S, E, D> {
 impl<S: Shape, E: Element, D: Device> Target for Tensor<S, E, D> {
     #[inline(always)]
     fn target(&mut self, name: &'static str, shape: &[usize]) -> Result<Buffer> {
-        if !allows::<S>(shape) {
-            fail!(Shape, "`{name}` is a tensor of shape {}, but the result has shape {shape:?}", describe::<S>());
+        if !allows::<S>(shape, self.sizes) {
+            fail!(
+                Shape,
+                "`{name}` is a tensor of shape {}, but the result has shape {shape:?}",
+                describe(limits::<S>(self.sizes))
+            );
         }
         self.sizes.as_mut().copy_from_slice(shape);
         Ok(self.view().buffer(name))
@@ -150,13 +171,29 @@ impl<S: Shape, E: Element, D: Device> fmt::Debug for Tensor<S, E, D> {
     }
 }
 
-fn greatest_sizes<S: Shape>() -> S::Sizes {
-    let mut sizes = S::Sizes::default();
-    sizes.as_mut().iter_mut().zip(S::LIMITS).for_each(|(size, (_, most))| *size = *most);
+/// The least and greatest size of each dimension, for a tensor that has the sizes `own`.
+#[inline(always)]
+fn limits<S: Shape>(own: S::Sizes) -> impl Iterator<Item = (usize, usize)> {
+    let fixed = move |axis: usize| (own.as_ref()[axis], own.as_ref()[axis]);
+    S::LIMITS.iter().enumerate().map(move |(axis, &limits)| if limits == UNLIMITED { fixed(axis) } else { limits })
+}
+
+#[inline(always)]
+fn greatest_sizes<S: Shape>(own: S::Sizes) -> S::Sizes {
+    let mut sizes = own;
+    sizes.as_mut().iter_mut().zip(limits::<S>(own)).for_each(|(size, (_, most))| *size = most);
     sizes
 }
 
 #[inline(always)]
-fn allows<S: Shape>(sizes: &[usize]) -> bool {
-    sizes.iter().zip(S::LIMITS).all(|(size, (least, most))| (least..=most).contains(&size))
+fn allows<S: Shape>(sizes: &[usize], own: S::Sizes) -> bool {
+    sizes.iter().zip(limits::<S>(own)).all(|(size, (least, most))| (least..=most).contains(size))
+}
+
+#[inline(always)]
+fn check_fits<S: Shape>(what: &str, sizes: &[usize], own: S::Sizes) -> Result<()> {
+    if !allows::<S>(sizes, own) {
+        fail!(Shape, "{what} has shape {sizes:?}, which does not fit a tensor of shape {}", describe(limits::<S>(own)));
+    }
+    Ok(())
 }

@@ -3,7 +3,7 @@ use crate::argument::{Buffer, check_length};
 use crate::device::{Host, HostReadable, Location};
 use crate::element::Element;
 use crate::error::{Result, fail};
-use crate::shape::{Shape, Sizes, element_count};
+use crate::shape::{Axis, Flatten, Shape, Sizes, element_count};
 use std::fmt;
 use std::marker::PhantomData;
 
@@ -55,6 +55,35 @@ impl<'a, S: Shape, E: Element, L: Location> View<'a, S, E, L> {
         View { data: self.data, sizes: self.sizes, context: self.context, borrow: PhantomData }
     }
 
+    /// Merges the dimensions from `FIRST` to `LAST`, both included, as `torch.flatten` does, without copying.
+    ///
+    /// Their sizes multiply in the type: to a bound if any is bounded, and to a dynamic size if any is dynamic.
+    ///
+    /// # Errors
+    /// If it is empty, and those sizes multiply to more than can be counted.
+    pub fn flatten<const FIRST: usize, const LAST: usize>(
+        self,
+        _: Axis<FIRST>,
+        _: Axis<LAST>,
+    ) -> Result<View<'a, <S as Flatten<FIRST, LAST>>::Output, E, L>>
+    where
+        S: Flatten<FIRST, LAST>,
+    {
+        let (before, rest) = self.sizes.as_ref().split_at(FIRST);
+        // A scalar has no dimension 0, and becomes a vector.
+        let (merged, after) = rest.split_at(rest.len().min(LAST + 1 - FIRST));
+        let Some(product) = element_count(merged) else {
+            fail!(Shape, "dimensions {FIRST} to {LAST} of {:?} have more positions than can be counted", self.sizes);
+        };
+        let mut sizes = <S::Output as Shape>::Sizes::default();
+        sizes
+            .as_mut()
+            .iter_mut()
+            .zip([before, &[product], after].into_iter().flatten())
+            .for_each(|(to, from)| *to = *from);
+        Ok(View { data: self.data, sizes, context: self.context, borrow: PhantomData })
+    }
+
     /// The elements in row-major order.
     ///
     /// # Errors
@@ -89,7 +118,7 @@ impl<'a, S: Shape, E: Element, L: Location> View<'a, S, E, L> {
 pub(crate) fn zeroed_vec<E: Element>(shape: &[usize]) -> Result<Vec<E>> {
     let length = element_count(shape).unwrap_or(0);
     bytemuck::allocation::try_zeroed_vec(length)
-        .or_else(|()| fail!(OutOfMemory, "cannot allocate {} bytes", length * size_of::<E>()))
+        .or_else(|()| fail!(OutOfMemory, "cannot allocate {} bytes", length.saturating_mul(size_of::<E>())))
 }
 
 impl<'a, S: Shape, E: Element, L: HostReadable> View<'a, S, E, L> {

@@ -82,6 +82,14 @@ impl Gather {
     }
 }
 
+/// A target that the caches cannot hold need not be read into them, but an ordinary store at a row's ragged end does so.
+fn is_worth_streaming(gather: &Gather, target: *mut u8) -> bool {
+    let columns = gather.sizes[COLUMNS];
+    let has_even_ends =
+        columns.is_multiple_of(16) && target.addr().is_multiple_of(16) && gather.target_strides[ROWS] == columns;
+    gather.element_bytes == 4 && gather.bytes() >= 1 << 24 && (has_even_ends || columns >= 1024)
+}
+
 /// A copy as matrices of its last two dimensions, each cut into tiles.
 struct Tiling {
     gather: Gather,
@@ -100,6 +108,7 @@ impl Tiling {
     fn new(mut gather: Gather, source: *const u8, target: *mut u8, isa: Isa) -> Tiling {
         let adjacent_in_source = (0..RANK).rfind(|&axis| gather.strides[axis] == 1 && gather.sizes[axis] > 1);
         let method = match (adjacent_in_source, gather.target_strides[COLUMNS]) {
+            (Some(COLUMNS), 1) if is_worth_streaming(&gather, target) => Method::StreamedRows,
             (Some(COLUMNS), 1) => Method::Rows,
             (Some(axis), 1) => {
                 for numbers in [&mut gather.sizes, &mut gather.strides, &mut gather.target_strides] {

@@ -4,6 +4,7 @@
 //! its `Method` says.
 
 use crate::dispatch::Routine;
+use crate::lanes::finish_streaming;
 use crate::simd::Vector;
 use std::marker::PhantomData;
 
@@ -11,6 +12,8 @@ use std::marker::PhantomData;
 pub(super) enum Method {
     /// Each row is adjacent on both sides.
     Rows,
+    /// As `Rows`, for 4-byte elements, and written past the caches.
+    StreamedRows,
     /// Each column is adjacent in the source, and each row in the target.
     Transpose,
     Elements,
@@ -21,7 +24,7 @@ impl Method {
     pub(super) fn tile(self, rows: usize, columns: usize) -> (usize, usize) {
         const ELEMENTS: usize = 1 << 13;
         let width = match self {
-            Method::Rows => ELEMENTS,
+            Method::Rows | Method::StreamedRows => ELEMENTS,
             // Narrow, so that the source's cache lines serve many rows.
             Method::Transpose | Method::Elements => (ELEMENTS / rows).next_multiple_of(16).max(64),
         };
@@ -56,6 +59,7 @@ impl<E: Copy> Routine<Tile> for Of<E> {
                     4.. => tile.rows::<E, 4>(),
                     _ => tile.elements::<E>(),
                 },
+                Method::StreamedRows => tile.stream_rows::<V>(),
                 Method::Transpose => match (tile.sizes, tile.strides[1], tile.target_strides[0]) {
                     ([_, 2], _, 2) => tile.interleave::<E, 2>(),
                     ([_, 3], _, 3) => tile.interleave::<E, 3>(),
@@ -90,6 +94,26 @@ impl Tile {
                 from.add(last).copy_to_nonoverlapping(to.add(last), PIECE);
             }
         }
+    }
+
+    #[inline(always)]
+    unsafe fn stream_rows<V: Vector>(self) {
+        let columns = self.sizes[1];
+        for row in 0..self.sizes[0] {
+            unsafe {
+                let from = self.source.cast::<f32>().add(row * self.strides[0]);
+                let to = self.target.cast::<f32>().add(row * self.target_strides[0]);
+                let head = (to.addr().wrapping_neg() % 16 / 4).min(columns);
+                let tail = columns - (columns - head) % V::LANES;
+                V::load_first(from, head).store_first(to, head);
+                for vector in 0..(tail - head) / V::LANES {
+                    let at = head + vector * V::LANES;
+                    V::load(from.add(at)).stream(to.add(at));
+                }
+                V::load_first(from.add(tail), columns - tail).store_first(to.add(tail), columns - tail);
+            }
+        }
+        finish_streaming();
     }
 
     /// Both sizes are at least 8. A block at an edge overlaps the one before.

@@ -6,7 +6,7 @@ use tensor_core::prelude::*;
 use tensor_tests::{Target, device, devices, random};
 
 #[model]
-mod net {
+pub mod net {
     pub fn double(x: Tensor![B <= 4, 2]) -> Tensor![B, 2] {
         x * 2
     }

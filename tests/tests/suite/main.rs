@@ -12,6 +12,7 @@ mod plans;
 mod randomness;
 mod sequential;
 mod serving;
+mod tensors;
 
 /// The kind and message of a call that must fail.
 #[track_caller]

@@ -1,11 +1,20 @@
 //! Shapes as types. [`Tensor![..]`](crate::Tensor!) writes these for you; they appear in signatures,
 //! in error messages, and in code that is generic over shapes.
 
+mod arithmetic;
+mod list;
+mod results;
+
+pub use results::{Axis, Concat, Flatten, Stack};
+
 use std::fmt::Debug;
 use typenum::{IsLessOrEqual, ToUInt, True, U};
 
 /// The most dimensions that a tensor has.
 pub(crate) const MAX_RANK: usize = 8;
+
+/// The limits of a [`Dynamic`] dimension.
+pub(crate) const UNLIMITED: (usize, usize) = (0, usize::MAX);
 
 /// A dimension whose size is `N`.
 #[derive(Clone, Copy, Debug)]
@@ -15,7 +24,7 @@ pub struct Const<const N: usize>;
 #[derive(Clone, Copy, Debug)]
 pub struct Bounded<const N: usize>;
 
-/// A dimension whose size is checked only when it is passed to an entry point.
+/// A dimension whose size is checked only when it is used. In a tensor, it keeps the size that it was made with.
 #[derive(Clone, Copy, Debug)]
 pub struct Dynamic;
 
@@ -116,7 +125,7 @@ impl<const N: usize> sealed::Dim for Bounded<N> {
 impl Dim for Dynamic {}
 impl sealed::Unfixed for Dynamic {}
 impl sealed::Dim for Dynamic {
-    const LIMITS: (usize, usize) = (0, usize::MAX);
+    const LIMITS: (usize, usize) = UNLIMITED;
 }
 
 /// Calls a macro with each rank, and a name and `Dynamic` for each of its dimensions.
@@ -176,8 +185,8 @@ pub(crate) fn element_count(sizes: &[usize]) -> Option<usize> {
 }
 
 /// `[1..=64, 784]`, for a message.
-pub(crate) fn describe<S: Shape>() -> String {
+pub(crate) fn describe(limits: impl Iterator<Item = (usize, usize)>) -> String {
     let dim =
-        |&(least, most): &(usize, usize)| if least == most { most.to_string() } else { format!("{least}..={most}") };
-    format!("[{}]", S::LIMITS.iter().map(dim).collect::<Vec<_>>().join(", "))
+        |(least, most): (usize, usize)| if least == most { most.to_string() } else { format!("{least}..={most}") };
+    format!("[{}]", limits.map(dim).collect::<Vec<_>>().join(", "))
 }
