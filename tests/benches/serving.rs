@@ -40,11 +40,10 @@ fn main() -> Result<()> {
             }
         }
         let two_threads = rates[..3].iter().copied().fold(0.0, f64::max);
-        print!("batch {batch}: two threads serve {two_threads:.0} a second; eight keep");
-        for (rate, (_, capacity, _)) in rates.iter().zip(setups).skip(3) {
-            print!(" {:.0}% with {capacity} workspaces", 100.0 * rate / two_threads);
+        println!("batch {batch}: two threads serve at best {two_threads:.0} a second");
+        for (rate, (threads, capacity, pool)) in rates.iter().zip(setups) {
+            println!("  {threads} callers, {capacity} workspaces, a Cpu of {pool}: {:.0}%", 100.0 * rate / two_threads);
         }
-        println!();
     }
     Ok(())
 }

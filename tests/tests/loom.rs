@@ -24,6 +24,25 @@ mod sync {
     }
 }
 
+/// Every job asks for every thread, which makes the most conflicts.
+mod demand {
+    pub struct Demand;
+
+    impl Demand {
+        pub fn new() -> Demand {
+            Demand
+        }
+
+        pub fn share<T>(&self, threads: usize, work: impl FnOnce(usize) -> T) -> T {
+            work(threads)
+        }
+    }
+
+    pub fn give<T>(_: usize, work: impl FnOnce() -> T) -> T {
+        work()
+    }
+}
+
 use loom::cell::UnsafeCell;
 use shelf::Shelf;
 use std::time::Duration;

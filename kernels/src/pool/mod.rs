@@ -1,5 +1,6 @@
 //! A fork-join pool for steps that last microseconds.
 
+mod demand;
 mod sync;
 mod team;
 

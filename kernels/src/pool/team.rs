@@ -1,6 +1,7 @@
 //! Each caller claims a team of idle workers for one job. Nobody waits for a worker that is taken, so
 //! callers cannot deadlock, however they nest.
 
+use super::demand::{Demand, give};
 use super::sync::{Arc, AtomicBool, AtomicPtr, AtomicU8, AtomicUsize, Mutex, rest_until, spin_until, thread};
 use std::any::Any;
 use std::cell::Cell;
@@ -14,9 +15,7 @@ type Job<'a> = &'a (dyn Fn(&Member) + Sync);
 /// Threads that help callers with their jobs.
 pub struct Pool {
     workers: Vec<(Arc<Seat>, thread::JoinHandle<()>)>,
-    /// The calls of `run` and of `join` that are under way. These only size the teams.
-    runs: AtomicUsize,
-    joins: AtomicUsize,
+    demand: Demand,
 }
 
 /// How one worker is given work.
@@ -59,7 +58,7 @@ impl Pool {
         let workers: Vec<_> = (1..threads).map_while(spawn).collect();
         // Starting a thread allocates; none of that may fall inside the first job.
         workers.iter().for_each(|(seat, _)| seat.wait_until_resting());
-        Pool { workers, runs: AtomicUsize::new(0), joins: AtomicUsize::new(0) }
+        Pool { workers, demand: Demand::new() }
     }
 
     /// The workers and the caller.
@@ -71,8 +70,7 @@ impl Pool {
     ///
     /// A panic in any member opens the others' barriers, and resumes here once all have stopped.
     pub fn run(&self, job: Job) {
-        let _counted = Counted::new(&self.runs);
-        self.run_on(self.share(), job);
+        self.demand.share(self.threads(), |threads| self.run_on(threads, job));
     }
 
     /// Runs `first` on the caller, and `second` on a worker if one can be spared, or else afterwards.
@@ -81,22 +79,20 @@ impl Pool {
         first: impl FnOnce() -> A + Send,
         second: impl FnOnce() -> B + Send,
     ) -> (A, B) {
-        let _counted = Counted::new(&self.joins);
         let (first, second) = (Task::new(first), Task::new(second));
-        self.run_on(if self.share() > 0 { 2 } else { 1 }, &|member| {
-            if member.index == 0 {
-                first.run();
-            }
-            if member.index == member.count - 1 {
-                second.run();
-            }
+        self.demand.share(self.threads(), |threads| {
+            self.run_on(threads.min(2), &|member| {
+                give((threads + member.index) / member.count, || {
+                    if member.index == 0 {
+                        first.run();
+                    }
+                    if member.index == member.count - 1 {
+                        second.run();
+                    }
+                })
+            })
         });
         (first.result(), second.result())
-    }
-
-    /// The threads that each job can have now. With more, its barriers would wait for threads that have no core.
-    fn share(&self) -> usize {
-        self.threads() / self.runs.load(Relaxed).max(2 * self.joins.load(Relaxed)).max(1)
     }
 
     fn run_on(&self, threads: usize, job: Job) {
@@ -203,22 +199,6 @@ impl Member<'_> {
         let all_arrived = || team.arrivals.0.load(Acquire) >= self.barriers.get() * self.count;
         spin_until(|| all_arrived() || team.abandoned.load(Acquire));
         all_arrived()
-    }
-}
-
-/// Raises a count for as long as it lives.
-struct Counted<'a>(&'a AtomicUsize);
-
-impl Counted<'_> {
-    fn new(count: &AtomicUsize) -> Counted<'_> {
-        count.fetch_add(1, Relaxed);
-        Counted(count)
-    }
-}
-
-impl Drop for Counted<'_> {
-    fn drop(&mut self) {
-        self.0.fetch_sub(1, Relaxed);
     }
 }
 
