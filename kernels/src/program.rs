@@ -57,6 +57,8 @@ pub struct Frame<'a> {
 unsafe impl Sync for Frame<'_> {}
 
 impl Program {
+    pub const EMPTY: Program = Program { unguarded: &[], guards: &[], guarded: &[], work: |_| 0, scratch_floats: 0 };
+
     /// Gives the first guard that failed, with its value, in which case no state was written.
     ///
     /// # Safety

@@ -35,7 +35,7 @@ pub struct Buffer {
 
 impl Buffer {
     #[inline(always)]
-    pub(crate) fn of<D: Device>(name: &'static str, memory: &D::Memory) -> Buffer {
+    pub fn of<D: Device>(name: &'static str, memory: &D::Memory) -> Buffer {
         Buffer { name, pointer: memory.pointer(), device: D::id(memory.context()) }
     }
 }

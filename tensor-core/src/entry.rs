@@ -34,6 +34,28 @@ pub struct EntryInfo {
     pub guard_messages: &'static [&'static str],
 }
 
+impl EntryInfo {
+    /// For tests that describe a program themselves.
+    pub const EMPTY: EntryInfo = EntryInfo {
+        name: "",
+        program: Program::EMPTY,
+        cuda: None,
+        buffers: 0,
+        words: 0,
+        writes_words: false,
+        plan: "",
+        kernels: 0,
+        arena_bytes: 0,
+        bytes: 0,
+        dims: &[],
+        requirements: &[],
+        inputs: &[],
+        outputs: &[],
+        random_words: &[],
+        guard_messages: &[],
+    };
+}
+
 pub struct DimInfo {
     pub name: &'static str,
     pub bound: usize,

@@ -108,8 +108,9 @@ pub mod prelude {
 /// For generated code and this project's tests. It changes without notice.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::argument::Source;
+    pub use crate::argument::{Buffer, Source};
     pub use crate::binding::bind;
+    pub use crate::device::{Backend, Memory};
     pub use crate::element::{element_kind, from_word, to_word};
     pub use crate::entry::Compiled;
     pub use crate::groups::Group;

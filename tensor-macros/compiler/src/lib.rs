@@ -25,17 +25,27 @@ pub use simplify::simplify;
 // The standard hasher is slow in the unoptimised builds that a macro gets.
 use rustc_hash::{FxHashMap as HashMap, FxHashSet as HashSet};
 
+/// The optimisations that tests turn off, to tell their faults from others.
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    pub fuses: bool,
+    pub reuses_memory: bool,
+}
+
 /// Simplifies, fuses, orders and places everything that `graph` writes.
 pub fn compile(graph: &graph::Graph) -> plan::Plan {
-    let mut plan = order(graph, 0);
-    memory::place_temporaries(&mut plan);
+    compile_with(graph, Options { fuses: true, reuses_memory: true })
+}
+
+pub fn compile_with(graph: &graph::Graph, options: Options) -> plan::Plan {
+    let mut plan = order(graph, fuse::Setting { depth: 0, fuses: options.fuses });
+    memory::place_temporaries(&mut plan, options.reuses_memory);
     debug_assert_eq!(plan.verify(), Ok(()));
     plan
 }
 
-/// `depth` counts the loops that `graph` is inside of.
-fn order(graph: &graph::Graph, depth: usize) -> plan::Plan {
+fn order(graph: &graph::Graph, setting: fuse::Setting) -> plan::Plan {
     let graph = legalize::legalize(&arrange::arrange(simplify(graph)));
     debug_assert_eq!(graph.verify(), Ok(()));
-    schedule::schedule(fuse::fuse(graph, depth))
+    schedule::schedule(fuse::fuse(graph, setting))
 }

@@ -17,7 +17,7 @@ pub(crate) struct Lifetime {
 }
 
 /// Places the largest first, each in the lowest gap that is free for all its life.
-pub(crate) fn place_temporaries(plan: &mut Plan) {
+pub(crate) fn place_temporaries(plan: &mut Plan, reuses: bool) {
     let mut lifetimes = lifetimes(plan);
     lifetimes.sort_by_key(|lifetime| Reverse(lifetime.bytes));
     let mut placed: Vec<(usize, Lifetime)> = Vec::new();
@@ -27,7 +27,7 @@ pub(crate) fn place_temporaries(plan: &mut Plan) {
             if *start >= offset + lifetime.bytes {
                 break;
             }
-            if other.first <= lifetime.last && lifetime.first <= other.last {
+            if !reuses || (other.first <= lifetime.last && lifetime.first <= other.last) {
                 offset = offset.max(start + other.bytes);
             }
         }

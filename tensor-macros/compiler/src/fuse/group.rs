@@ -22,15 +22,21 @@ pub(super) struct Group {
 pub(super) struct Groups {
     pub graph: Graph,
     roots: Vec<bool>,
+    fuses: bool,
     pub groups: Vec<Group>,
     /// The group that computes each root.
     pub owners: Vec<Option<usize>>,
 }
 
 impl Groups {
-    pub fn of(graph: Graph) -> Groups {
-        let mut all =
-            Groups { roots: roots(&graph), owners: vec![None; graph.node_count()], groups: Vec::new(), graph };
+    pub fn of(graph: Graph, fuses: bool) -> Groups {
+        let mut all = Groups {
+            roots: roots(&graph, fuses),
+            fuses,
+            owners: vec![None; graph.node_count()],
+            groups: Vec::new(),
+            graph,
+        };
         let roots: Vec<Value> = all.graph.values().filter(|value| all.roots[value.0]).collect();
         let sources: Vec<BTreeSet<Value>> = roots.iter().map(|&root| all.sources(root)).collect();
         let mut first_users = HashMap::default();
@@ -114,7 +120,7 @@ impl Groups {
 
     /// Whether `root` can only be the first of a kernel.
     fn stands_alone(&self, root: Value) -> bool {
-        self.graph[root].op.is_product() || self.graph[root].op.is_assembled()
+        !self.fuses || self.graph[root].op.is_product() || self.graph[root].op.is_assembled()
     }
 
     fn open(&mut self, root: Value) -> usize {

@@ -1,10 +1,10 @@
 //! Turns groups into kernels over storages.
 
-use super::Fused;
 use super::body::{Body, Member};
 use super::commit::Homes;
 use super::group::Groups;
 use super::producers::{compile_loop, results_of};
+use super::{Fused, Setting};
 use crate::graph::{ARENA, Graph, Op, Role, Storage, Value};
 use crate::layout::Layout;
 use crate::plan::{Access, Expr, ExprKind, Kernel, Left, Product, Step, Store};
@@ -13,7 +13,7 @@ use crate::strides::as_left;
 use crate::{HashMap, HashSet};
 use std::collections::BTreeSet;
 
-pub(super) fn lower(all: Groups, mut homes: Homes, depth: usize) -> Fused {
+pub(super) fn lower(all: Groups, mut homes: Homes, setting: Setting) -> Fused {
     let graph = &all.graph;
     let mut storages = graph.storages.clone();
     let shared: HashSet<Value> = all.groups.iter().flat_map(|group| group.sources.iter().copied()).collect();
@@ -88,7 +88,7 @@ pub(super) fn lower(all: Groups, mut homes: Homes, depth: usize) -> Fused {
         let results = results_of(graph, group.body.members.iter().map(|member| member.value));
         let stacks =
             (0..scan.stacks().len()).map(|stack| results.get(&(scan.carries + stack)).map(|result| homes[result][0]));
-        bodies.insert(number, compile_loop(scan, &inputs.chain(stacks).collect::<Vec<_>>(), &mut storages, depth));
+        bodies.insert(number, compile_loop(scan, &inputs.chain(stacks).collect::<Vec<_>>(), &mut storages, setting));
     }
 
     let step = |body| {

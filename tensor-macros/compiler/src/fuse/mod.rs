@@ -31,8 +31,16 @@ pub(crate) struct Fused {
     pub dependencies: Vec<Vec<usize>>,
 }
 
-pub(crate) fn fuse(graph: Graph, depth: usize) -> Fused {
-    let mut groups = group::Groups::of(graph);
+#[derive(Clone, Copy)]
+pub(crate) struct Setting {
+    /// How many loops the graph is inside of.
+    pub depth: usize,
+    /// Without this, each operation has a kernel of its own.
+    pub fuses: bool,
+}
+
+pub(crate) fn fuse(graph: Graph, setting: Setting) -> Fused {
+    let mut groups = group::Groups::of(graph, setting.fuses);
     let homes = commit::commit_writes(&mut groups);
-    lower::lower(groups, homes, depth)
+    lower::lower(groups, homes, setting)
 }

@@ -1,5 +1,6 @@
 //! Lowers the nodes with several results: attention to one kernel, and a loop to a plan of its own.
 
+use super::Setting;
 use super::lower::Lowering;
 use crate::graph::{Attention, Op, Role, Scan, Storage, Value};
 use crate::layout::Layout;
@@ -64,7 +65,13 @@ impl Lowering<'_> {
 
 /// Compiles a loop's body over the enclosing plan's storages, and adds its temporaries to those.
 /// `places` has the storage behind each of the body's, or none for a stack that nothing needs.
-pub(super) fn compile_loop(scan: &Scan, places: &[Option<usize>], storages: &mut Vec<Storage>, depth: usize) -> Plan {
+pub(super) fn compile_loop(
+    scan: &Scan,
+    places: &[Option<usize>],
+    storages: &mut Vec<Storage>,
+    setting: Setting,
+) -> Plan {
+    let depth = setting.depth;
     let counter = FIRST_COUNTER + depth;
     let turn = Size::dim(Dim { index: counter, name: format!("turn{depth}"), bound: scan.length.bound() });
     let start = if scan.is_reversed { &scan.length - turn } else { turn - 1 };
@@ -81,7 +88,7 @@ pub(super) fn compile_loop(scan: &Scan, places: &[Option<usize>], storages: &mut
             layout
         };
     }
-    let mut plan = crate::order(&body, depth + 1);
+    let mut plan = crate::order(&body, Setting { depth: depth + 1, ..setting });
 
     // The loop's own view of a carry is checked apart from the kernels that use it before and after.
     let (first, constants) = (storages.len(), scan.carries + scan.sequences..scan.stacks().start);

@@ -21,9 +21,13 @@ struct Demand {
     depth: usize,
 }
 
-pub(super) fn roots(graph: &Graph) -> Vec<bool> {
+pub(super) fn roots(graph: &Graph, fuses: bool) -> Vec<bool> {
     // What is cheap depends on what is stored, so a first choice of roots informs the second.
     let first = choose(graph, &cheap_values(graph, &vec![false; graph.node_count()]));
+    if !fuses {
+        let computes = |value: Value| matches!(graph[value].op, Op::Apply(_) | Op::Pad(..) | Op::Gather(_));
+        return graph.values().map(|value| first[value.0] || computes(value)).collect();
+    }
     choose(graph, &cheap_values(graph, &first))
 }
 

@@ -289,6 +289,8 @@ pub struct Graph {
     pub writes: Vec<(usize, Value)>,
     pub guards: Vec<Guard>,
     pub requirements: Vec<Requirement>,
+    /// The tensors that the user's source binds to variables, outside loops. Passes drop these.
+    pub names: Vec<(String, Value)>,
     /// Whether new nodes are part of a stand-in, which is unlikely to be computed.
     is_hypothetical: bool,
 }

@@ -2,6 +2,7 @@
 
 use super::{Evaluator, Flow, Stop, Value};
 use crate::diagnostic::{Locate, Result, refuse};
+use crate::items::Origin;
 use crate::syntax::{as_ident, bare};
 use syn::{Expr, Pat, Stmt};
 
@@ -53,6 +54,11 @@ impl Evaluator<'_> {
         let parts = match pattern {
             Pat::Wild(_) => return Ok(()),
             Pat::Ident(name) if name.subpat.is_none() => {
+                if let (Value::Tensor(tensor), true) =
+                    (&value, self.origin() != Origin::Library && self.turns.is_empty())
+                {
+                    self.graph.names.push((name.ident.to_string(), *tensor));
+                }
                 self.define(&name.ident.to_string(), value, name.mutability.is_some());
                 return Ok(());
             }

@@ -12,7 +12,7 @@ use crate::size::{Axes, Size};
 /// A thread takes no less work than this, in additions.
 const THREAD_WORK: i64 = 1 << 15;
 
-pub(super) fn kernel_body(kernel: &Kernel) -> String {
+pub(super) fn kernel_body(kernel: &Kernel, is_eager: bool) -> String {
     let vector_axis = best_vector_axis(kernel);
     let is_reduced = |axis: &usize| kernel.reduced & 1 << axis != 0;
     let (reduced, outer): (Vec<usize>, Vec<usize>) =
@@ -20,7 +20,8 @@ pub(super) fn kernel_body(kernel: &Kernel) -> String {
     let rows = Size::product(outer.iter().map(|&axis| &kernel.axes[axis]));
     let outer_axes: Axes = outer.iter().map(|axis| 1 << axis).sum();
     let reduced_points: i64 = (0..kernel.axes.len()).filter(is_reduced).map(|axis| kernel.axes[axis].bound()).product();
-    let grain = |points: i64| (THREAD_WORK / (points * reduced_points * kernel.point_cost())).max(1);
+    let least_work = if is_eager { 1 } else { THREAD_WORK };
+    let grain = |points: i64| (least_work / (points * reduced_points * kernel.point_cost())).max(1);
 
     let mut body = Body::new(kernel, vector_axis);
     if kernel.reduced == 0

@@ -21,9 +21,16 @@ use std::fmt::Write;
 pub struct Emitter {
     numbers: HashMap<Kernel, usize>,
     source: String,
+    /// Whether threads share even the smallest kernel.
+    is_eager: bool,
 }
 
 impl Emitter {
+    /// For tests, whose kernels would otherwise be too small to share.
+    pub fn eager() -> Emitter {
+        Emitter { is_eager: true, ..Emitter::default() }
+    }
+
     /// A constant expression of type `Program`, for a plan with `dims` bounded dimensions.
     pub fn program(&mut self, plan: &Plan, dims: usize) -> String {
         let (unguarded, guarded) = plan.steps.split_at(plan.unguarded_steps);
@@ -33,7 +40,8 @@ impl Emitter {
             format!("Guard {{ value: {}, limit: {} }},", place(plan, guard.storage), size_function(&guard.limit, dims))
         });
         let guards: String = guards.collect();
-        let work = size_function(&total_work(&nested(&plan.steps, &plan.loops)), dims);
+        let work = if self.is_eager { Size::from(1 << 30) } else { total_work(&nested(&plan.steps, &plan.loops)) };
+        let work = size_function(&work, dims);
         let mut products: Vec<[i64; 4]> =
             plan.steps.iter().filter_map(|step| product::scratch_sizes(&step.kernel)).collect();
         products.sort_unstable();
@@ -89,7 +97,7 @@ impl Emitter {
             None if let Some(own) = &kernel.attention => {
                 routine(&name, "call", "Call", &attention::kernel_body(kernel, own))
             }
-            None => routine(&name, "call", "Call", &loops::kernel_body(kernel)),
+            None => routine(&name, "call", "Call", &loops::kernel_body(kernel, self.is_eager)),
         };
         // With a module each, rustc can compile them side by side.
         let _ = writeln!(

@@ -1,0 +1,121 @@
+//! Runs a compiled plan on a device, with buffers that are laid out as its storages say.
+
+use crate::oracle::{Trial, number};
+use tensor_compiler::Layout;
+use tensor_compiler::graph::{DType, Graph, Role, Storage, WORDS};
+use tensor_compiler::interpret::Tensors;
+use tensor_compiler::plan::Plan;
+use tensor_compiler::size::Size;
+use tensor_core::__private::generated::{Compiled, EntryInfo, Program, cuda};
+use tensor_core::__private::{Buffer, Memory};
+use tensor_core::{Device, Entry, ErrorKind, Workspace};
+
+const MOST_BUFFERS: usize = 64;
+/// After each buffer, to show a write beyond it.
+const MARGIN: usize = 64;
+/// As a float it is a NaN.
+const POISON: u8 = 0xff;
+
+thread_local!(static CURRENT: std::cell::Cell<Option<&'static EntryInfo>> = const { std::cell::Cell::new(None) });
+
+/// The entry point that was last given to `Runner::new` on this thread.
+enum Current {}
+
+impl Entry for Current {}
+
+// SAFETY: `Runner::new` describes the program from the plan that it was printed from.
+unsafe impl Compiled for Current {
+    fn info() -> &'static EntryInfo {
+        CURRENT.get().unwrap()
+    }
+}
+
+pub struct Runner<'a>(&'a Graph);
+
+pub fn buffer_count(graph: &Graph) -> usize {
+    graph.storages.iter().map(|storage| storage.buffer + 1).fold(WORDS + 1, usize::max)
+}
+
+impl<'a> Runner<'a> {
+    /// It serves until the next is made.
+    pub fn new(graph: &'a Graph, plan: &Plan, program: Program, cuda: Option<&'static cuda::Program>) -> Runner<'a> {
+        let words = graph.storages.iter().filter(|own| own.buffer == WORDS).map(|own| own.offset / 4 + 1).max();
+        let dims = ["B", "T"].map(|name| tensor_core::__private::generated::DimInfo { name, bound: 0 });
+        assert!(buffer_count(graph) <= MOST_BUFFERS);
+        CURRENT.set(Some(Box::leak(Box::new(EntryInfo {
+            program,
+            cuda,
+            buffers: buffer_count(graph),
+            words: words.unwrap_or(0),
+            writes_words: true,
+            bytes: plan.arena_bytes,
+            dims: Vec::from(dims).leak(),
+            guard_messages: vec![""; plan.guards.len()].leak(),
+            ..EntryInfo::EMPTY
+        }))));
+        Runner(graph)
+    }
+
+    /// Whether the call failed, and every storage after it. The workspace and the results start as NaN.
+    pub fn run<D: Device>(&self, device: &D, trial: &Trial) -> (bool, Tensors) {
+        let (storages, dims) = (&self.0.storages, &trial.dims);
+        let mut images = vec![Vec::new(); buffer_count(self.0)];
+        for storage in storages {
+            let end = storage.offset
+                + number(&storage.layout.elements(&storage.shape), dims) as usize * storage.dtype.bytes();
+            let image = &mut images[storage.buffer];
+            image.resize(image.len().max(end + MARGIN), POISON);
+            if let Some(values) = trial.given.get(&storage.name) {
+                image[storage.offset..end].fill(0);
+                for (place, &value) in places(storage, dims).zip(values) {
+                    let word = if storage.dtype.is_float() { (value as f32).to_bits() } else { value as u32 };
+                    image[place.clone()].copy_from_slice(&word.to_le_bytes()[..place.len()]);
+                }
+            }
+        }
+
+        let mut after = images.clone();
+        let memories: Vec<D::Memory> =
+            images[WORDS + 1..].iter().map(|image| device.allocate(image.len()).unwrap()).collect();
+        let buffers: Vec<Buffer> = memories.iter().map(|memory| Buffer::of::<D>("", memory)).collect();
+        let mut words: Vec<u32> = bytemuck::pod_collect_to_vec(&images[WORDS][..4 * Current::info().words]);
+        let mut ws = Workspace::<Current, D>::new(device).unwrap();
+        ws.poison().unwrap();
+        // SAFETY: each buffer holds its storages at these sizes, which the program's requirements allow.
+        let outcome = unsafe {
+            memories.iter().zip(&images[WORDS + 1..]).for_each(|(memory, image)| memory.upload(0, image).unwrap());
+            let outcome = ws.run::<MOST_BUFFERS>(dims, &mut words, &buffers, &[]);
+            memories.iter().zip(&mut after[WORDS + 1..]).for_each(|(memory, image)| memory.read(0, image).unwrap());
+            outcome
+        };
+        after[WORDS][..4 * words.len()].copy_from_slice(bytemuck::cast_slice(&words));
+
+        let mut found = Tensors::new();
+        for storage in storages {
+            let value = |place: std::ops::Range<usize>| {
+                let bytes = &after[storage.buffer][place.clone()];
+                images[storage.buffer][place].copy_from_slice(bytes);
+                match storage.dtype {
+                    DType::F32 => f64::from(bytemuck::pod_read_unaligned::<f32>(bytes)),
+                    DType::U32 => f64::from(bytemuck::pod_read_unaligned::<u32>(bytes)),
+                    DType::U8 | DType::Bool => f64::from(bytes[0]),
+                }
+            };
+            found.insert(storage.name.clone(), places(storage, dims).map(value).collect());
+        }
+        assert!(images == after, "something was written between or beyond the tensors, on {device:?}");
+        (outcome.inspect_err(|error| assert_eq!(error.kind(), ErrorKind::OutOfRange, "{error}")).is_err(), found)
+    }
+}
+
+/// The bytes of each element, in row-major order.
+fn places(storage: &Storage, dims: &[usize]) -> impl Iterator<Item = std::ops::Range<usize>> {
+    let (length, width) = (number(&Size::product(&storage.shape), dims) as usize, storage.dtype.bytes());
+    let row = number(&Size::product(storage.shape.iter().skip(1)), dims) as usize;
+    assert!(storage.role != Role::Temporary && matches!(storage.layout, Layout::RowMajor | Layout::Panels));
+    (0..length).map(move |at| {
+        let in_panels = (at / row / 16 * row + at % row) * 16 + at / row % 16;
+        let start = storage.offset + width * if storage.layout == Layout::Panels { in_panels } else { at };
+        start..start + width
+    })
+}

@@ -1,0 +1,55 @@
+//! As `cpu`, for a device that compiles each program itself.
+
+use crate::execute::buffer_count;
+use crate::oracle::number;
+use std::path::Path;
+use std::sync::Mutex;
+use tensor_compiler::emit::cuda::{Counts, program};
+use tensor_compiler::graph::Graph;
+use tensor_compiler::plan::Plan;
+use tensor_core::__private::generated::{Guard, Place, Program, cuda};
+
+/// A guard's limit is a plain function, which cannot hold a size, so it reads the call's from here.
+static LIMITS: Mutex<Vec<usize>> = Mutex::new(Vec::new());
+
+pub struct Batch;
+
+impl Batch {
+    pub fn new() -> Batch {
+        Batch
+    }
+
+    pub fn add(&mut self, _: &str, _: &Plan) {}
+
+    pub fn build(self, _: &Path) -> Result<(), String> {
+        Ok(())
+    }
+}
+
+pub fn load(_: &Path, _: &str, graph: &Graph, plan: &Plan) -> (Program, Option<&'static cuda::Program>) {
+    fn limit<const GUARD: usize>(_: &[usize]) -> usize {
+        LIMITS.lock().unwrap()[GUARD]
+    }
+    let limits = [limit::<0>, limit::<1>, limit::<2>, limit::<3>, limit::<4>, limit::<5>, limit::<6>, limit::<7>];
+    let guards = plan.guards.iter().enumerate().map(|(number, guard)| {
+        let storage = &plan.storages[guard.storage];
+        Guard { value: Place(storage.buffer, storage.offset), limit: limits[number] }
+    });
+    let printed = program(plan, Counts { buffers: buffer_count(graph), dims: 2 });
+    let launches = printed.launches.into_iter().map(|own| cuda::Launch {
+        kernel: own.kernel,
+        blocks: own.blocks,
+        places: own.places.leak(),
+    });
+    let cuda = cuda::Program {
+        source: printed.source.leak(),
+        kernels: printed.kernels,
+        launches: launches.collect::<Vec<_>>().leak(),
+    };
+    (Program { guards: guards.collect::<Vec<_>>().leak(), ..Program::EMPTY }, Some(Box::leak(Box::new(cuda))))
+}
+
+/// Comes before each call.
+pub fn prepare(plan: &Plan, dims: &[usize]) {
+    *LIMITS.lock().unwrap() = plan.guards.iter().map(|guard| number(&guard.limit, dims) as usize).collect();
+}

@@ -1,0 +1,149 @@
+//! Random programs, really compiled, against the `f64` interpreter.
+//!
+//! `SEED=1000 COUNT=5000 cargo test --test random -- --nocapture` tries more than the fixed set, and `OPT_LEVEL=3`
+//! optimises them. A failure is printed, cut down to a small model.
+
+#[cfg_attr(not(feature = "cuda"), path = "cpu.rs")]
+#[cfg_attr(feature = "cuda", path = "gpu.rs")]
+mod backend;
+mod execute;
+mod generate;
+mod oracle;
+mod program;
+mod recipe;
+
+use execute::Runner;
+use program::Program;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+use std::process::Command;
+use tensor_compiler::interpret::Tensors;
+use tensor_compiler::{Options, compile_with};
+use tensor_tests::{families, graph};
+
+const FIXED_COUNT: u64 = if cfg!(feature = "cuda") { 20 } else { 100 };
+const BATCH: usize = 25;
+const VARIANTS: [(&str, Options); 3] = [
+    ("whole", Options { fuses: true, reuses_memory: true }),
+    ("without_reuse", Options { fuses: true, reuses_memory: false }),
+    ("without_fusion", Options { fuses: false, reuses_memory: true }),
+];
+
+#[test]
+fn random_programs_match_the_interpreter() {
+    if let (Ok(folder), Ok(number)) = (std::env::var("PROGRAM_FOLDER"), std::env::var("PROGRAM_NUMBER")) {
+        return check_compiled(Path::new(&folder), &number);
+    }
+    let setting = |name: &str, default: u64| std::env::var(name).map_or(default, |text| text.parse().expect(name));
+    let first = setting("SEED", 0);
+    let seeds: Vec<u64> = (first..first + setting("COUNT", FIXED_COUNT)).collect();
+    let mut failed = Vec::new();
+    for seeds in seeds.chunks(BATCH) {
+        let programs: Vec<Program> = seeds.iter().map(|&seed| generate::generate(seed)).collect();
+        for ((seed, program), verdict) in seeds.iter().zip(&programs).zip(check(&sources(&programs))) {
+            if let Err(failure) = verdict {
+                let (small, failure) = shrink(program.clone(), failure);
+                println!("SEED={seed} fails:\n{}{failure}", small.source());
+                failed.push(seed);
+            }
+        }
+        println!("up to seed {}: {} failed", seeds[seeds.len() - 1], failed.len());
+    }
+    assert!(failed.is_empty(), "these seeds fail: {failed:?}");
+}
+
+#[test]
+fn programs_that_once_failed_match_the_interpreter() {
+    let sources = include_str!("regressions.txt").split("\n// ").skip(1).map(|source| format!("// {source}"));
+    let sources: Vec<String> = sources.collect();
+    for (source, verdict) in sources.iter().zip(check(&sources)) {
+        verdict.unwrap_or_else(|failure| panic!("{source}{failure}"));
+    }
+}
+
+#[test]
+fn every_documented_operation_has_a_recipe() {
+    let manual = include_str!("../../../docs/operations.md");
+    let rows = manual.lines().skip_while(|line| !line.starts_with("| arithmetic")).take_while(|line| !line.is_empty());
+    let has_recipe = |name: &&str| {
+        recipe::TEXT.split(|letter: char| !letter.is_alphanumeric() && letter != '_').any(|word| word == *name)
+    };
+    let missing: Vec<&str> =
+        rows.flat_map(|row| row.split('`').nth(1).unwrap().split(' ')).filter(|name| !has_recipe(name)).collect();
+    assert_eq!(missing, ["add", "sub", "mul", "div"], "only the operators go by other names");
+}
+
+fn sources(programs: &[Program]) -> Vec<String> {
+    programs.iter().map(Program::source).collect()
+}
+
+fn shrink(mut program: Program, mut failure: String) -> (Program, String) {
+    loop {
+        let smaller = program.reductions();
+        let failing = |few: &[Program]| {
+            few.iter().zip(check(&sources(few))).find_map(|(own, verdict)| Some((own.clone(), verdict.err()?)))
+        };
+        match smaller.chunks(4).find_map(failing) {
+            Some(found) => (program, failure) = found,
+            None => return (program, failure),
+        }
+    }
+}
+
+/// Each runs in a process of its own, since a fault may be a crash.
+fn check(sources: &[String]) -> Vec<Result<(), String>> {
+    let (folder, mut batch) = (tempfile::tempdir().unwrap(), backend::Batch::new());
+    for (number, source) in sources.iter().enumerate() {
+        std::fs::write(folder.path().join(number.to_string()), source).unwrap();
+        for (variant, options) in VARIANTS {
+            // A panic here comes again in that process, and is reported from there.
+            let add = || batch.add(&format!("{variant}{number}"), &compile_with(&graph(source, "Net::run"), options));
+            let _ = catch_unwind(AssertUnwindSafe(add));
+        }
+    }
+    match batch.build(folder.path()) {
+        Err(errors) if sources.len() == 1 => return vec![Err(errors)],
+        Err(_) => return sources.chunks(sources.len() / 2).flat_map(check).collect(),
+        Ok(()) => {}
+    }
+    let verdict = |number: usize| {
+        let mut command = Command::new(std::env::current_exe().unwrap());
+        command.args(["--exact", "random_programs_match_the_interpreter", "--nocapture"]);
+        command.env("PROGRAM_FOLDER", folder.path()).env("PROGRAM_NUMBER", number.to_string());
+        // Unoptimised kernels have very large frames.
+        let output = command.env("RUST_MIN_STACK", (64 << 20).to_string()).env("RUST_BACKTRACE", "0").output().unwrap();
+        let errors = String::from_utf8_lossy(&output.stderr);
+        if output.status.success() {
+            Ok(())
+        } else {
+            Err(format!("{}: {}", output.status, errors.chars().take(2000).collect::<String>()))
+        }
+    };
+    (0..sources.len()).map(verdict).collect()
+}
+
+fn check_compiled(folder: &Path, number: &str) {
+    let graph = graph(&std::fs::read_to_string(folder.join(number)).unwrap(), "Net::run");
+    let trials = oracle::trials(&graph);
+    trials[1].check_slopes();
+    let bits = |found: &Tensors| found.values().flatten().map(|value| value.to_bits()).collect::<Vec<u64>>();
+    for (variant, options) in VARIANTS {
+        let plan = compile_with(&graph, options);
+        let (program, cuda) = backend::load(folder, &format!("{variant}{number}"), &graph, &plan);
+        let runner = Runner::new(&graph, &plan, program, cuda);
+        for (trial, family) in trials.iter().flat_map(|trial| families().iter().map(move |family| (trial, family))) {
+            let on = |device| format!("{variant}, with B and T at {:?}, on {device:?}\n{plan}", trial.dims);
+            backend::prepare(&plan, &trial.dims);
+            let (has_failed, found) = runner.run(&family[0], trial);
+            trial.judge(has_failed, &found, &on(&family[0]));
+            for device in family[1..].iter().filter(|_| variant == "whole") {
+                let (also_failed, again) = runner.run(device, trial);
+                assert!(
+                    also_failed == has_failed && bits(&again) == bits(&found),
+                    "one thread gives other bits than {}",
+                    on(device)
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! Chooses a call's values, and judges what it wrote by the `f64` interpreter.
+
+use fastrand::Rng;
+use std::cell::OnceCell;
+use tensor_compiler::Layout;
+use tensor_compiler::graph::{DType, Graph, Role, Storage};
+use tensor_compiler::interpret::{Tensors, interpret, interpret_rounded};
+use tensor_compiler::size::Size;
+
+/// Relative to an element plus the typical size of its neighbours.
+const TOLERANCE: f64 = 2e-6;
+/// A greater difference must be within so many times what rounding does to that element, in any of so many runs.
+const ROUNDING: (f64, u64) = (3.0, 24);
+
+/// One call.
+pub struct Trial<'a> {
+    graph: &'a Graph,
+    pub dims: [usize; 2],
+    /// Every storage but the results.
+    pub given: Tensors,
+    expected: Tensors,
+    spreads: OnceCell<Tensors>,
+}
+
+/// At the least sizes that the program accepts, at some others, and at the bounds.
+pub fn trials(graph: &Graph) -> Vec<Trial<'_>> {
+    let sizes = &graph.storages.iter().find(|storage| storage.name == "sizes").unwrap().shape;
+    let all = (1..=sizes[0].bound() as usize).flat_map(|b| (1..=sizes[1].bound() as usize).map(move |t| [b, t]));
+    let fitting: Vec<[usize; 2]> = all
+        .filter(|dims| graph.requirements.iter().all(|own| number(&own.slack, dims) >= 0))
+        .filter(|dims| graph.storages.iter().flat_map(|own| &own.shape).all(|size| number(size, dims) >= 1))
+        .collect();
+    let mut random = Rng::with_seed(graph.node_count() as u64);
+    let chosen = [fitting[0], *random.choice(&fitting).unwrap(), fitting[fitting.len() - 1]];
+    let mut trials: Vec<Trial> = chosen.map(|dims| Trial::new(graph, dims, &mut random, 0)).into();
+    if graph.storages.iter().any(|storage| storage.name.contains("_below_")) {
+        trials.push(Trial::new(graph, chosen[1], &mut random, 1));
+    }
+    trials
+}
+
+pub fn number(size: &Size, dims: &[usize]) -> i64 {
+    size.evaluate(&|dim| dims[dim.index] as i64)
+}
+
+impl<'a> Trial<'a> {
+    /// Indices go `beyond` their limits by so much.
+    fn new(graph: &'a Graph, dims: [usize; 2], random: &mut Rng, beyond: u32) -> Trial<'a> {
+        let mut contents = |storage: &Storage| {
+            let length = number(&Size::product(&storage.shape), &dims);
+            (storage.name.clone(), (0..length).map(|_| element(storage, random, beyond)).collect())
+        };
+        let given = graph.storages.iter().filter(|storage| storage.role != Role::Output).map(&mut contents).collect();
+        Trial { graph, dims, expected: interpret(graph, &dims, &given), given, spreads: OnceCell::new() }
+    }
+
+    /// Whether an index is out of range, so that the call must fail and write no state.
+    pub fn must_fail(&self) -> bool {
+        let value = |storage: usize| self.expected[&self.graph.storages[storage].name][0] as i64;
+        self.graph.guards.iter().any(|guard| value(guard.storage) >= number(&guard.limit, &self.dims))
+    }
+
+    /// `found` has each storage as the call left it.
+    pub fn judge(&self, has_failed: bool, found: &Tensors, on: &str) {
+        assert_eq!(has_failed, self.must_fail(), "whether the call failed, {on}");
+        for Storage { name, role, .. } in &self.graph.storages {
+            match self.expected.get(name) {
+                Some(_) if has_failed && *role != Role::State => {}
+                Some(expected) if !has_failed => self.compare(name, &found[name], expected, on),
+                _ => assert!(found[name] == self.given[name], "{name} has changed, {on}"),
+            }
+        }
+    }
+
+    fn compare(&self, name: &str, found: &[f64], expected: &[f64], on: &str) {
+        let mut sizes: Vec<f64> = expected.iter().map(|value| value.abs()).filter(|size| size.is_finite()).collect();
+        sizes.sort_by(f64::total_cmp);
+        let typical = sizes.get(sizes.len() * 3 / 4).map_or(0.0, |size| size.max(1e-2));
+        for (position, (&found, &expected)) in found.iter().zip(expected).enumerate() {
+            let excess = distance(found, expected) - TOLERANCE * (expected.abs().min(1e38) + typical);
+            let spread = || self.spreads.get_or_init(|| self.spreads())[name][position];
+            assert!(
+                excess <= 0.0 || excess <= ROUNDING.0 * spread(),
+                "element {position} of {name} is {found}, not {expected} (rounding moves it by {}), {on}",
+                spread()
+            );
+        }
+    }
+
+    /// How far each element strays when every inexact result is off by a few units in an `f32`'s last place.
+    fn spreads(&self) -> Tensors {
+        let mut spreads: Tensors =
+            self.expected.iter().map(|(name, own)| (name.clone(), vec![0.0; own.len()])).collect();
+        for run in 0..ROUNDING.1 {
+            // Equal values stay equal, so that ties stay ties.
+            let round = |exact: f64| {
+                let error = Rng::with_seed(exact.to_bits() ^ run).f64() - 0.5;
+                if f64::from(exact as f32) == exact { exact } else { f64::from((exact * (1.0 + error * 1e-6)) as f32) }
+            };
+            for (name, rounded) in interpret_rounded(self.graph, &self.dims, &self.given, &round) {
+                let pairs = rounded.iter().zip(&self.expected[&name]);
+                for (spread, (&rounded, &exact)) in spreads.get_mut(&name).unwrap().iter_mut().zip(pairs) {
+                    *spread = spread.max(distance(rounded, exact));
+                }
+            }
+        }
+        spreads
+    }
+
+    /// The interpreter and the kernels share their derivatives, so each `slope_x` is also compared with
+    /// what the loss does when `x` moves in a random direction.
+    pub fn check_slopes(&self) {
+        const STEP: f64 = 1e-6;
+        let mut graph = self.graph.clone();
+        let names = graph.names.clone();
+        for (name, value) in names.iter().filter(|(name, _)| name == "loss" || name.starts_with("slope_")) {
+            let (name, shape) = (name.clone(), graph[*value].shape.clone());
+            let (role, dtype, layout) = (Role::Output, DType::F32, Layout::RowMajor);
+            graph.writes.push((graph.storages.len(), *value));
+            graph.storages.push(Storage { name, role, shape, dtype, layout, buffer: 0, offset: 0 });
+        }
+        let (centre, mut random) = (interpret(&graph, &self.dims, &self.given), Rng::with_seed(0));
+        let slopes = centre.iter().filter_map(|(name, gradient)| Some((name.strip_prefix("slope_")?, gradient)));
+        let (mut sides, mut slope, mut scale) = ([self.given.clone(), self.given.clone()], 0.0, 0.0);
+        for (name, gradient) in slopes {
+            let name = if self.given.contains_key(name) { name.into() } else { format!("self.{name}") };
+            for (position, derivative) in gradient.iter().enumerate() {
+                let direction = random.f64() * 2.0 - 1.0;
+                sides[0].get_mut(&name).unwrap()[position] -= STEP * direction;
+                sides[1].get_mut(&name).unwrap()[position] += STEP * direction;
+                (slope, scale) = (slope + derivative * direction, f64::hypot(scale, *derivative));
+            }
+        }
+        if sides[0] == self.given || self.must_fail() {
+            return;
+        }
+        let loss = centre["loss"][0];
+        let [before, after] = sides.map(|side| (interpret(&graph, &self.dims, &side)["loss"][0] - loss) / STEP);
+        // At a kink or a jump the two sides differ, and that excuses as much.
+        let (measured, allowed) =
+            ((after - before) / 2.0, (after + before).abs() + 1e-5 * (scale + 1e-2 * loss.abs() + 1e-2));
+        let is_finite = (measured + slope).is_finite();
+        assert!(
+            !is_finite || (measured - slope).abs() <= allowed,
+            "the gradients give the slope {slope}, but it is {measured}"
+        );
+    }
+}
+
+fn distance(one: f64, other: f64) -> f64 {
+    match (one - other).abs() {
+        _ if one == other || (one.is_nan() && other.is_nan()) => 0.0,
+        distance if distance.is_nan() => f64::INFINITY,
+        distance => distance,
+    }
+}
+
+/// A value that the host could give or a model hold.
+fn element(storage: &Storage, random: &mut Rng, beyond: u32) -> f64 {
+    let name = &storage.name;
+    match (storage.dtype, name.split_once("_below_")) {
+        (_, Some((_, limit))) => random.u32(..limit.parse::<u32>().unwrap() + beyond).into(),
+        (DType::U32, _) if name.starts_with("random") => random.u32(..).into(),
+        (DType::U32, _) if storage.role != Role::Scalar => random.u32(..4).into(),
+        (DType::U32 | DType::Bool, _) => random.bool().into(),
+        (DType::U8, _) => random.u8(..).into(),
+        _ if name.ends_with(".step") => random.u32(..4).into(),
+        _ if name.ends_with("grad_avg") => (random.f32() * 0.1).into(),
+        _ if name.starts_with("opt") || name.ends_with("running_var") => (0.1 + random.f32() * 0.8).into(),
+        _ => (random.f32() * 2.0 - 1.0).into(),
+    }
+}
