@@ -4,9 +4,11 @@
 //! its `Method` says.
 
 use crate::dispatch::Routine;
-use crate::lanes::finish_streaming;
+use crate::lanes::{finish_streaming, prefetch};
 use crate::simd::Vector;
 use std::marker::PhantomData;
+
+const ROWS_AHEAD: usize = 8;
 
 #[derive(Clone, Copy)]
 pub(super) enum Method {
@@ -103,6 +105,7 @@ impl Tile {
             unsafe {
                 let from = self.source.cast::<f32>().add(row * self.strides[0]);
                 let to = self.target.cast::<f32>().add(row * self.target_strides[0]);
+                self.prefetch_row(row + ROWS_AHEAD);
                 let head = (to.addr().wrapping_neg() % 16 / 4).min(columns);
                 let tail = columns - (columns - head) % V::LANES;
                 V::load_first(from, head).store_first(to, head);
@@ -114,6 +117,13 @@ impl Tile {
             }
         }
         finish_streaming();
+    }
+
+    /// The processor's own prefetcher follows only long rows.
+    #[inline(always)]
+    fn prefetch_row(self, row: usize) {
+        let (start, bytes) = (self.source.wrapping_add(4 * row * self.strides[0]), 4 * self.sizes[1]);
+        (0..bytes.min(1024).div_ceil(64)).for_each(|line| prefetch(start.wrapping_add(64 * line)));
     }
 
     /// Both sizes are at least 8. A block at an edge overlaps the one before.
