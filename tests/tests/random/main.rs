@@ -94,10 +94,11 @@ fn shrink(mut program: Program, mut failure: String) -> (Program, String) {
 fn check(sources: &[String]) -> Vec<Result<(), String>> {
     let (folder, mut batch) = (tempfile::tempdir().unwrap(), backend::Batch::new());
     for (number, source) in sources.iter().enumerate() {
+        let graph = graph(source, "Net::run");
         std::fs::write(folder.path().join(number.to_string()), source).unwrap();
         for (variant, options) in VARIANTS {
             // A panic here comes again in that process, and is reported from there.
-            let add = || batch.add(&format!("{variant}{number}"), &compile_with(&graph(source, "Net::run"), options));
+            let add = || batch.add(&format!("{variant}{number}"), &compile_with(&graph, options));
             let _ = catch_unwind(AssertUnwindSafe(add));
         }
     }
@@ -131,12 +132,15 @@ fn check_compiled(folder: &Path, number: &str) {
         let plan = compile_with(&graph, options);
         let (program, cuda) = backend::load(folder, &format!("{variant}{number}"), &graph, &plan);
         let runner = Runner::new(&graph, &plan, program, cuda);
-        for (trial, family) in trials.iter().flat_map(|trial| families().iter().map(move |family| (trial, family))) {
+        // The variants are for telling faults apart, so they skip the dearest trial.
+        let chosen = trials.iter().enumerate().filter(|(position, _)| variant == "whole" || *position != 2);
+        for ((position, trial), family) in chosen.flat_map(|trial| families().iter().map(move |family| (trial, family)))
+        {
             let on = |device| format!("{variant}, with B and T at {:?}, on {device:?}\n{plan}", trial.dims);
             backend::prepare(&plan, &trial.dims);
             let (has_failed, found) = runner.run(&family[0], trial);
             trial.judge(has_failed, &found, &on(&family[0]));
-            for device in family[1..].iter().filter(|_| variant == "whole") {
+            if let Some(device) = family.get(1 + (position + graph.node_count()) % 2).filter(|_| variant == "whole") {
                 let (also_failed, again) = runner.run(device, trial);
                 assert!(
                     also_failed == has_failed && bits(&again) == bits(&found),

@@ -114,7 +114,7 @@ impl Program {
             let is_kept = others.len() < self.kept.len();
             all.push(Program { kept: vec![own.name.clone()], ..self.clone() });
             all.extend(is_kept.then(|| Program { kept: others, ..self.clone() }));
-            if own.tensor.is_some() {
+            if own.name.starts_with('v') {
                 let mut cut = self.clone();
                 cut.definitions
                     .iter_mut()
