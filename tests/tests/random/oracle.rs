@@ -1,9 +1,9 @@
 //! Chooses a call's values, and judges what it wrote by the `f64` interpreter.
 
 use fastrand::Rng;
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use tensor_compiler::Layout;
-use tensor_compiler::graph::{DType, Graph, Role, Storage};
+use tensor_compiler::graph::{DType, Graph, Op, Role, Storage};
 use tensor_compiler::interpret::{Tensors, interpret, interpret_rounded};
 use tensor_compiler::size::Size;
 
@@ -91,10 +91,14 @@ impl<'a> Trial<'a> {
     fn spreads(&self) -> Tensors {
         let mut spreads: Tensors =
             self.expected.iter().map(|(name, own)| (name.clone(), vec![0.0; own.len()])).collect();
+        let has_attention = self.graph.values().any(|value| matches!(self.graph[value].op, Op::Attention(_, Some(_))));
         for run in 0..ROUNDING.1 {
-            // Equal values stay equal, so that ties stay ties.
+            // Equal values stay equal, so that ties stay ties. But the kernel for attention's gradient
+            // adds in other orders than its stand-in, and what cancels exactly there does not in it.
+            let drift = Cell::new(0);
             let round = |exact: f64| {
-                let error = Rng::with_seed(exact.to_bits() ^ run).f64() - 0.5;
+                drift.set(drift.get() + run % 2 * u64::from(has_attention));
+                let error = Rng::with_seed((exact.to_bits() ^ run).wrapping_add(drift.get())).f64() - 0.5;
                 if f64::from(exact as f32) == exact { exact } else { f64::from((exact * (1.0 + error * 1e-6)) as f32) }
             };
             for (name, rounded) in interpret_rounded(self.graph, &self.dims, &self.given, &round) {

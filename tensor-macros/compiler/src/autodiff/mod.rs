@@ -44,7 +44,11 @@ fn propagate(graph: &mut Graph, seeds: &[(Value, Value)], sources: &[Value]) -> 
         }
         for (position, &input) in differentiated(&node).filter(|(_, input)| on_path[input.0]) {
             match &node.op {
-                Op::Result(result) => drop(sums.of_results.entry(input).or_default().insert(*result, gradient)),
+                // Each earlier gradient through a loop has its own node for the saved carries.
+                Op::Result(result) => {
+                    let sum = sums.of_results.entry(input).or_default().entry(*result);
+                    sum.and_modify(|sum| *sum = graph.apply(Function::Add, &[*sum, gradient])).or_insert(gradient);
+                }
                 Op::Move(Movement::Slice(window @ Window { step: 1, shear: None, .. })) => {
                     sums.of_values.entry(input).or_default().pieces.push((window.clone(), gradient));
                 }
