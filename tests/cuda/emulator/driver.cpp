@@ -130,7 +130,7 @@ std::string compiled(const std::string& source) {
     std::ofstream(stem + ".cu") << source;
     std::ofstream(own + ".cpp") << source << descriptions;
     // Two steps, so that the sanitizers' own libraries are not linked.
-    const std::string command = "cd '" BUILD_FOLDER "' && g++ -std=c++20 -O${EMULATOR_OPT_LEVEL:-1} -fPIC -fno-gnu-unique -fno-strict-aliasing -ffp-contract=off "
+    const std::string command = "cd '" BUILD_FOLDER "' && g++ -std=c++20 -O${OPT_LEVEL:-1} -fPIC -fno-gnu-unique -fno-strict-aliasing -ffp-contract=off "
                                 "-fsanitize=thread,alignment --param tsan-instrument-func-entry-exit=0 -include '" SOURCE_FOLDER "/device.h' -c '" +
                                 own + ".cpp' -o '" + own + ".o' && g++ -shared '" + own + ".o' -L. -lcuda -o '" + own + "'";
     if (std::system(command.c_str()) != 0) fault("g++ cannot compile " + stem + ".cu");

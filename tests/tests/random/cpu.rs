@@ -30,7 +30,7 @@ impl Batch {
     pub fn build(self, folder: &Path) -> Result<(), String> {
         let source = format!("#![allow(warnings)]\nuse tensor_kernels::generated::*;\n{}{}", self.0.kernels(), self.1);
         std::fs::write(folder.join("kernels.rs"), source).unwrap();
-        let level = std::env::var("OPT_LEVEL").unwrap_or("0".into());
+        let level = crate::opt_level();
         let mut rustc = Command::new("rustc");
         rustc.args(["--edition=2024", "--crate-type=cdylib", "-Cdebug-assertions=off", "-Cstrip=debuginfo"]);
         rustc.arg(format!("-Copt-level={level}")).arg(format!("--extern=tensor_kernels={}", KERNELS.display()));

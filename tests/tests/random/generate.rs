@@ -3,7 +3,7 @@
 use crate::program::{Definition, Kind, Program, Type};
 use crate::recipe::{self, Recipe};
 use fastrand::Rng;
-use tensor_compiler::graph::DType;
+use tensor_compiler::graph::{DType, Graph, Op};
 use tensor_compiler::size::Size;
 
 /// Around the widths of vectors, panels and tiles.
@@ -108,7 +108,8 @@ impl Generator {
         let node = &graph[graph.names.iter().rfind(|(name, _)| name == "probe")?.1];
         let mut tensors = graph.storages.iter().map(|storage| &storage.shape).chain([&node.shape]);
         let fits = node.shape.len() <= 5 && tensors.all(|shape| Size::product(shape).bound() <= self.room);
-        fits.then(|| Type { sizes: node.shape.iter().map(Size::to_string).collect(), dtype: node.dtype })
+        (fits && work(&graph) <= 50 * self.room)
+            .then(|| Type { sizes: node.shape.iter().map(Size::to_string).collect(), dtype: node.dtype })
     }
 
     /// Returns what nothing uses, and usually adds a loss, its gradients and a step.
@@ -163,4 +164,16 @@ impl Generator {
             self.program = longer;
         }
     }
+}
+
+/// Roughly the interpreter's steps at the bounds.
+fn work(graph: &Graph) -> i64 {
+    let elements = |shape: &[Size]| Size::product(shape).bound();
+    let steps = graph.values().map(|value| &graph[value]).map(|node| match &node.op {
+        Op::Matmul => elements(&node.shape) * graph[node.inputs[0]].shape.last().unwrap().bound(),
+        Op::Convolve(..) => elements(&node.shape) * elements(&graph[node.inputs[1]].shape[1..]),
+        Op::Scan(scan) => scan.length.bound() * (work(&scan.body) + 100),
+        _ => elements(&node.shape),
+    });
+    steps.sum()
 }

@@ -17,6 +17,7 @@ use program::Program;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::process::Command;
+use std::time::Duration;
 use tensor_compiler::interpret::Tensors;
 use tensor_compiler::{Options, compile_with};
 use tensor_tests::{families, graph};
@@ -73,6 +74,11 @@ fn every_documented_operation_has_a_recipe() {
     assert_eq!(missing, ["add", "sub", "mul", "div"], "only the operators go by other names");
 }
 
+/// For rustc, and for the emulator's compiler.
+fn opt_level() -> String {
+    std::env::var("OPT_LEVEL").unwrap_or("0".into())
+}
+
 fn sources(programs: &[Program]) -> Vec<String> {
     programs.iter().map(Program::source).collect()
 }
@@ -111,6 +117,7 @@ fn check(sources: &[String]) -> Vec<Result<(), String>> {
         let mut command = Command::new(std::env::current_exe().unwrap());
         command.args(["--exact", "random_programs_match_the_interpreter", "--nocapture"]);
         command.env("PROGRAM_FOLDER", folder.path()).env("PROGRAM_NUMBER", number.to_string());
+        command.env("OPT_LEVEL", opt_level());
         // Unoptimised kernels have very large frames.
         let output = command.env("RUST_MIN_STACK", (64 << 20).to_string()).env("RUST_BACKTRACE", "0").output().unwrap();
         let errors = String::from_utf8_lossy(&output.stderr);
@@ -124,6 +131,11 @@ fn check(sources: &[String]) -> Vec<Result<(), String>> {
 }
 
 fn check_compiled(folder: &Path, number: &str) {
+    std::thread::spawn(|| {
+        std::thread::sleep(Duration::from_secs(600));
+        eprintln!("it hangs");
+        std::process::exit(1);
+    });
     let graph = graph(&std::fs::read_to_string(folder.join(number)).unwrap(), "Net::run");
     let trials = oracle::trials(&graph);
     trials[1].check_slopes();

@@ -1,7 +1,7 @@
 //! Chooses a call's values, and judges what it wrote by the `f64` interpreter.
 
 use fastrand::Rng;
-use std::cell::{Cell, OnceCell};
+use std::cell::{Cell, RefCell};
 use tensor_compiler::Layout;
 use tensor_compiler::graph::{DType, Graph, Op, Role, Storage};
 use tensor_compiler::interpret::{Tensors, interpret, interpret_rounded};
@@ -10,7 +10,7 @@ use tensor_compiler::size::Size;
 /// Relative to an element plus the typical size of its neighbours.
 const TOLERANCE: f64 = 2e-6;
 /// A greater difference must be within so many times what rounding does to that element, in any of so many runs.
-const ROUNDING: (f64, u64) = (3.0, 24);
+const ROUNDING: (f64, usize) = (3.0, 24);
 
 /// One call.
 pub struct Trial<'a> {
@@ -19,7 +19,8 @@ pub struct Trial<'a> {
     /// Every storage but the results.
     pub given: Tensors,
     expected: Tensors,
-    spreads: OnceCell<Tensors>,
+    /// The runs with rounding that have been needed so far.
+    rounded: RefCell<Vec<Tensors>>,
 }
 
 /// At the least sizes that the program accepts, at some others, and at the bounds.
@@ -51,7 +52,7 @@ impl<'a> Trial<'a> {
             (storage.name.clone(), (0..length).map(|_| element(storage, random, beyond)).collect())
         };
         let given = graph.storages.iter().filter(|storage| storage.role != Role::Output).map(&mut contents).collect();
-        Trial { graph, dims, expected: interpret(graph, &dims, &given), given, spreads: OnceCell::new() }
+        Trial { graph, dims, expected: interpret(graph, &dims, &given), given, rounded: RefCell::default() }
     }
 
     /// Whether an index is out of range, so that the call must fail and write no state.
@@ -78,37 +79,32 @@ impl<'a> Trial<'a> {
         let typical = sizes.get(sizes.len() * 3 / 4).map_or(0.0, |size| size.max(1e-2));
         for (position, (&found, &expected)) in found.iter().zip(expected).enumerate() {
             let excess = distance(found, expected) - TOLERANCE * (expected.abs().min(1e38) + typical);
-            let spread = || self.spreads.get_or_init(|| self.spreads())[name][position];
+            let explains = |run: usize| {
+                let mut rounded = self.rounded.borrow_mut();
+                if run == rounded.len() {
+                    rounded.push(self.run_rounded(run as u64));
+                }
+                excess <= ROUNDING.0 * distance(rounded[run][name][position], expected)
+            };
             assert!(
-                excess <= 0.0 || excess <= ROUNDING.0 * spread(),
-                "element {position} of {name} is {found}, not {expected} (rounding moves it by {}), {on}",
-                spread()
+                excess <= 0.0 || (0..ROUNDING.1).any(explains),
+                "element {position} of {name} is {found}, not {expected}, {on}"
             );
         }
     }
 
-    /// How far each element strays when every inexact result is off by a few units in an `f32`'s last place.
-    fn spreads(&self) -> Tensors {
-        let mut spreads: Tensors =
-            self.expected.iter().map(|(name, own)| (name.clone(), vec![0.0; own.len()])).collect();
+    /// With every inexact result off by a few units in an `f32`'s last place.
+    fn run_rounded(&self, run: u64) -> Tensors {
+        // Equal values stay equal, so that ties stay ties. But the kernel for attention's gradient
+        // adds in other orders than its stand-in, and what cancels exactly there does not in it.
         let has_attention = self.graph.values().any(|value| matches!(self.graph[value].op, Op::Attention(_, Some(_))));
-        for run in 0..ROUNDING.1 {
-            // Equal values stay equal, so that ties stay ties. But the kernel for attention's gradient
-            // adds in other orders than its stand-in, and what cancels exactly there does not in it.
-            let drift = Cell::new(0);
-            let round = |exact: f64| {
-                drift.set(drift.get() + run % 2 * u64::from(has_attention));
-                let error = Rng::with_seed((exact.to_bits() ^ run).wrapping_add(drift.get())).f64() - 0.5;
-                if f64::from(exact as f32) == exact { exact } else { f64::from((exact * (1.0 + error * 1e-6)) as f32) }
-            };
-            for (name, rounded) in interpret_rounded(self.graph, &self.dims, &self.given, &round) {
-                let pairs = rounded.iter().zip(&self.expected[&name]);
-                for (spread, (&rounded, &exact)) in spreads.get_mut(&name).unwrap().iter_mut().zip(pairs) {
-                    *spread = spread.max(distance(rounded, exact));
-                }
-            }
-        }
-        spreads
+        let drift = Cell::new(0);
+        let round = |exact: f64| {
+            drift.set(drift.get() + run % 2 * u64::from(has_attention));
+            let error = Rng::with_seed((exact.to_bits() ^ run).wrapping_add(drift.get())).f64() - 0.5;
+            if f64::from(exact as f32) == exact { exact } else { f64::from((exact * (1.0 + error * 1e-6)) as f32) }
+        };
+        interpret_rounded(self.graph, &self.dims, &self.given, &round)
     }
 
     /// The interpreter and the kernels share their derivatives, so each `slope_x` is also compared with
