@@ -14,7 +14,7 @@ pub(crate) fn as_left(graph: &Graph, operand: Value) -> Option<(Value, Left)> {
     let (batch, [_, height, width, channels]) = graph[image].shape.split_last_chunk().expect("an image has four axes");
     let (base, index) = graph.viewed(image, Size::point(&graph[image].shape));
     let address = layout_of(graph, base).address(&graph[base].shape, &index);
-    let stride = |axis: usize| address.stride(batch.len() + axis).filter(|stride| stride.range().0 >= 0);
+    let stride = |axis: usize| address.stride(batch.len() + axis).filter(goes_forward);
     let patches = Patches {
         operand: 0,
         offset: address.substitute(&|axis| (axis >= batch.len()).then_some(Size::ZERO)),
@@ -31,13 +31,19 @@ pub(crate) fn as_left(graph: &Graph, operand: Value) -> Option<(Value, Left)> {
 pub(crate) fn as_rows(graph: &Graph, operand: Value) -> Option<(Value, Rows)> {
     let (base, index) = graph.viewed(operand, Size::point(&graph[operand].shape));
     let address = layout_of(graph, base).address(&graph[base].shape, &index);
-    let stride = |axis: usize| address.stride(axis).filter(|stride| stride.range().0 >= 0);
+    let stride = |axis: usize| address.stride(axis).filter(goes_forward);
     let rows = Rows {
         operand: 0,
         offset: address.substitute(&|_| Some(Size::ZERO)),
         strides: [stride(0)?, stride(1)?, stride(2)?],
     };
     (graph[operand].shape[3].is(1) || stride(3)?.is(1)).then_some((base, rows))
+}
+
+/// A stride is a product of sizes, negated by a flip. A size such as `T - 2` is positive in every call
+/// that runs, though not for every `T`, so the sign at the bounds is the sign.
+fn goes_forward(stride: &Size) -> bool {
+    stride.evaluate(&|dim| dim.bound) >= 0
 }
 
 /// A computed value that is read through strides is stored row-major.
@@ -64,7 +70,7 @@ pub(crate) fn as_matrix(graph: &Graph, operand: Value) -> Option<(Value, Matrix)
         let element = if shape[batch_rank + offset].is(1) { Size::ONE } else { address.stride(parts[offset] + 1)? };
         let is_one_panel = shape[batch_rank + offset].bound() <= PANEL;
         let panel = if is_one_panel { &element * PANEL } else { address.stride(parts[offset])? };
-        (panel.range().0 >= 0 && element.range().0 >= 0).then_some(Stride { panel, element })
+        (goes_forward(&panel) && goes_forward(&element)).then_some(Stride { panel, element })
     };
     let padded =
         *layout == Layout::Panels && (&index[0] - in_panels(&shape[batch_rank + 1], parts[1], parts[1] + 1)).is(0);

@@ -102,11 +102,11 @@ fn check(sources: &[String]) -> Vec<Result<(), String>> {
     for (number, source) in sources.iter().enumerate() {
         let graph = graph(source, "Net::run");
         std::fs::write(folder.path().join(number.to_string()), source).unwrap();
-        for (variant, options) in VARIANTS {
-            // A panic here comes again in that process, and is reported from there.
-            let add = || batch.add(&format!("{variant}{number}"), &compile_with(&graph, options));
-            let _ = catch_unwind(AssertUnwindSafe(add));
-        }
+        let add = |(variant, options): (&str, Options)| {
+            batch.add(&format!("{variant}{number}"), &compile_with(&graph, options))
+        };
+        // A panic here comes again in that process, and is reported from there.
+        let _ = catch_unwind(AssertUnwindSafe(|| VARIANTS.map(add)));
     }
     match batch.build(folder.path()) {
         Err(errors) if sources.len() == 1 => return vec![Err(errors)],
