@@ -1,5 +1,6 @@
 //! What the macro records about an entry point.
 
+use crate::inspection::Inspection;
 use std::fmt;
 use tensor_kernels::Program;
 
@@ -32,6 +33,8 @@ pub struct EntryInfo {
     pub outputs: &'static [TensorInfo],
     pub random_words: &'static [usize],
     pub guard_messages: &'static [&'static str],
+    /// Present with `#[inspect]` or `#[check(..)]`.
+    pub inspection: Option<&'static Inspection>,
 }
 
 impl EntryInfo {
@@ -53,6 +56,7 @@ impl EntryInfo {
         outputs: &[],
         random_words: &[],
         guard_messages: &[],
+        inspection: None,
     };
 }
 

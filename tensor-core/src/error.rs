@@ -16,7 +16,7 @@ pub enum ErrorKind {
     Shape,
     /// A label, index, probability or hyperparameter is outside its range.
     OutOfRange,
-    /// A model has no tensor with that key.
+    /// A model has no tensor with that key, or a workspace no intermediate with that name.
     Key,
     /// A file cannot be read or written, is damaged, or does not fit the model.
     Checkpoint,
@@ -28,6 +28,8 @@ pub enum ErrorKind {
     Data,
     /// Every workspace of an [`Executor`](crate::Executor) is in use.
     Busy,
+    /// An entry point with `#[check(..)]` met a NaN or an infinity.
+    NotFinite,
 }
 
 impl Error {

@@ -57,6 +57,7 @@ mod error;
 mod executor;
 mod gradients;
 mod groups;
+mod inspection;
 mod join;
 mod layout;
 mod model;
@@ -83,6 +84,7 @@ pub use entry::{Entry, Plan};
 pub use error::{Error, ErrorKind, Result};
 pub use executor::{Executor, Lease};
 pub use gradients::Gradients;
+pub use inspection::Intermediate;
 pub use join::{Parts, concat, stack};
 pub use model::Model;
 pub use strided::Strided;
@@ -122,6 +124,7 @@ pub mod __private {
 
     pub mod generated {
         pub use crate::entry::{Compiled, DimInfo, EntryInfo, Extent, Requirement, TensorInfo};
+        pub use crate::inspection::{CheckInfo, Inspection, IntermediateInfo};
         pub use tensor_kernels::cuda;
         pub use tensor_kernels::generated::*;
     }

@@ -2,7 +2,9 @@ use crate::argument::{Buffer, Source, Target};
 use crate::device::{Device, Launch, Memory};
 use crate::entry::{Entry, Plan};
 use crate::error::{Error, ErrorKind, Result, fail};
+use crate::inspection::Intermediate;
 use crate::shape::{MAX_RANK, Shape};
+use crate::view::zeroed_vec;
 use crate::{Cpu, Element, View};
 use std::fmt;
 use std::marker::PhantomData;
@@ -18,6 +20,9 @@ pub struct Workspace<E, D: Device = Cpu> {
     /// Room for each input that has been given a view that is not contiguous.
     gathered: Vec<Option<D::Memory>>,
     random: fastrand::Rng,
+    /// With `#[inspect]`, the bounded sizes of the last call.
+    inspected_dims: Vec<usize>,
+    has_intermediates: bool,
     entry: PhantomData<fn() -> E>,
 }
 
@@ -36,6 +41,8 @@ impl<E: Entry, D: Device> Workspace<E, D> {
             memory,
             gathered: Vec::new(),
             random: fastrand::Rng::with_seed(0),
+            inspected_dims: E::info().inspection.map_or(Vec::new(), |_| vec![0; E::info().dims.len()]),
+            has_intermediates: false,
             entry: PhantomData,
         })
     }
@@ -54,6 +61,30 @@ impl<E: Entry, D: Device> Workspace<E, D> {
     /// The kernels that a call runs.
     pub fn plan(&self) -> Plan {
         Plan(E::info())
+    }
+
+    /// A copy of what the variable `name` held in the last call that ran, even if a check then stopped it.
+    ///
+    /// The entry point needs `#[inspect]` or `#[check(..)]`. A variable that holds several tensors in turn, as in
+    /// a loop or a block that is called twice, has them as `h.0`, `h.1` and so on.
+    ///
+    /// # Errors
+    /// If the entry point has neither attribute, has no such name or has not run, or if the copy fails.
+    pub fn intermediate(&self, name: &str) -> Result<Intermediate> {
+        let info = E::info().intermediate(name)?;
+        if !self.has_intermediates {
+            fail!(Key, "`{name}` has no value yet; call `{}` with this workspace first", E::info().name);
+        }
+        let shape: Vec<usize> = info.sizes.iter().map(|extent| extent.size(&self.inspected_dims)).collect();
+        let mut values: Vec<f32> = zeroed_vec(&shape)?;
+        // SAFETY: the plan has room there for the shape at the bounds, and only a call writes it.
+        unsafe { self.memory.read(info.offset, bytemuck::cast_slice_mut(&mut values)) }?;
+        Ok(Intermediate { shape, values, line: info.line })
+    }
+
+    /// The names that [`intermediate`](Self::intermediate) takes, in the order in which the model binds them.
+    pub fn intermediate_names(&self) -> impl Iterator<Item = &'static str> + use<E, D> {
+        E::info().inspection.into_iter().flat_map(|own| own.intermediates).map(|own| own.name)
     }
 
     fn bytes_on(device: &D) -> usize {
@@ -135,15 +166,13 @@ impl<E: Entry, D: Device> Workspace<E, D> {
         info.random_words.iter().for_each(|&word| words[word] = random.u32(..));
         states.iter().chain(tensors).try_for_each(|buffer| self.check_device(buffer))?;
         let launch = Launch { entry: info, workspace: self.memory.pointer(), dims, words, states, tensors };
-        if let Some((guard, value)) = unsafe { self.device.run::<BUFFERS>(&mut self.runner, launch) }? {
-            let limit = (info.program.guards[guard].limit)(dims);
-            fail!(
-                OutOfRange,
-                "{}",
-                info.guard_messages[guard]
-                    .replace("{value}", &value.to_string())
-                    .replace("{limit}", &limit.to_string())
-            );
+        let outcome = unsafe { self.device.run::<BUFFERS>(&mut self.runner, launch) };
+        if info.inspection.is_some() {
+            self.inspected_dims.copy_from_slice(dims);
+            self.has_intermediates = outcome.is_ok();
+        }
+        if let Some((guard, value)) = outcome? {
+            return Err(info.failure(guard, value, dims));
         }
         self.random = random;
         Ok(())

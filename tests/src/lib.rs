@@ -85,6 +85,8 @@ mod manual {
     struct Language;
     #[doc = include_str!("../../docs/host-api.md")]
     struct HostApi;
+    #[doc = include_str!("../../docs/debugging.md")]
+    struct Debugging;
     #[doc = include_str!("../../docs/data.md")]
     struct Data;
     #[doc = include_str!("../../docs/ownership.md")]

@@ -8,6 +8,7 @@ mod convolution;
 pub mod emit;
 mod fuse;
 pub mod graph;
+pub mod inspect;
 pub mod interpret;
 mod layout;
 mod legalize;

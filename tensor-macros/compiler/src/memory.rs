@@ -35,6 +35,10 @@ pub(crate) fn place_temporaries(plan: &mut Plan, reuses: bool) {
         plan.arena_bytes = plan.arena_bytes.max(offset + lifetime.bytes);
         placed.insert(placed.partition_point(|(start, _)| *start <= offset), (offset, lifetime));
     }
+    for kept in plan.storages.iter_mut().filter(|storage| storage.role == Role::Intermediate) {
+        kept.offset = plan.arena_bytes;
+        plan.arena_bytes += kept.bytes().next_multiple_of(ALIGNMENT);
+    }
     for storage in 0..plan.storages.len() {
         let outer = &plan.storages[outermost(plan, storage)];
         (plan.storages[storage].buffer, plan.storages[storage].offset) = (outer.buffer, outer.offset);
@@ -55,7 +59,7 @@ pub fn live_bytes(plan: &Plan) -> usize {
     totals.max().unwrap_or(0)
 }
 
-fn outermost(plan: &Plan, storage: usize) -> usize {
+pub(crate) fn outermost(plan: &Plan, storage: usize) -> usize {
     if let Layout::Within { storage, .. } = plan.storages[storage].layout { outermost(plan, storage) } else { storage }
 }
 

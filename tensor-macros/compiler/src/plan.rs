@@ -240,7 +240,10 @@ impl Plan {
                     Role::State if number < self.unguarded_steps => {
                         return fault(storage, "is written before the guards");
                     }
-                    Role::Temporary | Role::Output if users[storage][0] != number => {
+                    Role::Intermediate if number >= self.unguarded_steps && !self.guards.is_empty() => {
+                        return fault(storage, "is written after the guards");
+                    }
+                    Role::Temporary | Role::Output | Role::Intermediate if users[storage][0] != number => {
                         return fault(storage, "is read too early");
                     }
                     _ => {}

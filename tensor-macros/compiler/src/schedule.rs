@@ -2,7 +2,7 @@
 
 use crate::HashMap;
 use crate::fuse::Fused;
-use crate::graph::Role;
+use crate::graph::{Role, written_before_guards};
 use crate::plan::{Loop, Plan, Step};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -39,9 +39,8 @@ pub(crate) fn schedule(Fused { storages, guards, mut steps, mut bodies, dependen
     assert!(waiting_for.iter().all(|&count| count == 0), "fusion made a cycle");
 
     let (steps, loops) = splice_bodies(steps, &mut bodies);
-    let computes_guard =
-        |step: &&Step| step.written().any(|storage| guards.iter().any(|guard| guard.storage == storage));
-    let last_guard = steps.iter().rfind(computes_guard);
+    let is_early = written_before_guards(&storages, &guards);
+    let last_guard = steps.iter().rfind(|step| step.written().any(|storage| is_early[storage]));
     let unguarded_steps = last_guard.map_or(0, |last| steps.partition_point(|step| step.phase <= last.phase));
     Plan { storages, steps, loops, guards, unguarded_steps, arena_bytes: 0 }
 }

@@ -2,6 +2,7 @@
 
 use crate::diagnostic::{Report, Result, refuse};
 use crate::imports::Imports;
+use crate::inspection;
 use crate::library::LazyFunction;
 use crate::syntax::{attribute, check_attributes, content, type_name};
 use std::collections::BTreeMap;
@@ -220,7 +221,7 @@ impl Items {
         let within = Rc::new((item.generics, *item.self_ty));
         for member in item.items {
             let ImplItem::Fn(method) = member else { refuse!(at member, "an `impl` in a model holds only functions") };
-            check_attributes(&method.attrs, &[])?;
+            check_attributes(&method.attrs, &inspection::ATTRIBUTES)?;
             let is_twin = |other: &Rc<Function>| {
                 if origin != home {
                     return other.origin == home || other.origin == origin && other.owner() == type_name(&within.1);
@@ -266,7 +267,7 @@ impl Module {
             }
             Item::Fn(item) => {
                 let function = Function::free(item, origin);
-                let known = check_attributes(&function.attributes, &[]);
+                let known = check_attributes(&function.attributes, &inspection::ATTRIBUTES);
                 insert(&mut self.functions, &function.signature.ident.clone(), Rc::new(function)).and(known)
             }
             // `imports` has read it.

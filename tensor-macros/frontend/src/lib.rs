@@ -13,6 +13,7 @@ mod expand;
 mod hosts;
 mod imports;
 mod init;
+mod inspection;
 mod items;
 mod library;
 mod optimizer;

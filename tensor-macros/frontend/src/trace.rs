@@ -7,6 +7,7 @@ use crate::blocks::MemberKind;
 use crate::diagnostic::{Fault, Report, Result};
 use crate::eval::{Arguments, Evaluator, Interface, Value};
 use crate::hosts::{HostType, Hosts};
+use crate::inspection::{self, Inspection};
 use crate::items::{Function, Items, Origin};
 use crate::optimizer::Optimizer;
 use crate::signature::{Outcome, ParameterKind, Signature, TensorShape, place};
@@ -35,6 +36,7 @@ pub struct Body {
     pub interface: Interface,
     /// The word that holds each scalar result.
     pub result_words: Vec<usize>,
+    pub inspection: Option<Inspection>,
 }
 
 pub fn trace_module(items: &Items, report: &mut Report) -> Traced {
@@ -69,6 +71,7 @@ pub fn trace_module(items: &Items, report: &mut Report) -> Traced {
         let body = items_are_sound.then(|| report.keep(trace_entry(evaluator, &signature).map_err(placed))).flatten();
         entries.push(Entry { signature, body });
     }
+    inspection::check_placement(items, report);
     Traced { constants, hosts, optimizers, entries }
 }
 
@@ -127,11 +130,12 @@ fn trace_entry(mut evaluator: Evaluator, signature: &Signature) -> Result<Body> 
         let value = evaluator.tensor_as(&value, dtype)?;
         evaluator.write(storage, value);
     }
-    let (graph, interface) = evaluator.finish();
+    let (mut graph, mut interface) = evaluator.finish();
     if graph.leaks_from_a_scan() {
         crate::diagnostic::refuse!("a value from inside a `scan` is used after it; give it as the carry or the output");
     }
-    Ok(Body { graph, interface, result_words })
+    let inspection = inspection::inspect(signature, &mut graph, &mut interface)?;
+    Ok(Body { graph, interface, result_words, inspection })
 }
 
 fn tensor_storage(evaluator: &mut Evaluator, name: String, role: Role, shape: &TensorShape) -> usize {

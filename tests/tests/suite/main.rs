@@ -3,6 +3,7 @@
 mod arguments;
 mod checkpoints;
 mod convolutional;
+mod debugging;
 mod effects;
 mod language;
 mod numerics;

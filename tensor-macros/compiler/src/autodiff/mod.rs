@@ -12,7 +12,9 @@ use std::collections::BTreeMap;
 /// depends on. Broadcasts are `Expand` nodes, so no elementwise rule has to undo one.
 pub fn gradients(graph: &mut Graph, loss: Value, sources: &[Value]) -> Vec<Option<Value>> {
     let one = graph.constant_like(1.0, loss);
-    propagate(graph, &[(loss, one)], sources)
+    let gradients = propagate(graph, &[(loss, one)], sources);
+    graph.backward_passes.push(one.0..graph.node_count());
+    gradients
 }
 
 /// `seeds` are values and their gradients.

@@ -2,7 +2,7 @@
 
 use super::group::Groups;
 use crate::HashMap;
-use crate::graph::{Op, Role, Value};
+use crate::graph::{Op, Role, Value, written_before_guards};
 use crate::strides::as_left;
 use std::collections::BTreeSet;
 
@@ -14,9 +14,9 @@ pub(super) type Homes = HashMap<Value, Vec<usize>>;
 pub(super) fn commit_writes(all: &mut Groups) -> Homes {
     let owner = |all: &Groups, value: Value| all.owners[value.0].expect("a written value is a root");
     let writes = all.graph.writes.clone();
-    let is_guard = |storage: usize| all.graph.guards.iter().any(|guard| guard.storage == storage);
+    let is_early = written_before_guards(&all.graph.storages, &all.graph.guards);
     let guards: BTreeSet<usize> =
-        writes.iter().filter(|write| is_guard(write.0)).map(|write| owner(all, write.1)).collect();
+        writes.iter().filter(|write| is_early[write.0]).map(|write| owner(all, write.1)).collect();
     let mut readers = vec![BTreeSet::new(); all.graph.storages.len()];
     for (number, group) in all.groups.iter().enumerate() {
         for &source in &group.sources {

@@ -17,7 +17,7 @@ pub use windows::{Convolution, Part, Slide};
 
 use crate::layout::Layout;
 use crate::size::Size;
-use std::ops::Index;
+use std::ops::{Index, Range};
 use std::rc::Rc;
 
 /// The type of a value's elements. Later variants hold every value of earlier ones.
@@ -218,7 +218,7 @@ pub struct Node {
 
 impl Node {
     /// The inputs that kernels need, which leaves out stand-ins.
-    fn needed(&self) -> &[Value] {
+    pub(crate) fn needed(&self) -> &[Value] {
         match self.op {
             Op::Surrogate => &self.inputs[..1],
             Op::Attention(..) => &self.inputs[1..],
@@ -237,6 +237,8 @@ pub enum Role {
     State,
     /// Outlives the call, but a failed call may have written it.
     Cache,
+    /// An output in the arena that even a failed call writes.
+    Intermediate,
     Temporary,
 }
 
@@ -271,6 +273,14 @@ pub struct Guard {
     pub limit: Size,
 }
 
+/// For each storage, whether it is written before the guards are tested.
+pub(crate) fn written_before_guards(storages: &[Storage], guards: &[Guard]) -> Vec<bool> {
+    let mut early: Vec<bool> =
+        storages.iter().map(|own| own.role == Role::Intermediate && !guards.is_empty()).collect();
+    guards.iter().for_each(|guard| early[guard.storage] = true);
+    early
+}
+
 /// A size that must be at least zero. It is at the bounds, and each call is checked before it runs.
 #[derive(Clone, Debug)]
 pub struct Requirement {
@@ -291,6 +301,8 @@ pub struct Graph {
     pub requirements: Vec<Requirement>,
     /// The tensors that the user's source binds to variables, outside loops. Passes drop these.
     pub names: Vec<(String, Value)>,
+    /// The nodes that each differentiation added. Passes drop these too.
+    pub(crate) backward_passes: Vec<Range<usize>>,
     /// Whether new nodes are part of a stand-in, which is unlikely to be computed.
     is_hypothetical: bool,
 }
@@ -321,7 +333,7 @@ impl Graph {
     }
 
     /// For each value, whether a write depends on it.
-    fn live(&self) -> Vec<bool> {
+    pub(crate) fn live(&self) -> Vec<bool> {
         let mut live = vec![false; self.nodes.len()];
         self.writes.iter().for_each(|&(_, value)| live[value.0] = true);
         for value in self.values().rev() {

@@ -40,7 +40,9 @@ impl Evaluator<'_> {
         let carry = self.map_tensors(&init, &mut |this, first| Ok(open.carry(&mut this.graph, first)))?;
         let elements = self.map_tensors(&sequences, &mut |this, whole| Ok(open.element(&mut this.graph, whole)))?;
         self.turns.push(Turn { number: open.element(&mut self.graph, numbers), guards: Vec::new() });
+        let line = self.graph.line;
         let returned = self.call_value(combine, Arguments::positional(vec![carry, elements]));
+        self.graph.line = line;
         let guards = self.turns.pop().expect("a turn was pushed").guards;
         let returned = returned?;
         let Ok([next, output]) = returned.as_list() else {

@@ -54,11 +54,7 @@ impl Evaluator<'_> {
         let parts = match pattern {
             Pat::Wild(_) => return Ok(()),
             Pat::Ident(name) if name.subpat.is_none() => {
-                if let (Value::Tensor(tensor), true) =
-                    (&value, self.origin() != Origin::Library && self.turns.is_empty())
-                {
-                    self.graph.names.push((name.ident.to_string(), *tensor));
-                }
+                self.record_name(&name.ident, &value);
                 self.define(&name.ident.to_string(), value, name.mutability.is_some());
                 return Ok(());
             }
@@ -85,6 +81,12 @@ impl Evaluator<'_> {
         named.into_iter().try_for_each(|(part, item)| self.bind(part, item))
     }
 
+    fn record_name(&mut self, name: &syn::Ident, value: &Value) {
+        if let (Value::Tensor(tensor), true) = (value, self.origin() != Origin::Library && self.turns.is_empty()) {
+            self.graph.names.push((name.to_string(), *tensor));
+        }
+    }
+
     pub(super) fn assignment(&mut self, assign: &syn::ExprAssign) -> Flow {
         let value = self.eval(&assign.right)?;
         self.assign(&assign.left, value)
@@ -109,6 +111,9 @@ impl Evaluator<'_> {
                 syn::Member::Named(_) => (&field.base, Value::None),
             },
             _ => {
+                if let Some(name) = as_ident(target) {
+                    self.record_name(name, &value);
+                }
                 match as_ident(target).and_then(|name| self.variable(&name.to_string())) {
                     Some(variable) if variable.mutable => variable.value.replace(value),
                     Some(variable) => {

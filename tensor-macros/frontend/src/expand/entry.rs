@@ -64,7 +64,7 @@ pub fn table(Entry { signature, body }: &Entry, emitter: &mut Emitter, with_cuda
 
 fn info(
     signature: &Signature,
-    Body { graph, interface, result_words }: &Body,
+    body @ Body { graph, interface, result_words, .. }: &Body,
     emitter: &mut Emitter,
     with_cuda: bool,
 ) -> TokenStream {
@@ -81,15 +81,17 @@ fn info(
         quote!(Requirement { excess: #excess, rule: #rule })
     });
 
+    let extent = |size: &Size| match (size.as_constant(), size.as_scaled_dim()) {
+        (Some(fixed), _) => tokens_of(&format!("Extent::Fixed({fixed})")),
+        (_, Some((dim, scale @ 1.., offset))) => {
+            tokens_of(&format!("Extent::Scaled {{ dim: {}, scale: {scale}, offset: {offset} }}", dim.index))
+        }
+        _ => tokens_of(&format!("Extent::Derived({})", size_function(size, signature.dims.len()))),
+    };
+    let inspection = super::inspection::table(body, &plan, extent);
     let tensor = |name: String, shape: &TensorShape, offset: usize| {
         let declared = ShapeText(&shape.sizes).to_string();
-        let sizes = shape.sizes.iter().map(|size| match (size.as_constant(), size.as_scaled_dim()) {
-            (Some(fixed), _) => tokens_of(&format!("Extent::Fixed({fixed})")),
-            (_, Some((dim, scale @ 1.., offset))) => {
-                tokens_of(&format!("Extent::Scaled {{ dim: {}, scale: {scale}, offset: {offset} }}", dim.index))
-            }
-            _ => tokens_of(&format!("Extent::Derived({})", size_function(size, signature.dims.len()))),
-        });
+        let sizes = shape.sizes.iter().map(extent);
         let dims: u64 = signature
             .dims
             .iter()
@@ -141,6 +143,7 @@ fn info(
             outputs: &[#(#outputs),*],
             random_words: &[#(#random_words),*],
             guard_messages: &[#(#guard_messages),*],
+            inspection: #inspection,
         }
     }
 }

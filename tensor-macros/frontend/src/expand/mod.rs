@@ -6,6 +6,7 @@ mod entry;
 mod exports;
 mod group;
 mod imports;
+mod inspection;
 mod method;
 mod model;
 mod optimizer;

@@ -1,0 +1,82 @@
+//! What an entry point with `#[inspect]` or `#[check(..)]` keeps, and how a failed check is told.
+
+use crate::entry::{EntryInfo, Extent};
+use crate::error::{Error, ErrorKind, Result, fail};
+
+/// A copy of a tensor that the model's code bound to a variable. See
+/// [`Workspace::intermediate`](crate::Workspace::intermediate).
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Intermediate {
+    /// The sizes that it had in the last call.
+    pub shape: Vec<usize>,
+    /// In row-major order. Other types are converted as by `as f32`.
+    pub values: Vec<f32>,
+    /// The line of source that computed it.
+    pub line: u32,
+}
+
+pub struct Inspection {
+    pub intermediates: &'static [IntermediateInfo],
+    pub checks: &'static [CheckInfo],
+}
+
+pub struct IntermediateInfo {
+    pub name: &'static str,
+    pub line: u32,
+    pub sizes: &'static [Extent],
+    /// Where its floats lie in the workspace.
+    pub offset: usize,
+}
+
+/// A guard that counts NaNs.
+pub struct CheckInfo {
+    pub guard: usize,
+    /// The kernel that computes what it checks, by its place in the plan.
+    pub kernel: Option<usize>,
+}
+
+impl EntryInfo {
+    pub(crate) fn intermediate(&self, name: &str) -> Result<&'static IntermediateInfo> {
+        let entry = self.name;
+        let Some(Inspection { intermediates, .. }) = self.inspection else {
+            fail!(Key, "`{entry}` does not keep `{name}` or any other intermediate; put `#[inspect]` on it")
+        };
+        if let Some(found) = intermediates.iter().find(|own| own.name == name) {
+            return Ok(found);
+        }
+        let namesakes = intermediates.iter().filter(|own| variable(own.name) == variable(name));
+        let namesakes: Vec<String> = namesakes.map(|own| format!("`{}` (line {})", own.name, own.line)).collect();
+        if !namesakes.is_empty() {
+            fail!(Key, "`{entry}` has no intermediate `{name}`; that variable holds {}", namesakes.join(", "));
+        }
+        let mut variables: Vec<String> = intermediates.iter().map(|own| format!("`{}`", variable(own.name))).collect();
+        variables.sort();
+        variables.dedup();
+        let known = if variables.is_empty() { "none".into() } else { variables.join(", ") };
+        fail!(
+            Key,
+            "`{entry}` has no intermediate `{name}`; its variables with a tensor, outside any `scan`, are {known}"
+        )
+    }
+
+    #[cold]
+    pub(crate) fn failure(&self, guard: usize, value: u32, dims: &[usize]) -> Error {
+        let limit = (self.program.guards[guard].limit)(dims);
+        let mut message =
+            self.guard_messages[guard].replace("{value}", &value.to_string()).replace("{limit}", &limit.to_string());
+        let Some(check) = self.inspection.and_then(|own| own.checks.iter().find(|check| check.guard == guard)) else {
+            return Error::new(ErrorKind::OutOfRange, message);
+        };
+        // The plan's first line is its heading.
+        if let Some(kernel) = check.kernel.and_then(|kernel| self.plan.lines().nth(1 + kernel)) {
+            message += &format!("\nit is computed by this kernel of `{}`:\n{kernel}", self.name);
+        }
+        Error::new(ErrorKind::NotFinite, message)
+    }
+}
+
+/// `h`, of `h.1`.
+fn variable(name: &str) -> &str {
+    name.split_once('.').map_or(name, |(variable, _)| variable)
+}

@@ -1,0 +1,118 @@
+//! `#[inspect]` and `#[check(..)]`: what they add to an entry point's graph, and the words of a failed check.
+
+use crate::diagnostic::{Report, Result, refuse};
+use crate::eval::Interface;
+use crate::items::Items;
+use crate::signature::Signature;
+use crate::syntax::{as_ident, attribute, attribute_values, is_public};
+use std::collections::HashMap;
+use syn::{Attribute, Meta};
+use tensor_compiler::Layout;
+use tensor_compiler::graph::{DType, Graph, Guard, Op, Role, Storage, Value, WORDS};
+use tensor_compiler::inspect::{Kept, Rule, Suspect, count_breaches, keep_names, suspects};
+use tensor_compiler::size::Size;
+
+pub const ATTRIBUTES: [&str; 2] = ["check", "inspect"];
+
+pub struct Inspection {
+    pub kept: Vec<Kept>,
+    /// The guards that count NaNs, by position.
+    pub checks: Vec<usize>,
+}
+
+/// Gives `None`, and changes nothing, for an entry point that has neither attribute.
+pub fn inspect(signature: &Signature, graph: &mut Graph, interface: &mut Interface) -> Result<Option<Inspection>> {
+    let attributes = &signature.function.attributes;
+    let (rule, inspect) = (rule(attributes)?, attribute(attributes, "inspect"));
+    match inspect {
+        None if rule.is_none() => return Ok(None),
+        Some(inspect) if !matches!(inspect.meta, Meta::Path(_)) => {
+            refuse!(at inspect, "`#[inspect]` takes no arguments: it keeps every variable's tensor")
+        }
+        _ => {}
+    }
+    // Chosen first, since a value that is computed only to be kept cannot spoil the call.
+    let suspects = rule.map(|rule| (rule, suspects(graph)));
+    let (written, kept) = (graph.writes.clone(), keep_names(graph));
+    let Some((rule, suspects)) = suspects else { return Ok(Some(Inspection { kept, checks: Vec::new() })) };
+
+    let mut names: HashMap<Value, String> = HashMap::new();
+    for &(storage, value) in &written {
+        let Storage { name, role, .. } = &graph.storages[storage];
+        names.insert(value, format!("the {}`{name}`", if *role == Role::State { "new " } else { "" }));
+    }
+    names.extend(kept.iter().rev().map(|own| (own.value, format!("`{}`", own.name))));
+
+    // A bad label or probability is the cause of the NaNs that follow it, and a NaN may be the cause of a later one.
+    let values: HashMap<usize, Value> = written.into_iter().collect();
+    let earlier = std::mem::take(&mut graph.guards).into_iter().zip(std::mem::take(&mut interface.guard_messages));
+    let mut guards: Vec<_> = earlier.map(|(guard, message)| (values[&guard.storage], guard, message, false)).collect();
+    for (number, suspect) in suspects.iter().enumerate() {
+        let guard = add_count(graph, interface, format!("check.{number}"), suspect.value, rule);
+        guards.push((suspect.value, guard, message(signature, graph, suspect, rule, &names), true));
+    }
+    guards.sort_by_key(|guard| guard.0);
+    let checks = guards.iter().enumerate().filter(|(_, guard)| guard.3).map(|(position, _)| position).collect();
+    (graph.guards, interface.guard_messages) = guards.into_iter().map(|guard| (guard.1, guard.2)).unzip();
+    Ok(Some(Inspection { kept, checks }))
+}
+
+/// Reports the attributes where they would do nothing.
+pub fn check_placement(items: &Items, report: &mut Report) {
+    let methods = items.user.structs.values().flat_map(|block| &block.methods);
+    for function in items.user.functions.values().chain(methods).filter(|function| !is_public(&function.visibility)) {
+        for name in ATTRIBUTES {
+            let Some(misplaced) = attribute(&function.attributes, name) else { continue };
+            let message = format!("`#[{name}]` goes on the `pub fn` that the host calls, and covers all that it calls");
+            report.keep(Err::<(), _>(crate::diagnostic::Fault::from(message).at(misplaced)));
+        }
+    }
+}
+
+fn rule(attributes: &[Attribute]) -> Result<Option<Rule>> {
+    let mut checks = attributes.iter().filter(|attribute| attribute.path().is_ident("check"));
+    let Some(check) = checks.next() else { return Ok(None) };
+    if let Some(second) = checks.next() {
+        refuse!(at second, "an entry point has one `#[check(..)]`; `finite` includes `not_nan`");
+    }
+    match &attribute_values(check)?.iter().map(as_ident).collect::<Vec<_>>()[..] {
+        [Some(name)] if *name == "finite" => Ok(Some(Rule::Finite)),
+        [Some(name)] if *name == "not_nan" => Ok(Some(Rule::NotNan)),
+        _ => refuse!(at check, "write `#[check(finite)]`, or `#[check(not_nan)]` to allow infinities"),
+    }
+}
+
+fn add_count(graph: &mut Graph, interface: &mut Interface, name: String, value: Value, rule: Rule) -> Guard {
+    let (storage, offset, count) = (graph.storages.len(), 4 * interface.words, count_breaches(graph, value, rule));
+    let (role, dtype, layout) = (Role::Output, DType::U32, Layout::RowMajor);
+    graph.storages.push(Storage { name, role, shape: Vec::new(), dtype, layout, buffer: WORDS, offset });
+    graph.writes.push((storage, count));
+    interface.words += 1;
+    Guard { storage, limit: Size::ONE }
+}
+
+/// The kernel is added once there is a plan.
+fn message(
+    signature: &Signature,
+    graph: &Graph,
+    Suspect { value, is_gradient, aliases }: &Suspect,
+    rule: Rule,
+    names: &HashMap<Value, String>,
+) -> String {
+    let fault =
+        format!("{} in {{value}} of its elements", if rule == Rule::Finite { "NaN or infinite" } else { "NaN" });
+    if let Op::Load(storage) = graph[*value].op {
+        return format!(
+            "`{}` was already {fault} when `{}` was called",
+            graph.storages[storage].name,
+            signature.path()
+        );
+    }
+    let subject = match (aliases.first().map(|alias| &names[alias]), is_gradient) {
+        (Some(name), true) => format!("{name}, a gradient through this line,"),
+        (Some(name), false) => name.clone(),
+        (None, true) => "a gradient through this line".into(),
+        (None, false) => "a value of this line".into(),
+    };
+    format!("{}:{}: {subject} is {fault}", signature.place().span().file(), graph.line_of(*value))
+}
