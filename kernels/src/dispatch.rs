@@ -1,4 +1,7 @@
 //! One source, compiled for each instruction set and chosen at run time.
+//!
+//! In this crate's own tests, and in any build with `TENSOR_STAND_INS` set, there are two more. They are
+//! portable code with the lanes and accumulators of AVX-512 and of NEON, so every machine runs those shapes.
 
 use crate::simd::{self, Vector};
 
@@ -10,6 +13,10 @@ impl Isa {
     /// Every instruction set that this machine runs, from the slowest to the fastest.
     pub fn available() -> impl Iterator<Item = Isa> {
         let supported = [
+            #[cfg(any(test, stand_ins))]
+            true,
+            #[cfg(any(test, stand_ins))]
+            true,
             true,
             #[cfg(target_arch = "x86_64")]
             (is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")),
@@ -33,6 +40,10 @@ impl Isa {
 }
 
 const NAMES: &[&str] = &[
+    #[cfg(any(test, stand_ins))]
+    "portable, shaped as AVX-512",
+    #[cfg(any(test, stand_ins))]
+    "portable, shaped as NEON",
     "portable",
     #[cfg(target_arch = "x86_64")]
     "AVX2",
@@ -70,6 +81,10 @@ impl<A> Dispatch<A> {
             return Dispatch([R::portable::<INTERLEAVED>; NAMES.len()]);
         }
         Dispatch([
+            #[cfg(any(test, stand_ins))]
+            R::like_avx512,
+            #[cfg(any(test, stand_ins))]
+            R::like_neon::<INTERLEAVED>,
             R::portable::<INTERLEAVED>,
             #[cfg(target_arch = "x86_64")]
             R::avx2::<INTERLEAVED>,
@@ -96,6 +111,22 @@ trait Entries<A>: Routine<A> {
     #[inline(always)]
     unsafe fn on<V: Vector, const INTERLEAVED: bool>(arguments: &A) {
         unsafe { if INTERLEAVED { Self::run::<V::Interleaved>(arguments) } else { Self::run::<V>(arguments) } }
+    }
+
+    #[cfg(any(test, stand_ins))]
+    unsafe fn like_avx512(arguments: &A) {
+        unsafe { Self::run::<simd::LikeAvx512>(arguments) }
+    }
+
+    #[cfg(any(test, stand_ins))]
+    unsafe fn like_neon<const INTERLEAVED: bool>(arguments: &A) {
+        unsafe {
+            if INTERLEAVED {
+                Self::run::<simd::Pair<simd::LikeNeon>>(arguments)
+            } else {
+                Self::run::<simd::LikeNeon>(arguments)
+            }
+        }
     }
 
     unsafe fn portable<const INTERLEAVED: bool>(arguments: &A) {

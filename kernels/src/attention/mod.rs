@@ -2,6 +2,8 @@
 
 mod backward;
 mod forward;
+#[cfg(test)]
+mod tests;
 
 use crate::dispatch::Dispatch;
 use crate::gemm::{PANEL, Panels, Strided};

@@ -1,5 +1,7 @@
 //! Copies between two strided arrangements of the same elements, a cache-sized tile at a time.
 
+#[cfg(test)]
+mod tests;
 mod tile;
 
 use crate::dispatch::{Dispatch, Isa};

@@ -1,8 +1,6 @@
-use super::blocked::Task;
 use super::*;
 use crate::dispatch::Isa;
 use crate::program::Place;
-use crate::simd::Portable;
 
 /// Stores each block in operand 0, whose sizes are the call's dimensions.
 struct Store;
@@ -118,7 +116,7 @@ fn compare(product: Product, lhs: impl Fn(usize, usize) -> f32, threads: usize, 
     let sum = |at: usize| (0..depth).map(|step| lhs(at / columns, step) * element(step, at % columns, 5)).sum::<f32>();
     let expected = (0..rows * columns).map(sum).collect::<Vec<f32>>().repeat(batches);
 
-    let check_with = |isa: Isa, name: &str, run: &dyn Fn(&Task)| {
+    for isa in Isa::available() {
         let (mut result, floats) = (vec![0.0f32; expected.len()], scratch_floats(&[[rows, depth, columns, taps]]));
         let mut scratch = vec![f32::NAN; floats + 256];
         let (buffers, dims) = ([result.as_mut_ptr().cast::<u8>()], [rows, columns, depth]);
@@ -126,17 +124,57 @@ fn compare(product: Product, lhs: impl Fn(usize, usize) -> f32, threads: usize, 
             let (buffers, operands, scratch) = (buffers.as_ptr(), &[Place(0, 0)], scratch.as_mut_ptr());
             let call = Call { buffers, dims: &dims[..], operands, scratch, thread, threads, isa };
             let batches: Batches = |call, _| Batch { offsets: [0, 0], depth: 0..unsafe { call.dim(2) } };
-            run(&Task { product, call, batches, epilogue: &STORE });
+            unsafe { product.run(&call, batches, &STORE) };
         }
-        let what = format!("{batches} of {rows}x{depth}x{columns}, {forms}, {threads} threads, {name}");
+        let what = format!("{batches} of {rows}x{depth}x{columns}, {forms}, {threads} threads, {}", isa.name());
         assert!(result == expected, "wrong sums for {what}");
         assert!(scratch[floats..].iter().all(|value| value.is_nan()), "the scratch is overrun for {what}");
-    };
-    for isa in Isa::available() {
-        check_with(isa, isa.name(), &|task| unsafe { task.product.run(&task.call, task.batches, task.epilogue) });
     }
-    check_with(Isa::best(), "the tiles of AVX-512", &|task| unsafe { Task::run::<Portable<16, 24>>(task) });
-    check_with(Isa::best(), "the tiles of NEON", &|task| unsafe { Task::run::<Portable<4, 6>>(task) });
+}
+
+/// As generated code inlines it.
+struct Small<const ROWS: usize>;
+
+impl<const ROWS: usize> Routine<(Product, Call)> for Small<ROWS> {
+    #[inline(always)]
+    unsafe fn run<V: Vector>((product, call): &(Product, Call)) {
+        unsafe { product.run_small::<V, Store, ROWS>(call) }
+    }
+}
+
+fn check_small<const ROWS: usize>(depth: usize, columns: usize) {
+    let (_lhs_data, lhs) = operand(Form::RowMajor, ROWS, depth, 0);
+    let (_rhs_data, rhs) = operand(Form::ColumnPanels, depth, columns, 5);
+    let product = Product { batches: 1, rows: ROWS, depth, columns, lhs: Left::Matrix(lhs), rhs, rhs_padded: true };
+    let sum = |at: usize| (0..depth).map(|step| element(at / columns, step, 0) * element(step, at % columns, 5)).sum();
+    let expected: Vec<f32> = (0..ROWS * columns).map(sum).collect();
+    for isa in Isa::available() {
+        let mut result = vec![0.0f32; expected.len()];
+        let (buffers, dims, scratch) = ([result.as_mut_ptr().cast::<u8>()], [ROWS, columns], std::ptr::null_mut());
+        let (buffers, operands) = (buffers.as_ptr(), &[Place(0, 0)]);
+        let call = Call { buffers, dims: &dims[..], operands, scratch, thread: 0, threads: 1, isa };
+        unsafe { Dispatch::of::<Small<ROWS>>().run(isa, &(product, call)) };
+        assert!(result == expected, "wrong sums for {ROWS}x{depth}x{columns}, {}", isa.name());
+    }
+}
+
+#[test]
+fn products_that_are_compiled_for_their_rows() {
+    for depth in [1, 2, 3, 4, 7, 8, 9, 33] {
+        for columns in [1, 16, 17, 33, 49, 64, 65, 113] {
+            check_small::<1>(depth, columns);
+            check_small::<2>(depth, columns);
+            check_small::<3>(depth, columns);
+        }
+    }
+}
+
+#[test]
+fn thin_products_around_every_vector() {
+    for (index, length) in [1, 3, 4, 5, 15, 16, 17, 31, 33].into_iter().enumerate() {
+        check([1, 1 + index % 4, length, 9], [Form::RowMajor, Form::ColumnMajor], 1);
+        check([1, 1 + index % 4, 9, 64 + length], [Form::RowMajor, Form::RowMajor], 1);
+    }
 }
 
 const FORMS: [Form; 6] =

@@ -33,15 +33,24 @@ mod avx2;
 mod avx512;
 #[cfg(target_arch = "aarch64")]
 mod neon;
-#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64", test, stand_ins))]
 mod pair;
 mod portable;
+#[cfg(test)]
+pub(crate) mod tests;
 
 #[cfg(target_arch = "aarch64")]
 pub(crate) use neon::Neon;
+#[cfg(any(test, stand_ins))]
+pub(crate) use pair::Pair;
 pub(crate) use portable::Portable;
 #[cfg(target_arch = "x86_64")]
 pub(crate) use {avx2::Avx2, avx512::Avx512};
+
+#[cfg(any(test, stand_ins))]
+pub(crate) type LikeAvx512 = Portable<16, 24>;
+#[cfg(any(test, stand_ins))]
+pub(crate) type LikeNeon = Portable<4, 6>;
 
 /// No vector has more lanes, and every vector's lane count divides it.
 pub(crate) const MAX_LANES: usize = 16;

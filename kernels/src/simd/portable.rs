@@ -1,8 +1,8 @@
 use super::Vector;
 use std::array::from_fn;
 
-/// Plain arrays, for the compiler to vectorise. Tests choose other parameters to run the tile
-/// shapes of instruction sets that the machine lacks.
+/// Plain arrays, for the compiler to vectorise. With other parameters, it stands in for
+/// an instruction set that the machine lacks.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
 pub(crate) struct Portable<const N: usize = 4, const ACCUMULATORS: usize = 3>([f32; N]);

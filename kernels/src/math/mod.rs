@@ -1,6 +1,9 @@
 //! Elementwise functions on vectors. Stated errors are against the exact value, and are tested by
 //! a sweep over the floats. Subnormal arguments and results count as zero.
 
+#[cfg(test)]
+mod tests;
+
 use crate::lanes::{from_fn, to_bits};
 use crate::simd::Vector;
 use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_PI, LOG2_E};

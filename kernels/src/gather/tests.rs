@@ -1,6 +1,6 @@
 //! Gathers against one element at a time, on every instruction set, alone and in a pool.
 
-use tensor_kernels::{Gather, Isa, Pool};
+use crate::{Gather, Isa, Pool};
 
 /// Packs or spreads the target by `gaps`, and checks that the gaps keep their bytes.
 fn check(pool: &Pool, element_bytes: usize, sizes: [usize; 3], strides: [usize; 3], gaps: [usize; 2]) {

@@ -1,8 +1,8 @@
 //! The stated errors of the elementary functions, on every instruction set that the machine runs.
 
+use crate::Isa;
+use crate::generated::{Dispatch, Routine, Vector, load, math, store};
 use std::marker::PhantomData;
-use tensor_kernels::Isa;
-use tensor_kernels::generated::{Dispatch, Routine, Vector, load, math, store};
 
 trait Function {
     fn apply<V: Vector>(x: V) -> V;

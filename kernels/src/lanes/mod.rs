@@ -2,6 +2,9 @@
 //!
 //! `count` is always the number of leading lanes that hold elements, from 1 to `V::LANES`.
 
+#[cfg(test)]
+mod tests;
+
 use crate::math::splat_u32;
 use crate::simd::{MAX_LANES, Vector};
 
