@@ -1,7 +1,9 @@
 use crate::argument::Buffer;
+use crate::checkpoint::{Contents, Item, Saved};
 use crate::device::{Backend, Memory};
 use crate::error::{Result, fail};
 use crate::model::Model;
+use crate::slot::Slot;
 use std::fmt;
 
 /// The gradients of a model's trained parameters, kept between calls.
@@ -54,6 +56,23 @@ impl<M: Model> Gradients<M> {
 
     fn bytes() -> usize {
         M::info().trained_bytes + size_of::<f32>() * M::info().trained().count()
+    }
+}
+
+// SAFETY: the memory has every trained slot and then their marks, and writing it takes `&mut self`.
+unsafe impl<M: Model> Saved for Gradients<M> {
+    fn kind(&self) -> &'static str {
+        "gradients"
+    }
+
+    fn contents(&self) -> Contents<'_> {
+        let (info, memory) = (M::info(), &self.memory);
+        let items = info.trained().enumerate().flat_map(|(position, &slot)| {
+            let offset = info.trained_bytes + size_of::<f32>() * position;
+            [("grad", slot), ("reached", Slot { shape: &[], packed: false, offset, ..slot })]
+                .map(|(name, slot)| Item::new::<M::Device>(format!("{}.{name}", slot.key), slot, memory))
+        });
+        Contents { owner: format!("Gradients<{}>", info.name), items: items.collect(), ..Contents::default() }
     }
 }
 

@@ -1,12 +1,15 @@
 //! Hyperparameters for groups of keys.
 
-use crate::checkpoint::Checkpoint;
+use crate::checkpoint::Section;
 use crate::element::ElementKind;
 use crate::error::{Result, fail};
 use crate::model::ModelInfo;
 use crate::optimizer::{OptimizerInfo, SettingInfo};
+use std::collections::HashSet;
 use wildmatch::WildMatch;
 
+/// Each costs a search through the others and a list of members, and a file says how many there are.
+const MAX_GROUPS: usize = 4096;
 const LR_SCALE: SettingInfo = SettingInfo { name: "lr_scale", element: ElementKind::F32, default: 1f32.to_bits() };
 
 /// A generated type such as `AdamGroup`. Its words are the optimizer's, and then `lr_scale` if it has that.
@@ -41,7 +44,9 @@ impl<G: Group> Groups<G> {
     /// Allocates only the first time that it meets `pattern`.
     pub fn find_or_add(&mut self, model: &ModelInfo, pattern: &str) -> Result<&mut G> {
         let position = self.0.iter().position(|known| known.pattern == pattern).unwrap_or(self.0.len());
-        if position == self.0.len() {
+        if position == MAX_GROUPS {
+            fail!(OutOfRange, "an optimizer has at most {MAX_GROUPS} groups, so there is no room for `{pattern}`");
+        } else if position == self.0.len() {
             let (matcher, keys) = (WildMatch::new(pattern), model.trained().map(|slot| slot.key));
             let members: Vec<usize> =
                 keys.enumerate().filter(|(_, key)| matcher.matches(key)).map(|(position, _)| position).collect();
@@ -86,13 +91,18 @@ impl<G: Group> Groups<G> {
         entries
     }
 
-    pub fn read(info: &OptimizerInfo, model: &ModelInfo, file: &Checkpoint) -> Result<Self> {
-        let mut groups = Self::new();
+    pub fn read(info: &OptimizerInfo, model: &ModelInfo, section: &Section) -> Result<Self> {
+        let (mut groups, mut known, path) = (Self::new(), HashSet::new(), section.path());
         for name in (0..).map(|number| format!("group:{number}")) {
-            let Some(pattern) = file.metadata(&name) else { break };
-            let words = settings(info).map(|setting| setting.read(file, &format!("{name}.{}", setting.name)));
+            let Some(pattern) = section.text(&name) else { break };
+            let entries: Vec<String> = settings(info).map(|setting| format!("{name}.{}", setting.name)).collect();
+            let words = settings(info).zip(&entries).map(|(setting, entry)| setting.read(section, entry));
             let words = words.collect::<Result<Vec<_>>>()?;
-            let (group, path) = (G::from_words(&words), file.path().display());
+            known.extend(entries.into_iter().chain([name]));
+            let group = G::from_words(&words);
+            if groups.iter().any(|(earlier, _)| earlier == pattern) {
+                fail!(Checkpoint, "{path} has the group `{pattern}` twice");
+            }
             if words.iter().zip(group.words().as_ref()).any(|(given, kept)| given.is_some() && kept.is_none()) {
                 fail!(Checkpoint, "{path} gives the group `{pattern}` only part of a tuple");
             }
@@ -101,7 +111,10 @@ impl<G: Group> Groups<G> {
                 Err(error) => fail!(Checkpoint, "{path} has a group that does not fit: {error}"),
             }
         }
-        Ok(groups)
+        match section.names().into_iter().find(|name| name.starts_with("group:") && !known.contains(*name)) {
+            Some(stray) => fail!(Checkpoint, "{path} has `{stray}`, which is no setting of any of its groups"),
+            None => Ok(groups),
+        }
     }
 }
 

@@ -45,7 +45,7 @@ extern crate self as tensor_core;
 mod argument;
 mod as_view;
 mod binding;
-mod checkpoint;
+pub mod checkpoint;
 mod cpu;
 #[cfg(feature = "cuda")]
 mod cuda;
@@ -55,6 +55,7 @@ mod element;
 mod entry;
 mod error;
 mod executor;
+mod file;
 mod gradients;
 mod groups;
 mod inspection;
@@ -112,6 +113,7 @@ pub mod prelude {
 pub mod __private {
     pub use crate::argument::{Buffer, Source};
     pub use crate::binding::bind;
+    pub use crate::checkpoint::{contents::Contents, open::Section, part::Saved};
     pub use crate::device::{Backend, Memory};
     pub use crate::element::{element_kind, from_word, to_word};
     pub use crate::entry::Compiled;

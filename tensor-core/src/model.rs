@@ -1,9 +1,9 @@
 use crate::argument::Buffer;
-use crate::checkpoint::{self, Checkpoint, Item};
+use crate::checkpoint::{self, Checkpoint, Contents, Item, Saved, Section};
 use crate::device::{Backend, Device, Memory};
 use crate::error::{Result, fail};
 use crate::slot::{Slot, SlotRole};
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 use std::path::Path;
 
@@ -35,9 +35,12 @@ pub trait Model: Stored<Self::Device> + Sized + fmt::Debug + Send + Sync + 'stat
     /// If the file cannot be read, or has a missing key, a wrong shape, or a key that is neither the
     /// model's nor covered by its `#[ignore_keys]`. The message lists all of them.
     fn load(device: &Self::Device, path: impl AsRef<Path>) -> Result<Self> {
-        let (file, mut model, info) = (Checkpoint::open(path.as_ref())?, zeroed::<Self>(device)?, Self::info());
+        let (file, mut model) = (Checkpoint::open(path.as_ref())?, zeroed::<Self>(device)?);
+        let mut contents = Saved::contents(&model);
+        contents.items.iter_mut().for_each(|item| item.key = file.stored_key(&item.key).into());
         // SAFETY: the items are the model's own slots, and nothing else has it yet.
-        unsafe { file.load(info.name, &saved_items(&model), info.ignored_keys) }?;
+        unsafe { file.load(&contents) }?;
+        drop(contents);
         model.reset().map(|()| model)
     }
 
@@ -51,18 +54,17 @@ pub trait Model: Stored<Self::Device> + Sized + fmt::Debug + Send + Sync + 'stat
     /// cannot be converted. Nothing changes then.
     fn load_matching(&mut self, path: impl AsRef<Path>, prefix: &str) -> Result<Vec<String>> {
         let slots = Self::info().saved_under(prefix)?;
-        let (file, mut fitting, mut skipped) = (Checkpoint::open(path.as_ref())?, Vec::new(), Vec::new());
-        for (key, tensor) in file.tensors() {
-            match slots.get(key).filter(|slot| tensor.shape == slot.shape) {
-                Some(&&slot) => {
-                    fitting.push(Item { key: key.into(), slot, memory: &self.store().memory, if_absent: None })
-                }
-                None => skipped.push(key.into()),
-            }
-        }
+        let (file, memory) = (Checkpoint::open(path.as_ref())?, &self.store().memory);
+        let stored = slots.into_iter().map(|(key, slot)| (file.stored_key(key), slot));
+        let fitting: Vec<Item> = stored
+            .filter(|(key, slot)| file.tensor(key).is_some_and(|tensor| tensor.shape == slot.shape))
+            .map(|(key, &slot)| Item::new::<Self::Device>(key.into(), slot, memory))
+            .collect();
+        file.rehearse(&fitting)?;
         // SAFETY: the items are the model's own slots, and the borrow is exclusive.
-        unsafe { file.overwrite::<Self::Device>(&fitting) }?;
-        Ok(skipped)
+        unsafe { file.fill(&fitting) }?;
+        let used: HashSet<&str> = fitting.iter().map(|item| &*item.key).collect();
+        Ok(file.tensors().map(|(key, _)| key).filter(|key| !used.contains(key)).map(String::from).collect())
     }
 
     /// Writes a safetensors file and syncs it to the disk, replacing `path` in one step.
@@ -71,7 +73,7 @@ pub trait Model: Stored<Self::Device> + Sized + fmt::Debug + Send + Sync + 'stat
     /// If the file cannot be written. An earlier one at `path` then stays as it was.
     fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         // SAFETY: the items are the model's own slots, and writing those takes `&mut self`.
-        unsafe { checkpoint::save(path.as_ref(), &saved_items(self), Vec::new()) }
+        unsafe { checkpoint::write(path.as_ref(), Saved::contents(self)) }
     }
 
     /// A copy on `device`.
@@ -191,10 +193,10 @@ impl ModelInfo {
     }
 
     /// The tensors that a file of the block at `prefix` would hold, by their keys in that file.
-    fn saved_under(&self, prefix: &str) -> Result<HashMap<&str, &Slot>> {
+    fn saved_under(&self, prefix: &str) -> Result<BTreeMap<&str, &Slot>> {
         let start = if prefix.is_empty() || prefix.ends_with('.') { prefix.into() } else { format!("{prefix}.") };
         let saved = self.slots.iter().filter(|slot| slot.role.is_saved());
-        let slots: HashMap<_, _> = saved.filter_map(|slot| Some((slot.key.strip_prefix(&start)?, slot))).collect();
+        let slots: BTreeMap<_, _> = saved.filter_map(|slot| Some((slot.key.strip_prefix(&start)?, slot))).collect();
         if slots.is_empty() && !prefix.is_empty() {
             let keys = checkpoint::listed(self.slots.iter().map(|slot| slot.key));
             fail!(Key, "`{}` has no tensors under `{prefix}`; it has {keys}", self.name);
@@ -239,9 +241,20 @@ fn write<M: Model>(model: &mut M, slot: &Slot, words: &[u32]) -> Result<()> {
     unsafe { slot.write::<M::Device>(&model.store().memory, words) }
 }
 
-fn saved_items<M: Model>(model: &M) -> Vec<Item<'_, M::Device>> {
-    let saved = M::info().slots.iter().filter(|slot| slot.role.is_saved());
-    saved
-        .map(|slot| Item { key: slot.key.into(), slot: *slot, memory: &model.store().memory, if_absent: None })
-        .collect()
+// SAFETY: the items are the model's own slots, and writing those takes `&mut self`.
+unsafe impl<M: Model> Saved for M {
+    fn kind(&self) -> &'static str {
+        "model"
+    }
+
+    fn contents(&self) -> Contents<'_> {
+        let (info, memory) = (M::info(), &self.store().memory);
+        let saved = info.slots.iter().filter(|slot| slot.role.is_saved());
+        let items = saved.map(|&slot| Item::new::<M::Device>(slot.key.into(), slot, memory)).collect();
+        Contents { owner: info.name.into(), items, ignored: info.ignored_keys, ..Contents::default() }
+    }
+
+    fn adopt(&mut self, _: &Section) -> Result<()> {
+        self.reset()
+    }
 }

@@ -1,7 +1,7 @@
 //! An optimizer's state, and its file.
 
 use crate::argument::Buffer;
-use crate::checkpoint::{self, Checkpoint, Item};
+use crate::checkpoint::{self, Checkpoint, Contents, Item, Section};
 use crate::device::Backend;
 use crate::element::ElementKind;
 use crate::error::{Error, ErrorKind, Result, fail};
@@ -60,26 +60,36 @@ impl<M: Model, G: Group> OptimizerState<M, G> {
     }
 
     pub fn load(info: &'static OptimizerInfo, model: &M, path: &Path) -> Result<(Self, Vec<u32>)> {
-        let (file, (mut state, mut words)) = (Checkpoint::open(path)?, Self::new(info, model)?);
-        if let Some(other) = file.metadata(NAME_ENTRY).filter(|name| *name != info.name) {
-            fail!(Checkpoint, "{} holds the state of `{other}`, not of `{}`", path.display(), info.name);
-        }
-        for (setting, word) in info.settings.iter().zip(&mut words) {
-            *word = setting.read(&file, setting.name)?.unwrap_or(*word);
-        }
-        state.groups = Groups::read(info, M::info(), &file)?;
+        let (file, (mut state, _)) = (Checkpoint::open(path)?, Self::new(info, model)?);
+        let words = state.adopt(&file.section(""))?;
         // SAFETY: the items are this state's own, and nothing else has it yet.
-        unsafe { file.load(&format!("{}<{}>", info.name, M::info().name), &state.items(), &[]) }?;
+        unsafe { file.load(&state.contents(&words)) }?;
         Ok((state, words))
     }
 
     pub fn save(&self, words: &[u32], path: &Path) -> Result<()> {
+        // SAFETY: the items are this state's own, and a shared borrow keeps writers away.
+        unsafe { checkpoint::write(path, self.contents(words)) }
+    }
+
+    pub fn contents(&self, words: &[u32]) -> Contents<'_> {
         let mut metadata = self.groups.metadata(self.info);
         let settings = self.info.settings.iter().zip(words);
         metadata.extend(settings.map(|(setting, &word)| (setting.name.into(), setting.print(word))));
         metadata.push((NAME_ENTRY.into(), self.info.name.into()));
-        // SAFETY: the items are this state's own, and a shared borrow keeps writers away.
-        unsafe { checkpoint::save(path, &self.items(), metadata) }
+        let owner = format!("{}<{}>", self.info.name, M::info().name);
+        Contents { owner, items: self.items(), metadata, ..Contents::default() }
+    }
+
+    pub fn check(&self, section: &Section) -> Result<()> {
+        self.settings_in(section).map(drop)
+    }
+
+    /// Takes on a file's groups, and gives its hyperparameters.
+    pub fn adopt(&mut self, section: &Section) -> Result<Vec<u32>> {
+        let (words, groups) = self.settings_in(section)?;
+        self.groups = groups;
+        Ok(words)
     }
 
     pub fn group(&mut self, pattern: &str) -> Result<&mut G> {
@@ -128,18 +138,23 @@ impl<M: Model, G: Group> OptimizerState<M, G> {
         )
     }
 
-    fn items(&self) -> Vec<Item<'_, M::Device>> {
+    fn settings_in(&self, section: &Section) -> Result<(Vec<u32>, Groups<G>)> {
+        let info = self.info;
+        if let Some(other) = section.text(NAME_ENTRY).filter(|name| *name != info.name) {
+            fail!(Checkpoint, "{} holds the state of `{other}`, not of `{}`", section.path(), info.name);
+        }
+        let word = |setting: &SettingInfo| Ok(setting.read(section, setting.name)?.unwrap_or(setting.default));
+        Ok((info.settings.iter().map(word).collect::<Result<_>>()?, Groups::read(info, M::info(), section)?))
+    }
+
+    fn items(&self) -> Vec<Item<'_>> {
         let mut items = Vec::new();
         for (index, slot) in M::info().slots.iter().enumerate().filter(|(_, slot)| slot.role == SlotRole::Trained) {
             for (state, memory) in self.info.states.iter().zip(&self.memories) {
                 let scalar = Slot { shape: &[], packed: false, offset: size_of::<f32>() * index, ..*slot };
                 let key = format!("{}.{}", slot.key, state.name);
-                items.push(Item {
-                    key,
-                    slot: if state.is_scalar { scalar } else { *slot },
-                    memory,
-                    if_absent: state.if_absent,
-                });
+                let item = Item::new::<M::Device>(key, if state.is_scalar { scalar } else { *slot }, memory);
+                items.push(Item { if_absent: state.if_absent, ..item });
             }
         }
         items
@@ -155,12 +170,12 @@ impl<M: Model, G: Group> fmt::Debug for OptimizerState<M, G> {
 
 impl SettingInfo {
     /// Its value in the `entry` of a file's metadata, if that is there.
-    pub(crate) fn read(&self, file: &Checkpoint, entry: &str) -> Result<Option<u32>> {
-        let Some(text) = file.metadata(entry) else { return Ok(None) };
-        match self.parse(text) {
-            None => fail!(Checkpoint, "{} gives `{entry}` as {text:?}", file.path().display()),
-            word => Ok(word),
-        }
+    pub(crate) fn read(&self, section: &Section, entry: &str) -> Result<Option<u32>> {
+        Ok(match self.element {
+            ElementKind::F32 => section.parsed(entry)?.map(f32::to_bits),
+            ElementKind::Bool => section.parsed::<bool>(entry)?.map(u32::from),
+            ElementKind::U32 | ElementKind::U8 => section.parsed(entry)?,
+        })
     }
 
     pub(crate) fn print(&self, word: u32) -> String {
@@ -168,14 +183,6 @@ impl SettingInfo {
             ElementKind::F32 => format!("{:?}", f32::from_bits(word)),
             ElementKind::Bool => (word != 0).to_string(),
             ElementKind::U32 | ElementKind::U8 => word.to_string(),
-        }
-    }
-
-    fn parse(&self, text: &str) -> Option<u32> {
-        match self.element {
-            ElementKind::F32 => text.parse().ok().map(f32::to_bits),
-            ElementKind::Bool => text.parse::<bool>().ok().map(u32::from),
-            ElementKind::U32 | ElementKind::U8 => text.parse().ok(),
         }
     }
 }

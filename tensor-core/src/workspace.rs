@@ -1,4 +1,5 @@
 use crate::argument::{Buffer, Source, Target};
+use crate::checkpoint::{Contents, Saved, Section};
 use crate::device::{Device, Launch, Memory};
 use crate::entry::{Entry, Plan};
 use crate::error::{Error, ErrorKind, Result, fail};
@@ -191,6 +192,28 @@ impl<E: Entry, D: Device> Workspace<E, D> {
     pub fn poison(&mut self) -> Result<()> {
         // SAFETY: that is the whole allocation, and no view of it is alive.
         unsafe { self.memory.upload(0, &vec![0xff; self.bytes()]) }
+    }
+}
+
+const RANDOM_ENTRY: &str = "random_state";
+
+// SAFETY: it has no items.
+unsafe impl<E: Entry, D: Device> Saved for Workspace<E, D> {
+    fn kind(&self) -> &'static str {
+        "workspace"
+    }
+
+    fn contents(&self) -> Contents<'_> {
+        let metadata = vec![(RANDOM_ENTRY.into(), self.random.get_seed().to_string())];
+        Contents { owner: "Workspace".into(), metadata, ..Contents::default() }
+    }
+
+    fn check(&self, section: &Section) -> Result<()> {
+        section.required::<u64>(RANDOM_ENTRY).map(drop)
+    }
+
+    fn adopt(&mut self, section: &Section) -> Result<()> {
+        section.required(RANDOM_ENTRY).map(|state| self.seed(state))
     }
 }
 

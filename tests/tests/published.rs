@@ -121,7 +121,8 @@ fn an_index_leads_to_its_shards() -> Result<()> {
     for (name, refusal) in [
         (r#""two""#, r#"it puts `ids` in "two", which has no such tensor"#),
         (r#""../one""#, r#"it puts `ids` in "../one", which is not a file in its folder"#),
-        ("3", "it puts `ids` in 3, which is not a file in its folder"),
+        (r#""""#, r#"it puts `ids` in "", which is not a file in its folder"#),
+        ("3", "it is not an index of shards (invalid type: integer `3`, expected a string"),
         (r#""lost""#, "lost: "),
         (r#""negative""#, "negative: `ids` holds -1, which is not a u32"),
         (r#""floats""#, "floats: `ids` holds F16, which cannot be read as u32"),
@@ -131,6 +132,8 @@ fn an_index_leads_to_its_shards() -> Result<()> {
         refused(refusal);
     }
     fs::write(&index, "[]").unwrap();
+    refused("expected a map that has a `weight_map`");
+    fs::write(&index, "{}").unwrap();
     refused("it has no `weight_map`");
 
     put_ids_in(r#""one""#);

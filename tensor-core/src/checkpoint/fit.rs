@@ -1,24 +1,31 @@
 //! Compares a file's keys, shapes and types with those that are wanted.
 
-use super::{Checkpoint, Item, convert};
-use crate::device::Device;
+use super::{Checkpoint, Contents, Item, convert};
 use crate::error::{Result, fail};
 use safetensors::tensor::TensorInfo;
 use std::collections::HashSet;
 use wildmatch::WildMatch;
 
+/// The search for near names stops after so many pairs of letters, which take a fraction of a second.
+const MAX_COMPARISONS: usize = 50_000_000;
+
 /// The error has a line for each wrong key.
-pub(super) fn check<D: Device>(file: &Checkpoint, owner: &str, items: &[Item<D>], ignored: &[&str]) -> Result<()> {
+pub(super) fn check(file: &Checkpoint, Contents { owner, prefix, items, ignored, .. }: &Contents) -> Result<()> {
     let wanted: HashSet<&str> = items.iter().map(|item| &*item.key).collect();
     let ignored: Vec<WildMatch> = ignored.iter().map(|pattern| WildMatch::new(pattern)).collect();
-    let is_unexpected = |key: &str| !wanted.contains(key) && !ignored.iter().any(|pattern| pattern.matches(key));
+    let is_unexpected = |key: &str| {
+        let is_covered = |rest: &str| ignored.iter().any(|pattern| pattern.matches(rest));
+        !wanted.contains(key) && key.strip_prefix(prefix).is_some_and(|rest| !is_covered(rest))
+    };
     let unexpected: Vec<_> = file.tensors().filter(|(key, _)| is_unexpected(key)).collect();
+    let letters: usize = unexpected.iter().map(|(key, _)| key.len()).sum();
 
-    let mut lines = Vec::new();
+    let (mut lines, mut comparisons) = (Vec::new(), 0usize);
     for Item { key, slot, if_absent, .. } in items {
         let Some(tensor) = file.tensor(key) else {
             if if_absent.is_none() {
-                let hint = nearest(key, &unexpected);
+                comparisons = comparisons.saturating_add(letters.saturating_mul(key.len()));
+                let hint = if comparisons <= MAX_COMPARISONS { nearest(key, &unexpected) } else { None };
                 let hint = hint.map(|(other, tensor)| format!("; the nearest name is `{other}` {:?}", tensor.shape));
                 lines.push(format!("missing: `{key}` {:?}{}", slot.shape, hint.unwrap_or_default()));
             }

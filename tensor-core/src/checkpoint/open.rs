@@ -1,19 +1,16 @@
 //! Opens a file, or the shards that an index names, and reads runs of elements.
 
+use super::header::{self, LENGTH_BYTES, MAX_BYTES, VERSION, VERSION_ENTRY};
 use super::{convert, file_error};
 use crate::element::ElementKind;
-use crate::error::Result;
+use crate::error::{Result, fail};
 use safetensors::tensor::{Metadata, TensorInfo};
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::Display;
 use std::fs::File;
-use std::io::{BufReader, Read, Seek, SeekFrom};
+use std::io::{Read, Seek, SeekFrom};
 use std::path::{Component, Path, PathBuf};
-
-/// The header's length comes first, as a `u64`.
-pub(super) const LENGTH_BYTES: u64 = 8;
-/// The format's own limit.
-const MAX_HEADER_BYTES: u64 = 100_000_000;
+use std::str::FromStr;
 
 pub(crate) struct Checkpoint {
     path: PathBuf,
@@ -30,39 +27,47 @@ struct Shard {
     data_start: u64,
 }
 
+/// The entries of a file's metadata that start with a prefix, by the rest of their names.
+pub struct Section<'a> {
+    file: &'a Checkpoint,
+    prefix: &'a str,
+}
+
 impl Checkpoint {
     /// A path that ends in `.json` is an index.
     pub fn open(path: &Path) -> Result<Checkpoint> {
         if path.extension().is_some_and(|extension| extension == "json") {
             return Checkpoint::open_index(path);
         }
-        let shard = Shard::open(path)?;
+        let shard = Shard::open(path, MAX_BYTES)?;
         let homes = shard.header.offset_keys().into_iter().map(|key| (key, 0)).collect();
         Ok(Checkpoint { path: path.into(), shards: vec![shard], homes })
     }
 
     fn open_index(path: &Path) -> Result<Checkpoint> {
         let refusal = |why: String| file_error("read", path, why);
-        let file = File::open(path).map_err(|error| refusal(error.to_string()))?;
-        let index: serde_json::Value = serde_json::from_reader(BufReader::new(file))
-            .map_err(|error| refusal(format!("it is not an index of shards ({error})")))?;
-        let Some(map) = index["weight_map"].as_object() else {
-            return Err(refusal("it is not an index of shards (it has no `weight_map`)".into()));
+        let no_index = |why: &dyn Display| refusal(format!("it is not an index of shards ({why})"));
+        let (file, length) = crate::file::open(path).map_err(|error| refusal(error.to_string()))?;
+        let Some(mut allowance) = MAX_BYTES.checked_sub(length) else {
+            return Err(no_index(&format!("it has {length} bytes, and the most is {MAX_BYTES}")));
         };
+        let map = header::parse_index(file.take(length)).map_err(|error| no_index(&error))?;
+        let map = map.ok_or_else(|| no_index(&"it has no `weight_map`"))?;
         let (mut shards, mut homes, mut opened) = (Vec::new(), BTreeMap::new(), HashMap::new());
-        let stays_inside = |name: &&str| Path::new(name).components().all(|part| matches!(part, Component::Normal(_)));
-        for (key, written) in map {
-            let Some(name) = written.as_str().filter(stays_inside) else {
-                return Err(refusal(format!("it puts `{key}` in {written}, which is not a file in its folder")));
-            };
-            let home = *opened.entry(name).or_insert(shards.len());
+        for (key, name) in map {
+            if name.is_empty() || !Path::new(&name).components().all(|part| matches!(part, Component::Normal(_))) {
+                return Err(refusal(format!("it puts `{key}` in {name:?}, which is not a file in its folder")));
+            }
+            let home = *opened.entry(PathBuf::from(&name)).or_insert(shards.len());
             if home == shards.len() {
-                shards.push(Shard::open(&path.with_file_name(name))?);
+                let shard = Shard::open(&path.with_file_name(&name), allowance)?;
+                allowance -= shard.data_start - LENGTH_BYTES;
+                shards.push(shard);
             }
-            if shards[home].header.info(key).is_none() {
-                return Err(refusal(format!("it puts `{key}` in {written}, which has no such tensor")));
+            if shards[home].header.info(&key).is_none() {
+                return Err(refusal(format!("it puts `{key}` in {name:?}, which has no such tensor")));
             }
-            homes.insert(key.clone(), home);
+            homes.insert(key, home);
         }
         Ok(Checkpoint { path: path.into(), shards, homes })
     }
@@ -71,8 +76,8 @@ impl Checkpoint {
         &self.path
     }
 
-    pub fn metadata(&self, key: &str) -> Option<&str> {
-        self.shards.iter().find_map(|shard| shard.header.metadata().as_ref()?.get(key)).map(String::as_str)
+    pub fn section<'a>(&'a self, prefix: &'a str) -> Section<'a> {
+        Section { file: self, prefix }
     }
 
     /// Sorted by key.
@@ -82,6 +87,16 @@ impl Checkpoint {
 
     pub fn tensor(&self, key: &str) -> Option<&TensorInfo> {
         self.shards[*self.homes.get(key)?].header.info(key)
+    }
+
+    /// Python's `save_model` stores tied tensors under one of their keys, and gives that as the metadata of the others.
+    pub fn stored_key<'a>(&'a self, key: &'a str) -> &'a str {
+        let mut keys = std::iter::once(key).chain(self.metadata().filter_map(|entries| Some(&**entries.get(key)?)));
+        keys.find(|key| self.homes.contains_key(*key)).unwrap_or(key)
+    }
+
+    fn metadata(&self) -> impl Iterator<Item = &HashMap<String, String>> {
+        self.shards.iter().filter_map(|shard| shard.header.metadata().as_ref())
     }
 
     /// Fills `words` with the elements from `first` on, of a tensor that has them. `bytes` is scratch.
@@ -105,28 +120,68 @@ impl Checkpoint {
 }
 
 impl Shard {
-    fn open(path: &Path) -> Result<Shard> {
-        let unreadable = |error: std::io::Error| file_error("read", path, error);
-        let damaged =
-            |why: &dyn Display| file_error("read", path, format!("it is not a whole safetensors file ({why})"));
-        let mut file = File::open(path).map_err(unreadable)?;
-        let Some(rest) = file.metadata().map_err(unreadable)?.len().checked_sub(LENGTH_BYTES) else {
+    /// Its header may have `allowance` bytes.
+    fn open(path: &Path, allowance: u64) -> Result<Shard> {
+        let refusal = |why: &dyn Display| file_error("read", path, why);
+        let damaged = |why: &dyn Display| refusal(&format!("it is not a whole safetensors file ({why})"));
+        let (mut file, whole) = crate::file::open(path).map_err(|error| refusal(&error))?;
+        let Some(rest) = whole.checked_sub(LENGTH_BYTES) else {
             return Err(damaged(&"it has no header"));
         };
         let mut length = [0; LENGTH_BYTES as usize];
-        file.read_exact(&mut length).map_err(unreadable)?;
+        file.read_exact(&mut length).map_err(|error| refusal(&error))?;
         let length = u64::from_le_bytes(length);
-        if length > rest.min(MAX_HEADER_BYTES) {
+        if length > rest {
             return Err(damaged(&format!("its header would have {length} bytes")));
+        } else if length > allowance {
+            return Err(refusal(&format!("its header has {length} bytes, and a checkpoint's may total {MAX_BYTES}")));
         }
-        let mut text = vec![0; length as usize];
-        file.read_exact(&mut text).map_err(unreadable)?;
-        // This also checks that the tensors' ranges fit their shapes, and follow one another.
-        let header: Metadata = serde_json::from_slice(&text).map_err(|error| damaged(&error))?;
+        let header = header::parse((&file).take(length)).map_err(|error| damaged(&error))?;
+        let version = header.metadata().as_ref().and_then(|entries| entries.get(VERSION_ENTRY));
+        if let Some(other) = version.filter(|&version| version != VERSION) {
+            return Err(refusal(&format!(
+                "it has format {other:?}, and this release of tensor-core reads {VERSION:?}"
+            )));
+        }
         let (declared, present) = (header.data_len() as u64, rest - length);
         if declared != present {
             return Err(damaged(&format!("its tensors take {declared} bytes, but it has {present}")));
         }
         Ok(Shard { path: path.into(), file, header, data_start: LENGTH_BYTES + length })
+    }
+}
+
+impl<'a> Section<'a> {
+    pub(crate) fn path(&self) -> std::path::Display<'a> {
+        self.file.path.display()
+    }
+
+    /// Sorted.
+    pub(crate) fn names(&self) -> Vec<&'a str> {
+        let keys = self.file.metadata().flat_map(HashMap::keys);
+        let mut names: Vec<&str> = keys.filter_map(|key| key.strip_prefix(self.prefix)).collect();
+        names.sort_unstable();
+        names
+    }
+
+    pub(crate) fn text(&self, name: &str) -> Option<&'a str> {
+        let key = format!("{}{name}", self.prefix);
+        self.file.metadata().find_map(|entries| entries.get(&key)).map(String::as_str)
+    }
+
+    pub(crate) fn parsed<T: FromStr>(&self, name: &str) -> Result<Option<T>> {
+        let Some(text) = self.text(name) else { return Ok(None) };
+        let Ok(value) = text.parse() else {
+            let (path, prefix, wanted) = (self.path(), self.prefix, std::any::type_name::<T>());
+            fail!(Checkpoint, "{path} gives `{prefix}{name}` as {text:?}, which is no {wanted}");
+        };
+        Ok(Some(value))
+    }
+
+    pub(crate) fn required<T: FromStr>(&self, name: &str) -> Result<T> {
+        let Some(value) = self.parsed(name)? else {
+            fail!(Checkpoint, "{} has no `{}{name}` in its metadata", self.path(), self.prefix);
+        };
+        Ok(value)
     }
 }

@@ -1,12 +1,9 @@
-use super::decode::decode;
+use super::decode::{MAX_SIDE, decode};
 use crate::data::reading;
 use crate::error::{Result, fail};
 use image::imageops::{self, FilterType};
 use image::{DynamicImage, GrayImage, ImageBuffer, Pixel, Rgb};
 use std::path::Path;
-
-/// The most that a JPEG file can have.
-const MAX_SIDE: usize = u16::MAX as usize;
 
 /// How an image file of any size and colour type becomes `u8` pixels of shape `[channels, height, width]`.
 /// Needs the cargo feature `image`.
@@ -82,13 +79,26 @@ impl Transform {
 
     fn fit<P: Pixel<Subpixel = u8> + 'static>(&self, image: ImageBuffer<P, Vec<u8>>) -> ImageBuffer<P, Vec<u8>> {
         let [height, width] = self.size.map(|side| side as u32);
-        let Some(fraction) = self.crop else { return imageops::resize(&image, width, height, FilterType::Triangle) };
+        let Some(fraction) = self.crop else { return resized(&image, width, height) };
         let scale = fraction * f64::min(image.width() as f64 / width as f64, image.height() as f64 / height as f64);
         let [kept_width, kept_height] = [width, height].map(|side| ((side as f64 * scale).round() as u32).max(1));
         let (left, top) = ((image.width() - kept_width) / 2, (image.height() - kept_height) / 2);
         let kept = imageops::crop_imm(&image, left, top, kept_width, kept_height).to_image();
-        imageops::resize(&kept, width, height, FilterType::Triangle)
+        resized(&kept, width, height)
     }
+}
+
+fn resized<P: Pixel<Subpixel = u8> + 'static>(
+    image: &ImageBuffer<P, Vec<u8>>,
+    width: u32,
+    height: u32,
+) -> ImageBuffer<P, Vec<u8>> {
+    // `resize` changes the height first, which would blow a thin strip up to far more than the source or the result.
+    if image.height() < height / 2 && image.width() > width {
+        let narrowed = imageops::resize(image, width, image.height(), FilterType::Triangle);
+        return imageops::resize(&narrowed, width, height, FilterType::Triangle);
+    }
+    imageops::resize(image, width, height, FilterType::Triangle)
 }
 
 /// With Pillow's weights, which are not those of `image`.

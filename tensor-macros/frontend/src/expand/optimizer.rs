@@ -20,7 +20,7 @@ pub fn host_type(optimizer: &Optimizer) -> TokenStream {
         quote!(StateInfo { name: #name, is_scalar: #is_scalar, if_absent: #if_absent })
     });
 
-    let (words, state) = (local("words"), local("state"));
+    let (words, state, section) = (local("words"), local("state"), local("section"));
     let (mut infos, mut encoded, mut decoded) = (Vec::new(), Vec::new(), Vec::new());
     for setting in &optimizer.settings {
         let (field, mut parts) = (&setting.name, Vec::new());
@@ -126,6 +126,25 @@ pub fn host_type(optimizer: &Optimizer) -> TokenStream {
                     broken_rule,
                 };
                 &INFO
+            }
+        }
+
+        unsafe impl<M: ::tensor_core::Model> ::tensor_core::__private::Saved for #name<M> {
+            fn kind(&self) -> &'static str {
+                "optimizer"
+            }
+
+            fn contents(&self) -> ::tensor_core::__private::Contents<'_> {
+                self.__state.contents(&self.__words())
+            }
+
+            fn check(&self, #section: &::tensor_core::__private::Section) -> ::tensor_core::Result<()> {
+                self.__state.check(#section)
+            }
+
+            #[allow(unused_variables)]
+            fn adopt(&mut self, #section: &::tensor_core::__private::Section) -> ::tensor_core::Result<()> {
+                self.__state.adopt(#section).map(|#words| { #(self.#names = #decoded;)* })
             }
         }
     }

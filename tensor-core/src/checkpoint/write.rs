@@ -1,50 +1,44 @@
 //! Writes a file beside its path, syncs it, and renames it.
 
-use super::open::LENGTH_BYTES;
-use super::{Item, convert, file_error};
-use crate::device::Device;
+use super::{Contents, Item, convert, file_error, header};
 use crate::error::Result;
 use atomic_write_file::AtomicWriteFile;
-use safetensors::tensor::{Metadata, TensorInfo};
+use safetensors::tensor::TensorInfo;
 use std::cmp::Reverse;
 use std::io::{Seek, SeekFrom, Write};
 use std::path::Path;
 
 /// # Safety
 /// Each item's memory has its slot, and nothing writes those meanwhile.
-pub(crate) unsafe fn save<D: Device>(path: &Path, items: &[Item<D>], metadata: Vec<(String, String)>) -> Result<()> {
+pub(crate) unsafe fn write(path: &Path, Contents { mut items, metadata, .. }: Contents) -> Result<()> {
     if path.is_dir() {
         return Err(file_error("write", path, "it is a folder"));
+    } else if path.extension().is_some_and(|extension| extension == "json") {
+        return Err(file_error("write", path, "a name that ends in .json would be read as an index of shards"));
     }
-    let width = |item: &Item<D>| convert::saved_type(item.slot.element).bitsize() / 8;
+    let width = |item: &Item| convert::saved_type(item.slot.element).bitsize() / 8;
     // With the widest first, every tensor is aligned for readers that map the file.
-    let mut items: Vec<&Item<D>> = items.iter().collect();
     items.sort_by_key(|item| Reverse(width(item)));
     let mut end = 0;
     let tensors = items.iter().map(|item| {
         let start = end;
         end += item.slot.len() * width(item);
         let (dtype, shape) = (convert::saved_type(item.slot.element), item.slot.shape.to_vec());
-        (item.key.clone(), TensorInfo { dtype, shape, data_offsets: (start, end) })
+        (&*item.key, TensorInfo { dtype, shape, data_offsets: (start, end) })
     });
-    // PyTorch's loaders look for this entry.
-    let metadata = metadata.into_iter().chain([("format".into(), "pt".into())]).collect();
-    let header = Metadata::new(Some(metadata), tensors.collect()).expect("the ranges fit the shapes");
-    let mut text = serde_json::to_vec(&header).expect("a header's keys are text");
-    text.resize(text.len().next_multiple_of(LENGTH_BYTES as usize), b' ');
+    let mut bytes = header::print(&metadata, &Vec::from_iter(tensors)).map_err(|why| file_error("write", path, why))?;
 
     let unwritable = |error: std::io::Error| file_error("write", path, error);
     let mut file = AtomicWriteFile::open(path).map_err(unwritable)?;
-    let mut bytes = [&(text.len() as u64).to_le_bytes(), &text[..]].concat();
     file.write_all(&bytes).map_err(unwritable)?;
     let mut start = bytes.len();
-    for item in items {
-        let sink = |first: usize, words: &[u32]| {
+    for item in &items {
+        let mut sink = |first: usize, words: &[u32]| {
             convert::encode(item.slot.element, words, &mut bytes);
             let position = SeekFrom::Start((start + first * width(item)) as u64);
             file.seek(position).and_then(|_| file.write_all(&bytes)).map_err(unwritable)
         };
-        unsafe { item.slot.read_into::<D>(item.memory, sink) }?;
+        unsafe { item.memory.read_into(&item.slot, &mut sink) }?;
         start += item.slot.len() * width(item);
     }
     file.commit().map_err(unwritable)

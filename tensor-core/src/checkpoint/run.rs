@@ -1,0 +1,84 @@
+//! Several named parts in one file. A part's keys and metadata are those of its own file, after its name and a dot.
+
+use super::{Checkpoint, Contents, Part, fit, listed, write};
+use crate::error::{Result, fail};
+use std::path::Path;
+
+/// In the metadata, this and a part's name give its kind.
+const KIND_PREFIX: &str = "part:";
+
+/// Writes the named parts as one safetensors file and syncs it to the disk, replacing `path` in one step.
+///
+/// # Errors
+/// If a name is empty, has a dot or is used twice, or the file cannot be written. An earlier one at `path` then
+/// stays as it was.
+pub fn save(path: impl AsRef<Path>, parts: &[(&str, &dyn Part)]) -> Result<()> {
+    check_names(parts.iter().map(|(name, _)| *name).collect())?;
+    let mut all = Contents::default();
+    for (name, part) in parts {
+        let Contents { items, metadata, .. } = part.contents().under(&format!("{name}."));
+        all.items.extend(items);
+        all.metadata.extend(metadata.into_iter().chain([(format!("{KIND_PREFIX}{name}"), part.kind().into())]));
+    }
+    // SAFETY: the items are the parts' own, and shared borrows keep writers away.
+    unsafe { write(path.as_ref(), all) }
+}
+
+/// Returns each part to what [`save`] wrote under its name. The file may have more parts.
+///
+/// # Errors
+/// If the file cannot be read, lacks a name, or has something under it that does not fit. No part changes then.
+pub fn restore(path: impl AsRef<Path>, parts: &mut [(&str, &mut dyn Part)]) -> Result<()> {
+    check_names(parts.iter().map(|(name, _)| *name).collect())?;
+    let file = Checkpoint::open(path.as_ref())?;
+    for (name, part) in parts.iter() {
+        let prefix = format!("{name}.");
+        check_kind(&file, name, part.kind())?;
+        part.check(&file.section(&prefix))?;
+        let contents = part.contents().under(&prefix);
+        fit::check(&file, &contents)?;
+        file.rehearse(&contents.items)?;
+    }
+    for (name, part) in parts {
+        let prefix = format!("{name}.");
+        // SAFETY: the items are the part's own, and the borrow is exclusive.
+        unsafe { file.fill(&part.contents().under(&prefix).items) }?;
+        part.adopt(&file.section(&prefix))?;
+    }
+    Ok(())
+}
+
+pub(super) fn check_is_no_run(file: &Checkpoint) -> Result<()> {
+    let names = file.section(KIND_PREFIX).names();
+    if !names.is_empty() {
+        let (path, names) = (file.path().display(), listed(names.into_iter()));
+        fail!(Checkpoint, "{path} is from `checkpoint::save`, so read it with `checkpoint::restore`; it has {names}");
+    }
+    Ok(())
+}
+
+fn check_names(names: Vec<&str>) -> Result<()> {
+    for (position, name) in names.iter().enumerate() {
+        if name.is_empty() || name.contains('.') {
+            fail!(Key, "a part of a checkpoint needs a name without a dot, not {name:?}");
+        } else if names[..position].contains(name) {
+            fail!(Key, "two parts of a checkpoint are named `{name}`");
+        }
+    }
+    Ok(())
+}
+
+fn check_kind(file: &Checkpoint, name: &str, wanted: &str) -> Result<()> {
+    let (kinds, path) = (file.section(KIND_PREFIX), file.path().display());
+    match (kinds.text(name), kinds.names()) {
+        (Some(kind), _) if kind == wanted => Ok(()),
+        (Some(kind), _) => fail!(Checkpoint, "in {path}, `{name}` is of the kind {kind:?}, not {wanted:?}"),
+        (None, names) if names.is_empty() => {
+            fail!(
+                Checkpoint,
+                "{path} is not from `checkpoint::save`; a model or optimizer reads its own file with `load`"
+            )
+        }
+        (None, names) => fail!(Checkpoint, "{path} has no part `{name}`; it has {}", listed(names.into_iter())),
+    }
+}
