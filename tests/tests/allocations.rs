@@ -84,6 +84,10 @@ fn calls_allocate_nothing_from_the_first_one_on() {
                 std::thread::sleep(std::time::Duration::from_millis(20));
             }
         }
+        // With no backward pass to follow, a tape would grow here.
+        for _ in 0..if cfg!(feature = "cuda") { 10 } else { 10_000 } {
+            model.forward(&mut inference, &x[..200]).unwrap();
+        }
     });
     assert_eq!(count, 0);
 }

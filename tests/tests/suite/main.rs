@@ -2,15 +2,18 @@
 
 mod arguments;
 mod checkpoints;
+mod compatibility;
 mod convolutional;
 mod debugging;
 mod effects;
+mod hazards;
 mod language;
 mod numerics;
 mod optimizers;
 mod passes;
 mod plans;
 mod randomness;
+mod resuming;
 mod sequential;
 mod serving;
 mod tensors;
