@@ -1,17 +1,17 @@
 //! Trains a U-Net to segment images, and draws what it makes of some that it has not seen.
 
-mod checkpoint;
 mod model;
 mod scenes;
+mod state;
 #[cfg(test)]
 mod tests;
 mod validation;
 
 use anyhow::{Context, Result, ensure};
-use checkpoint::State;
 use clap::Parser;
 use model::net;
 use scenes::Scenes;
+use state::State;
 use std::num::NonZero;
 use std::path::PathBuf;
 use tensor_core::data::{ConcatDataset, DataLoader, Dataset, MaskFolder, Transform, random_split};
@@ -35,7 +35,7 @@ struct Options {
     /// Passes over the images [default: enough for 1000 steps]
     #[arg(long)]
     epochs: Option<NonZero<usize>>,
-    /// The folder for the checkpoint and predictions.png
+    /// The folder for the checkpoint, the model and predictions.png
     #[arg(long, value_name = "FOLDER", default_value = "target/unet")]
     out: PathBuf,
     /// Go on from the checkpoint. Give the same folders and epochs as before
@@ -58,11 +58,14 @@ fn run(options: &Options) -> Result<f64> {
     ensure!(!held_out.is_empty(), "there are {} images, but holding a fifth out takes 5", training.len());
     std::fs::create_dir_all(&options.out).with_context(|| format!("cannot create {}", options.out.display()))?;
     let cpu = Cpu::new();
-    let mut state = if options.resume { State::load(&cpu, &options.out)? } else { State::new(&cpu)? };
+    let (mut state, checkpoint) = (State::new(&cpu)?, options.out.join("run.safetensors"));
+    if options.resume {
+        state.restore(&checkpoint).context("cannot resume")?;
+    }
     println!("Training on {} images, from step {}", training.len(), state.step);
 
     let mut loader = DataLoader::builder(training).batch_size(net::BATCH).shuffle(true).num_workers(1).build()?;
-    let (mut validation, mut ws) = (Validation::new(&cpu, held_out)?, Workspace::new(&cpu)?);
+    let mut validation = Validation::new(&cpu, held_out)?;
     let per_epoch = loader.len();
     let steps = per_epoch * options.epochs.map_or(DEFAULT_STEPS.div_ceil(per_epoch), NonZero::get);
     let stop = options.stop_at.unwrap_or(steps).min(steps);
@@ -74,16 +77,17 @@ fn run(options: &Options) -> Result<f64> {
             && let Some((images, masks)) = batches.next_batch()?
         {
             state.opt.lr = LEARNING_RATE * schedule(state.step, steps);
-            let loss = state.model.train(&mut ws, &mut state.opt, images, masks)?;
+            let loss = state.model.train(&mut state.ws, &mut state.opt, images, masks)?;
             state.step += 1;
             progress.set_message(format!("loss {loss:.4}"));
             progress.inc(1);
         }
-        state.save(&options.out)?;
+        state.save(&checkpoint)?;
         let dice = validation.dice(&state.model)?;
         progress.suspend(|| println!("epoch {}, step {}: Dice {dice:.3}", epoch + 1, state.step));
     }
     progress.finish_and_clear();
+    state.model.save(options.out.join("model.safetensors"))?;
     validation.draw(&state.model, &options.out.join("predictions.png"))?;
     validation.dice(&state.model)
 }

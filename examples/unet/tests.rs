@@ -37,14 +37,15 @@ fn a_run_resumed_on_two_folders_ends_as_an_unbroken_run_on_one() -> Result<()> {
     unet(unbroken.path(), &[all, "--epochs=2"])?;
 
     let error = unet(resumed.path(), &[first, second, "--resume"]).unwrap_err();
-    assert!(error.to_string().starts_with("there is no checkpoint to resume in "));
+    assert!(format!("{error:#}").starts_with("cannot resume: cannot read "));
     // An epoch has three batches, so this stops within the first.
     unet(resumed.path(), &[first, second, "--epochs=2", "--stop-at=1"])?;
-    assert!(resumed.path().join("step-1").exists());
+    let mut step = 0usize;
+    tensor_core::checkpoint::restore(resumed.path().join("run.safetensors"), &mut [("step", &mut step)])?;
+    assert_eq!(step, 1);
     unet(resumed.path(), &[first, second, "--epochs=2", "--resume"])?;
-    assert!(!resumed.path().join("step-1").exists());
 
-    for file in ["step-6/model.safetensors", "predictions.png"] {
+    for file in ["run.safetensors", "model.safetensors", "predictions.png"] {
         assert!(std::fs::read(unbroken.path().join(file))? == std::fs::read(resumed.path().join(file))?, "{file}");
     }
     Ok(())
