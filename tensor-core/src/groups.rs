@@ -8,7 +8,7 @@ use crate::optimizer::{OptimizerInfo, SettingInfo};
 use std::collections::HashSet;
 use wildmatch::WildMatch;
 
-/// Each costs a search through the others and a list of members, and a file says how many there are.
+/// Each costs a search through the keys and a list of members, and a file says how many there are.
 const MAX_GROUPS: usize = 4096;
 const LR_SCALE: SettingInfo = SettingInfo { name: "lr_scale", element: ElementKind::F32, default: 1f32.to_bits() };
 
@@ -43,23 +43,24 @@ impl<G: Group> Groups<G> {
 
     /// Allocates only the first time that it meets `pattern`.
     pub fn find_or_add(&mut self, model: &ModelInfo, pattern: &str) -> Result<&mut G> {
-        let position = self.0.iter().position(|known| known.pattern == pattern).unwrap_or(self.0.len());
+        match self.0.iter().position(|known| known.pattern == pattern) {
+            Some(position) => Ok(&mut self.0[position].group),
+            None => self.add(model, pattern),
+        }
+    }
+
+    fn add(&mut self, model: &ModelInfo, pattern: &str) -> Result<&mut G> {
+        let position = self.0.len();
         if position == MAX_GROUPS {
             fail!(OutOfRange, "an optimizer has at most {MAX_GROUPS} groups, so there is no room for `{pattern}`");
-        } else if position == self.0.len() {
-            let (matcher, keys) = (WildMatch::new(pattern), model.trained().map(|slot| slot.key));
-            let members: Vec<usize> =
-                keys.enumerate().filter(|(_, key)| matcher.matches(key)).map(|(position, _)| position).collect();
-            if members.is_empty() {
-                fail!(
-                    Key,
-                    "`{pattern}` matches no trained parameter of `{}`; it has {}",
-                    model.name,
-                    model.trained_keys()
-                );
-            }
-            self.0.push(Matched { pattern: pattern.into(), members, group: G::default() });
         }
+        let (matcher, keys) = (WildMatch::new(pattern), model.trained().map(|slot| slot.key));
+        let members: Vec<usize> =
+            keys.enumerate().filter(|(_, key)| matcher.matches(key)).map(|(position, _)| position).collect();
+        if members.is_empty() {
+            fail!(Key, "`{pattern}` matches no trained parameter of `{}`; it has {}", model.name, model.trained_keys());
+        }
+        self.0.push(Matched { pattern: pattern.into(), members, group: G::default() });
         Ok(&mut self.0[position].group)
     }
 
@@ -92,7 +93,8 @@ impl<G: Group> Groups<G> {
     }
 
     pub fn read(info: &OptimizerInfo, model: &ModelInfo, section: &Section) -> Result<Self> {
-        let (mut groups, mut known, path) = (Self::new(), HashSet::new(), section.path());
+        let (mut groups, path) = (Self::new(), section.path());
+        let (mut patterns, mut known) = (HashSet::new(), HashSet::new());
         for name in (0..).map(|number| format!("group:{number}")) {
             let Some(pattern) = section.text(&name) else { break };
             let entries: Vec<String> = settings(info).map(|setting| format!("{name}.{}", setting.name)).collect();
@@ -100,13 +102,13 @@ impl<G: Group> Groups<G> {
             let words = words.collect::<Result<Vec<_>>>()?;
             known.extend(entries.into_iter().chain([name]));
             let group = G::from_words(&words);
-            if groups.iter().any(|(earlier, _)| earlier == pattern) {
+            if !patterns.insert(pattern) {
                 fail!(Checkpoint, "{path} has the group `{pattern}` twice");
             }
             if words.iter().zip(group.words().as_ref()).any(|(given, kept)| given.is_some() && kept.is_none()) {
                 fail!(Checkpoint, "{path} gives the group `{pattern}` only part of a tuple");
             }
-            match groups.find_or_add(model, pattern) {
+            match groups.add(model, pattern) {
                 Ok(place) => *place = group,
                 Err(error) => fail!(Checkpoint, "{path} has a group that does not fit: {error}"),
             }

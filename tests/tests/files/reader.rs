@@ -1,7 +1,7 @@
 //! Reads a file in each way that a program can, and checks what holds whatever the file has.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 use tensor_core::data::{DataLoader, Dataset, MaskFolder, TensorDataset, Transform};
 use tensor_core::prelude::*;
@@ -72,7 +72,7 @@ impl Reader {
 
     /// Writes `bytes` to `path(kind)` and reads that.
     pub fn read(&self, kind: Kind, bytes: &[u8], cap: usize) -> Result<(), String> {
-        fs::write(self.path(kind), bytes).unwrap();
+        replace(&self.path(kind), bytes);
         self.read_in_place(kind, cap)
     }
 
@@ -114,11 +114,17 @@ impl Reader {
             Kind::Image => {
                 let (images, masks) = (self.folder.path().join("images"), self.folder.path().join("masks"));
                 assert_eq!(Transform::resize([5, 3]).center_crop(0.875).read(&path)?.len(), 3 * 5 * 3);
-                fs::copy(&path, masks.join("file.png")).unwrap();
+                replace(&masks.join("file.png"), &fs::read(&path).unwrap());
                 MaskFolder::open(images, masks, Transform::resize([64, 8]))?.read(0, &mut Default::default())
             }
         }
     }
+}
+
+/// Writing over a file would make some file systems wait for the disk.
+fn replace(path: &Path, bytes: &[u8]) {
+    _ = fs::remove_file(path);
+    fs::write(path, bytes).unwrap();
 }
 
 /// Whatever shape a reader accepts, a loader can go through.
