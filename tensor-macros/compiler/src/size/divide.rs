@@ -113,9 +113,9 @@ impl Size {
         })
     }
 
-    /// Whether every value is provably in `0..limit`.
+    /// Whether every value is provably in `0..limit`. That is positive in every call that runs, even if it is `T - 2`.
     fn lies_below(&self, limit: &Size) -> bool {
-        self.range().0 >= 0 && self.highest().is_some_and(|highest| (limit - highest).range().0 >= 1)
+        self.is(0) || self.range().0 >= 0 && self.highest().is_some_and(|highest| (limit - highest).range().0 >= 1)
     }
 
     /// An expression without axes that is never below this one.
