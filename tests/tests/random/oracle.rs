@@ -121,28 +121,41 @@ impl<'a> Trial<'a> {
         }
         let (centre, mut random) = (interpret(&graph, &self.dims, &self.given), Rng::with_seed(0));
         let slopes = centre.iter().filter_map(|(name, gradient)| Some((name.strip_prefix("slope_")?, gradient)));
-        let (mut sides, mut slope, mut scale) = ([self.given.clone(), self.given.clone()], 0.0, 0.0);
+        let (mut moves, mut slope, mut scale) = (Vec::new(), 0.0, 0.0);
         for (name, gradient) in slopes {
-            let name = if self.given.contains_key(name) { name.into() } else { format!("self.{name}") };
-            for (position, derivative) in gradient.iter().enumerate() {
-                let direction = random.f64() * 2.0 - 1.0;
-                sides[0].get_mut(&name).unwrap()[position] -= STEP * direction;
-                sides[1].get_mut(&name).unwrap()[position] += STEP * direction;
-                (slope, scale) = (slope + derivative * direction, f64::hypot(scale, *derivative));
-            }
+            let direction: Vec<f64> = gradient.iter().map(|_| random.f64() * 2.0 - 1.0).collect();
+            slope += gradient.iter().zip(&direction).map(|(derivative, along)| derivative * along).sum::<f64>();
+            scale = gradient.iter().copied().fold(scale, f64::hypot);
+            moves.push((if self.given.contains_key(name) { name.into() } else { format!("self.{name}") }, direction));
         }
-        if sides[0] == self.given || self.must_fail() {
+        if moves.is_empty() || self.must_fail() || !slope.is_finite() {
             return;
         }
         let loss = centre["loss"][0];
-        let [before, after] = sides.map(|side| (interpret(&graph, &self.dims, &side)["loss"][0] - loss) / STEP);
-        // At a kink or a jump the two sides differ, and that excuses as much.
-        let (measured, allowed) =
-            ((after - before) / 2.0, (after + before).abs() + 1e-5 * (scale + 1e-2 * loss.abs() + 1e-2));
-        let is_finite = (measured + slope).is_finite();
+        let measured = |step: f64| {
+            let mut given = self.given.clone();
+            for (name, direction) in &moves {
+                given
+                    .get_mut(name)
+                    .unwrap()
+                    .iter_mut()
+                    .zip(direction)
+                    .for_each(|(value, along)| *value += step * along);
+            }
+            (interpret(&graph, &self.dims, &given)["loss"][0] - loss) / step
+        };
+        let agree = |one: f64, other: f64| (one - other).abs() <= 1e-5 * (scale + 1e-2 * loss.abs() + 1e-2);
+        let sides = [measured(STEP), measured(-STEP)];
+        // At a kink, a jump or a wild oscillation the measurements differ among themselves, and show nothing.
+        let is_steady = || {
+            [sides[1], measured(STEP / 8.0)]
+                .iter()
+                .all(|other| (other - sides[0]).abs() <= 0.1 * (slope - sides[0]).abs().min(sides[0].abs() + 1e-6))
+        };
         assert!(
-            !is_finite || (measured - slope).abs() <= allowed,
-            "the gradients give the slope {slope}, but it is {measured}"
+            agree((sides[0] + sides[1]) / 2.0, slope) || !is_steady(),
+            "the gradients give the slope {slope}, but it is {}",
+            sides[0]
         );
     }
 }

@@ -1,6 +1,7 @@
 //! Floor division, remainders and clamps, which vanish wherever ranges prove that they can.
 
 use super::{Atom, Nesting, Size, Term};
+use crate::graph::MAX_RANK;
 use std::rc::Rc;
 
 impl Size {
@@ -94,6 +95,20 @@ impl Size {
 
     /// Some `(whole, rest)` with `self = whole * divisor + rest`.
     fn split(&self, divisor: &Size) -> (Size, Size) {
+        let first = self.split_once(divisor);
+        if self.axes() != 0 || divisor.all_terms().nth(1).is_none() {
+            return first;
+        }
+        // Long division, for a divisor such as `T + 2`. Each round lowers the rest's power of the leading term.
+        let rounds = std::iter::successors(Some(first.clone()), |(whole, rest)| {
+            let (more, rest) = rest.split_once(divisor);
+            (!more.is(0)).then(|| (whole + more, rest))
+        });
+        rounds.take(MAX_RANK).find(|(_, rest)| rest.is(0)).unwrap_or(first)
+    }
+
+    /// As `split`, by the divisor's leading term alone.
+    fn split_once(&self, divisor: &Size) -> (Size, Size) {
         let leading = divisor.all_terms().max_by_key(|term| term.factors.len()).expect("a divisor is not zero");
         let constant = if leading.factors.is_empty() { self.constant.div_euclid(leading.coefficient) } else { 0 };
         let whole =

@@ -11,6 +11,9 @@ fn equal_sizes_have_equal_forms() {
     assert_eq!((&b * &t * 12).quotient(&(&t * 4)), &b * 3);
     assert_eq!((&b * 16).quotient(&2.into()).quotient(&2.into()) * 4, &b * 16);
     assert_eq!((&b * (&t + 1)).quotient(&(&t + 1)), b);
+    let (shorter, longer) = (&t - 2, &t + 2);
+    assert_eq!((&b * &t * &shorter * &longer * 6).quotient(&(&longer * 2)), &b * &t * &shorter * 3);
+    assert_eq!((&b * &t * &shorter).remainder(&(&b * &shorter)), Size::ZERO);
     assert_ne!(b.quotient(&2.into()) * 2, b);
     assert_eq!(((&b - 3).quotient(&2.into()) + 2).to_string(), "((B + 1) / 2)");
 }
