@@ -14,14 +14,14 @@ use sealed::{Part, Reaches, Visit};
 ///
 /// # Errors
 /// If there are no parts, their other sizes differ, one is from another device instance, or there is no memory.
-pub fn concat<P, E: Element, D: Device, const DIM: usize>(
+pub fn concat<P, S: Shape, E: Element, D: Device, const DIM: usize>(
     device: &D,
     parts: P,
     _: Axis<DIM>,
-) -> Result<Tensor<<P::Shapes as Concat<DIM>>::Output, E, D>>
+) -> Result<Tensor<S, E, D>>
 where
     P: Parts<D, E>,
-    P::Shapes: Concat<DIM>,
+    P::Shapes: Concat<DIM, Output = S>,
 {
     join(device, &parts, DIM, false)
 }
