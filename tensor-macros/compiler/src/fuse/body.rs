@@ -206,8 +206,10 @@ impl Body {
                 let inputs = node.inputs.iter().map(|&input| self.element(scope, input, index));
                 ExprKind::Apply(*function, inputs.collect::<Option<_>>()?)
             }
-            Op::Move(movement) => {
-                return self.element(scope, node.inputs[0], &movement.source_index(index, &node.shape, source_shape()));
+            // All movements at once, since no root bounds the length of their chain.
+            Op::Move(_) => {
+                let (source, index) = scope.graph.viewed(value, index.to_vec());
+                return self.element(scope, source, &index);
             }
             Op::Pad(window, filler) => {
                 // Outside the window, the nearest element is read and then discarded.
