@@ -53,7 +53,11 @@ pub fn conv_transpose2d(
 fn convolution(axes: usize, input: Tensor, weight: Tensor, bias: _, settings: _, groups: usize, mode: &str) -> Tensor {
     check_operands(axes, input, weight, groups, false);
     let (stride, padding, dilation) = settings;
-    let (steps, gaps) = (per_axis(stride, axes, 1, "stride"), per_axis(dilation, axes, 1, "dilation"));
+    check_option("padding_mode", mode, ["zeros", "reflect", "replicate", "circular"]);
+    if is_text(padding) {
+        check_option("padding", padding, ["same", "valid"]);
+    }
+    let (steps, gaps) = (strides(stride, axes), per_axis(dilation, axes, 1, "dilation"));
     let reach = |axis| gaps[axis] * (weight.size(axis - axes) - 1);
     let mut sides = if padding != "same" && padding != "valid" {
         per_axis(padding, axes, 0, "padding").map(|both| (both, both))
@@ -87,7 +91,7 @@ fn convolution(axes: usize, input: Tensor, weight: Tensor, bias: _, settings: _,
 fn transposed_convolution(axes: usize, input: Tensor, weight: Tensor, bias: _, settings: _, groups: usize) -> Tensor {
     check_operands(axes, input, weight, groups, true);
     let (stride, padding, output_padding, dilation) = settings;
-    let (steps, gaps) = (per_axis(stride, axes, 1, "stride"), per_axis(dilation, axes, 1, "dilation"));
+    let (steps, gaps) = (strides(stride, axes), per_axis(dilation, axes, 1, "dilation"));
     let (cuts, extras) = (per_axis(padding, axes, 0, "padding"), per_axis(output_padding, axes, 0, "output_padding"));
     let slides =
         (0..axes).map(|axis| (input.size(axis - axes), weight.size(axis - axes), steps[axis], gaps[axis], cuts[axis]));
@@ -133,8 +137,16 @@ fn per_axis(value: _, axes: usize, least: usize, name: &str) -> _ {
     for number in listed {
         assert!(is_integer(number) && is_constant(number), "`{name:words}` takes constant integers, not {value}");
         assert!(number >= least, "`{name:words}` is at least {least}, not {value}");
+        assert!(number <= 65536, "`{name:words}` is at most 65536, not {value}");
     }
     (0..axes).map(|axis| listed[axis % listed.len()])
+}
+
+// A gradient has a part for each position within a stride.
+fn strides(stride: _, axes: usize) -> _ {
+    let steps = per_axis(stride, axes, 1, "stride");
+    assert!(steps[0] * steps[-1].pow(axes - 1) <= 4096, "`stride` has a product of at most 4096, but it is {stride}");
+    steps
 }
 
 fn group_size(channels: usize, groups: usize) -> usize {

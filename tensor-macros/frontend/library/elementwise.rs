@@ -66,6 +66,7 @@ pub fn clamp(input: _, #[default(None)] min: _, #[default(None)] max: _) -> Tens
 }
 
 pub fn masked_fill(input: Tensor, mask: Tensor, value: _) -> Tensor {
+    assert!(mask.dtype() == bool, "`mask` holds bools, not {}; compare it, as in `mask == 0`", mask.dtype());
     cast(if_else(mask.expand(input.shape()), value, input), input.dtype())
 }
 
@@ -93,7 +94,7 @@ pub fn elu(input: Tensor, #[default(1.0)] alpha: f32) -> Tensor {
 }
 
 pub fn gelu(input: Tensor, #[default("none")] approximate: &str) -> Tensor {
-    assert!(approximate == "none" || approximate == "tanh", "`approximate` is \"none\" or \"tanh\", not {approximate}");
+    check_option("approximate", approximate, ["none", "tanh"]);
     let odd = if approximate == "tanh" {
         tanh(sqrt(2.0 / f32::consts::PI) * (input + 0.044715 * input.pow(3)))
     } else {

@@ -1,12 +1,19 @@
 pub fn linear(input: Tensor, weight: Tensor, #[default(None)] bias: _) -> Tensor {
     assert!(weight.dim() == 1 || weight.dim() == 2, "a linear weight is [out, in], not {}", weight.shape());
-    assert!(
-        input.dim() > 0 && input.size(-1) == weight.size(-1),
-        "a linear layer with weight {} takes inputs of shape [.., {}], but this one is {}",
-        weight.shape(),
-        weight.size(-1),
-        input.shape()
-    );
+    if input.dim() == 0 || !is_proved(input.size(-1) == weight.size(-1)) {
+        let hint = if input.dim() > 2 && is_proved(input[0].numel() == weight.size(-1)) {
+            "; `flatten(1)` gives that"
+        } else {
+            ""
+        };
+        assert!(
+            false,
+            "a linear layer with weight {} takes inputs of shape [.., {}], but this one is {}{hint:words}",
+            weight.shape(),
+            weight.size(-1),
+            input.shape()
+        );
+    }
     let product = input.matmul(weight.t());
     if bias == None { product } else { product + bias.expand(product.shape()) }
 }

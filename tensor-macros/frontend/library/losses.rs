@@ -39,6 +39,7 @@ pub fn kl_div(
     #[default("mean")] reduction: &str,
     #[default(false)] log_target: bool,
 ) -> Tensor {
+    check_option("reduction", reduction, ["batchmean", "mean", "sum", "none"]);
     let losses = if log_target {
         target.exp() * (target - input)
     } else {
@@ -67,6 +68,11 @@ pub fn cross_entropy(
     #[default("mean")] reduction: &str,
     #[default(0.0)] label_smoothing: f32,
 ) -> Tensor {
+    assert!(
+        input.dtype() == f32,
+        "`cross_entropy` takes the f32 scores first and the target second, but its input holds {}",
+        input.dtype()
+    );
     class_loss(input.log_softmax(class_dim(input)), target, weight, ignore_index, reduction, label_smoothing)
 }
 
@@ -131,6 +137,13 @@ fn class_loss(
 
     assert!(target.dtype() != bool, "class numbers are u32 or u8, not bool");
     assert!(
+        input.dim() < 3 || target.shape() == samples,
+        "this loss finds the classes in dimension 1 of {}, so it needs a target of shape {samples}, not {}; \
+         for sequences, pass `input.flatten(0, 1)` and `target.flatten()`",
+        input.shape(),
+        target.shape()
+    );
+    assert!(
         target.shape() == samples,
         "this loss needs a target of shape {samples} for the input {}, but it is {}",
         input.shape(),
@@ -147,12 +160,12 @@ fn class_loss(
 }
 
 fn reduce_losses(losses: Tensor, reduction: &str, count: _) -> Tensor {
+    check_option("reduction", reduction, ["mean", "sum", "none"]);
     if reduction == "mean" {
         losses.sum() / count
     } else if reduction == "sum" {
         losses.sum()
     } else {
-        assert!(reduction == "none", "`reduction` is \"mean\", \"sum\" or \"none\", not {reduction}");
         losses
     }
 }

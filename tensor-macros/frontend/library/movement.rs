@@ -68,6 +68,7 @@ pub fn pad(input: Tensor, pad: _, #[default("constant")] mode: &str, #[default(N
         "`pad` takes two amounts for each of the last dimensions of {}, not {pad}",
         input.shape()
     );
+    check_option("mode", mode, ["constant", "reflect", "replicate", "circular"]);
     assert!(mode == "constant" || value == None || value == 0, "only the mode \"constant\" takes a `value`");
     if value != None && !is_constant(value) {
         return if_else(ones_like(input, bool).pad(pad), input.pad(pad), value);
@@ -97,10 +98,6 @@ pub fn pad(input: Tensor, pad: _, #[default("constant")] mode: &str, #[default(N
             );
             positions - (positions / size).floor() * size
         } else {
-            assert!(
-                mode == "replicate",
-                "a padding's mode is \"constant\", \"reflect\", \"replicate\" or \"circular\", not {mode}"
-            );
             positions
         };
         select(padded, dim, sources)

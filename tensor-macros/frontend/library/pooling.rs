@@ -112,7 +112,7 @@ pub fn interpolate(
     );
     let (is_nearest, linear) =
         (mode == "nearest" || mode == "nearest-exact", ["linear", "bilinear", "trilinear"][axes - 1]);
-    assert!(is_nearest || mode == linear, "`mode` is \"nearest\", \"nearest-exact\" or {linear} here, not {mode}");
+    check_option("mode", mode, ["nearest", "nearest-exact", linear]);
     assert!(!is_nearest || align_corners == None, "`align_corners` has no meaning for the mode {mode}");
     assert!(!antialias, "`interpolate` has no `antialias`");
     assert!((size == None) != (scale_factor == None), "`interpolate` needs either `size` or `scale_factor`");

@@ -15,6 +15,10 @@ pub struct LstmCell<const INPUT_SIZE: usize, const HIDDEN_SIZE: usize, const BIA
 
 impl LstmCell {
     fn forward(&self, input: Tensor, #[default(None)] hx: _) -> _ {
+        assert!(
+            hx == None || (is_list(hx) && hx.len() == 2),
+            "an `LstmCell` takes its state as a pair: `cell(x, (h, c))`"
+        );
         let (h, c) = if hx == None { [zeros(with_size(input, -1, HIDDEN_SIZE)); 2] } else { hx };
         assert!(
             c.shape() == h.shape(),

@@ -2,8 +2,8 @@
 //!
 //! The layout depends on the declaration alone, never on what entry points do with it.
 
-use crate::diagnostic::{Locate, Result, refuse, suggestion};
-use crate::eval::{Arguments, Evaluator, Value};
+use crate::diagnostic::{Blame, Fault, Locate, Result, Topic, hint, refuse, suggestion};
+use crate::eval::{Arguments, Callee, Evaluator, Value};
 use crate::init::Init;
 use crate::items::{Origin, Struct};
 use crate::syntax::{self, TensorType, attribute, attribute_value, attribute_values, bare_type, type_name};
@@ -75,8 +75,10 @@ pub struct Instance {
     pub constants: Vec<(String, Value)>,
     /// Those that its type was written through, by module and name.
     pub aliases: Vec<(Origin, Ident)>,
-    /// `None` where `#[when]` does not hold.
+    /// `None` where `#[when]` does not hold, and for the spoilt ones.
     pub fields: Vec<(String, Option<Rc<Member>>)>,
+    /// The fields that have an error.
+    pub spoilt: Vec<String>,
 }
 
 /// A host type's contents, in one allocation. Trained parameters come first, so that an optimizer's
@@ -93,14 +95,16 @@ pub struct Model {
 }
 
 impl Model {
-    pub fn of(evaluator: &mut Evaluator, ty: &Type) -> Result<Model> {
-        let mut builder = Builder { evaluator, slots: Vec::new(), ignored_keys: Vec::new(), members: 0 };
-        let root = Rc::new(builder.member(ty, "", &[])?);
-        let mut slots = builder.slots;
+    /// With the mistakes in its fields, if it has any. Entry points can still be checked against the others.
+    pub fn of(evaluator: &mut Evaluator, ty: &Type) -> Result<(Model, Option<Fault>)> {
+        let mut builder = Builder { evaluator, slots: Vec::new(), ignored_keys: Vec::new(), members: 0, fault: None };
+        let root = Rc::new(builder.member(ty, "", &[]).map_err(|fault| builder.with_earlier(fault))?);
         let mut keys = HashSet::new();
-        if let Some(twin) = slots.iter().find(|slot| !keys.insert(slot.key.clone())) {
-            refuse!(at ty, "two tensors have the key \"{}\"", twin.key);
+        if let Some(twin) = builder.slots.iter().find(|slot| !keys.insert(&slot.key)) {
+            let fault = Fault::from(format!("two tensors have the key \"{}\"; change one's `#[key]`", twin.key));
+            return Err(builder.with_earlier(fault.at(ty)));
         }
+        let mut slots = builder.slots;
         let mut bytes = 0;
         let [trained_bytes, bytes] = [true, false].map(|trained| {
             for slot in slots.iter_mut().filter(|slot| slot.is_trained() == trained) {
@@ -111,7 +115,7 @@ impl Model {
             bytes
         });
         let trained = (0..slots.len()).filter(|&slot| slots[slot].is_trained()).collect();
-        Ok(Model { root, slots, trained, trained_bytes, bytes, ignored_keys: builder.ignored_keys })
+        Ok((Model { root, slots, trained, trained_bytes, bytes, ignored_keys: builder.ignored_keys }, builder.fault))
     }
 
     /// How many trained parameters come before `slot`.
@@ -125,18 +129,30 @@ struct Builder<'a, 'items> {
     slots: Vec<Slot>,
     ignored_keys: Vec<String>,
     members: usize,
+    fault: Option<Fault>,
 }
 
 impl Builder<'_, '_> {
+    fn with_earlier(&mut self, fault: Fault) -> Fault {
+        self.fault.take().unwrap_or_else(Fault::consequence).and(fault)
+    }
+
     /// `attributes` are those of the field that holds it.
     fn member(&mut self, ty: &Type, key: &str, attributes: &[Attribute]) -> Result<Member> {
         self.members += 1;
         if self.members > MAX_MEMBERS {
-            refuse!(at ty, "a model has at most {MAX_MEMBERS} blocks and tensors");
+            refuse!(finally "a model has at most {MAX_MEMBERS} blocks and tensors");
         }
+        self.evaluator.descend()?;
+        let member = self.build_member(ty, key, attributes);
+        self.evaluator.ascend();
+        member.at(ty)
+    }
+
+    fn build_member(&mut self, ty: &Type, key: &str, attributes: &[Attribute]) -> Result<Member> {
         let first = self.slots.len();
         let kind = match (bare_type(ty), type_name(ty)) {
-            (Type::Tuple(tuple), _) => self.sequence(tuple.elems.iter(), key, attributes)?,
+            (Type::Tuple(tuple), _) => self.tuple(tuple, key, attributes)?,
             (Type::Array(array), _) => {
                 let length = self.evaluator.constant(&array.len)?.as_count().at(&array.len)?;
                 self.sequence(std::iter::repeat_n(&*array.elem, length), key, attributes)?
@@ -162,6 +178,21 @@ impl Builder<'_, '_> {
         Ok(Member { kind, slots: first..self.slots.len(), is_frozen: false })
     }
 
+    /// Unlike an array's, its members each have mistakes of their own.
+    fn tuple(&mut self, tuple: &syn::TypeTuple, key: &str, attributes: &[Attribute]) -> Result<MemberKind> {
+        let (mut members, mut fault) = (Vec::new(), None::<Fault>);
+        for (index, ty) in tuple.elems.iter().enumerate() {
+            match self.member(ty, &joined(key, &index.to_string()), attributes) {
+                Ok(member) => members.push(Rc::new(member)),
+                Err(own) if self.evaluator.looks_further(&own) => {
+                    fault = fault.into_iter().chain([own]).reduce(Fault::and)
+                }
+                Err(own) => return Err(own),
+            }
+        }
+        fault.map_or(Ok(MemberKind::Sequence(members)), Err)
+    }
+
     fn sequence<'t>(
         &mut self,
         types: impl Iterator<Item = &'t Type>,
@@ -178,6 +209,9 @@ impl Builder<'_, '_> {
         let (sizes, dtype) = TensorType::in_model(&call.tokens)?;
         let mut shape = Vec::new();
         for written in &sizes {
+            if syntax::declared_dimension(written).is_some() {
+                refuse!(at written, "a field's sizes are constants; only an entry point's arguments have bounded ones");
+            }
             // A list stands for several sizes.
             for size in self.evaluator.constant(written)?.as_sizes().at(written)? {
                 shape.push(Value::Int(size).as_integer().at(written)?);
@@ -216,27 +250,68 @@ impl Builder<'_, '_> {
 
     fn instance(&mut self, ty: &Type, name: &str, key: &str) -> Result<Instance> {
         let items = self.evaluator.items;
-        let Some(declaration) = items.structure(name, self.evaluator.origin()).filter(|found| !found.is_optimizer())
-        else {
-            if ["Tensor", "f32", "u32", "usize", "bool"].contains(&name) {
-                refuse!("a field cannot be a `{name}`; use `Param![..]`, `Buffer![..]`, or a const parameter");
+        let declaration = match items.structure(name, self.evaluator.origin()) {
+            Some(found) if found.is_optimizer() => {
+                refuse!(
+                    "an optimizer is not a field; the host holds it, and an entry point takes `opt: &mut {name}<Self>`"
+                )
             }
-            let module = items.module(self.evaluator.origin());
-            let known = module.structs.keys().chain(module.imports.keys()).chain(items.library.structs.keys());
-            refuse!("there is no block named `{name}`{}", suggestion(name, known.map(String::as_str)));
+            Some(found) => found,
+            None if ["Tensor", "f32", "f64", "u32", "i32", "i64", "usize", "bool", "String"].contains(&name) => {
+                refuse!("a field cannot be a `{name}`; use `Param![..]`, `Buffer![..]`, or a const parameter")
+            }
+            None => {
+                let module = items.module(self.evaluator.origin());
+                let own = module.structs.keys().chain(module.aliases.keys()).chain(module.imports.keys());
+                let known =
+                    own.map(String::as_str).chain(items.library.structs.keys().copied()).chain(["Param", "Buffer"]);
+                refuse!(at type_name(ty), "there is no block named `{name}`{}", hint(Topic::Block, name, known));
+            }
         };
-        let mut arguments = Arguments::default();
-        for argument in syntax::type_arguments(ty)? {
+        let (mut arguments, written) = (Arguments::default(), syntax::type_arguments(ty)?);
+        for argument in &written {
             arguments.push(argument.name.as_ref(), self.evaluator.constant(&argument.value)?).at(&argument.value)?;
         }
         self.evaluator.enter(declaration.origin, Vec::new())?;
-        let instance = self.constants(declaration, arguments).and_then(|constants| {
+        let instance = self.constants(declaration, arguments.clone()).and_then(|constants| {
             self.ignore_keys(&declaration.item.attrs, key)?;
-            let fields = declaration.item.fields.iter().enumerate().map(|(index, field)| self.field(field, index, key));
-            let fields = fields.collect::<Result<_>>()?;
-            Ok(Instance { declaration: Rc::clone(declaration), constants, aliases: Vec::new(), fields })
+            let (fields, aliases, spoilt) = (Vec::new(), Vec::new(), Vec::new());
+            let mut instance = Instance { declaration: Rc::clone(declaration), constants, aliases, fields, spoilt };
+            self.fields(&mut instance, key).map(|()| instance)
         });
-        self.evaluator.leave(instance)
+        self.evaluator.leave(instance).map_err(|fault| {
+            let names = parameter_names(declaration);
+            let parameters: Vec<&str> = names.iter().map(String::as_str).collect();
+            let callee = Callee { name, parameters: &parameters, is_operation: false };
+            let named = |name: &str| written.iter().rfind(|own| own.name.as_ref().is_some_and(|own| own == name));
+            self.evaluator.explain(fault, &callee, arguments).at_blamed(|blame| match blame {
+                Blame::Position(position) => Some(written.get(position)?.value.to_token_stream()),
+                Blame::Parameter(name) => Some(named(&name)?.value.to_token_stream()),
+                Blame::Label(name) => Some(named(&name)?.name.to_token_stream()),
+            })
+        })
+    }
+
+    fn fields(&mut self, instance: &mut Instance, key: &str) -> Result<()> {
+        for (index, field) in instance.declaration.item.fields.iter().enumerate() {
+            let name =
+                field.ident.as_ref().map_or(index.to_string(), |name| syn::ext::IdentExt::unraw(name).to_string());
+            if instance.fields.iter().any(|(known, _)| *known == name) {
+                refuse!(at field.ident, "the field `{name}` is declared twice");
+            }
+            let first = self.slots.len();
+            let member = match self.field(field, &name, key).at(field) {
+                Err(fault) if self.evaluator.looks_further(&fault) => {
+                    self.slots.truncate(first);
+                    self.fault = Some(self.with_earlier(fault));
+                    instance.spoilt.push(name.clone());
+                    None
+                }
+                member => member?,
+            };
+            instance.fields.push((name, member));
+        }
+        Ok(())
     }
 
     fn ignore_keys(&mut self, attributes: &[Attribute], key: &str) -> Result<()> {
@@ -256,15 +331,14 @@ impl Builder<'_, '_> {
             };
             parameters.push(parameter);
         }
-        let names: Vec<String> =
-            parameters.iter().map(|parameter| parameter.ident.to_string().to_lowercase()).collect();
+        let names = parameter_names(declaration);
         let given = arguments.bind(&block.to_string(), &names.iter().map(String::as_str).collect::<Vec<_>>())?;
         let mut constants = Vec::new();
         for ((parameter, name), given) in parameters.into_iter().zip(&names).zip(given) {
             let value = match (given, &parameter.default) {
                 (Some(value), _) => value,
                 (None, Some((_, default))) => self.evaluator.constant(default)?,
-                (None, None) => refuse!("`{block}` needs `{name}`"),
+                (None, None) => refuse!("`{block}![{}]` needs `{name}`", names.join(", ")),
             };
             let value = self.evaluator.conform(value, &parameter.ty, &format!("`{name}` of `{block}`"))?;
             if !value.is_constant() && !matches!(value, Value::DType(_)) {
@@ -276,19 +350,18 @@ impl Builder<'_, '_> {
         Ok(constants)
     }
 
-    fn field(&mut self, field: &Field, index: usize, outer_key: &str) -> Result<(String, Option<Rc<Member>>)> {
+    fn field(&mut self, field: &Field, name: &str, outer_key: &str) -> Result<Option<Rc<Member>>> {
         let known = ["init", "when", "frozen", "key", "transient", "packed", "cache_length", "cache_rows", "zero_row"];
         let is_library = self.evaluator.origin() == Origin::Library;
         syntax::check_attributes(&field.attrs, if is_library { &known } else { &known[..5] })?;
-        let name = field.ident.as_ref().map_or(index.to_string(), |name| syn::ext::IdentExt::unraw(name).to_string());
         if let Some(when) = attribute(&field.attrs, "when")
             && !self.condition(when)?
         {
-            return Ok((name, None));
+            return Ok(None);
         }
         let own_key = match attribute(&field.attrs, "key") {
             Some(key) => self.evaluator.constant(&attribute_value(key)?)?.as_text().at(key)?.to_string(),
-            None => name.clone(),
+            None => name.into(),
         };
         let mut member = self.member(&field.ty, &joined(outer_key, &own_key), &field.attrs)?;
         member.is_frozen = match attribute(&field.attrs, "frozen") {
@@ -304,7 +377,7 @@ impl Builder<'_, '_> {
                 self.initialise(&written, &member)?;
             }
         }
-        Ok((name, Some(Rc::new(member))))
+        Ok(Some(Rc::new(member)))
     }
 
     /// `written` is an initialiser, or `name = initialiser` for each tensor of that name in a block.
@@ -312,7 +385,9 @@ impl Builder<'_, '_> {
         let (suffix, initialiser) = match syntax::bare(written) {
             Expr::Assign(assign) => (format!(".{}", assign.left.to_token_stream()).replace(' ', ""), &*assign.right),
             _ if holds_only_tensors(member) => (String::new(), written),
-            _ => refuse!(at written, "on a block, name the tensor: `#[init(weight = {})]`", written.to_token_stream()),
+            _ => {
+                refuse!(at written, "on a block, name the tensor: `#[init(weight = {})]`", written.to_token_stream().to_string().replace(" (", "("))
+            }
         };
         let mut found = false;
         for slot in self.slots[member.slots.clone()].iter_mut().filter(|slot| slot.key.ends_with(&suffix)) {
@@ -323,8 +398,9 @@ impl Builder<'_, '_> {
             }
             found = true;
         }
-        if !found && !member.slots.is_empty() {
-            refuse!(at written, "this field has no tensor named `{}`", &suffix[1..]);
+        if !found && !member.slots.is_empty() && self.fault.is_none() {
+            let known = self.slots[member.slots.clone()].iter().filter_map(|slot| slot.key.rsplit('.').next());
+            refuse!(at written, "this field has no tensor named `{}`{}", &suffix[1..], suggestion(&suffix[1..], known));
         }
         Ok(())
     }
@@ -333,6 +409,10 @@ impl Builder<'_, '_> {
         let condition = attribute_value(attribute)?;
         self.evaluator.constant(&condition)?.as_bool().at(&condition)
     }
+}
+
+fn parameter_names(declaration: &Struct) -> Vec<String> {
+    declaration.item.generics.const_params().map(|parameter| parameter.ident.to_string().to_lowercase()).collect()
 }
 
 fn holds_only_tensors(member: &Member) -> bool {

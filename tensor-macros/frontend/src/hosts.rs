@@ -20,12 +20,14 @@ pub struct HostType {
     pub attributes: Vec<Attribute>,
     /// `None` if its declaration has an error.
     pub model: Option<Rc<Model>>,
+    /// Whether no field has an error either.
+    pub is_whole: bool,
 }
 
 impl HostType {
     /// Its contents, while an entry point is evaluated.
     pub fn sound(&self) -> &Rc<Model> {
-        self.model.as_ref().expect("only sound modules are evaluated")
+        self.model.as_ref().expect("only entry points with sound types are evaluated")
     }
 }
 
@@ -54,10 +56,18 @@ impl<'a> Hosts<'a> {
             report.keep(read_model(items, &mut host));
             hosts.models.push(Rc::new(host));
         }
-        for name in module.structs.keys() {
+        let of_the_library = items.library.structs.keys().copied().filter(|_| origin == Origin::Library);
+        for name in module.structs.keys().map(String::as_str).chain(of_the_library) {
             report.keep(hosts.optimizer(name, origin));
         }
         hosts
+    }
+
+    /// Those of the structs and aliases that `from` sees.
+    pub fn names(&self, from: Origin) -> Vec<&'a str> {
+        let module = self.items.module(from);
+        let own = module.structs.keys().chain(module.aliases.keys()).chain(module.imports.keys());
+        own.map(String::as_str).chain(self.items.library.structs.keys().copied()).chain(["Gradients"]).collect()
     }
 
     pub fn model(&mut self, name: &str, from: Origin) -> Result<Option<Rc<HostType>>> {
@@ -137,14 +147,15 @@ fn unread_model(items: &Items, name: &str, from: Origin) -> Option<Result<HostTy
         visibility: visibility.clone(),
         attributes: attributes.to_vec(),
         model: None,
+        is_whole: false,
     }))
 }
 
 fn read_model(items: &Items, host: &mut HostType) -> Result<()> {
     let name = &host.name;
-    let model = Model::of(&mut Evaluator::new(items, host.address.origin), &syn::parse_quote!(#name))?;
-    host.model = Some(Rc::new(model));
-    Ok(())
+    let (model, fault) = Model::of(&mut Evaluator::new(items, host.address.origin), &syn::parse_quote!(#name))?;
+    (host.model, host.is_whole) = (Some(Rc::new(model)), fault.is_none());
+    fault.map_or(Ok(()), Err)
 }
 
 fn address(items: &Items, origin: Origin, name: &str) -> Result<Address> {

@@ -1,7 +1,7 @@
 //! `#[init(..)]`: the distribution of a parameter's first values, as in `torch.nn.init`.
 
-use crate::diagnostic::{Locate, Result, refuse, suggestion};
-use crate::eval::{Arguments, Evaluator, Value};
+use crate::diagnostic::{Locate, Result, Topic, hint, refuse};
+use crate::eval::{Arguments, Evaluator, Value, at_argument};
 use crate::syntax::{as_ident, bare};
 use syn::Expr;
 
@@ -42,11 +42,15 @@ impl Init {
         };
         let name = as_ident(callee).map(ToString::to_string).unwrap_or_default();
         let Some((_, parameters)) = INITIALISERS.iter().find(|(known, _)| *known == name) else {
-            refuse!(at callee, "there is no initialiser `{name}`{}", suggestion(&name, names()));
+            refuse!(at callee, "there is no initialiser `{name}`{}", hint(Topic::Initialiser, &name, names()));
         };
         let names: Vec<&str> = parameters.iter().map(|(name, _)| *name).collect();
+        let at_blamed =
+            |fault| if let Expr::Call(call) = bare(written) { at_argument(fault, &call.args) } else { fault };
         let mut numbers = Vec::new();
-        for (given, (parameter, default)) in arguments.bind(&name, &names).at(written)?.into_iter().zip(*parameters) {
+        for (given, (parameter, default)) in
+            arguments.bind(&name, &names).map_err(at_blamed).at(written)?.into_iter().zip(*parameters)
+        {
             let Some(value) = given.or(default.map(Value::Float)) else {
                 refuse!(at written, "`{name}` needs `{parameter}`")
             };

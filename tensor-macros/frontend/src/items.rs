@@ -1,9 +1,9 @@
 //! The items of a module, by name, with those of its imports and the library behind them.
 
-use crate::diagnostic::{Report, Result, refuse};
+use crate::diagnostic::{Report, Result, refuse, suggestion};
 use crate::imports::Imports;
 use crate::inspection;
-use crate::library::LazyFunction;
+use crate::library::{Lazy, Library};
 use crate::syntax::{attribute, check_attributes, content, type_name};
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -43,6 +43,11 @@ impl Function {
         }
     }
 
+    pub fn method(item: syn::ImplItemFn, origin: Origin, within: &Rc<(syn::Generics, Type)>) -> Function {
+        let (attributes, visibility, within) = (item.attrs, item.vis, Some(Rc::clone(within)));
+        Function { origin, attributes, visibility, signature: item.sig, body: item.block, within }
+    }
+
     /// The name after its `impl`.
     pub fn owner(&self) -> Option<&Ident> {
         type_name(&self.within.as_ref()?.1)
@@ -62,6 +67,12 @@ impl Struct {
 
     pub fn methods_named(&self, name: &str) -> impl Iterator<Item = &Rc<Function>> {
         self.methods.iter().filter(move |method| method.signature.ident == name)
+    }
+
+    /// Those of its fields and methods.
+    pub fn member_names(&self) -> Vec<String> {
+        let fields = self.item.fields.iter().filter_map(|field| field.ident.as_ref());
+        fields.chain(self.methods.iter().map(|method| &method.signature.ident)).map(Ident::to_string).collect()
     }
 
     /// Several modules may each give an instance a method of one name. The caller's own comes first.
@@ -85,9 +96,9 @@ pub struct Module {
 
 pub struct Items {
     pub user: Module,
-    /// Without its free functions.
-    pub library: Module,
-    pub library_functions: BTreeMap<String, LazyFunction>,
+    pub library: Library,
+    /// The library's own scope, which is empty: its names are behind those of every module.
+    nothing: Module,
     /// The one that the user's module is in.
     pub file: String,
     /// As much of each as the imports need.
@@ -96,7 +107,7 @@ pub struct Items {
 
 impl Items {
     pub fn collect(module: &ItemMod, imports: &Imports, report: &mut Report) -> Items {
-        let mut items = Items::library(report);
+        let mut items = Items::library();
         let link = |name: &crate::imports::Name| (Origin::Imported(name.module), name.name.clone());
         let mut imported = Vec::new();
         for (name, definition) in imports.definitions.iter() {
@@ -115,23 +126,15 @@ impl Items {
         items
     }
 
-    pub fn library(report: &mut Report) -> Items {
-        let (library_functions, others) = crate::library::read();
-        let mut items = Items {
-            library_functions,
-            user: Module::default(),
-            library: Module::default(),
-            file: String::new(),
-            imported: BTreeMap::new(),
-        };
-        items.extend(others.into_iter().map(|item| (Origin::Library, item)), report);
-        items
+    pub fn library() -> Items {
+        let (user, nothing) = (Module::default(), Module::default());
+        Items { user, library: Library::read(), nothing, file: String::new(), imported: BTreeMap::new() }
     }
 
     pub fn module(&self, origin: Origin) -> &Module {
         match origin {
             Origin::User => &self.user,
-            Origin::Library => &self.library,
+            Origin::Library => &self.nothing,
             Origin::Imported(id) => &self.imported[&id],
         }
     }
@@ -164,7 +167,13 @@ impl Items {
 
     pub fn structure(&self, name: &str, from: Origin) -> Option<&Rc<Struct>> {
         let (origin, declared) = self.source(name, from);
-        self.module(origin).structs.get(declared).or_else(|| self.library.structs.get(name))
+        self.module(origin).structs.get(declared).or_else(|| Some(self.library.structs.get(name)?.get()))
+    }
+
+    /// Those of every module.
+    pub fn structures(&self) -> impl Iterator<Item = &Rc<Struct>> {
+        let modules = self.imported.values().chain([&self.user]);
+        modules.flat_map(|module| module.structs.values()).chain(self.library.structs.values().map(Lazy::<Struct>::get))
     }
 
     /// One that `from` declares or imports.
@@ -174,16 +183,17 @@ impl Items {
     }
 
     pub fn library_function(&self, name: &str, from: Origin) -> Option<&Rc<Function>> {
-        self.library_functions
+        self.library
+            .functions
             .get(name)
             .filter(|function| from == Origin::Library || function.is_public)
-            .map(LazyFunction::get)
+            .map(Lazy::<Function>::get)
     }
 
     fn module_mut(&mut self, origin: Origin) -> &mut Module {
         match origin {
             Origin::User => &mut self.user,
-            Origin::Library => &mut self.library,
+            Origin::Library => &mut self.nothing,
             Origin::Imported(id) => self.imported.get_mut(&id).expect("an origin has a module"),
         }
     }
@@ -204,7 +214,7 @@ impl Items {
     fn add_impl(&mut self, item: ItemImpl, origin: Origin) -> Result<()> {
         check_attributes(&item.attrs, &[])?;
         if let Some((path, _)) = &item.trait_ {
-            refuse!(at path, "a model has no traits; implement this one outside the module");
+            refuse!(at path, "a model has no traits; a block needs only `fn forward` in a plain `impl`, and the host's traits go outside the module");
         }
         let name_of = |ty: &Type| type_name(ty).map(Ident::to_string).unwrap_or_default();
         let written = name_of(&item.self_ty);
@@ -215,12 +225,19 @@ impl Items {
         let name = name_of(meant);
         let (home, declared) = self.source(&name, from);
         let declared = declared.to_string();
+        let hint = if origin == Origin::User {
+            suggestion(&name, self.user.structs.keys().map(String::as_str))
+        } else {
+            String::new()
+        };
         let Some(owner) = self.module_mut(home).structs.get_mut(&declared).and_then(Rc::get_mut) else {
-            refuse!(at item.self_ty, "this module declares no struct named `{name}`");
+            refuse!(at item.self_ty, "this module declares no struct named `{name}`{hint}");
         };
         let within = Rc::new((item.generics, *item.self_ty));
         for member in item.items {
-            let ImplItem::Fn(method) = member else { refuse!(at member, "an `impl` in a model holds only functions") };
+            let ImplItem::Fn(method) = member else {
+                refuse!(at member, "an `impl` in a model holds only functions; constants and types go in the module")
+            };
             check_attributes(&method.attrs, &inspection::ATTRIBUTES)?;
             let is_twin = |other: &Rc<Function>| {
                 if origin != home {
@@ -232,15 +249,7 @@ impl Items {
             if owner.methods_named(&method.sig.ident.to_string()).any(is_twin) {
                 refuse!(at method.sig.ident, "`{}` is defined twice", method.sig.ident);
             }
-            let (attributes, visibility, within) = (method.attrs, method.vis, Some(Rc::clone(&within)));
-            owner.methods.push(Rc::new(Function {
-                origin,
-                attributes,
-                visibility,
-                signature: method.sig,
-                body: method.block,
-                within,
-            }));
+            owner.methods.push(Rc::new(Function::method(method, origin, &within)));
         }
         Ok(())
     }

@@ -16,10 +16,12 @@ mod init;
 mod inspection;
 mod items;
 mod library;
+mod nesting;
 mod optimizer;
 mod signature;
 mod syntax;
 mod trace;
+mod untrained;
 
 pub use expand::{expand_library_optimizers, expand_model, expand_tensor_type, resume_model};
 

@@ -1,11 +1,11 @@
 //! The operations, layers and optimizers that are written in the language itself.
 
-use crate::items::{Function, Origin};
+use crate::items::{Function, Origin, Struct};
 use crate::syntax::tokens_of;
-use proc_macro2::{Delimiter, TokenStream, TokenTree};
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
+use syn::{ImplItem, Item};
 
 const SOURCES: &[&str] = &[
     include_str!("../library/attention.rs"),
@@ -24,45 +24,76 @@ const SOURCES: &[&str] = &[
     include_str!("../library/reductions.rs"),
 ];
 
-/// A free function. A model uses few of them, so each is parsed when it is first called.
-pub struct LazyFunction {
-    pub is_public: bool,
-    tokens: TokenStream,
-    parsed: OnceCell<Rc<Function>>,
+/// A model uses few of its items, so each stays text until it is first needed.
+#[derive(Default)]
+pub struct Library {
+    pub functions: BTreeMap<&'static str, Lazy<Function>>,
+    pub structs: BTreeMap<&'static str, Lazy<Struct>>,
 }
 
-impl LazyFunction {
+pub struct Lazy<T> {
+    pub is_public: bool,
+    source: &'static str,
+    parsed: OnceCell<Rc<T>>,
+}
+
+impl Library {
+    pub fn read() -> Library {
+        let mut library = Library::default();
+        for source in SOURCES.iter().flat_map(|file| items(file)) {
+            let Some(opening) = source.lines().find(|line| line.starts_with("pub ") || line.starts_with("fn ")) else {
+                continue;
+            };
+            let (kind, rest) = opening.trim_start_matches("pub ").split_once(' ').expect("an item has a name");
+            let (name, is_public) =
+                (rest.split(['(', '<', ';', ' ']).next().unwrap_or(rest), opening.starts_with("pub "));
+            let is_new = match kind {
+                "fn" => library.functions.insert(name, Lazy { is_public, source, parsed: OnceCell::new() }).is_none(),
+                _ => library.structs.insert(name, Lazy { is_public, source, parsed: OnceCell::new() }).is_none(),
+            };
+            assert!(is_new, "`{name}` is defined twice");
+        }
+        library
+    }
+}
+
+/// The files are formatted, with a blank line between items. A struct's `impl` follows it, and stays with it.
+fn items(file: &'static str) -> Vec<&'static str> {
+    let gap = if file.contains("\r\n\r\n") { "\r\n\r\n" } else { "\n\n" };
+    let (mut items, mut start) = (Vec::new(), 0);
+    for (end, _) in file.match_indices(gap) {
+        let next = &file[end + gap.len()..];
+        if !next.starts_with(' ') && !next.starts_with("impl ") {
+            items.push(&file[start..end]);
+            start = end;
+        }
+    }
+    items.push(&file[start..]);
+    items
+}
+
+impl Lazy<Function> {
     pub fn get(&self) -> &Rc<Function> {
         self.parsed.get_or_init(|| {
-            let item = syn::parse2(self.tokens.clone()).expect("the library parses");
+            let item = syn::parse2(tokens_of(self.source)).expect("the library parses");
             Rc::new(Function::free(item, Origin::Library))
         })
     }
 }
 
-/// The free functions by name, and all other items.
-pub fn read() -> (BTreeMap<String, LazyFunction>, Vec<syn::Item>) {
-    let (mut functions, mut others, mut item) = (BTreeMap::new(), TokenStream::new(), Vec::new());
-    for token in tokens_of(&SOURCES.concat()) {
-        let ends_item = matches!(&token, TokenTree::Group(group) if group.delimiter() == Delimiter::Brace)
-            || matches!(&token, TokenTree::Punct(punct) if punct.as_char() == ';');
-        item.push(token);
-        if !ends_item {
-            continue;
-        }
-        let words: Vec<String> =
-            item.iter().take(3).map_while(|own| matches!(own, TokenTree::Ident(_)).then(|| own.to_string())).collect();
-        let tokens = item.drain(..).collect();
-        match words.iter().position(|word| word == "fn") {
-            Some(position) => {
-                let function = LazyFunction { is_public: position > 0, tokens, parsed: OnceCell::new() };
-                assert!(
-                    functions.insert(words[position + 1].clone(), function).is_none(),
-                    "{words:?} is defined twice"
-                );
-            }
-            None => others.extend(tokens),
-        }
+impl Lazy<Struct> {
+    pub fn get(&self) -> &Rc<Struct> {
+        self.parsed.get_or_init(|| {
+            let file: syn::File = syn::parse2(tokens_of(self.source)).expect("the library parses");
+            let Ok([Item::Struct(item), Item::Impl(block)]) = <[Item; 2]>::try_from(file.items) else {
+                panic!("a struct of the library is followed by one `impl`")
+            };
+            let within = Rc::new((block.generics, *block.self_ty));
+            let methods = block.items.into_iter().filter_map(|member| match member {
+                ImplItem::Fn(method) => Some(Rc::new(Function::method(method, Origin::Library, &within))),
+                _ => None,
+            });
+            Rc::new(Struct { origin: Origin::Library, item, methods: methods.collect() })
+        })
     }
-    (functions, syn::parse2::<syn::File>(others).expect("the library parses").items)
 }

@@ -1,6 +1,6 @@
 //! An entry point's signature: what the host passes and gets back, with every shape resolved.
 
-use crate::diagnostic::{Locate, Result, refuse};
+use crate::diagnostic::{Locate, Result, Topic, advice, refuse, suggestion};
 use crate::eval::{Evaluator, Value};
 use crate::hosts::{HostType, Hosts};
 use crate::items::{Function, Origin};
@@ -59,7 +59,23 @@ pub fn place<'a>(function: &'a Function, host: Option<&'a Rc<HostType>>) -> &'a 
     host.filter(|_| function.origin != Origin::User).map_or(&function.signature.ident, |host| &host.name)
 }
 
+fn type_hint(ty: &Type) -> String {
+    let name = type_name(ty).map(Ident::to_string).unwrap_or_default();
+    let habit = advice(Topic::Type, &name);
+    if habit.is_empty() { suggestion(&name, ["Tensor"]) } else { habit }
+}
+
 impl Signature {
+    /// Whether each model that it borrows could be read.
+    pub fn has_sound_types(&self) -> bool {
+        self.parameters.iter().all(|parameter| match &parameter.kind {
+            ParameterKind::Block { host, .. }
+            | ParameterKind::Optimizer { host, .. }
+            | ParameterKind::Gradients { host, .. } => host.model.is_some(),
+            ParameterKind::Tensor(_) | ParameterKind::Scalar(_) => true,
+        })
+    }
+
     /// The evaluator's scope already has the host type's const parameters.
     pub fn resolve(
         evaluator: &mut Evaluator,
@@ -81,9 +97,15 @@ impl Signature {
         };
         for input in &written.inputs {
             let parameter = signature.parameter(evaluator, input, hosts).at(input)?;
+            if signature.parameters.iter().any(|known| known.name == parameter.name) {
+                refuse!(at parameter.name, "two arguments are named `{}`", parameter.name);
+            }
             signature.parameters.push(parameter);
         }
         if host.is_some() && written.receiver().is_none() {
+            if written.ident == "new" {
+                refuse!(at written.ident, "a model needs no constructor: the host calls `init(&device, seed)`, and `#[init(..)]` sets a field's first values");
+            }
             refuse!(at written.ident, "a `pub fn` of a model takes `&self` or `&mut self`; make this one a free function");
         }
         if let ReturnType::Type(_, ty) = &written.output {
@@ -91,7 +113,7 @@ impl Signature {
             signature.returns_tuple = matches!(bare_type(ty), Type::Tuple(_));
             for ty in types {
                 let Some(outcome) = signature.tensor_or_scalar(evaluator, ty, false).at(ty)? else {
-                    refuse!(at ty, "an entry point returns a `Tensor![..]`, an `f32`, a `u32`, a `bool`, or a tuple of those");
+                    refuse!(at ty, "an entry point returns a `Tensor![..]`, an `f32`, a `u32`, a `bool`, or a tuple of those{}", type_hint(ty));
                 };
                 signature.results.push(outcome);
             }
@@ -167,10 +189,28 @@ impl Signature {
 
     fn size(&mut self, evaluator: &mut Evaluator, written: &Expr, may_declare: bool) -> Result<Size> {
         let Some((name, bound)) = declared_dimension(written) else {
-            if let Some(name) = syntax::as_ident(written).filter(|name| !evaluator.knows(&name.to_string())) {
+            if let Some(name) =
+                syntax::as_ident(written).filter(|name| *name != "None" && !evaluator.knows(&name.to_string()))
+            {
+                let constants = evaluator.items.module(evaluator.origin()).constants.keys();
+                let known = constants.chain(self.dims.iter().map(|dim| &dim.name)).map(String::as_str);
+                let hint = suggestion(&name.to_string(), known);
+                if !hint.is_empty() {
+                    refuse!("there is no `{name}` here{hint}");
+                }
                 refuse!(
                     "`{name}` is not a constant; to let each call choose it, write `{name} <= 64` where it first appears"
                 );
+            }
+            let is_open = match syntax::bare(written) {
+                Expr::Binary(binary) => matches!(binary.op, syn::BinOp::Lt(_)),
+                other => {
+                    matches!(other, Expr::Infer(_) | Expr::Range(_) | Expr::Unary(_))
+                        || syntax::as_ident(other).is_some_and(|name| name == "None")
+                }
+            };
+            if is_open {
+                refuse!("a size that each call chooses needs a name and a bound, as in `B <= 64`");
             }
             return evaluator.constant(written)?.as_size();
         };
@@ -198,18 +238,28 @@ impl Signature {
         let Type::Reference(reference) = bare_type(ty) else {
             refuse!(
                 "an entry point takes `Tensor![..]`, `f32`, `u32`, `bool`, `&Model`, `&mut Model`, `&mut Adam<Model>` \
-                 and `&mut Gradients<Model>`"
+                 and `&mut Gradients<Model>`{}",
+                type_hint(ty)
             );
         };
         let name_of = |ty: &Type| type_name(ty).map(Ident::to_string).unwrap_or_default();
         let optimizer = hosts.optimizer(&name_of(&reference.elem), self.function.origin)?;
         let is_declared = hosts.model("Gradients", self.function.origin)?.is_some();
+        let known = hosts.names(self.function.origin);
         let mut host = |ty: &Type| -> Result<Rc<HostType>> {
             let name = name_of(ty);
             let found = if name == "Self" { self.host.clone() } else { hosts.model(&name, self.function.origin)? };
             match found {
                 Some(host) => Ok(host),
                 None if name == "Tensor" => refuse!("tensors are values; write this without `&`"),
+                None if !known.contains(&&*name) => {
+                    let hint = if name.is_empty() {
+                        "; data comes in as a `Tensor![..]`".into()
+                    } else {
+                        suggestion(&name, known.clone())
+                    };
+                    refuse!(at ty, "this is not a model or an optimizer{hint}")
+                }
                 None => {
                     refuse!(at ty, "the host cannot hold a `{name}`; that takes a `pub struct` without parameters, or a `pub type`")
                 }
@@ -220,7 +270,7 @@ impl Signature {
                 refuse!("gradients are borrowed with their model's type, as `&mut Gradients<Self>`");
             };
             let host = host(model)?;
-            if host.model.as_ref().is_some_and(|model| model.trained.is_empty()) {
+            if host.is_whole && host.sound().trained.is_empty() {
                 refuse!("`{}` has no trained parameters, so it has no gradients", host.name);
             }
             return Ok(ParameterKind::Gradients { host, mutable: reference.mutability.is_some() });

@@ -1,11 +1,11 @@
 //! Small readers of syntax that the other modules share.
 
-use crate::diagnostic::{Fault, Result, refuse};
+use crate::diagnostic::{Fault, Result, Topic, advice, hint, refuse};
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote};
 use syn::parse::Parser;
 use syn::punctuated::Punctuated;
-use syn::{Attribute, BinOp, Expr, GenericArgument, Ident, Item, ItemMod, Meta, PathArguments, Token, Type};
+use syn::{Attribute, BinOp, Expr, GenericArgument, Ident, Item, ItemMod, Meta, Pat, PathArguments, Token, Type};
 use tensor_compiler::graph::DType;
 
 /// `value`, or `name = value`.
@@ -17,7 +17,8 @@ pub struct Argument {
 pub fn comma_separated(tokens: &TokenStream) -> Result<Vec<Expr>> {
     match Punctuated::<Expr, Token![,]>::parse_terminated.parse2(tokens.clone()) {
         Ok(expressions) => Ok(expressions.into_iter().collect()),
-        Err(error) => Err(Fault::from(error.to_string()).at(&Ident::new("here", error.span()))),
+        Err(error) => Err(Fault::from(format!("{error}; this is a list such as `[3, 4, name = value]`"))
+            .at(&Ident::new("here", error.span()))),
     }
 }
 
@@ -78,6 +79,15 @@ pub fn as_ident(expr: &Expr) -> Option<&Ident> {
     if let Expr::Path(path) = bare(expr) { path.path.get_ident() } else { None }
 }
 
+/// The name that a pattern is, with or without a type.
+pub fn as_name(pattern: &Pat) -> Option<&Ident> {
+    match pattern {
+        Pat::Ident(name) => Some(&name.ident),
+        Pat::Type(typed) => as_name(&typed.pat),
+        _ => None,
+    }
+}
+
 /// The last name in `Block`, `Block<..>` or `Block![..]`.
 pub fn type_name(ty: &Type) -> Option<&Ident> {
     match bare_type(ty) {
@@ -109,6 +119,11 @@ pub fn dtype_named(name: &str) -> Option<DType> {
     [DType::F32, DType::U32, DType::U8, DType::Bool].into_iter().find(|dtype| dtype.name() == name)
 }
 
+/// For a type that the language lacks, such as `i64` or `torch::long`.
+pub fn type_advice(written: &dyn ToTokens) -> String {
+    written.to_token_stream().into_iter().last().map_or(String::new(), |name| advice(Topic::Type, &name.to_string()))
+}
+
 /// The inside of `Tensor![..]`, `Param![..]` or `Buffer![..]`.
 pub struct TensorType {
     pub sizes: Vec<Expr>,
@@ -121,6 +136,9 @@ impl TensorType {
         let mut parsed = TensorType { sizes: Vec::new(), dtype: None, device: None };
         for Argument { name, value } in arguments(tokens)? {
             match name {
+                None if as_ident(&value).is_some_and(|name| dtype_named(&name.to_string()).is_some()) => {
+                    refuse!(at value, "name the element type: `dtype = {}`", value.to_token_stream())
+                }
                 None => parsed.sizes.push(value),
                 Some(name) if name == "dtype" => parsed.dtype = Some(value),
                 Some(name) if name == "device" => parsed.device = Some(value),
@@ -139,7 +157,7 @@ impl TensorType {
         let Some(written) = dtype else { return Ok((sizes, DType::F32)) };
         match as_ident(&written).and_then(|name| dtype_named(&name.to_string())) {
             Some(dtype) => Ok((sizes, dtype)),
-            None => refuse!(at written, "the element types are `f32`, `u32`, `u8` and `bool`"),
+            None => refuse!(at written, "the element types are `f32`, `u32`, `u8` and `bool`{}", type_advice(&written)),
         }
     }
 }
@@ -194,7 +212,7 @@ pub fn check_attributes(attributes: &[Attribute], known: &[&str]) -> Result<()> 
     for attribute in attributes {
         let name = attribute.path().segments[0].ident.to_string();
         if !known.contains(&&*name) && !FOR_TOOLS.contains(&&*name) {
-            let hint = crate::diagnostic::suggestion(&name, known.iter().copied());
+            let hint = hint(Topic::Attribute, &name, known.iter().copied());
             refuse!(at attribute, "`#[{name}]` has no meaning here{hint}");
         }
     }

@@ -13,7 +13,7 @@ use crate::optimizer::Optimizer;
 use crate::signature::{Outcome, ParameterKind, Signature, TensorShape, place};
 use crate::syntax::{is_public, type_name};
 use std::rc::Rc;
-use syn::ItemConst;
+use syn::{Ident, ItemConst};
 use tensor_compiler::Layout;
 use tensor_compiler::graph::{Graph, Role, Storage};
 
@@ -23,6 +23,8 @@ pub struct Traced {
     pub hosts: Vec<Rc<HostType>>,
     pub optimizers: Vec<Rc<Optimizer>>,
     pub entries: Vec<Entry>,
+    /// The entry points whose signatures have an error, each with its host type's name.
+    pub unresolved: Vec<(Rc<Function>, Option<Ident>)>,
 }
 
 pub struct Entry {
@@ -40,6 +42,8 @@ pub struct Body {
 }
 
 pub fn trace_module(items: &Items, report: &mut Report) -> Traced {
+    // Where an item is missing, evaluating its uses would only repeat the error in other words.
+    let items_are_sound = report.is_clean();
     let constants = items.user.constants.values().filter_map(|item| {
         let value = report.keep(Evaluator::new(items, Origin::User).module_constant(Origin::User, item))?;
         Some((item.clone(), value))
@@ -47,12 +51,10 @@ pub fn trace_module(items: &Items, report: &mut Report) -> Traced {
     let constants = constants.collect();
     let mut known = Hosts::declared(items, Origin::User, report);
     let (hosts, optimizers) = (known.models.clone(), known.optimizers.clone());
-    // Where an item is missing, evaluating its uses would only repeat the error in other words.
-    let items_are_sound = report.is_clean();
 
     let free = items.user.functions.values().map(|function| (function, None));
     let methods = hosts.iter().flat_map(|host| methods_of(items, host).iter().map(move |method| (method, Some(host))));
-    let mut entries = Vec::new();
+    let (mut entries, mut unresolved) = (Vec::new(), Vec::new());
     for (function, host) in free.chain(methods).filter(|(function, _)| is_public(&function.visibility)) {
         let placed = |fault: Fault| fault.leaving(function.origin).at(place(function, host));
         let mut evaluator = Evaluator::new(items, function.origin);
@@ -67,12 +69,16 @@ pub fn trace_module(items: &Items, report: &mut Report) -> Traced {
             }
         }
         let resolved = Signature::resolve(&mut evaluator, function, host, &mut known).map_err(placed);
-        let Some(signature) = (if items_are_sound { report.keep(resolved) } else { resolved.ok() }) else { continue };
-        let body = items_are_sound.then(|| report.keep(trace_entry(evaluator, &signature).map_err(placed))).flatten();
+        let Some(signature) = (if items_are_sound { report.keep(resolved) } else { resolved.ok() }) else {
+            unresolved.push((Rc::clone(function), host.map(|host| host.name.clone())));
+            continue;
+        };
+        let is_sound = items_are_sound && signature.has_sound_types();
+        let body = is_sound.then(|| report.keep(trace_entry(evaluator, &signature).map_err(placed))).flatten();
         entries.push(Entry { signature, body });
     }
     inspection::check_placement(items, report);
-    Traced { constants, hosts, optimizers, entries }
+    Traced { constants, hosts, optimizers, entries, unresolved }
 }
 
 fn methods_of<'a>(items: &'a Items, host: &HostType) -> &'a [Rc<Function>] {

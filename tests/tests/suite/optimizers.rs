@@ -8,6 +8,7 @@ mod net {
     pub struct Net {
         layer: Linear<5, 19>,
         #[init(ones)]
+        #[allow(unused)]
         unused: Param![2],
     }
 

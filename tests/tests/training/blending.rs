@@ -19,6 +19,7 @@ mod net {
     }
 
     pub struct Twins {
+        #[allow(unused)]
         online: Linear<1, 1>,
         target: Linear<1, 1>,
     }

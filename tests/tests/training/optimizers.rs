@@ -8,6 +8,7 @@ use tensor_tests::{assert_close, device, devices, read_floats};
 mod net {
     use crate::shared::Net;
 
+    #[allow(unused)]
     pub type Trained = Net;
 
     impl Trained {

@@ -203,7 +203,9 @@ impl Graph {
         let (right_batch, right_matrix) = right.split_at(right.len().saturating_sub(2));
         let (right_depth, columns) = (&right_matrix[0], &right_matrix[1..]);
         if depth != right_depth {
-            return Err(refuse(format!("the inner sizes {depth} and {right_depth} differ")));
+            let hint =
+                if columns.first() == Some(depth) { "; the second would fit as `.transpose(-2, -1)`" } else { "" };
+            return Err(refuse(format!("the inner sizes {depth} and {right_depth} differ{hint}")));
         }
         let batch = broadcast_shapes(&[left_batch, right_batch]).map_err(refuse)?;
         let result = [&batch, rows, columns].concat();
@@ -247,6 +249,7 @@ impl Graph {
         if shape.len() > MAX_RANK {
             return Err(format!("{text} has {} dimensions, and the most is {MAX_RANK}", shape.len()));
         }
+        Size::check_simple(shape)?;
         for size in shape {
             self.require(size - 1, || format!("every size in {text} must be at least 1"))?;
         }

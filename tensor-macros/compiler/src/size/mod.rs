@@ -12,6 +12,8 @@ pub use print::ShapeText;
 use std::ops::{Add, Mul, Neg, Sub};
 use std::rc::Rc;
 
+const MAX_TERMS: usize = 256;
+
 /// A size that each call chooses, from 1 to `bound`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Dim {
@@ -75,6 +77,28 @@ impl Size {
 
     pub fn product<'a>(sizes: impl IntoIterator<Item = &'a Size>) -> Size {
         sizes.into_iter().fold(Size::ONE, |product, size| &product * size)
+    }
+
+    /// Refuses sizes that would take too long to multiply out, or to simplify.
+    pub fn check_simple(sizes: &[Size]) -> Result<(), String> {
+        let (mut terms, mut atoms) = (1usize, 0);
+        for size in sizes {
+            if !size.terms.is_empty() {
+                terms = terms.saturating_mul(size.terms.len() + usize::from(size.constant != 0));
+                atoms += size.atoms();
+            }
+        }
+        if terms.max(atoms) > MAX_TERMS {
+            return Err(format!("this arithmetic on bounded sizes has more than {MAX_TERMS} terms or factors"));
+        }
+        Ok(())
+    }
+
+    /// How many atoms it is written with.
+    fn atoms(&self) -> usize {
+        let count =
+            |atom: &Atom| if let Atom::Nested(_, sides) = atom { 1 + sides[0].atoms() + sides[1].atoms() } else { 1 };
+        self.terms.iter().flat_map(|term| &term.factors).map(count).sum()
     }
 
     pub fn as_constant(&self) -> Option<i64> {

@@ -79,7 +79,8 @@ fn extreme(this: &mut Evaluator, given: &[Value], function: Function, name: &str
     };
     if !given.iter().all(is_scalar) {
         refuse!(
-            "`{name}` is for two scalars; reduce a tensor with `a{name}` or `arg{name}`, or compare two with `{name}imum`"
+            "`{name}` is for two scalars; for a tensor, `a{name}(dim)` gives the values, `arg{name}(dim)` the indices, \
+             and `{name}imum(other)` compares two"
         );
     }
     this.apply(function, given)

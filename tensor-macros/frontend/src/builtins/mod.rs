@@ -7,8 +7,8 @@ mod tensors;
 mod training;
 mod windows;
 
-use crate::diagnostic::{Result, refuse};
-use crate::eval::{Arguments, Evaluator, Value};
+use crate::diagnostic::{Blame, Result, Topic, advice, refuse};
+use crate::eval::{Arguments, Callee, Evaluator, Value};
 use crate::items::Origin;
 use tensor_compiler::graph::Function;
 
@@ -69,17 +69,36 @@ impl Builtin {
             }
         };
         let names: Vec<&str> = parameters.split_whitespace().map(|parameter| parameter.trim_end_matches('?')).collect();
-        let mut values = Vec::new();
-        for (given, parameter) in arguments.bind(name, &names)?.into_iter().zip(parameters.split_whitespace()) {
-            let Some(value) = given.or(parameter.ends_with('?').then_some(Value::None)) else {
-                refuse!("`{name}` needs the argument `{parameter}`");
-            };
-            values.push(value);
+        let given = (evaluator.origin() != Origin::Library).then(|| arguments.clone());
+        let result = arguments.bind(name, &names).and_then(|bound| {
+            let mut values = Vec::new();
+            for (given, parameter) in bound.into_iter().zip(parameters.split_whitespace()) {
+                let Some(value) = given.or(parameter.ends_with('?').then_some(Value::None)) else {
+                    refuse!(
+                        "`{name}({})` needs the argument `{parameter}`{}",
+                        names.join(", "),
+                        advice(Topic::Usage, name)
+                    );
+                };
+                values.push(value);
+            }
+            self.run(evaluator, &values)
+        });
+        match (result, given) {
+            (Err(fault), Some(given)) => {
+                Err(evaluator.explain(fault, &Callee { name, parameters: &names, is_operation: true }, given))
+            }
+            (result, _) => result,
         }
-        match self {
-            Builtin::Listed(definition) => (definition.run)(evaluator, &values),
-            Builtin::Elementwise(_, function) => evaluator.apply(function, &values),
-        }
+    }
+
+    fn run(self, evaluator: &mut Evaluator, values: &[Value]) -> Result<Value> {
+        let result = match self {
+            Builtin::Listed(definition) => (definition.run)(evaluator, values),
+            Builtin::Elementwise(_, function) => evaluator.apply(function, values),
+        };
+        // A position would be in a call that the builtin made, as `map` does.
+        result.map_err(|fault| fault.change_blame(|blame| matches!(blame, Blame::Parameter(_)).then_some(blame)))
     }
 }
 

@@ -1,7 +1,7 @@
 //! Reading a shape, and the operations that only rearrange a tensor.
 
 use super::{Definition, define, given};
-use crate::diagnostic::{Result, refuse};
+use crate::diagnostic::{Blame, Result, refuse};
 use crate::eval::{Evaluator, Value};
 use tensor_compiler::graph::{self, Window, broadcast_shapes};
 use tensor_compiler::size::{ShapeText, Size};
@@ -34,6 +34,7 @@ fn axis_among(dim: &Value, count: usize, shape: &[Size]) -> Result<usize> {
     let (dim, count) = (dim.as_integer()?, count.max(1) as i64);
     if !(-count..count).contains(&dim) {
         refuse!(
+            blaming Blame::Parameter("dim".into()),
             "dimension {dim} is outside a tensor of shape {}; it must be from {} to {}",
             ShapeText(shape),
             -count,
@@ -74,23 +75,50 @@ fn reshaped(this: &mut Evaluator, tensor: graph::Value, shape: &[Size]) -> Resul
     Ok(Value::Tensor(this.graph.reshape(tensor, shape)))
 }
 
-/// `sizes`, with a `-1` replaced so that they multiply to `count`.
-fn inferred(mut sizes: Vec<Size>, count: &Size) -> std::result::Result<Vec<Size>, String> {
-    let known = Size::product(sizes.iter().filter(|size| !size.is(-1)));
+/// `sizes`, with a `-1` replaced so that they hold as many elements as `shape`.
+fn inferred(mut sizes: Vec<Size>, shape: &[Size]) -> std::result::Result<Vec<Size>, String> {
+    Size::check_simple(&sizes)?;
+    let (count, known) = (Size::product(shape), Size::product(sizes.iter().filter(|size| !size.is(-1))));
     let unknown: Vec<usize> = (0..sizes.len()).filter(|&position| sizes[position].is(-1)).collect();
     match unknown[..] {
-        _ if sizes.iter().any(|size| size.bound() < 1 && !size.is(-1)) => {
+        _ if sizes.iter().any(|size| size.bound() < 1 && !size.is(-1)) || known.is(0) => {
             Err("a size is at least 1, or -1 for the rest".into())
         }
-        [] if known == *count => Ok(sizes),
-        [] => Err(format!("they have {count} and {known} elements")),
-        [position] if count.quotient(&known) * &known == *count => {
+        [] if known == count => Ok(sizes),
+        [position] if count.quotient(&known) * &known == count => {
             sizes[position] = count.quotient(&known);
             Ok(sizes)
         }
-        [_] => Err(format!("{count} is not divisible by {known}")),
+        [] => Err(uneven_split(shape, &sizes).unwrap_or_else(|| format!("they have {count} and {known} elements"))),
+        [_] => Err(uneven_split(shape, &sizes).unwrap_or_else(|| {
+            let [whole, part] = without_common(shape, &sizes).map(|own| Size::product(&own));
+            format!("{whole} is not divisible by {part}")
+        })),
         _ => Err("only one size can be -1".into()),
     }
+}
+
+/// Recognises `[.., HEADS, D / HEADS]` where the division rounded down.
+fn uneven_split(shape: &[Size], sizes: &[Size]) -> Option<String> {
+    let [from, to] =
+        without_common(shape, sizes).map(|own| own.iter().filter_map(Size::as_constant).collect::<Vec<_>>());
+    let [copies @ .., parts, each] = &to[..] else { return None };
+    let copies = copies.iter().fold(1, |product: i64, &size| product.saturating_mul(size));
+    let whole = from.last().filter(|&size| size % copies == 0)? / copies;
+    (whole % parts != 0 && whole / parts == *each)
+        .then(|| format!("{whole} is not divisible by {parts}, so `{whole} / {parts}` rounds down to {each}"))
+}
+
+/// Both lists without the sizes that they share, and without `-1`.
+fn without_common(shape: &[Size], sizes: &[Size]) -> [Vec<Size>; 2] {
+    let (mut from, mut to) = (shape.to_vec(), Vec::new());
+    for size in sizes.iter().filter(|size| !size.is(-1)) {
+        match from.iter().position(|own| own == size) {
+            Some(position) => drop(from.remove(position)),
+            None => to.push(size.clone()),
+        }
+    }
+    [from, to]
 }
 
 fn size(this: &mut Evaluator, arguments: &[Value]) -> Result<Value> {
@@ -100,7 +128,7 @@ fn size(this: &mut Evaluator, arguments: &[Value]) -> Result<Value> {
 
 fn reshape(this: &mut Evaluator, arguments: &[Value]) -> Result<Value> {
     let ((tensor, shape), wanted) = (shaped(this, &arguments[0])?, arguments[1].as_sizes()?);
-    match inferred(wanted.clone(), &Size::product(&shape)) {
+    match inferred(wanted.clone(), &shape) {
         Ok(sizes) => reshaped(this, tensor, &sizes),
         Err(why) => refuse!("cannot reshape {} to {}: {why}", ShapeText(&shape), ShapeText(&wanted)),
     }
@@ -122,7 +150,7 @@ fn flatten(this: &mut Evaluator, arguments: &[Value]) -> Result<Value> {
 fn unflatten(this: &mut Evaluator, arguments: &[Value]) -> Result<Value> {
     let ((tensor, shape), wanted) = (shaped(this, &arguments[0])?, arguments[2].as_sizes()?);
     let axis = axis(&arguments[1], &shape)?;
-    match inferred(wanted.clone(), &shape[axis]) {
+    match inferred(wanted.clone(), &shape[axis..=axis]) {
         Ok(sizes) => reshaped(this, tensor, &[&shape[..axis], &sizes, &shape[axis + 1..]].concat()),
         Err(why) => {
             refuse!("cannot split dimension {axis} of {} into {}: {why}", ShapeText(&shape), ShapeText(&wanted))

@@ -2,7 +2,7 @@
 
 use super::shapes::{axes, shaped};
 use super::{Definition, define, given};
-use crate::diagnostic::{Result, refuse};
+use crate::diagnostic::{Result, listed, refuse, suggestion};
 use crate::eval::{Arguments, Evaluator, Value};
 use tensor_compiler::graph::{Attention, DType, Function, Reduction, Role, broadcast_shapes};
 use tensor_compiler::size::Size;
@@ -24,6 +24,7 @@ pub const FOR_THE_LIBRARY: &[Definition] = &[
     define("cast", "input dtype", |this, given| this.convert(&given[0], given[1].as_dtype()?)),
     define("is_constant", "value", |_, given| Ok(Value::Bool(given[0].is_constant()))),
     define("is_list", "value", |_, given| Ok(Value::Bool(matches!(given[0], Value::List(_))))),
+    define("is_text", "value", |_, given| Ok(Value::Bool(matches!(given[0], Value::Text(_))))),
     define("is_integer", "value", |_, given| Ok(Value::Bool(matches!(given[0], Value::Int(_))))),
     // Whether a condition holds for all bounded sizes.
     define("is_proved", "condition", |_, given| Ok(Value::Bool(matches!(given[0], Value::Bool(true))))),
@@ -50,6 +51,7 @@ pub const FOR_THE_LIBRARY: &[Definition] = &[
     }),
     define("check_index", "indices limit noun", check_index),
     define("check", "condition message", check),
+    define("check_option", "name value options", check_option),
     define("check_below", "value limit message", |this, given| {
         let value = this.tensor_as(&given[0], DType::U32)?;
         this.guard_each_turn(value, given[1].as_size()?, given[2].as_text()?.into());
@@ -128,6 +130,21 @@ fn check_index(this: &mut Evaluator, arguments: &[Value]) -> Result<Value> {
         arguments[1].as_size()?,
         format!("{source} holds the {noun} {{value}}, but each must be below {{limit}}"),
     );
+    Ok(Value::unit())
+}
+
+/// Refuses a string that is not among the options.
+fn check_option(_: &mut Evaluator, arguments: &[Value]) -> Result<Value> {
+    let (name, value) = (arguments[0].as_text()?, arguments[1].as_text()?);
+    let options = arguments[2].as_list()?.iter().map(Value::as_text).collect::<Result<Vec<_>>>()?;
+    if !options.contains(&value) {
+        let quoted: Vec<String> = options.iter().map(|option| format!("{option:?}")).collect();
+        refuse!(
+            "`{name}` is {}, not {value:?}{}",
+            listed(&quoted, "or"),
+            suggestion(value, options).replace('`', "\"")
+        );
+    }
     Ok(Value::unit())
 }
 

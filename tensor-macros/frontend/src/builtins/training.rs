@@ -15,7 +15,11 @@ pub const PUBLIC: &[Definition] = &[
         [Value::Optimizer(optimizer), block, Value::Gradients(gradients)] => {
             this.step(optimizer, &this.block_behind(block)?, gradients).map(|()| Value::unit())
         }
-        _ => refuse!("a step takes a block and its gradients, as in `opt.step(self, loss.backward())`"),
+        [Value::Optimizer(_), _, other] => refuse!(
+            "`gradients` of `step` should come from `backward()`, but it is {}; write `opt.step(self, loss.backward())`",
+            this.describe(other)
+        ),
+        _ => refuse!("a step belongs to an optimizer, as in `opt.step(self, loss.backward())`"),
     }),
     define("lerp_", "target source weight", |this, given| {
         this.blend(&this.block_behind(&given[0])?, &this.block_behind(&given[1])?, &given[2]).map(|()| Value::unit())

@@ -1,7 +1,7 @@
 //! A call's arguments, by position and by name.
 
 use super::{Evaluator, Flow, Value};
-use crate::diagnostic::{Locate, Result, refuse, suggestion};
+use crate::diagnostic::{Blame, Locate, Result, Topic, hint, refuse};
 use crate::syntax::split_named;
 use syn::{Expr, Ident};
 
@@ -29,17 +29,19 @@ impl Arguments {
     pub fn bind(self, callee: &str, parameters: &[&str]) -> Result<Vec<Option<Value>>> {
         if self.positional.len() > parameters.len() {
             let (given, taken) = (self.positional.len(), parameters.join(", "));
-            refuse!("`{callee}({taken})` takes at most {}, but was given {given} arguments", parameters.len());
+            let most =
+                if parameters.len() == 1 { "1 argument".into() } else { format!("{} arguments", parameters.len()) };
+            refuse!(blaming Blame::Position(parameters.len()), "`{callee}({taken})` takes at most {most}, but was given {given}");
         }
         let mut bound: Vec<Option<Value>> = self.positional.into_iter().map(Some).collect();
         bound.resize(parameters.len(), None);
         for (name, value) in self.named {
             let Some(position) = parameters.iter().position(|parameter| *parameter == name) else {
-                let hint = suggestion(&name, parameters.iter().copied());
-                refuse!("`{callee}({})` has no argument `{name}`{hint}", parameters.join(", "));
+                let hint = hint(Topic::Argument, &name, parameters.iter().copied());
+                refuse!(blaming Blame::Label(name.clone()), "`{callee}({})` has no argument `{name}`{hint}", parameters.join(", "));
             };
             if bound[position].replace(value).is_some() {
-                refuse!("`{name}` is given twice");
+                refuse!(blaming Blame::Label(name.clone()), "`{name}` of `{callee}({})` is given twice", parameters.join(", "));
             }
         }
         Ok(bound)
@@ -48,10 +50,10 @@ impl Arguments {
 
 impl Evaluator<'_> {
     pub fn arguments<'e>(&mut self, written: impl IntoIterator<Item = &'e Expr>) -> Flow<Arguments> {
-        let mut arguments = Arguments::default();
-        for argument in written {
+        let (mut arguments, mut written) = (Arguments::default(), written.into_iter());
+        while let Some(argument) = written.next() {
             let (name, value) = split_named(argument);
-            let value = self.eval(value)?;
+            let value = self.eval_beside(value, written.by_ref())?;
             arguments.push(name, value).at(argument)?;
         }
         Ok(arguments)

@@ -1,7 +1,7 @@
 //! `assert!` and `assert_eq!` over constants and sizes, which fail the build with their message.
 
-use super::{Evaluator, Flow, Value};
-use crate::diagnostic::{Locate, Result, refuse};
+use super::{Evaluator, Flow, Stop, Value};
+use crate::diagnostic::{Fault, Locate, Result, Topic, hint, refuse};
 use crate::items::Origin;
 use crate::syntax::{bare, comma_separated};
 use quote::ToTokens;
@@ -13,7 +13,8 @@ impl Evaluator<'_> {
     pub(super) fn macro_call(&mut self, call: &syn::Macro) -> Flow {
         let name = call.path.to_token_stream().to_string();
         if !["assert", "assert_eq"].contains(&&*name) {
-            refuse!("a model has only the macros `assert!` and `assert_eq!`; write lists as `[a, b]`");
+            let hint = hint(Topic::Macro, &name, ["assert", "assert_eq"]);
+            refuse!(at call.path, "a model has only the macros `assert!` and `assert_eq!`{hint}");
         }
         match (&*name, &self.macro_arguments(call)?[..]) {
             ("assert", [condition, message @ ..]) => self.assert(condition, message, condition)?,
@@ -22,7 +23,11 @@ impl Evaluator<'_> {
                 let holds = self.operate(BinOp::Eq(Default::default()), sides[0].clone(), sides[1].clone())?;
                 if !matches!(holds, Value::Bool(true)) {
                     let reason = self.message(message)?.map_or(String::new(), |reason| format!("{reason}: "));
-                    refuse!("{reason}{} should equal {}", self.show(&sides[0]), self.show(&sides[1]));
+                    return Err(self.failed(format!(
+                        "{reason}{} should equal {}",
+                        self.show(&sides[0]),
+                        self.show(&sides[1])
+                    )));
                 }
             }
             _ => refuse!("`{name}!` needs more arguments"),
@@ -58,7 +63,7 @@ impl Evaluator<'_> {
                     let slack = gap - i64::from(matches!(order.op, BinOp::Lt(_) | BinOp::Gt(_)));
                     if slack.range().0 < 0 {
                         let rule = self.failure(message, whole)?;
-                        self.graph.require(slack, || rule)?;
+                        self.graph.require(slack, || rule).map_err(|rule| self.failed(rule))?;
                     }
                     return Ok(());
                 }
@@ -68,9 +73,15 @@ impl Evaluator<'_> {
         };
         match holds {
             Value::Bool(true) => Ok(()),
-            Value::Bool(false) | Value::Tensor(_) => refuse!("{}", self.failure(message, whole)?),
+            Value::Bool(false) | Value::Tensor(_) => Err(self.failure(message, whole).map(|rule| self.failed(rule))?),
             other => Ok(other.mismatch("a `bool`").at(condition)?),
         }
+    }
+
+    /// What follows one of the user's assertions relies on it.
+    fn failed(&self, rule: String) -> Stop {
+        let fault = Fault::from(rule);
+        Stop::Fault(if self.origin() == Origin::Library { fault } else { fault.made_final() })
     }
 
     fn failure(&mut self, message: &[Expr], condition: &Expr) -> Result<String> {
@@ -89,7 +100,8 @@ impl Evaluator<'_> {
             rest.split_once('{').and_then(|(before, tail)| Some((before, tail.split_once('}')?)))
         {
             let value = match inside.split(':').next().filter(|name| !name.is_empty()) {
-                Some(name) => syn::parse_str::<Expr>(name).ok().and_then(|name| self.constant(&name).ok()),
+                Some(name) if self.knows(name) => Some(self.constant(&syn::parse_str(name).expect("it is a name"))?),
+                Some(_) => None,
                 None => arguments.next().map(|argument| self.constant(argument)).transpose()?,
             };
             let Some(value) = value else { refuse!(at template, "this message has no value for `{{{inside}}}`") };

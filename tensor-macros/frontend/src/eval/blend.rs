@@ -17,6 +17,8 @@ impl Evaluator<'_> {
                 target.describe()
             );
         }
+        self.interface.training.written.push(self.slots_of(target));
+        self.count_steps(target.member.slots.len())?;
         let lerp = self.items.library_function("lerp", Origin::Library).expect("the library has `lerp`");
         let [own, other] = [target, source].map(|block| Rc::clone(&self.state.models[block.model].model));
         for (to, from) in target.member.slots.clone().zip(source.member.slots.clone()) {

@@ -1,63 +1,107 @@
 //! Calls: finding what a name means, and inlining it.
 
+use super::gradients::Gradients;
 use super::value::{Callable, Closure};
-use super::{Arguments, BlockRef, Evaluator, Flow, Stop, Value};
+use super::{Arguments, BlockRef, Callee, Evaluator, Flow, Stop, Value, at_argument};
 use crate::blocks::{Instance, MemberKind};
 use crate::builtins::{self, Builtin};
-use crate::diagnostic::{Locate, Result, refuse, suggestion};
+use crate::diagnostic::{Blame, Fault, Locate, Result, Topic, advice, refuse};
 use crate::items::{Function, Origin};
-use crate::syntax::{self, as_ident, attribute, attribute_value};
+use crate::syntax::{self, as_ident, as_name, attribute, attribute_value};
 use std::rc::Rc;
-use syn::{FnArg, Pat, ReturnType, Stmt};
+use syn::{Expr, FnArg, Pat, ReturnType, Stmt};
+
+/// What `receiver.name(..)` calls.
+enum Method {
+    Own(Rc<Function>, Value),
+    Field(BlockRef),
+    OfGradients(Rc<Gradients>),
+    /// The receiver is its first argument.
+    Free(Callable, Value),
+}
 
 impl Evaluator<'_> {
     pub(super) fn call(&mut self, call: &syn::ExprCall) -> Flow {
         // A variable that cannot be called does not hide an operation: `let sum = ..; sum(x)` works.
-        let is_callable = |value: &Value| matches!(value, Value::Callable(_) | Value::Block(_));
+        let is_callable = |value: &Value| matches!(value, Value::Callable(_) | Value::Block(_) | Value::Spoilt);
         let name = as_ident(&call.func).map(ToString::to_string);
         let callee = match name
             .filter(|name| !self.variable(name).is_some_and(|variable| is_callable(&variable.value.borrow())))
         {
-            Some(name) => Value::Callable(
-                self.function_named(&name).map_or_else(|| self.unknown_operation(&name), Ok).at(&call.func)?,
-            ),
-            None => self.eval(&call.func)?,
+            Some(name) => match self.function_named(&name) {
+                Some(callable) => Value::Callable(callable),
+                None if self.variable(&name).is_some() => self.eval(&call.func)?,
+                None => return Err(self.check_also(self.unknown_operation(&name).at(&call.func).into(), &call.args)),
+            },
+            None => self.eval_beside(&call.func, &call.args)?,
         };
         let arguments = self.arguments(&call.args)?;
         self.mark_line(call.paren_token.span.open());
-        Ok(self.call_value(&callee, arguments)?)
+        Ok(self.call_value(&callee, arguments).map_err(|fault| self.at_argument(fault, &call.args))?)
     }
 
     pub(super) fn method_call(&mut self, call: &syn::ExprMethodCall) -> Flow {
         let name = call.method.to_string();
         let receiver =
-            if name == "assign" { self.place(&call.receiver).at(&call.receiver)? } else { self.eval(&call.receiver)? };
-        let mut arguments = self.arguments(&call.args)?;
+            if name == "assign" { self.place(&call.receiver).at(&call.receiver) } else { self.eval(&call.receiver) };
+        let method = match receiver {
+            Ok(receiver) => self.method_of(receiver, &name).at(&call.method).map_err(Stop::from),
+            Err(Stop::Fault(fault)) if self.looks_further(&fault) && !self.is_some_method(&name) => {
+                Err(fault.and(self.unknown_operation(&name).at(&call.method)).into())
+            }
+            Err(stop) => Err(stop),
+        };
+        let method = method.map_err(|stop| self.check_also(stop, &call.args))?;
+        let arguments = self.arguments(&call.args)?;
         self.mark_line(call.method.span());
+        let first = matches!(method, Method::Free(..)).then_some(&*call.receiver);
+        let result = self.call_method(method, &name, arguments);
+        Ok(result.map_err(|fault| self.at_argument(fault, first.into_iter().chain(&call.args)))?)
+    }
+
+    fn method_of(&mut self, receiver: Value, name: &str) -> Result<Method> {
         match &receiver {
             Value::Block(block) => {
-                if let Some(method) = self.method(block, &name)? {
-                    return Ok(self.call_function(&method, Some(receiver), arguments)?);
+                if let Some(method) = self.method(block, name)? {
+                    return Ok(Method::Own(method, receiver));
                 }
-                if block.has_field(&name) || !builtins::takes_blocks(&name) && self.function_named(&name).is_none() {
-                    return Ok(self.call_block(&block.field(&name).at(&call.method)?, arguments)?);
+                let is_single = matches!(block.member.kind, MemberKind::Block(_));
+                let takes_it = builtins::takes_blocks(name) || self.items.function(name, self.origin()).is_some();
+                if block.has_field(name) || !takes_it && (is_single || self.function_named(name).is_none()) {
+                    let hint = || format!("; for the operation, write `x.{name}(..)`");
+                    let is_operation = |_: &Fault| self.operation_named(name).is_some();
+                    let explained = |fault| if is_operation(&fault) { fault.followed_by(&hint()) } else { fault };
+                    return block.field(name).map(Method::Field).map_err(explained);
                 }
             }
-            Value::Optimizer(optimizer) => {
-                if let Some(method) = self.optimizer_method(optimizer, &name) {
-                    return Ok(self.call_function(&method, Some(receiver), arguments)?);
-                }
+            Value::Optimizer(optimizer) if let Some(method) = self.optimizer_method(optimizer, name) => {
+                return Ok(Method::Own(method, receiver));
             }
-            Value::Gradients(gradients) if Self::gradients_parameters(&name).is_some() => {
-                return Ok(self.gradients_method(gradients, &name, arguments)?);
+            Value::Gradients(gradients) if Self::gradients_parameters(name).is_some() => {
+                return Ok(Method::OfGradients(Rc::clone(gradients)));
             }
             _ => {}
         }
         // The library comes first, so that `fn gelu(x)` can call `x.gelu()`.
-        let callable = self.operation_named(&name).or_else(|| self.function_named(&name));
-        let callable = callable.map_or_else(|| self.unknown_operation(&name), Ok).at(&call.method)?;
-        arguments.positional.insert(0, receiver);
-        Ok(self.call_value(&Value::Callable(callable), arguments)?)
+        let callable = self.operation_named(name).or_else(|| self.function_named(name));
+        callable.map(|callable| Method::Free(callable, receiver)).ok_or_else(|| self.unknown_operation(name))
+    }
+
+    fn call_method(&mut self, method: Method, name: &str, mut arguments: Arguments) -> Result<Value> {
+        match method {
+            Method::Own(method, receiver) => self.call_function(&method, Some(receiver), arguments),
+            Method::Field(block) => self.call_block(&block, arguments),
+            Method::OfGradients(gradients) => self.gradients_method(&gradients, name, arguments),
+            Method::Free(callable, receiver) => {
+                arguments.positional.insert(0, receiver);
+                self.call_value(&Value::Callable(callable), arguments)
+            }
+        }
+    }
+
+    /// The library's own calls pass the blame on, to the user's argument of that name.
+    fn at_argument<'e>(&self, fault: Fault, written: impl IntoIterator<Item = &'e Expr>) -> Fault {
+        if self.origin() == Origin::Library { fault } else { at_argument(fault, written) }
     }
 
     pub fn call_value(&mut self, callee: &Value, arguments: Arguments) -> Result<Value> {
@@ -75,11 +119,24 @@ impl Evaluator<'_> {
         if let Some(forward) = self.method(block, "forward")? {
             return self.call_function(&forward, Some(Value::Block(block.clone())), arguments);
         }
-        let (MemberKind::Sequence(_), false) = (&block.member.kind, arguments.positional.is_empty()) else {
-            refuse!("{} has no `forward` for these arguments, so it cannot be called", block.describe());
-        };
-        for member in block.members()? {
-            arguments.positional[0] = self.call_block(&member, arguments.clone())?;
+        match &block.member.kind {
+            MemberKind::Tensor => {
+                refuse!("a parameter or buffer is a tensor, so it cannot be called; remove the `(..)`")
+            }
+            MemberKind::Block(_) => {
+                refuse!("{} has no `fn forward(&self, ..)`, so it cannot be called", block.describe())
+            }
+            MemberKind::Sequence(_) if arguments.positional.is_empty() => {
+                refuse!("{} needs an input", block.describe())
+            }
+            MemberKind::Sequence(_) => {}
+        }
+        for (position, member) in self.members(block)?.iter().enumerate() {
+            self.descend()?;
+            let result = self.call_block(member, arguments.clone());
+            self.ascend();
+            let note = || format!("\nin member {position} of the sequence, {}", member.describe());
+            arguments.positional[0] = result.map_err(|fault| fault.followed_by(&note()))?;
         }
         Ok(arguments.positional.swap_remove(0))
     }
@@ -87,9 +144,14 @@ impl Evaluator<'_> {
     fn call_closure(&mut self, closure: &Closure, arguments: Arguments) -> Result<Value> {
         let patterns: Vec<&Pat> = closure.syntax.inputs.iter().collect();
         let names: Vec<String> = patterns.iter().map(|pattern| pattern_name(pattern)).collect();
-        let given = arguments.bind("closure", &names.iter().map(String::as_str).collect::<Vec<_>>())?;
+        let (taken, count) = (names.len(), arguments.positional.len());
+        let given = if count > taken { vec![None] } else { arguments.bind("closure", &as_strs(&names))? };
         let Some(given) = given.into_iter().collect::<Option<Vec<Value>>>() else {
-            refuse!("this closure takes {} arguments", names.len())
+            refuse!(
+                "the closure `|{}|` is called with {count} argument{}",
+                names.join(", "),
+                if count == 1 { "" } else { "s" }
+            )
         };
         self.enter(closure.origin, closure.captured.clone())?;
         let bound = patterns.into_iter().zip(given).try_for_each(|(pattern, value)| self.bind(pattern, value));
@@ -108,14 +170,27 @@ impl Evaluator<'_> {
         receiver: Option<Value>,
         arguments: Arguments,
     ) -> Result<Value> {
-        let line = self.graph.line;
+        let (line, given) = (self.graph.line, (self.origin() != Origin::Library).then(|| arguments.clone()));
         self.enter(function.origin, Vec::new())?;
         let result = self.bind_receiver(function, receiver).and_then(|()| self.bind_arguments(function, arguments));
         let result = result
             .and_then(|()| returned(self.block(&function.body)))
             .and_then(|value| self.check_result(function, value));
         self.graph.line = line;
-        self.leave(result)
+        match (self.leave(result), given) {
+            (Err(fault), Some(given)) => Err(self.leave_call(fault, function, given)),
+            (result, _) => result,
+        }
+    }
+
+    fn leave_call(&self, mut fault: Fault, function: &Function, given: Arguments) -> Fault {
+        let is_entry = self.frames.len() == 1;
+        if function.origin == Origin::User && !is_entry {
+            fault = fault.called_from(self.graph.line);
+        }
+        let names: Vec<String> = parameters(function).map(|parameter| pattern_name(&parameter.pat)).collect();
+        let (name, is_operation) = (&callee_name(function), function.origin == Origin::Library);
+        self.explain(fault, &Callee { name, parameters: &as_strs(&names), is_operation }, given)
     }
 
     fn bind_receiver(&mut self, function: &Function, receiver: Option<Value>) -> Result<()> {
@@ -124,7 +199,7 @@ impl Evaluator<'_> {
             (Some(_), Some(receiver)) => receiver,
             (None, None) => return Ok(()),
             (Some(_), None) => refuse!("`{name}` is a method; call it as `block.{name}(..)`"),
-            (None, Some(_)) => refuse!("`{name}` takes no `self`; call it as `Self::{name}(..)`"),
+            (None, Some(_)) => refuse!("`{name}` takes no `self`; give it `&self`, or call it as `Self::{name}(..)`"),
         };
         if let Value::Block(block) = &receiver
             && let MemberKind::Block(instance) = &block.member.kind
@@ -139,19 +214,20 @@ impl Evaluator<'_> {
     }
 
     fn bind_arguments(&mut self, function: &Function, arguments: Arguments) -> Result<()> {
-        let callee = function.signature.ident.to_string();
-        let inputs = function.signature.inputs.iter();
-        let parameters: Vec<_> =
-            inputs.filter_map(|input| if let FnArg::Typed(typed) = input { Some(typed) } else { None }).collect();
-        let names: Vec<String> = parameters.iter().map(|parameter| pattern_name(&parameter.pat)).collect();
-        let given = arguments.bind(&callee, &names.iter().map(String::as_str).collect::<Vec<_>>())?;
-        for ((parameter, name), given) in parameters.into_iter().zip(&names).zip(given) {
+        let callee = callee_name(function);
+        let names: Vec<String> = parameters(function).map(|parameter| pattern_name(&parameter.pat)).collect();
+        let given = arguments.bind(&callee, &as_strs(&names))?;
+        for ((parameter, name), given) in parameters(function).zip(&names).zip(given) {
             let value = match (given, attribute(&parameter.attrs, "default")) {
                 (Some(value), _) => value,
                 (None, Some(default)) => self.constant(&attribute_value(default)?)?,
-                (None, None) => refuse!("`{callee}` needs the argument `{name}`"),
+                (None, None) => {
+                    let usage = advice(Topic::Usage, if function.origin == Origin::Library { &callee } else { "" });
+                    refuse!("`{callee}({})` needs the argument `{name}`{usage}", names.join(", "))
+                }
             };
-            let value = self.conform(value, &parameter.ty, &format!("`{name}` of `{callee}`"))?;
+            let value = self.conform(value, &parameter.ty, &format!("`{name}` of `{callee}`"));
+            let value = value.map_err(|fault| fault.blaming(Blame::Parameter(name.clone())))?;
             self.bind(&parameter.pat, value)?;
         }
         Ok(())
@@ -247,27 +323,30 @@ impl Evaluator<'_> {
         };
         declaration.methods_seen(path[1], self.origin()).first().map(|method| Callable::Function(Rc::clone(method)))
     }
-
-    fn unknown_operation<T>(&self, name: &str) -> Result<T> {
-        let library = self.items.library_functions.iter().filter(|(_, function)| function.is_public);
-        let module = self.items.module(self.origin());
-        let functions = library.map(|(name, _)| name).chain(module.functions.keys()).chain(module.imports.keys());
-        let functions = functions.map(String::as_str);
-        refuse!(
-            "there is no operation named `{name}`{}",
-            suggestion(name, functions.chain(Builtin::public_names().map(|name| -> &str { name })))
-        )
-    }
 }
 
 fn returned(flow: Flow) -> Result<Value> {
     flow.or_else(|stop| if let Stop::Return(value) = stop { Ok(value) } else { Err(stop.into_fault()) })
 }
 
+/// A layer of the library goes by its own name, since the user never wrote `forward`.
+fn callee_name(function: &Function) -> String {
+    let name = &function.signature.ident;
+    function.owner().filter(|_| function.origin == Origin::Library && name == "forward").unwrap_or(name).to_string()
+}
+
+fn parameters(function: &Function) -> impl Iterator<Item = &syn::PatType> {
+    function
+        .signature
+        .inputs
+        .iter()
+        .filter_map(|input| if let FnArg::Typed(typed) = input { Some(typed) } else { None })
+}
+
 fn pattern_name(pattern: &Pat) -> String {
-    match pattern {
-        Pat::Ident(name) => name.ident.to_string(),
-        Pat::Type(typed) => pattern_name(&typed.pat),
-        _ => "_".into(),
-    }
+    as_name(pattern).map_or("_".into(), ToString::to_string)
+}
+
+fn as_strs(names: &[String]) -> Vec<&str> {
+    names.iter().map(String::as_str).collect()
 }

@@ -2,7 +2,7 @@
 
 use super::{Evaluator, Value};
 use crate::blocks::MemberKind;
-use crate::diagnostic::{Locate, Result, refuse};
+use crate::diagnostic::{Locate, Result, Topic, hint, refuse};
 use crate::items::Struct;
 use crate::syntax::{self, TensorType, bare_type, declared_dimension, dtype_named, type_name};
 use quote::ToTokens;
@@ -34,7 +34,10 @@ impl Evaluator<'_> {
     /// Gives `value` as `ty` holds it, and defines the dimensions that `ty` names for the first time.
     /// `what` names the value in an error.
     pub fn conform(&mut self, value: Value, ty: &Type, what: &str) -> Result<Value> {
-        self.through_aliases(ty, |this, ty| this.conform_plain(value, bare_type(ty), what))
+        self.descend()?;
+        let conformed = self.through_aliases(ty, |this, ty| this.conform_plain(value, bare_type(ty), what));
+        self.ascend();
+        conformed
     }
 
     fn conform_plain(&mut self, value: Value, ty: &Type, what: &str) -> Result<Value> {
@@ -93,6 +96,9 @@ impl Evaluator<'_> {
             (_, "str", _) => "a string".into(),
             (_, "DType", _) => "`f32`, `u32`, `u8` or `bool`".into(),
             (_, "Self", Value::Block(_)) => return Ok(value),
+            (_, "bool", _) => "`true` or `false`".into(),
+            (_, "f32" | "f64", _) => "a number".into(),
+            (_, "u32" | "u8", _) => "an integer".into(),
             (_, _, Value::Block(_) | Value::Optimizer(_)) if let Some(own) = self.declaration_of(&value) => {
                 match self.items.structure(&name, self.origin()) {
                     Some(named) if Rc::ptr_eq(named, own) => return Ok(value),
@@ -101,9 +107,24 @@ impl Evaluator<'_> {
                     _ => format!("`{name}`"),
                 }
             }
-            _ => format!("`{}`", if name.is_empty() { ty.to_token_stream().to_string() } else { name }),
+            (Type::Path(_) | Type::Macro(_), ..)
+                if !["Self", "Gradients"].contains(&&*name) && self.items.structure(&name, self.origin()).is_none() =>
+            {
+                let blocks = self.items.module(self.origin()).structs.keys().map(String::as_str);
+                let hint = hint(Topic::Type, &name, blocks.chain(["Tensor", "usize", "bool", "f32", "u32"]));
+                refuse!(at ty, "there is no type `{name}` here{hint}")
+            }
+            _ => format!("`{}`", if name.is_empty() { ty.to_token_stream().to_string() } else { name.clone() }),
         };
-        refuse!("{what} should be {expected}, but it is {}", self.describe(&value))
+        let hint = match (&*name, &value) {
+            ("f32", Value::Tensor(tensor)) if !self.graph[*tensor].shape.is_empty() => {
+                "; reduce it with `mean()` or `sum()`"
+            }
+            ("f32", Value::Tensor(_)) => "; convert it with `as f32`",
+            ("usize" | "isize", Value::Float(_)) => "; convert it with `as usize`",
+            _ => "",
+        };
+        refuse!("{what} should be {expected}, but it is {}{hint}", self.describe(&value))
     }
 
     fn declaration_of<'v>(&'v self, value: &'v Value) -> Option<&'v Rc<Struct>> {

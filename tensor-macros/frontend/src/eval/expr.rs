@@ -2,8 +2,9 @@
 
 use super::value::{Callable, Closure, Range};
 use super::{Evaluator, Flow, Stop, Value};
-use crate::diagnostic::{Locate, Result, refuse, suggestion};
+use crate::diagnostic::{Fault, Locate, Result, refuse};
 use crate::syntax::dtype_named;
+use proc_macro2::{Delimiter, Group};
 use quote::quote;
 use std::f64::consts;
 use std::rc::Rc;
@@ -11,18 +12,17 @@ use syn::{Expr, Lit, RangeLimits};
 
 impl Evaluator<'_> {
     pub(super) fn eval(&mut self, expr: &Expr) -> Flow {
-        let value = self.count_steps(1).map_err(Stop::from).and_then(|()| self.eval_form(expr));
-        match (&value, expr) {
-            (Ok(_), _) => value,
-            // In a chain of calls, only the failing link is underlined.
-            (_, Expr::MethodCall(call)) if matches!(*call.receiver, Expr::MethodCall(_)) => {
-                let (method, mut link) =
-                    (&call.method, proc_macro2::Group::new(proc_macro2::Delimiter::Parenthesis, quote!()));
-                link.set_span(call.paren_token.span.join());
-                value.at(&quote!(#method #link))
-            }
-            _ => value.at(expr),
+        let mut value = self.descend().map(|()| Value::None).map_err(Stop::from);
+        if value.is_ok() {
+            value = self.eval_form(expr);
+            self.ascend();
         }
+        if let Ok(Value::List(items)) = &value
+            && let Err(fault) = self.count_elements(items)
+        {
+            value = Err(fault.into());
+        }
+        if value.is_ok() { value } else { located(value, expr) }
     }
 
     fn eval_form(&mut self, expr: &Expr) -> Flow {
@@ -53,16 +53,16 @@ impl Evaluator<'_> {
             }
             Expr::Break(syn::ExprBreak { label: None, expr: None, .. }) => Err(Stop::Break),
             Expr::Continue(syn::ExprContinue { label: None, .. }) => Err(Stop::Continue),
-            Expr::While(_) | Expr::Loop(_) => {
-                refuse!("loops are unrolled while the crate builds; use `for` over a constant range")
-            }
-            Expr::Try(_) => refuse!("operations in a model are checked while the crate builds, so they need no `?`"),
-            _ => refuse!("the model language does not have this kind of expression"),
+            _ => Err(String::from(unsupported(expr)).into()),
         }
     }
 
     fn list<'e>(&mut self, items: impl IntoIterator<Item = &'e Expr>) -> Flow {
-        Ok(Value::List(items.into_iter().map(|item| self.eval(item)).collect::<Flow<_>>()?))
+        let (mut items, mut values) = (items.into_iter(), Vec::new());
+        while let Some(item) = items.next() {
+            values.push(self.eval_beside(item, items.by_ref())?);
+        }
+        Ok(Value::List(values.into()))
     }
 
     fn repeat(&mut self, repeat: &syn::ExprRepeat) -> Flow {
@@ -90,9 +90,9 @@ impl Evaluator<'_> {
 
     fn path(&mut self, path: &syn::Path) -> Result<Value> {
         let Some(name) = path.get_ident().map(ToString::to_string) else { return self.qualified(path) };
-        let module = self.items.module(self.origin());
         if let Some(variable) = self.variable(&name) {
-            return Ok(variable.value.borrow().clone());
+            let value = variable.value.borrow().clone();
+            return if let Value::Spoilt = value { Err(Fault::consequence()) } else { Ok(value) };
         }
         if let Some((origin, item)) = self.items.constant(&name, self.origin()) {
             return self.module_constant(origin, item);
@@ -103,18 +103,7 @@ impl Evaluator<'_> {
         match (&*name, dtype_named(&name)) {
             ("None", _) => Ok(Value::None),
             (_, Some(dtype)) => Ok(Value::DType(dtype)),
-            _ => {
-                let variables = self.frame().variables.iter().map(|variable| &variable.name);
-                let mut hint = suggestion(
-                    &name,
-                    variables.chain(module.constants.keys()).chain(module.imports.keys()).map(String::as_str),
-                );
-                if hint.is_empty() && name.chars().all(|letter| !letter.is_lowercase()) {
-                    hint = "; a model sees only its own constants, and those that it imports from a `#[model]` module"
-                        .into();
-                }
-                refuse!("there is no `{name}` here{hint}")
-            }
+            _ => Err(self.unknown_variable(&name)),
         }
     }
 
@@ -140,12 +129,40 @@ impl Evaluator<'_> {
             ["f32", "consts", "SQRT_2"] => consts::SQRT_2,
             _ => match self.qualified_function(&segments) {
                 Some(callable) => return Ok(Value::Callable(callable)),
-                None => refuse!(
-                    "there is no `{}` here; a model names an item of another by importing it with `use`",
-                    segments.join("::")
-                ),
+                None => return Err(self.unknown_path(&segments)),
             },
         }))
+    }
+}
+
+/// In a chain of calls, only the failing link is underlined.
+fn located(failure: Flow, expr: &Expr) -> Flow {
+    match expr {
+        Expr::MethodCall(call) if matches!(*call.receiver, Expr::MethodCall(_) | Expr::Call(_) | Expr::Paren(_)) => {
+            let (method, mut link) = (&call.method, Group::new(Delimiter::Parenthesis, quote!()));
+            link.set_span(call.paren_token.span.join());
+            failure.at(&quote!(#method #link))
+        }
+        Expr::Try(attempt) => failure.at(&attempt.question_token),
+        Expr::While(repeated) => failure.at(&repeated.while_token),
+        Expr::Loop(repeated) => failure.at(&repeated.loop_token),
+        Expr::Match(choice) => failure.at(&choice.match_token),
+        _ => failure.at(expr),
+    }
+}
+
+fn unsupported(expr: &Expr) -> &'static str {
+    match expr {
+        Expr::While(_) | Expr::Loop(_) => {
+            "loops are unrolled while the crate builds; use `for` over a constant range, or `scan` over a tensor"
+        }
+        Expr::Try(_) => "operations in a model are checked while the crate builds, so they need no `?`",
+        Expr::Match(_) => "a model has no `match`; write `if` over constants, or `if_else` over tensors",
+        Expr::Let(_) => "a model has no `if let`; test an optional value with `value != None`, and use it as it is",
+        Expr::Struct(_) => "only the host makes a block, with `Model::init(&device, seed)`; group values in a tuple",
+        Expr::Infer(_) => "`_` has no value; in a shape, `-1` stands for the rest",
+        Expr::Break(_) | Expr::Continue(_) => "in a model, `break` and `continue` take no label and no value",
+        _ => "the model language does not have this kind of expression",
     }
 }
 
@@ -156,6 +173,7 @@ fn literal_value(literal: &Lit) -> Result<Value> {
         Lit::Float(number) => number.base10_parse().ok().map(Value::Float),
         Lit::Int(number) if number.suffix().starts_with('f') => number.base10_parse().ok().map(Value::Float),
         Lit::Int(number) => return super::operators::integer(number.base10_parse().unwrap_or(i64::MAX).into()),
+        Lit::Char(_) => refuse!("a string needs double quotes"),
         _ => None,
     };
     parsed.map_or_else(|| refuse!("a literal in a model is a number, a `bool` or a string"), Ok)

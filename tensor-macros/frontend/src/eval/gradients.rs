@@ -75,6 +75,8 @@ impl Evaluator<'_> {
             let sum = sums.get(&owner).map_or(Ok(gradient), add).expect("a parameter's gradients have its shape");
             sums.insert(owner, sum);
         }
+        let reached = sums.keys().map(|&(model, slot)| (self.state.models[model].host.address.id, slot));
+        self.interface.training.differentiated.extend(reached);
         let gradient = |((model, slot), value)| Gradient { owner: Owner::Model(model), slot, value, is_reached: None };
         computed(sums.into_iter().map(gradient).collect())
     }

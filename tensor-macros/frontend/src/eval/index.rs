@@ -2,7 +2,7 @@
 
 use super::value::Range;
 use super::{Evaluator, Flow, Value};
-use crate::diagnostic::{Result, refuse};
+use crate::diagnostic::{Locate, Result, refuse};
 use crate::syntax::bare;
 use syn::Expr;
 use syn::ext::IdentExt;
@@ -25,18 +25,18 @@ impl Evaluator<'_> {
                     syn::Member::Unnamed(position) => position.index.to_string(),
                 };
                 Ok(match (&base, name.parse::<usize>()) {
-                    (Value::Block(block), _) => Value::Block(block.field(&name)?),
-                    (Value::Optimizer(optimizer), _) => self.optimizer_field(optimizer, &name)?,
+                    (Value::Block(block), _) => Value::Block(block.field(&name).at(&field.member)?),
+                    (Value::Optimizer(optimizer), _) => self.optimizer_field(optimizer, &name).at(&field.member)?,
                     (Value::List(items), Ok(index)) => items[position(&Value::int(index), items.len())?].clone(),
-                    (Value::Tensor(_), _) if name == "T" => refuse!("write the transpose as `.t()`"),
-                    (Value::Tensor(_), Err(_)) => refuse!("a tensor has no fields; for a method, write `.{name}()`"),
-                    _ => refuse!("{} has no field `{name}`", self.describe(&base)),
+                    _ => return Err(self.unknown_field(&base, &name).at(&field.member).into()),
                 })
             }
             Expr::Index(index) => {
-                let (base, selector) = (self.eval(&index.expr)?, self.eval(&index.index)?);
+                let (base, selector) = (self.eval_beside(&index.expr, [&*index.index])?, self.eval(&index.index)?);
                 self.mark_line(index.bracket_token.span.open());
-                Ok(self.index(&base, &selector)?)
+                let is_indexable =
+                    matches!(base, Value::Tensor(_) | Value::List(_) | Value::Block(_) | Value::Range(_));
+                Ok(self.index(&base, &selector).at(if is_indexable { &index.index } else { &index.expr })?)
             }
             other => self.eval(other),
         }
@@ -51,7 +51,7 @@ impl Evaluator<'_> {
                 return self.index_tensor(*tensor, std::slice::from_ref(selector)).map(Value::Tensor);
             }
             (Value::Block(block), Value::Int(_)) => {
-                let mut members = block.members()?;
+                let mut members = self.members(block)?;
                 return Ok(Value::Block(members.swap_remove(position(selector, members.len())?)));
             }
             _ => self.elements(base)?,
@@ -91,6 +91,10 @@ impl Evaluator<'_> {
                     result.push(length.clone());
                     (Window::new(axis, start, range.step), length)
                 }
+                Value::Tensor(_) => refuse!(
+                    "an index is an integer, a range or `None`, not {}; choose by a tensor with `index_select`, `gather` or `masked_fill`",
+                    self.describe(selector)
+                ),
                 other => refuse!("an index is an integer, a range or `None`, not {}", self.describe(other)),
             };
             tensor = self.graph.slice(tensor, window, &length);

@@ -3,34 +3,36 @@
 
 mod arguments;
 mod assertion;
+mod blame;
 mod blend;
 mod call;
 mod conform;
 mod expr;
 mod gradients;
 mod index;
+mod limits;
 mod operators;
 mod optimizers;
+mod recovery;
 mod scan;
 mod state;
 mod statement;
+mod unknown;
 mod value;
 
 pub use arguments::Arguments;
+pub use blame::{Callee, at_argument};
 pub use state::{BlockRef, Interface};
 pub use value::{Range, Value};
 
 use crate::diagnostic::{Fault, Locate, Result, refuse};
 use crate::items::{Items, Origin};
+use limits::MAX_CALL_DEPTH;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 use syn::{Expr, ItemConst};
 use tensor_compiler::graph::Graph;
-
-/// These limits turn runaway recursion or unrolling into an error.
-const MAX_CALL_DEPTH: usize = 64;
-const MAX_STEPS: usize = 2_000_000;
 
 pub struct Evaluator<'a> {
     pub items: &'a Items,
@@ -39,8 +41,11 @@ pub struct Evaluator<'a> {
     state: state::State,
     frames: Vec<Frame>,
     constants: HashMap<(Origin, String), Value>,
+    /// The constants that are being evaluated.
+    unfinished: Vec<(Origin, String)>,
     assertions: BTreeMap<String, Rc<[Expr]>>,
     steps: usize,
+    nesting: usize,
     /// One for each `scan` that is being evaluated.
     turns: Vec<scan::Turn>,
 }
@@ -102,8 +107,10 @@ impl<'a> Evaluator<'a> {
             state: state::State::default(),
             frames: vec![Frame { origin, variables: Vec::new(), training: false }],
             constants: HashMap::new(),
+            unfinished: Vec::new(),
             assertions: BTreeMap::new(),
             steps: 0,
+            nesting: 0,
             turns: Vec::new(),
         }
     }
@@ -118,7 +125,11 @@ impl<'a> Evaluator<'a> {
         if let Some(value) = self.constants.get(&key) {
             return Ok(value.clone());
         }
+        if self.unfinished.contains(&key) {
+            refuse!("the value of `{name}` depends on itself");
+        }
         self.enter(origin, Vec::new())?;
+        self.unfinished.push(key.clone());
         let value = self.constant(&item.expr).and_then(|value| {
             let value = self.conform(value, &item.ty, &format!("`{name}`"))?;
             if !value.is_constant() {
@@ -129,6 +140,7 @@ impl<'a> Evaluator<'a> {
             }
             Ok(value)
         });
+        self.unfinished.pop();
         let value = self.leave(value.at(&item.expr))?;
         self.constants.insert(key, value.clone());
         Ok(value)
@@ -136,8 +148,9 @@ impl<'a> Evaluator<'a> {
 
     /// Starts a call's frame, in the caller's mode. Each success is paired with a `leave`.
     pub fn enter(&mut self, origin: Origin, variables: Vec<Variable>) -> Result<()> {
-        if self.frames.len() > MAX_CALL_DEPTH {
-            refuse!("this nests more than {MAX_CALL_DEPTH} deep; calls and blocks are inlined, so recursion must end");
+        // The library's recursion ends, so the error waits for the user's own call.
+        if self.frames.len() > MAX_CALL_DEPTH && origin != Origin::Library {
+            refuse!(finally "this nests more than {MAX_CALL_DEPTH} deep; calls and blocks are inlined, so recursion must end");
         }
         self.frames.push(Frame { origin, variables, training: self.training() });
         Ok(())
@@ -184,14 +197,6 @@ impl<'a> Evaluator<'a> {
         if is_in_file {
             self.graph.line = span.start().line as u32;
         }
-    }
-
-    fn count_steps(&mut self, steps: usize) -> Result<()> {
-        self.steps = self.steps.saturating_add(steps);
-        if self.steps > MAX_STEPS {
-            refuse!("unrolling this takes more than {MAX_STEPS} steps");
-        }
-        Ok(())
     }
 
     fn frame(&self) -> &Frame {

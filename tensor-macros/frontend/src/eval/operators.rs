@@ -2,9 +2,9 @@
 
 use super::{Evaluator, Flow, Value};
 use crate::diagnostic::{Result, refuse};
-use crate::syntax::{dtype_named, type_name};
+use crate::syntax::{bare, dtype_named, type_advice, type_name};
 use syn::spanned::Spanned;
-use syn::{BinOp, UnOp};
+use syn::{BinOp, Expr, UnOp};
 use tensor_compiler::graph::DType;
 use tensor_compiler::graph::Function::{self, *};
 use tensor_compiler::size::Size;
@@ -17,6 +17,7 @@ pub(super) fn integer(size: Size) -> Result<Value> {
     if low < -MAX_INTEGER || high > MAX_INTEGER {
         refuse!("this integer is too large: the limit is 2^52");
     }
+    Size::check_simple(std::slice::from_ref(&size))?;
     Ok(Value::Int(size))
 }
 
@@ -32,7 +33,12 @@ impl Evaluator<'_> {
     }
 
     pub(super) fn binary(&mut self, binary: &syn::ExprBinary) -> Flow {
-        let left = self.eval(&binary.left)?;
+        // `&&` and `||` may guard their right side.
+        let is_guard = matches!(binary.op, BinOp::And(_) | BinOp::Or(_));
+        let left = self.eval_beside(&binary.left, (!is_guard).then_some(&*binary.right))?;
+        if is_python_power(binary) {
+            refuse!(at binary, "`**` is not a power; write `x.pow(2)`");
+        }
         if let (BinOp::And(_), Value::Bool(false)) | (BinOp::Or(_), Value::Bool(true)) = (binary.op, &left) {
             return Ok(left);
         }
@@ -50,10 +56,10 @@ impl Evaluator<'_> {
     pub(super) fn operate(&mut self, operator: BinOp, left: Value, right: Value) -> Result<Value> {
         match (operator, left, right) {
             (BinOp::Div(_) | BinOp::DivAssign(_), Value::Int(a), Value::Int(b)) => {
-                Ok(Value::Int(a.quotient(self.divisor(&b)?)))
+                integer(a.quotient(self.divisor(&b)?))
             }
             (BinOp::Rem(_) | BinOp::RemAssign(_), Value::Int(a), Value::Int(b)) => {
-                Ok(Value::Int(a.remainder(self.divisor(&b)?)))
+                integer(a.remainder(self.divisor(&b)?))
             }
             (BinOp::Shl(_), a @ Value::Int(_), b) => {
                 let scale = self.apply(Pow, &[Value::int(2), Value::int(b.as_count()?)])?;
@@ -71,6 +77,9 @@ impl Evaluator<'_> {
             (BinOp::Lt(_), a, b) | (BinOp::Gt(_), b, a) => self.apply(Lt, &[a, b]),
             (BinOp::Le(_), a, b) | (BinOp::Ge(_), b, a) => self.apply(Le, &[a, b]),
             (BinOp::BitXor(_), ..) => refuse!("`^` is not a power; use `pow`"),
+            (BinOp::Rem(_) | BinOp::RemAssign(_), ..) => {
+                refuse!("`%` works only on sizes and integer constants; for floats, write `a - b * (a / b).floor()`")
+            }
             _ => refuse!("this operator works only on sizes and integer constants"),
         }
     }
@@ -128,8 +137,10 @@ impl Evaluator<'_> {
                 let whole = number as f32 as i64;
                 integer(if name == "usize" { whole.max(0) } else { whole }.into())?
             }
-            (None, Value::Tensor(_)) if is_size => refuse!("a tensor cannot become a size; its integer type is `u32`"),
-            _ => refuse!(at cast.ty, "a cast gives `f32`, `u32`, `u8`, `bool` or `usize`"),
+            (None, Value::Tensor(_)) if is_size => {
+                refuse!(at cast.ty, "a tensor cannot become a size; for a tensor of integers, write `as u32`")
+            }
+            _ => refuse!(at cast.ty, "a cast gives `f32`, `u32`, `u8`, `bool` or `usize`{}", type_advice(&cast.ty)),
         })
     }
 
@@ -188,6 +199,17 @@ impl Evaluator<'_> {
         }
         Ok(Value::Tensor(self.graph.broadcast(function, &tensors)?))
     }
+}
+
+/// Rust reads `x ** 2` as `x * *2`, and rustfmt then spells it so.
+fn is_python_power(binary: &syn::ExprBinary) -> bool {
+    let (BinOp::Mul(first), Expr::Unary(syn::ExprUnary { op: UnOp::Deref(second), expr, .. })) =
+        (binary.op, &*binary.right)
+    else {
+        return false;
+    };
+    let is_adjacent = first.span().end() == second.span().start() && first.span().start() != second.span().start();
+    is_adjacent || matches!(bare(expr), Expr::Lit(_) | Expr::Unary(_) | Expr::Binary(_))
 }
 
 /// Integer arithmetic, and comparisons that hold or fail for all sizes.

@@ -3,7 +3,7 @@
 use super::gradients::Gradients;
 use super::state::state_storage;
 use super::{Arguments, BlockRef, Evaluator, Value};
-use crate::diagnostic::{Result, refuse};
+use crate::diagnostic::{Result, refuse, suggestion};
 use crate::hosts::HostType;
 use crate::items::{Function, Struct};
 use crate::optimizer::Optimizer;
@@ -63,7 +63,10 @@ impl Evaluator<'_> {
                 Ok(Value::Optimizer(OptimizerRef { state, ..reference.clone() }))
             }
             Some(_) => refuse!("`{name}` belongs to one parameter, so only `update` can use it"),
-            None => refuse!("`{}` has no field `{name}`", optimizer.declaration.item.ident),
+            None => {
+                let hint = suggestion(name, optimizer.declaration.member_names().iter().map(String::as_str));
+                refuse!("`{}` has no field `{name}`{hint}", optimizer.declaration.item.ident)
+            }
         }
     }
 
@@ -124,6 +127,7 @@ impl Evaluator<'_> {
         if own.is_empty() {
             refuse!("no gradient reaches a trained parameter of {}, so this step would do nothing", block.describe());
         }
+        self.interface.training.stepped.push(self.slots_of(block));
         for batch in own.chunks(PARAMETERS_IN_A_BATCH) {
             let mut link = None;
             for gradient in batch {

@@ -6,9 +6,10 @@
 use super::gradients::BorrowedGradients;
 use super::optimizers::BorrowedOptimizer;
 use super::{Evaluator, Value};
-use crate::blocks::{Member, MemberKind, Model, Slot, Transience};
-use crate::diagnostic::{Result, refuse, suggestion};
+use crate::blocks::{Instance, Member, MemberKind, Model, Slot, Transience};
+use crate::diagnostic::{Fault, Result, Topic, advice, listed, refuse, suggestion};
 use crate::hosts::HostType;
+use crate::untrained::Training;
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 use tensor_compiler::Layout;
@@ -24,11 +25,18 @@ pub struct Interface {
     pub random_words: Vec<usize>,
     /// For each guard, a message in which `{value}` and `{limit}` are filled in.
     pub guard_messages: Vec<String>,
+    pub training: Training,
 }
 
 impl Default for Interface {
     fn default() -> Self {
-        Interface { buffers: WORDS + 1, words: 0, random_words: Vec::new(), guard_messages: Vec::new() }
+        Interface {
+            buffers: WORDS + 1,
+            words: 0,
+            random_words: Vec::new(),
+            guard_messages: Vec::new(),
+            training: Training::default(),
+        }
     }
 }
 
@@ -76,28 +84,34 @@ impl BlockRef {
         matches!(&self.member.kind, MemberKind::Block(instance) if instance.fields.iter().any(|(field, _)| field == name))
     }
 
+    /// Whether it has a field or a method of this name.
+    pub fn has_member(&self, name: &str) -> bool {
+        matches!(&self.member.kind, MemberKind::Block(own) if own.declaration.member_names().iter().any(|own| own == name))
+    }
+
     pub fn field(&self, name: &str) -> Result<BlockRef> {
-        let known: Vec<String> = match (&self.member.kind, name.parse::<usize>()) {
+        let instance = match (&self.member.kind, name.parse::<usize>()) {
             (MemberKind::Sequence(members), Ok(index)) if index < members.len() => {
                 return Ok(self.child(&members[index]));
             }
-            (MemberKind::Block(instance), _) => match instance.fields.iter().find(|(field, _)| field == name) {
-                Some((_, Some(member))) => return Ok(self.child(member)),
-                Some((_, None)) => {
-                    refuse!("{} has no `{name}` here, because its `#[when]` does not hold", self.describe())
-                }
-                None => {
-                    let methods = instance.declaration.methods.iter().map(|method| method.signature.ident.to_string());
-                    instance.fields.iter().map(|(field, _)| field.clone()).chain(methods).collect()
-                }
-            },
-            _ => Vec::new(),
+            (MemberKind::Block(instance), _) => instance,
+            _ if name == "forward" => {
+                refuse!("{} has no `forward`; call the field itself: `self.field(x)`", self.describe())
+            }
+            _ => refuse!("{} has no field or method `{name}`{}", self.describe(), advice(Topic::Operation, name)),
         };
-        refuse!(
-            "{} has no field or method `{name}`{}",
-            self.describe(),
-            suggestion(name, known.iter().map(String::as_str))
-        )
+        match instance.fields.iter().find(|(field, _)| field == name) {
+            Some((_, Some(member))) => Ok(self.child(member)),
+            Some(_) if instance.spoilt.iter().any(|field| field == name) => Err(Fault::consequence()),
+            Some(_) => refuse!("{} has no `{name}` here, because its `#[when]` does not hold", self.describe()),
+            None if instance.declaration.methods_named(name).next().is_some() => {
+                refuse!(
+                    "`{name}` is not a field of {}; call a method with `(..)`, on an instance that has it",
+                    self.describe()
+                )
+            }
+            None => refuse!("{} has no field or method `{name}`{}", self.describe(), field_hint(instance, name)),
+        }
     }
 
     pub fn members(&self) -> Result<Vec<BlockRef>> {
@@ -244,6 +258,7 @@ impl Evaluator<'_> {
         };
         if let Value::Block(block) = place {
             self.check_writable(block)?;
+            self.interface.training.written.push(self.slots_of(block));
         }
         let Storage { name, shape, dtype, .. } = self.graph.storages[storage].clone();
         let tensor = if let Value::Tensor(tensor) = value { *tensor } else { self.tensor_as(value, dtype)? };
@@ -261,15 +276,21 @@ impl Evaluator<'_> {
         Ok(())
     }
 
+    /// Its host type's id, and its slots there.
+    pub(super) fn slots_of(&self, block: &BlockRef) -> (u64, std::ops::Range<usize>) {
+        (self.state.models[block.model].host.address.id, block.member.slots.clone())
+    }
+
     pub(super) fn check_writable(&self, block: &BlockRef) -> Result<()> {
         let name = &self.state.models[block.model].name;
         if !self.turns.is_empty() {
             refuse!("this writes to `{name}` inside a `scan`; carry the value, and write it after the loop");
         }
+        if !self.state.models[block.model].writable {
+            refuse!("this writes to `{name}`, so the entry point must borrow it as `&mut`");
+        }
         if !block.writable {
-            refuse!(
-                "this writes to `{name}`, so the entry point must borrow it as `&mut`, and the part must not be `#[frozen]`"
-            );
+            refuse!("this writes to a `#[frozen]` part of `{name}`, which never changes");
         }
         Ok(())
     }
@@ -306,6 +327,20 @@ impl Evaluator<'_> {
             self.graph.storages.len() - 1
         })
     }
+}
+
+fn field_hint(instance: &Instance, name: &str) -> String {
+    let constant = instance.constants.iter().find(|(own, _)| own.eq_ignore_ascii_case(name));
+    let fields: Vec<String> = instance.fields.iter().map(|(field, _)| format!("`{field}`")).collect();
+    let hints = [
+        constant
+            .map_or(String::new(), |(own, _)| format!("; inside the block's own methods, its parameter is `{own}`")),
+        suggestion(name, instance.declaration.member_names().iter().map(String::as_str)),
+        advice(Topic::Operation, name),
+        advice(Topic::Field, name),
+        if (1..=8).contains(&fields.len()) { format!("; it has {}", listed(&fields, "and")) } else { String::new() },
+    ];
+    hints.into_iter().find(|hint| !hint.is_empty()).unwrap_or_default()
 }
 
 pub(super) fn state_storage(name: String, slot: &Slot, buffer: usize) -> Storage {

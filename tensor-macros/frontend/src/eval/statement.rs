@@ -3,12 +3,23 @@
 use super::{Evaluator, Flow, Stop, Value};
 use crate::diagnostic::{Locate, Result, refuse};
 use crate::items::Origin;
-use crate::syntax::{as_ident, bare};
+use crate::syntax::{as_ident, as_name, bare};
 use syn::{Expr, Pat, Stmt};
 
 impl Evaluator<'_> {
     pub(super) fn block(&mut self, block: &syn::Block) -> Flow {
-        self.scoped(|this| block.stmts.iter().try_fold(Value::unit(), |_, statement| this.statement(statement)))
+        self.scoped(|this| {
+            let mut value = Value::unit();
+            for (position, statement) in block.stmts.iter().enumerate() {
+                value = match this.statement(statement) {
+                    Err(Stop::Fault(fault)) => {
+                        return Err(this.check_remaining(fault, &block.stmts[position..]).into());
+                    }
+                    other => other?,
+                };
+            }
+            Ok(value)
+        })
     }
 
     fn scoped(&mut self, inside: impl FnOnce(&mut Self) -> Flow) -> Flow {
@@ -18,14 +29,14 @@ impl Evaluator<'_> {
         value
     }
 
-    fn statement(&mut self, statement: &Stmt) -> Flow {
+    pub(super) fn statement(&mut self, statement: &Stmt) -> Flow {
         match statement {
             Stmt::Expr(expr, None) => return self.eval(expr),
             Stmt::Expr(expr, Some(_)) => {
                 let value = self.eval(expr)?;
                 if matches!(value, Value::Tensor(_) | Value::Gradients(_)) {
                     let advice = if matches!(value, Value::Tensor(_)) {
-                        "no operation works in place"
+                        "no operation works in place, so bind it with `let`, or remove the `;` to return it"
                     } else {
                         "pass them to `opt.step(self, ..)`"
                     };
@@ -34,7 +45,7 @@ impl Evaluator<'_> {
             }
             Stmt::Local(local) => {
                 let Some(init) = local.init.as_ref().filter(|init| init.diverge.is_none()) else {
-                    refuse!(at local, "a `let` in a model is `let pattern = value;`");
+                    refuse!(at local, "a `let` in a model is `let pattern = value;`; to choose the value, write `let x = if ..`");
                 };
                 let value = self.eval(&init.expr)?;
                 self.bind(&local.pat, value)?;
@@ -59,7 +70,8 @@ impl Evaluator<'_> {
                 return Ok(());
             }
             Pat::Type(typed) => {
-                let value = self.conform(value, &typed.ty, "this").at(typed)?;
+                let what = as_name(&typed.pat).map_or("this".into(), |name| format!("`{name}`"));
+                let value = self.conform(value, &typed.ty, &what).at(&typed.ty)?;
                 return self.bind(&typed.pat, value);
             }
             Pat::Paren(inner) => return self.bind(&inner.pat, value),
@@ -68,6 +80,9 @@ impl Evaluator<'_> {
             Pat::Slice(array) => &array.elems,
             _ => refuse!(at pattern, "a pattern in a model is a name, `_`, or a tuple or array of patterns"),
         };
+        if !matches!(value, Value::List(_) | Value::Block(_) | Value::Range(_)) {
+            refuse!(at pattern, "this pattern has {} parts, but the value is {}", parts.len(), self.describe(&value));
+        }
         let mut items = self.elements(&value).at(pattern)?;
         if let Some(rest) = parts.iter().position(|part| matches!(part, Pat::Rest(_)))
             && items.len() + 1 >= parts.len()
@@ -119,6 +134,9 @@ impl Evaluator<'_> {
                     Some(variable) => {
                         refuse!(at target, "`{0}` is not mutable; declare it as `mut {0}`", variable.name)
                     }
+                    None if let Some(name) = as_ident(target).filter(|name| !self.knows(&name.to_string())) => {
+                        refuse!(at target, "there is no `{name}` here; declare it with `let {name} = ..`")
+                    }
                     None => refuse!(at target, "only a variable can be assigned to"),
                 };
                 return Ok(Value::unit());
@@ -128,6 +146,9 @@ impl Evaluator<'_> {
             Value::List(items) => items.to_vec(),
             Value::Tensor(_) => {
                 refuse!(at target, "tensors are values, so a part of one cannot be assigned to; use `if_else` or `masked_fill`")
+            }
+            Value::Optimizer(_) => {
+                refuse!(at target, "the host sets an optimizer's hyperparameters, and `.assign(value)` writes its state")
             }
             _ => refuse!(at target, "a field cannot be assigned to with `=`; write a buffer with `.assign(value)`"),
         };

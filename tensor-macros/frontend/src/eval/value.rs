@@ -7,9 +7,13 @@ use super::{Evaluator, Variable};
 use crate::builtins::Builtin;
 use crate::diagnostic::{Result, refuse};
 use crate::items::{Function, Origin};
+use std::cell::RefCell;
 use std::rc::Rc;
 use tensor_compiler::graph::{self, DType};
 use tensor_compiler::size::{ShapeText, Size};
+
+/// A message shows so many elements of a list.
+const MAX_SHOWN: usize = 16;
 
 #[derive(Clone)]
 pub enum Value {
@@ -28,6 +32,8 @@ pub enum Value {
     Block(BlockRef),
     Optimizer(OptimizerRef),
     Gradients(Rc<Gradients>),
+    /// Only in a variable, which a failed statement should have set.
+    Spoilt,
 }
 
 /// `end` is exclusive.
@@ -48,6 +54,26 @@ pub struct Closure {
     pub syntax: syn::ExprClosure,
     pub origin: Origin,
     pub captured: Vec<Variable>,
+}
+
+/// A closure may hold a long chain of others, and dropping those by recursion would overflow the stack.
+impl Drop for Closure {
+    fn drop(&mut self) {
+        let release = |closure: &mut Closure| {
+            let owned = std::mem::take(&mut closure.captured).into_iter().filter_map(|own| Rc::into_inner(own.value));
+            owned.map(RefCell::into_inner)
+        };
+        let mut pending: Vec<Value> = release(self).collect();
+        while let Some(value) = pending.pop() {
+            match value {
+                Value::List(items) if Rc::strong_count(&items) == 1 => pending.extend(items.iter().cloned()),
+                Value::Callable(Callable::Closure(inner)) => {
+                    pending.extend(Rc::into_inner(inner).as_mut().map(release).into_iter().flatten());
+                }
+                _ => {}
+            }
+        }
+    }
 }
 
 impl Value {
@@ -149,6 +175,7 @@ impl Value {
             Value::Block(block) => block.describe(),
             Value::Optimizer(_) => "an optimizer".into(),
             Value::Gradients(_) => "gradients".into(),
+            Value::Spoilt => "the result of a mistake".into(),
         }
     }
 }
@@ -171,7 +198,8 @@ impl Evaluator<'_> {
             Value::Text(text) => format!("{text:?}"),
             Value::DType(dtype) => dtype.name().into(),
             Value::List(items) => {
-                format!("[{}]", items.iter().map(|item| self.show(item)).collect::<Vec<_>>().join(", "))
+                let shown: Vec<String> = items.iter().take(MAX_SHOWN).map(|item| self.show(item)).collect();
+                format!("[{}{}]", shown.join(", "), if items.len() > MAX_SHOWN { ", .." } else { "" })
             }
             other => self.describe(other),
         }
@@ -202,23 +230,35 @@ impl Evaluator<'_> {
                 self.graph.require(Size::from(i64::from(u32::MAX)) - size, rule)?;
                 self.graph.size(size, DType::U32)
             }
+            Value::Block(block) => refuse!("expected a tensor, found {}; call it on an input first", block.describe()),
             other => return other.mismatch("a tensor"),
         };
         Ok(self.graph.cast(tensor, dtype))
+    }
+
+    pub(super) fn members(&mut self, sequence: &BlockRef) -> Result<Vec<BlockRef>> {
+        let members = sequence.members()?;
+        self.count_steps(members.len() / super::limits::ELEMENTS_IN_A_STEP)?;
+        Ok(members)
     }
 
     /// What `for` and `map` go over.
     pub fn elements(&mut self, value: &Value) -> Result<Vec<Value>> {
         match value {
             Value::List(items) => Ok(items.to_vec()),
-            Value::Block(block) => block.members()?.into_iter().map(|member| self.member_value(member)).collect(),
+            Value::Block(block) => self.members(block)?.into_iter().map(|member| self.member_value(member)).collect(),
+            Value::Tensor(_) => refuse!(
+                "expected an array or a range, found {}; `split` and `chunk` give arrays of pieces, and `scan` loops over a tensor",
+                self.describe(value)
+            ),
             Value::Range(range) => {
                 let (Some(start), Some(end)) = (&range.start, &range.end) else {
                     refuse!("this range needs both ends")
                 };
                 let (Some(start), Some(end)) = (start.as_constant(), end.as_constant()) else {
                     refuse!(
-                        "loops are unrolled while the crate builds, so a bounded size cannot set the range `{start}..{end}`"
+                        "loops are unrolled while the crate builds, so a bounded size cannot set the range `{start}..{end}`; \
+                         `scan` loops over one"
                     );
                 };
                 self.count_steps(((end - start) / range.step).max(0) as usize)?;

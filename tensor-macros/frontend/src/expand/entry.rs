@@ -1,6 +1,6 @@
 //! An entry point's constant table: its compiled program, and what each call must be checked against.
 
-use crate::diagnostic::{Fault, Report};
+use crate::diagnostic::{Fault, Locate, Report, Result};
 use crate::signature::{Outcome, ParameterKind, Signature, TensorShape};
 use crate::syntax::tokens_of;
 use crate::trace::{Body, Entry, Traced};
@@ -48,12 +48,16 @@ pub fn check_names(traced: &mut Traced, report: &mut Report) {
 }
 
 /// An item for the module of kernels.
-pub fn table(Entry { signature, body }: &Entry, emitter: &mut Emitter, with_cuda: bool) -> TokenStream {
+pub fn table(
+    Entry { signature, body }: &Entry,
+    emitter: &mut Emitter,
+    with_cuda: bool,
+    report: &mut Report,
+) -> TokenStream {
     let marker = marker(signature);
-    let info = body.as_ref().map_or(quote!(unreachable!()), |body| {
-        let info = info(signature, body, emitter, with_cuda);
-        quote!(static INFO: EntryInfo = #info; &INFO)
-    });
+    let info =
+        body.as_ref().and_then(|body| report.keep(info(signature, body, emitter, with_cuda).at(signature.place())));
+    let info = info.map_or(quote!(unreachable!()), |info| quote!(static INFO: EntryInfo = #info; &INFO));
     quote! {
         unsafe impl Compiled for super::#marker {
             #[inline(always)]
@@ -67,7 +71,7 @@ fn info(
     body @ Body { graph, interface, result_words, .. }: &Body,
     emitter: &mut Emitter,
     with_cuda: bool,
-) -> TokenStream {
+) -> Result<TokenStream> {
     let plan = tensor_compiler::compile(graph);
     let function = |size: &Size| tokens_of(&size_function(size, signature.dims.len()));
     let program = tokens_of(&emitter.program(&plan, signature.dims.len()));
@@ -124,8 +128,8 @@ fn info(
     let (buffers, words, writes_words) =
         (interface.buffers, interface.words, result_words.len() + plan.guards.len() > 0);
     let counts = cuda::Counts { buffers, dims: signature.dims.len() };
-    let cuda = if with_cuda { cuda_program(&cuda::program(&plan, counts)) } else { quote!(None) };
-    quote! {
+    let cuda = if with_cuda { cuda_program(&cuda::program(&plan, counts)?) } else { quote!(None) };
+    Ok(quote! {
         EntryInfo {
             name: #name,
             program: #program,
@@ -145,7 +149,7 @@ fn info(
             guard_messages: &[#(#guard_messages),*],
             inspection: #inspection,
         }
-    }
+    })
 }
 
 fn cuda_program(cuda::Program { source, kernels, launches }: &cuda::Program) -> TokenStream {

@@ -7,6 +7,7 @@ mod exports;
 mod group;
 mod imports;
 mod inspection;
+mod messages;
 mod method;
 mod model;
 mod optimizer;
@@ -14,7 +15,7 @@ mod tensor_type;
 
 pub use tensor_type::expand_tensor_type;
 
-use crate::diagnostic::Report;
+use crate::diagnostic::{Report, our_bug};
 use crate::hosts::Hosts;
 use crate::imports::{Progress, resolve};
 use crate::items::{Items, Origin};
@@ -22,12 +23,18 @@ use crate::syntax::tokens_of;
 use crate::trace::trace_module;
 use proc_macro2::{Group, Ident, Literal, Span, TokenStream};
 use quote::{ToTokens, quote};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use syn::parse::{ParseStream, Parser};
 use tensor_compiler::emit::cpu::Emitter;
 use tensor_compiler::graph::DType;
 
 /// The expansion of `#[model]`, with or without kernels for CUDA.
 pub fn expand_model(arguments: TokenStream, item: TokenStream, with_cuda: bool) -> TokenStream {
+    let mut report = Report::default();
+    report.keep(crate::nesting::check(item.clone()));
+    if let Err(error) = report.into_result() {
+        return error.into_compile_error();
+    }
     let module = match syn::parse2::<syn::Item>(item) {
         Ok(_) if !arguments.is_empty() => {
             return syn::Error::new_spanned(arguments, "`#[model]` takes no arguments").into_compile_error();
@@ -61,8 +68,15 @@ pub fn resume_model(chain: TokenStream, with_cuda: bool) -> TokenStream {
     resume.parse2(chain).unwrap_or_else(syn::Error::into_compile_error)
 }
 
-/// The module's items, or else the macro calls that will bring the source of its imports.
 fn contents(module: &syn::ItemMod, answers: &[Group], with_cuda: bool) -> TokenStream {
+    catch_unwind(AssertUnwindSafe(|| items_or_questions(module, answers, with_cuda))).unwrap_or_else(|panic| {
+        let detail = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        our_bug(detail.unwrap_or("the macro panicked")).into_compile_error()
+    })
+}
+
+/// The module's items, or else the macro calls that will bring the source of its imports.
+fn items_or_questions(module: &syn::ItemMod, answers: &[Group], with_cuda: bool) -> TokenStream {
     let mut report = Report::default();
     let imports = match resolve(module, answers, &mut report) {
         Progress::Asking(round) => return imports::ask(module, answers, &round),
@@ -72,6 +86,11 @@ fn contents(module: &syn::ItemMod, answers: &[Group], with_cuda: bool) -> TokenS
     let (uses, exports) = (imports::uses(&imports), exports::exports(module, &imports, &items));
     let mut traced = trace_module(&items, &mut report);
     entry::check_names(&mut traced, &mut report);
+    if !report.is_clean() {
+        // Nothing will run, so the errors need not wait for the compiler.
+        traced.entries.iter_mut().for_each(|entry| entry.body = None);
+    }
+    let warnings: TokenStream = crate::untrained::warnings(&traced).iter().map(messages::warning).collect();
 
     let constants = traced.constants.iter().map(|(item, value)| constant::host_constant(item, value));
     let models = traced.hosts.iter().map(|host| model::host_type(host));
@@ -79,9 +98,9 @@ fn contents(module: &syn::ItemMod, answers: &[Group], with_cuda: bool) -> TokenS
     let methods = traced.entries.iter().map(method::methods);
     let mut emitter = Emitter::default();
     let tables: Vec<TokenStream> =
-        traced.entries.iter().map(|entry| entry::table(entry, &mut emitter, with_cuda)).collect();
+        traced.entries.iter().map(|entry| entry::table(entry, &mut emitter, with_cuda, &mut report)).collect();
     let kernels = tokens_of(&emitter.kernels());
-    let errors = report.into_result().err().map(syn::Error::into_compile_error);
+    let errors = report.into_result().err().map(|errors| messages::errors(errors, &items, &traced));
     quote! {
         #uses
         #(#constants)*
@@ -96,13 +115,14 @@ fn contents(module: &syn::ItemMod, answers: &[Group], with_cuda: bool) -> TokenS
             #(#tables)*
         }
         #errors
+        #warnings
     }
 }
 
 /// The host types of `Sgd`, `Adam` and the library's other optimizers.
 pub fn expand_library_optimizers() -> TokenStream {
     let mut report = Report::default();
-    let items = Items::library(&mut report);
+    let items = Items::library();
     let optimizers = Hosts::declared(&items, Origin::Library, &mut report).optimizers;
     let types: TokenStream = optimizers.iter().map(|found| optimizer::host_type(found)).collect();
     report.into_result().map_or_else(syn::Error::into_compile_error, |()| types)

@@ -4,7 +4,6 @@
 //! dimension in the module could have it.
 
 use crate::builtins::Builtin;
-use crate::diagnostic::Report;
 use crate::items::{Items, Origin};
 use crate::syntax::{as_ident, attribute_values, comma_separated, declared_dimension, is_public};
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,7 +16,7 @@ const OF_THE_LANGUAGE: &str = "Buffer DType Gradients None Option Param ScalarSt
 pub fn names(items: &[Item], is_defined: impl Fn(&str) -> bool) -> Vec<Ident> {
     let mut found = Found::default();
     items.iter().for_each(|item| found.visit_item(item));
-    let library = Items::library(&mut Report::default());
+    let library = Items::library();
     let is_known = |name: &str| {
         is_defined(name)
             || found.bound.contains(name)

@@ -19,6 +19,8 @@ use std::fmt::Write;
 
 /// Every block has this many threads.
 const THREADS: i64 = 256;
+/// Each is an entry of a constant table, and a node of the captured graph.
+const MAX_LAUNCHES: i64 = 250_000;
 
 /// What a call passes. The frame has a 64-bit slot for each buffer, dimension and guard's limit.
 #[derive(Clone, Copy)]
@@ -48,11 +50,27 @@ struct Body {
     shared_floats: i64,
 }
 
-pub fn program(plan: &Plan, counts: Counts) -> Program {
+pub fn program(plan: &Plan, counts: Counts) -> Result<Program, String> {
+    let pieces = nested(&plan.steps, &plan.loops);
+    if launch_count(&pieces) > MAX_LAUNCHES {
+        return Err(format!(
+            "on CUDA each turn of a `scan` launches its kernels, and a call has at most {MAX_LAUNCHES} launches; \
+             lower the bound, and carry the state from call to call"
+        ));
+    }
     let mut builder =
         Builder { plan, counts, source: header(plan, counts), known: HashMap::default(), launches: Vec::new() };
-    builder.launch(&nested(&plan.steps, &plan.loops), &[], &[]);
-    Program { source: builder.source, kernels: builder.known.len(), launches: builder.launches }
+    builder.launch(&pieces, &[], &[]);
+    Ok(Program { source: builder.source, kernels: builder.known.len(), launches: builder.launches })
+}
+
+/// A turn that launches nothing counts as one.
+fn launch_count(pieces: &[Piece]) -> i64 {
+    let count = |piece: &Piece| match piece {
+        Piece::Step(_) => 1,
+        Piece::Loop(own, inside) => own.length.bound().saturating_mul(launch_count(inside).max(1)),
+    };
+    pieces.iter().map(count).fold(0, i64::saturating_add)
 }
 
 struct Builder<'a> {

@@ -1,0 +1,93 @@
+//! Finds the argument that a failed call is due to.
+
+use super::{Arguments, Evaluator, Value};
+use crate::diagnostic::{Blame, Fault, Topic, advice};
+use crate::syntax::split_named;
+use quote::ToTokens;
+use syn::Expr;
+
+/// The call of something with these parameters. Only an operation's have names that say what they take.
+pub struct Callee<'a> {
+    pub name: &'a str,
+    pub parameters: &'a [&'a str],
+    pub is_operation: bool,
+}
+
+impl Evaluator<'_> {
+    /// An operation finds an argument of the wrong kind only where it uses it, and in other words.
+    pub fn explain(&self, fault: Fault, callee: &Callee, arguments: Arguments) -> Fault {
+        let (name, given) = (callee.name, arguments.positional.len());
+        let usage = if callee.is_operation { advice(Topic::Usage, name) } else { String::new() };
+        let fault = match arguments.bind(name, callee.parameters) {
+            Err(_) if given > callee.parameters.len() || ["max", "min"].contains(&name) => fault.followed_by(&usage),
+            Ok(bound) if callee.is_operation && !fault.is_final() => {
+                let misfit = callee.parameters.iter().zip(&bound).find_map(|(parameter, value)| {
+                    let (value, expected) =
+                        value.as_ref().and_then(|own| Some((own, expected(name, parameter, own)?)))?;
+                    let hint = match value {
+                        Value::Block(_) => "; call it on an input first",
+                        Value::List(_) if *parameter == "input" => "; take one part of it, as in `.0`",
+                        Value::Callable(_) => "; call it with `()`",
+                        Value::Int(_) | Value::Tensor(_) if !["input", "dim"].contains(parameter) => &usage,
+                        _ => "",
+                    };
+                    let found = if matches!(value, Value::List(_)) && *parameter != "input" {
+                        self.show(value)
+                    } else {
+                        self.describe(value)
+                    };
+                    Some(format!("`{parameter}` of `{name}` should be {expected}, but it is {found}{hint}"))
+                });
+                misfit.map_or(fault, Fault::from)
+            }
+            _ => fault,
+        };
+        fault.change_blame(|blame| match &blame {
+            Blame::Parameter(name) => match callee.parameters.iter().position(|parameter| parameter == name)? {
+                position if position < given => Some(Blame::Position(position)),
+                _ => Some(blame),
+            },
+            _ => Some(blame),
+        })
+    }
+}
+
+/// What the parameter takes, if `value` is not that.
+fn expected(operation: &str, parameter: &str, value: &Value) -> Option<&'static str> {
+    let is_tensor = |own: &Value| matches!(own, Value::Tensor(_) | Value::Int(_) | Value::Float(_) | Value::Bool(_));
+    let is_integer = |own: &Value| matches!(own, Value::Int(_));
+    let all = |test: &dyn Fn(&Value) -> bool| matches!(value, Value::List(items) if items.iter().all(test));
+    let (fits, expected) = match (parameter, value) {
+        ("input", _) => (is_tensor(value), "a tensor"),
+        (_, Value::None) => return None,
+        ("other", _) if ["zip", "chain"].contains(&operation) => return None,
+        ("target", _) if operation == "lerp_" => return None,
+        ("other" | "target" | "weight" | "bias" | "mask" | "attn_mask" | "min" | "max" | "exponent", _) => {
+            (is_tensor(value), "a tensor or a number")
+        }
+        ("dim", Value::List(_)) => (all(&is_integer), "an integer"),
+        ("dim" | "dim0" | "dim1" | "start_dim" | "end_dim" | "start" | "length", _) => {
+            (is_integer(value), "an integer")
+        }
+        ("dims", _) if operation == "permute" => (all(&is_integer), "a list of integers"),
+        ("shape" | "size" | "sizes" | "dims", _) => (is_integer(value) || all(&is_integer), "a list of integers"),
+        ("pad", _) => (all(&is_integer), "a list of integers"),
+        ("tensors", _) => (matches!(value, Value::Block(_) | Value::Range(_)) || all(&is_tensor), "a list of tensors"),
+        ("list", _) => (matches!(value, Value::Block(_) | Value::Range(_) | Value::List(_)), "an array or a range"),
+        ("keepdim", _) => (matches!(value, Value::Bool(_)), "`true` or `false`"),
+        ("dtype", _) => (matches!(value, Value::DType(_)), "`f32`, `u32`, `u8` or `bool`"),
+        _ => return None,
+    };
+    (!fits).then_some(expected)
+}
+
+/// Points `fault` at the argument that it blames, among those that were `written`.
+pub fn at_argument<'e>(fault: Fault, written: impl IntoIterator<Item = &'e Expr>) -> Fault {
+    let written: Vec<&Expr> = written.into_iter().collect();
+    let named = |name: &str| written.iter().rfind(|own| split_named(own).0.is_some_and(|label| label == name));
+    fault.at_blamed(|blame| match blame {
+        Blame::Position(position) => Some(written.get(position)?.to_token_stream()),
+        Blame::Parameter(name) => Some(named(&name)?.to_token_stream()),
+        Blame::Label(name) => Some(split_named(named(&name)?).0.to_token_stream()),
+    })
+}

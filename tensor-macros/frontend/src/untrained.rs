@@ -1,0 +1,109 @@
+//! Finds the parameters that an optimizer steps but that no gradient reaches, in any entry point.
+
+use crate::blocks::{Member, MemberKind, Model};
+use crate::diagnostic::listed;
+use crate::items::Origin;
+use crate::syntax::{as_ident, attribute_values};
+use crate::trace::Traced;
+use proc_macro2::Span;
+use std::collections::BTreeSet;
+use std::ops::Range;
+use syn::Attribute;
+use syn::spanned::Spanned;
+
+/// A warning names so many keys.
+const MAX_KEYS: usize = 3;
+
+/// Each is a host type's id, and some of its slots.
+type Parts = Vec<(u64, Range<usize>)>;
+
+/// What an entry point does with parameters.
+#[derive(Default)]
+pub struct Training {
+    pub stepped: Parts,
+    pub differentiated: Vec<(u64, usize)>,
+    /// By `assign` or `lerp_`, as a target network's are.
+    pub written: Parts,
+}
+
+pub struct Warning {
+    pub place: Span,
+    pub message: String,
+}
+
+/// For a module without errors. Only its own host types count, since it cannot see how others are trained.
+pub fn warnings(traced: &Traced) -> Vec<Warning> {
+    let all = || traced.entries.iter().filter_map(|entry| Some(&entry.body.as_ref()?.interface.training));
+    let mut warnings = Vec::new();
+    for host in &traced.hosts {
+        let slots = |ranges: fn(&Training) -> &Parts| -> BTreeSet<usize> {
+            all().flat_map(ranges).filter(|own| own.0 == host.address.id).flat_map(|own| own.1.clone()).collect()
+        };
+        let reached = all().flat_map(|own| &own.differentiated).filter(|own| own.0 == host.address.id);
+        let reached: BTreeSet<usize> = reached.map(|own| own.1).collect();
+        // With none, the gradients come from the host or from another module.
+        if reached.is_empty() || allows_unused(&host.attributes) {
+            continue;
+        }
+        let mut idle = &(&slots(|own| &own.stepped) - &slots(|own| &own.written)) - &reached;
+        idle.retain(|&slot| host.sound().slots[slot].is_trained());
+        let mut search = Search { model: host.sound(), idle, found: Vec::new() };
+        search.within(&host.sound().root, None, host.name.span());
+        warnings.extend(search.found.into_iter().map(|(place, keys)| Warning { place, message: message(&keys) }));
+    }
+    warnings
+}
+
+struct Search<'a> {
+    model: &'a Model,
+    idle: BTreeSet<usize>,
+    found: Vec<(Span, Vec<&'a str>)>,
+}
+
+impl Search<'_> {
+    /// Reports the outermost of the user's fields that is idle as a whole, or else the innermost.
+    fn within(&mut self, member: &Member, field: Option<Span>, host: Span) {
+        let (model, idle): (_, Vec<usize>) = (self.model, self.idle.range(member.slots.clone()).copied().collect());
+        if idle.is_empty() {
+            return;
+        }
+        let is_partly_trained =
+            idle.len() < member.slots.clone().filter(|&slot| model.slots[slot].is_trained()).count();
+        match &member.kind {
+            MemberKind::Sequence(members) => members.iter().for_each(|own| self.within(own, field, host)),
+            MemberKind::Block(instance) if allows_unused(&instance.declaration.item.attrs) => {}
+            MemberKind::Block(instance) => {
+                let is_visible = instance.declaration.origin == Origin::User && (is_partly_trained || field.is_none());
+                for (written, (_, own)) in instance.declaration.item.fields.iter().zip(&instance.fields) {
+                    let place = || written.ident.as_ref().map_or_else(|| written.ty.span(), |name| name.span());
+                    if let Some(own) = own.as_ref().filter(|_| !allows_unused(&written.attrs)) {
+                        self.within(own, if is_visible { Some(place()) } else { field }, host);
+                    }
+                }
+            }
+            MemberKind::Tensor => {
+                let (place, key) = (field.unwrap_or(host), &*model.slots[idle[0]].key);
+                match self.found.iter_mut().find(|(known, _)| known.start() == place.start()) {
+                    Some((_, keys)) => keys.push(key),
+                    None => self.found.push((place, vec![key])),
+                }
+            }
+        }
+    }
+}
+
+fn allows_unused(attributes: &[Attribute]) -> bool {
+    let allowances = attributes.iter().filter(|own| own.path().is_ident("allow") || own.path().is_ident("expect"));
+    let mut lints = allowances.flat_map(|own| attribute_values(own).unwrap_or_default());
+    lints.any(|lint| as_ident(&lint).is_some_and(|name| name == "unused" || name == "dead_code"))
+}
+
+fn message(keys: &[&str]) -> String {
+    let mut names: Vec<String> = keys.iter().take(MAX_KEYS).map(|key| format!("`{key}`")).collect();
+    names.extend((keys.len() > MAX_KEYS).then(|| format!("{} more", keys.len() - MAX_KEYS)));
+    format!(
+        "no gradient reaches {}, so training changes nothing there; use the field in a loss with no `detach` or \
+         comparison on the way, or mark it `#[frozen]` or `#[allow(unused)]`",
+        listed(&names, "and")
+    )
+}

@@ -1,0 +1,10 @@
+use tensor_core::prelude::*;
+
+#[model]
+mod net {
+    pub fn run(x: Tensor![B <= 8, 4, 6]) -> Tensor![B, 24] {
+        x.view(B, -1)
+    }
+}
+
+fn main() {}

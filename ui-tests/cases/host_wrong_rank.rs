@@ -1,9 +1,0 @@
-include!("support/models.rs");
-
-fn main() -> tensor_core::Result<()> {
-    let cpu = Cpu::new();
-    let model = net::Mlp::init(&cpu, 0)?;
-    let x: Tensor![8, 28, 28] = Tensor::zeros(&cpu)?;
-    model.forward(&mut Workspace::new(&cpu)?, &x)?;
-    Ok(())
-}

@@ -1,0 +1,17 @@
+use tensor_core::prelude::*;
+
+#[model]
+mod net {
+    pub struct Net {
+        #[forzen]
+        fc: Linear<4, 2>,
+    }
+
+    impl Net {
+        pub fn forward(&self, x: Tensor![B <= 8, 4]) -> Tensor![B, 2] {
+            self.fc(x)
+        }
+    }
+}
+
+fn main() {}

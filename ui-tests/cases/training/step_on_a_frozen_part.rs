@@ -1,0 +1,17 @@
+use tensor_core::prelude::*;
+
+#[model]
+mod net {
+    pub struct Net {
+        #[frozen]
+        fc: Linear<4, 2>,
+    }
+
+    impl Net {
+        pub fn train(&mut self, opt: &mut Sgd<Self>, x: Tensor![B <= 8, 4], y: Tensor![B, 2]) {
+            opt.step(self.fc, mse_loss(self.fc(x), y).backward());
+        }
+    }
+}
+
+fn main() {}

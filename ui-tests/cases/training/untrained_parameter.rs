@@ -1,0 +1,21 @@
+#![deny(warnings)]
+
+use tensor_core::prelude::*;
+
+#[model]
+mod net {
+    pub struct Net {
+        fc: Linear<4, 2>,
+        head: Linear<2, 2>,
+        #[allow(unused)]
+        spare: Param![2],
+    }
+
+    impl Net {
+        pub fn train(&mut self, opt: &mut Sgd<Self>, x: Tensor![B <= 8, 4], y: Tensor![B, 2]) {
+            opt.step(self, mse_loss(self.fc(x), y).backward());
+        }
+    }
+}
+
+fn main() {}
