@@ -32,6 +32,7 @@ mod net {
         #[init(ones)]
         p: Param![67],
         #[init(ones)]
+        #[allow(unused)]
         unused: Param![1],
     }
 
