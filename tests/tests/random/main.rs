@@ -40,14 +40,8 @@ fn random_programs_match_the_interpreter() {
     let seeds: Vec<u64> = (first..first + setting("COUNT", FIXED_COUNT)).collect();
     let mut failed = Vec::new();
     for seeds in seeds.chunks(BATCH) {
-        let programs: Vec<Program> = seeds.iter().map(|&seed| generate::generate(seed)).collect();
-        for ((seed, program), verdict) in seeds.iter().zip(&programs).zip(check(&sources(&programs))) {
-            if let Err(failure) = verdict {
-                let (small, failure) = shrink(program.clone(), failure);
-                println!("SEED={seed} fails:\n{}{failure}", small.source());
-                failed.push(seed);
-            }
-        }
+        // The parser keeps all source that a thread has seen.
+        failed.extend(std::thread::scope(|scope| scope.spawn(|| failures_among(seeds)).join().unwrap()));
         println!("up to seed {}: {} failed", seeds[seeds.len() - 1], failed.len());
     }
     assert!(failed.is_empty(), "these seeds fail: {failed:?}");
@@ -72,6 +66,18 @@ fn every_documented_operation_has_a_recipe() {
     let missing: Vec<&str> =
         rows.flat_map(|row| row.split('`').nth(1).unwrap().split(' ')).filter(|name| !has_recipe(name)).collect();
     assert_eq!(missing, ["add", "sub", "mul", "div"], "only the operators go by other names");
+}
+
+fn failures_among(seeds: &[u64]) -> Vec<u64> {
+    let (programs, mut failed) = (seeds.iter().map(|&seed| generate::generate(seed)).collect::<Vec<_>>(), Vec::new());
+    for ((&seed, program), verdict) in seeds.iter().zip(&programs).zip(check(&sources(&programs))) {
+        if let Err(failure) = verdict {
+            let (small, failure) = shrink(program.clone(), failure);
+            println!("SEED={seed} fails:\n{}{failure}", small.source());
+            failed.push(seed);
+        }
+    }
+    failed
 }
 
 /// For rustc, and for the emulator's compiler.
