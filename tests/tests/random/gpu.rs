@@ -35,7 +35,7 @@ pub fn load(_: &Path, _: &str, graph: &Graph, plan: &Plan) -> (Program, Option<&
         let storage = &plan.storages[guard.storage];
         Guard { value: Place(storage.buffer, storage.offset), limit: limits[number] }
     });
-    let printed = program(plan, Counts { buffers: buffer_count(graph), dims: 2 });
+    let printed = program(plan, Counts { buffers: buffer_count(graph), dims: 2 }).unwrap();
     let launches = printed.launches.into_iter().map(|own| cuda::Launch {
         kernel: own.kernel,
         blocks: own.blocks,
