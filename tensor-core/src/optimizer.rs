@@ -143,8 +143,11 @@ impl<M: Model, G: Group> OptimizerState<M, G> {
         if let Some(other) = section.text(NAME_ENTRY).filter(|name| *name != info.name) {
             fail!(Checkpoint, "{} holds the state of `{other}`, not of `{}`", section.path(), info.name);
         }
-        let word = |setting: &SettingInfo| Ok(setting.read(section, setting.name)?.unwrap_or(setting.default));
-        Ok((info.settings.iter().map(word).collect::<Result<_>>()?, Groups::read(info, M::info(), section)?))
+        let mut words: Vec<u32> = info.settings.iter().map(|setting| setting.default).collect();
+        for (word, setting) in words.iter_mut().zip(info.settings) {
+            *word = setting.read(section, setting.name)?.unwrap_or(*word);
+        }
+        Ok((words, Groups::read(info, M::info(), section)?))
     }
 
     fn items(&self) -> Vec<Item<'_>> {

@@ -39,9 +39,12 @@ fn random_programs_match_the_interpreter() {
     let first = setting("SEED", 0);
     let seeds: Vec<u64> = (first..first + setting("COUNT", FIXED_COUNT)).collect();
     let mut failed = Vec::new();
-    for seeds in seeds.chunks(BATCH) {
-        // The parser keeps all source that a thread has seen.
-        failed.extend(std::thread::scope(|scope| scope.spawn(|| failures_among(seeds)).join().unwrap()));
+    for seeds in seeds.chunks(BATCH * std::thread::available_parallelism().unwrap().get()) {
+        // New threads each time, since the parser keeps all source that a thread has seen.
+        std::thread::scope(|scope| {
+            let batches: Vec<_> = seeds.chunks(BATCH).map(|seeds| scope.spawn(|| failures_among(seeds))).collect();
+            failed.extend(batches.into_iter().flat_map(|batch| batch.join().unwrap()));
+        });
         println!("up to seed {}: {} failed", seeds[seeds.len() - 1], failed.len());
     }
     assert!(failed.is_empty(), "these seeds fail: {failed:?}");
