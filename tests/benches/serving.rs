@@ -28,7 +28,7 @@ fn main() -> Result<()> {
         let lent = seconds(|| net::first(&mut executor.lease(), black_box(&x)).map(drop))?;
         println!("{size}: {:.0} ns directly, {:.0} ns through the executor", direct * 1e9, lent * 1e9);
     }
-    println!("join: {:.0} ns", seconds(|| Ok(cpu.join(|| (), || ()).0))? * 1e9);
+    println!("join: {:.0} ns", seconds(|| cpu.join(|| Ok(()), || ()).0)? * 1e9);
 
     for batch in [1, 8, 64] {
         // Threads, workspaces and the `Cpu`'s threads. The first three use two threads in all.

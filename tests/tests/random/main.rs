@@ -3,16 +3,21 @@
 //! `SEED=1000 COUNT=5000 cargo test --test random -- --nocapture` tries more than the fixed set, and `OPT_LEVEL=3`
 //! optimises them. A failure is printed, cut down to a small model.
 
-#[cfg_attr(not(feature = "cuda"), path = "cpu.rs")]
-#[cfg_attr(feature = "cuda", path = "gpu.rs")]
-mod backend;
+#[cfg_attr(feature = "cuda", expect(dead_code))]
+mod cpu;
 mod execute;
 mod generate;
+#[cfg_attr(not(feature = "cuda"), expect(dead_code))]
+mod gpu;
 mod oracle;
 mod program;
 mod recipe;
 
+#[cfg(not(feature = "cuda"))]
+use cpu as backend;
 use execute::Runner;
+#[cfg(feature = "cuda")]
+use gpu as backend;
 use program::Program;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
