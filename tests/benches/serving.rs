@@ -1,7 +1,5 @@
 //! What the executor adds to a request, and what sharing a model and a `Cpu` costs in throughput.
 
-mod timing;
-
 use std::hint::black_box;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -9,7 +7,7 @@ use tensor_core::Result;
 use tensor_core::prelude::*;
 use tensor_tests::diamond::{self, Parts, WIDTH};
 use tensor_tests::random;
-use timing::seconds;
+use tensor_timer::Timer;
 
 /// They read one element, so that a copy of the input would be all of the time.
 #[model]
@@ -24,11 +22,11 @@ fn main() -> Result<()> {
     let (mut own, executor) = (Workspace::new(&cpu)?, Executor::new(4, || Workspace::new(&cpu))?);
     for (size, floats) in [("1 KB", 250), ("100 MB", 25_000_000)] {
         let x = random(0, floats);
-        let direct = seconds(|| net::first(&mut own, black_box(&x)).map(drop))?;
-        let lent = seconds(|| net::first(&mut executor.lease(), black_box(&x)).map(drop))?;
+        let direct = Timer::BRIEF.try_median(|| net::first(&mut own, black_box(&x)).map(drop))?;
+        let lent = Timer::BRIEF.try_median(|| net::first(&mut executor.lease(), black_box(&x)).map(drop))?;
         println!("{size}: {:.0} ns directly, {:.0} ns through the executor", direct * 1e9, lent * 1e9);
     }
-    println!("join: {:.0} ns", seconds(|| cpu.join(|| Ok(()), || ()).0)? * 1e9);
+    println!("join: {:.0} ns", Timer::BRIEF.median(|| cpu.join(|| (), || ()).0) * 1e9);
 
     for batch in [1, 8, 64] {
         // Threads, workspaces and the `Cpu`'s threads. The first three use two threads in all.

@@ -3,10 +3,10 @@
 //! `cargo bench --bench tensors [-- create|copy]`
 
 use std::hint::black_box;
-use std::time::Instant;
 use tensor_core::prelude::*;
 use tensor_core::shape::{Axis, Dynamic};
 use tensor_core::{Result, Strided, concat};
+use tensor_timer::Timer;
 
 const FLOATS: usize = 12_000_000;
 
@@ -69,7 +69,7 @@ fn create(cpu: &Cpu) {
 fn make_and_drop<T>(threads: usize, positions: &[usize], make: impl Fn() -> T + Sync) -> f64 {
     let work = || {
         let mut list: Vec<Option<T>> = positions.iter().map(|_| None).collect();
-        seconds(|| {
+        Timer::BRIEF.median(|| {
             list.iter_mut().for_each(|place| *place = Some(make()));
             black_box(&mut list);
             positions.iter().for_each(|&position| list[position] = None);
@@ -93,23 +93,11 @@ fn copy() -> Result<()> {
             let tensor = concat(cpu, [View::from_slice(&data[..shape.iter().product()], shape)?], Axis::<0>)?;
             let view: Rank4 = tensor.view().permute(dims)?.narrow(dim, start, length)?;
             let target = &mut target[..view.shape().iter().product()];
-            times.push(seconds(|| view.copy_to(black_box(target)).expect("the lengths are equal")));
+            times.push(Timer::BRIEF.median(|| view.copy_to(black_box(target)).expect("the lengths are equal")));
             let source = &tensor.as_slice()[..target.len()];
-            memcpy = seconds(|| black_box(&mut *target).copy_from_slice(source));
+            memcpy = Timer::BRIEF.median(|| black_box(&mut *target).copy_from_slice(source));
         }
         println!("{name:30} {:8.2} {:10.2} {:7.2}", times[0] * 1e3, times[1] * 1e3, memcpy * 1e3);
     }
     Ok(())
-}
-
-/// The median of 15 runs, after one more.
-fn seconds(mut work: impl FnMut()) -> f64 {
-    work();
-    let mut times: [f64; 15] = std::array::from_fn(|_| {
-        let start = Instant::now();
-        work();
-        start.elapsed().as_secs_f64()
-    });
-    times.sort_by(f64::total_cmp);
-    times[7]
 }

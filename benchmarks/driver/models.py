@@ -1,0 +1,197 @@
+"""The networks in PyTorch: what the peers run, and the reference for our results. Field names are checkpoint keys."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+RESNET18, MINILM, GPT2 = "timm/resnet18.a1_in1k", "sentence-transformers/all-MiniLM-L6-v2", "openai-community/gpt2"
+
+
+class Policy(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.fc1, self.fc2, self.fc3 = nn.Linear(32, 64), nn.Linear(64, 64), nn.Linear(64, 8)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.fc3(self.fc2(self.fc1(x).tanh()).tanh()).softmax(-1)
+
+
+class Mlp(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.fc1, self.fc2, self.fc3 = nn.Linear(784, 256), nn.Linear(256, 128), nn.Linear(128, 10)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.fc3(self.fc2(self.fc1(x).relu()).relu())
+
+
+class Cnn(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.conv1, self.conv2 = nn.Conv2d(1, 32, 3, padding=1), nn.Conv2d(32, 64, 3, padding=1)
+        self.fc1, self.fc2 = nn.Linear(3136, 128), nn.Linear(128, 10)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = F.max_pool2d(self.conv1(x).relu(), 2)
+        x = F.max_pool2d(self.conv2(x).relu(), 2)
+        return self.fc2(self.fc1(x.flatten(1)).relu())
+
+
+class DoubleConv(nn.Module):
+    def __init__(self, i: int, o: int) -> None:
+        super().__init__()
+        self.conv1, self.bn1 = nn.Conv2d(i, o, 3, padding=1, bias=False), nn.BatchNorm2d(o)
+        self.conv2, self.bn2 = nn.Conv2d(o, o, 3, padding=1, bias=False), nn.BatchNorm2d(o)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.bn2(self.conv2(self.bn1(self.conv1(x)).relu())).relu()
+
+
+class Up(nn.Module):
+    def __init__(self, o: int) -> None:
+        super().__init__()
+        self.up, self.conv = nn.ConvTranspose2d(2 * o, o, 2, stride=2), DoubleConv(2 * o, o)
+
+    def forward(self, x: Tensor, skip: Tensor) -> Tensor:
+        return self.conv(torch.cat([skip, self.up(x)], 1))
+
+
+class UNet(nn.Module):
+    def __init__(self, c: int = 16) -> None:
+        super().__init__()
+        self.enc1, self.enc2 = DoubleConv(3, c), DoubleConv(c, 2 * c)
+        self.enc3, self.enc4 = DoubleConv(2 * c, 4 * c), DoubleConv(4 * c, 8 * c)
+        self.middle = DoubleConv(8 * c, 16 * c)
+        self.dec4, self.dec3, self.dec2, self.dec1 = Up(8 * c), Up(4 * c), Up(2 * c), Up(c)
+        self.head = nn.Conv2d(c, 1, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        s1 = self.enc1(x)
+        s2 = self.enc2(F.max_pool2d(s1, 2))
+        s3 = self.enc3(F.max_pool2d(s2, 2))
+        s4 = self.enc4(F.max_pool2d(s3, 2))
+        x = self.middle(F.max_pool2d(s4, 2))
+        return self.head(self.dec1(self.dec2(self.dec3(self.dec4(x, s4), s3), s2), s1))
+
+
+class Block(nn.Module):
+    def __init__(self, d: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.ln1, self.qkv, self.proj = nn.LayerNorm(d), nn.Linear(d, 3 * d), nn.Linear(d, d)
+        self.ln2, self.fc1, self.fc2 = nn.LayerNorm(d), nn.Linear(d, 4 * d), nn.Linear(4 * d, d)
+
+    def forward(self, x: Tensor) -> Tensor:
+        q, k, v = (t.unflatten(-1, (self.heads, -1)).transpose(1, 2) for t in self.qkv(self.ln1(x)).chunk(3, -1))
+        x = x + self.proj(F.scaled_dot_product_attention(q, k, v, is_causal=True).transpose(1, 2).flatten(2))
+        return x + self.fc2(F.gelu(self.fc1(self.ln2(x))))
+
+
+class Gpt(nn.Module):
+    def __init__(self, vocab: int = 256, context: int = 128, d: int = 128) -> None:
+        super().__init__()
+        self.tokens, self.positions = nn.Embedding(vocab, d), nn.Embedding(context, d)
+        self.blocks = nn.ModuleList(Block(d, 4) for _ in range(4))
+        self.norm, self.head = nn.LayerNorm(d), nn.Linear(d, vocab, bias=False)
+
+    def forward(self, ids: Tensor) -> Tensor:
+        x = self.tokens(ids) + self.positions(torch.arange(ids.shape[1], device=ids.device))
+        for block in self.blocks:
+            x = block(x)
+        return self.head(self.norm(x))
+
+
+class Unit(nn.Module):
+    def __init__(self, i: int, o: int, kernel: int, stride: int = 1, groups: int = 1) -> None:
+        super().__init__()
+        self.conv = nn.Conv2d(i, o, kernel, stride, kernel // 2, groups=groups, bias=False)
+        self.bn = nn.BatchNorm2d(o)
+        # At the defaults, a check would not notice a missing scale or shift.
+        nn.init.uniform_(self.bn.weight, 0.5, 1.5)
+        nn.init.normal_(self.bn.bias, std=0.5)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.bn(self.conv(x))
+
+
+class Inverted(nn.Module):
+    """MobileNetV2's inverted residual block."""
+
+    def __init__(self, i: int, o: int, stride: int = 1, growth: int = 6) -> None:
+        super().__init__()
+        self.widen = Unit(i, growth * i, 1) if growth != 1 else None
+        self.depthwise = Unit(growth * i, growth * i, 3, stride, groups=growth * i)
+        self.project = Unit(growth * i, o, 1)
+        self.is_residual = stride == 1 and i == o
+
+    def forward(self, x: Tensor) -> Tensor:
+        wide = x if self.widen is None else F.relu6(self.widen(x))
+        y = self.project(F.relu6(self.depthwise(wide)))
+        return x + y if self.is_residual else y
+
+
+class MobileNet(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.stem = Unit(3, 32, 3, stride=2)
+        later = [(16, 24, 2), (24, 24, 1), (24, 32, 2), (32, 32, 1), (32, 64, 2), (64, 64, 1), (64, 160, 2)]
+        self.blocks = nn.Sequential(Inverted(32, 16, growth=1), *(Inverted(*sizes) for sizes in later))
+        self.last, self.head = Unit(160, 640, 1), nn.Linear(640, 100)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.head(F.relu6(self.last(self.blocks(F.relu6(self.stem(x))))).mean((2, 3)))
+
+
+def calibrated_mobilenet() -> nn.Module:
+    """With the statistics of a batch. Under those of a new batch norm, the image would hardly reach the output."""
+    model = MobileNet()
+    torch.optim.swa_utils.update_bn([torch.randn(2, 3, 224, 224)], model)
+    return model
+
+
+class Lstm(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.tokens, self.head = nn.Embedding(256, 128), nn.Linear(256, 256)
+        self.lstm = nn.LSTM(128, 256, batch_first=True)
+
+    def forward(self, ids: Tensor) -> Tensor:
+        return self.head(self.lstm(self.tokens(ids))[0])
+
+
+class Chain(nn.Module):
+    def forward(self, x: Tensor, y: Tensor) -> Tensor:
+        return F.leaky_relu(x * 0.5 + y, 0.2) * (x - 1.0).sigmoid() + 3.0
+
+
+class MiniLm(nn.Module):
+    """Mean-pooled, normalised sentence embeddings. Token 0 is padding."""
+
+    def __init__(self) -> None:
+        from transformers import AutoModel
+
+        super().__init__()
+        self.bert = AutoModel.from_pretrained(MINILM, add_pooling_layer=False)
+
+    def forward(self, ids: Tensor) -> Tensor:
+        weight = (ids != 0).unsqueeze(-1)
+        return F.normalize((self.bert(ids, attention_mask=ids != 0).last_hidden_state * weight).sum(1) / weight.sum(1))
+
+
+class Gpt2(nn.Module):
+    """The logits after a prompt of half the tokens, and after each later one."""
+
+    def __init__(self) -> None:
+        from transformers import AutoModelForCausalLM
+
+        super().__init__()
+        self.lm = AutoModelForCausalLM.from_pretrained(GPT2)
+
+    def forward(self, ids: Tensor) -> Tensor:
+        return self.lm(ids).logits[0, ids.shape[1] // 2 - 1 :]
+
+
+def resnet18() -> nn.Module:
+    import timm
+
+    return timm.create_model(f"hf-hub:{RESNET18}", pretrained=True)

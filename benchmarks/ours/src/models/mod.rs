@@ -1,0 +1,13 @@
+//! The networks that several programs use. Only a program's own entry points are compiled into kernels.
+
+mod classifiers;
+mod decoder;
+mod depthwise;
+mod recurrent;
+mod transformer;
+
+pub use classifiers::{cnn, mlp};
+pub use decoder::gpt2;
+pub use depthwise::mobilenet;
+pub use recurrent::lstm;
+pub use transformer::gpt;
