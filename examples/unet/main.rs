@@ -1,4 +1,6 @@
 //! Trains a U-Net to segment images, and draws what it makes of some that it has not seen.
+//!
+//! Built with `--features mpi`, it can be started as several ranks: `mpirun -n 2 target/release/examples/unet`.
 
 mod model;
 mod scenes;
@@ -9,19 +11,21 @@ mod validation;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
-use model::net;
+use model::net::{self, BATCH, SIDE};
 use scenes::Scenes;
 use state::State;
 use std::num::NonZero;
 use std::path::PathBuf;
+use tensor_core::checkpoint;
 use tensor_core::data::{ConcatDataset, DataLoader, Dataset, MaskFolder, Transform, random_split};
+use tensor_core::distributed::ProcessGroup;
 use tensor_core::prelude::*;
 use tensor_examples::training::{progress_bar, schedule};
 use validation::Validation;
 
 const LEARNING_RATE: f32 = 5e-3;
 const SCENES: usize = 1700;
-const DEFAULT_STEPS: usize = 1000;
+const DEFAULT_IMAGES: usize = 4000;
 
 /// Images and their masks.
 type Pairs = (Vec<u8>, Vec<u8>);
@@ -32,7 +36,7 @@ type Pairs = (Vec<u8>, Vec<u8>);
 struct Options {
     /// Folders that each hold images/ and masks/ [default: generated scenes]
     folders: Vec<PathBuf>,
-    /// Passes over the images [default: enough for 1000 steps]
+    /// Passes over the images [default: enough to see 4000]
     #[arg(long)]
     epochs: Option<NonZero<usize>>,
     /// The folder for the checkpoint, the model and predictions.png
@@ -48,55 +52,71 @@ struct Options {
 
 fn main() -> Result<()> {
     let options = Options::parse();
-    let dice = run(&options)?;
-    println!("Dice on held-out images: {dice:.3}. See {}", options.out.join("predictions.png").display());
+    if let Some(dice) = run(&options)? {
+        println!("Dice on held-out images: {dice:.3}. See {}", options.out.join("predictions.png").display());
+    }
     Ok(())
 }
 
-fn run(options: &Options) -> Result<f64> {
+/// Only rank 0 reads and writes the run's files, and has a score.
+fn run(options: &Options) -> Result<Option<f64>> {
+    let group = ProcessGroup::init()?;
     let [training, held_out] = random_split(dataset(&options.folders)?, [0.8, 0.2], 42)?;
-    ensure!(!held_out.is_empty(), "there are {} images, but holding a fifth out takes 5", training.len());
-    std::fs::create_dir_all(&options.out).with_context(|| format!("cannot create {}", options.out.display()))?;
-    let cpu = Cpu::new();
-    let (mut state, checkpoint) = (State::new(&cpu)?, options.out.join("run.safetensors"));
-    if options.resume {
-        state.restore(&checkpoint).context("cannot resume")?;
+    let (per_epoch, cpu) = (training.len(), Cpu::with_threads(group.threads()));
+    ensure!(!held_out.is_empty(), "there are {per_epoch} images, but holding a fifth out takes 5");
+    let (mut state, path) = (State::new(&cpu)?, options.out.join("run.safetensors"));
+    if group.rank() == 0 {
+        std::fs::create_dir_all(&options.out).with_context(|| format!("cannot create {}", options.out.display()))?;
+        if options.resume {
+            checkpoint::restore(&path, &mut state.parts()).context("cannot resume")?;
+        }
+        println!("Training on {per_epoch} images, from step {}", state.step);
     }
-    println!("Training on {} images, from step {}", training.len(), state.step);
+    group.broadcast(&mut state.parts())?;
 
-    let mut loader = DataLoader::builder(training).batch_size(net::BATCH).shuffle(true).num_workers(1).build()?;
+    let mut loader =
+        DataLoader::builder(training).batch_size(BATCH).shuffle(true).num_workers(1).build_sharded(&group)?;
     let mut validation = Validation::new(&cpu, held_out)?;
-    let per_epoch = loader.len();
-    let steps = per_epoch * options.epochs.map_or(DEFAULT_STEPS.div_ceil(per_epoch), NonZero::get);
-    let stop = options.stop_at.unwrap_or(steps).min(steps);
-    let progress = progress_bar(steps).with_position(state.step as u64);
-    while state.step < stop {
-        let epoch = state.step / per_epoch;
-        let mut batches = loader.epoch(epoch).skip(state.step % per_epoch);
+    let (mut gradients, mut updating) = (Gradients::new(&state.model)?, Workspace::new(&cpu)?);
+    let total = per_epoch * options.epochs.map_or(DEFAULT_IMAGES.div_ceil(per_epoch), NonZero::get);
+    let stop = options.stop_at.unwrap_or(usize::MAX);
+    let progress = progress_bar(total / per_epoch * loader.len()).with_position(state.step as u64);
+    while state.seen < total && state.step < stop {
+        let epoch = state.seen / per_epoch;
+        let mut batches = loader.epoch(epoch).skip_samples(state.seen % per_epoch);
         while state.step < stop
             && let Some((images, masks)) = batches.next_batch()?
         {
-            state.opt.lr = LEARNING_RATE * schedule(state.step, steps);
-            let loss = state.model.train(&mut state.ws, &mut state.opt, images, masks)?;
+            if !masks.is_empty() {
+                let loss = state.model.backward(&mut state.ws, &mut gradients, images, masks)?;
+                progress.set_message(format!("loss {loss:.4}"));
+            }
+            state.opt.lr = LEARNING_RATE * schedule(state.seen / BATCH, total.div_ceil(BATCH));
+            state.seen += group.average_gradients(&mut gradients, masks.len() / (SIDE * SIDE))?;
+            state.model.update(&mut updating, &mut state.opt, &gradients)?;
             state.step += 1;
-            progress.set_message(format!("loss {loss:.4}"));
             progress.inc(1);
         }
-        state.save(&checkpoint)?;
-        let dice = validation.dice(&state.model)?;
-        progress.suspend(|| println!("epoch {}, step {}: Dice {dice:.3}", epoch + 1, state.step));
+        if group.rank() == 0 {
+            state.save(&path)?;
+            let dice = validation.dice(&state.model)?;
+            progress.suspend(|| println!("epoch {}, step {}: Dice {dice:.3}", epoch + 1, state.step));
+        }
     }
     progress.finish_and_clear();
+    if group.rank() != 0 {
+        return Ok(None);
+    }
     state.model.save(options.out.join("model.safetensors"))?;
     validation.draw(&state.model, &options.out.join("predictions.png"))?;
-    validation.dice(&state.model)
+    validation.dice(&state.model).map(Some)
 }
 
 fn dataset(folders: &[PathBuf]) -> tensor_core::Result<ConcatDataset<Pairs>> {
     if folders.is_empty() {
         return ConcatDataset::new([Scenes(SCENES)]);
     }
-    let transform = Transform::resize([net::SIDE; 2]);
+    let transform = Transform::resize([SIDE; 2]);
     let parts = folders.iter().map(|folder| MaskFolder::open(folder.join("images"), folder.join("masks"), transform));
     ConcatDataset::new(parts.collect::<Result<Vec<_>, _>>()?)
 }

@@ -53,16 +53,22 @@ pub mod net {
             self.head(self.dec1(self.dec2(self.dec3(x, s3), s2), s1))
         }
 
-        pub fn train(
+        /// The first half of a step. The ranks average `gradients` before the second.
+        pub fn backward(
             &mut self,
-            opt: &mut AdamW<Self>,
+            gradients: &mut Gradients<Self>,
             images: Tensor![B <= BATCH, 3, SIDE, SIDE, dtype = u8],
             masks: Tensor![B, 1, SIDE, SIDE, dtype = u8],
         ) -> f32 {
             let (logits, masks) = (self.logits(images), masks as f32);
             let loss = binary_cross_entropy_with_logits(logits, masks) + dice_loss(logits.sigmoid(), masks);
-            opt.step(self, loss.backward());
+            gradients.zero();
+            gradients.add(loss.backward());
             loss
+        }
+
+        pub fn update(&mut self, opt: &mut AdamW<Self>, gradients: &Gradients<Self>) {
+            opt.step(self, gradients);
         }
 
         /// Masks of 0 and 1.
@@ -74,7 +80,7 @@ pub mod net {
         }
     }
 
-    /// Over the whole batch. The ones keep it defined when there is no foreground.
+    /// Over one rank's whole batch. The ones keep it defined when there is no foreground.
     fn dice_loss(probabilities: Tensor, masks: Tensor) -> Tensor {
         1.0 - (2.0 * (probabilities * masks).sum() + 1.0) / ((probabilities + masks).sum() + 1.0)
     }

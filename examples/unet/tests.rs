@@ -1,11 +1,10 @@
 use super::*;
 use image::{GrayImage, Rgb, RgbImage};
-use net::SIDE;
 use std::ops::Range;
 use std::path::Path;
 
 fn unet(out: &Path, arguments: &[&str]) -> Result<f64> {
-    run(&Options::parse_from([&["unet", "--out", out.to_str().unwrap()], arguments].concat()))
+    run(&Options::parse_from([&["unet", "--out", out.to_str().unwrap()], arguments].concat()))?.context("no score")
 }
 
 fn folder_of(scenes: Range<usize>) -> Result<tempfile::TempDir> {
@@ -41,7 +40,7 @@ fn a_run_resumed_on_two_folders_ends_as_an_unbroken_run_on_one() -> Result<()> {
     // An epoch has three batches, so this stops within the first.
     unet(resumed.path(), &[first, second, "--epochs=2", "--stop-at=1"])?;
     let mut step = 0usize;
-    tensor_core::checkpoint::restore(resumed.path().join("run.safetensors"), &mut [("step", &mut step)])?;
+    checkpoint::restore(resumed.path().join("run.safetensors"), &mut [("step", &mut step)])?;
     assert_eq!(step, 1);
     unet(resumed.path(), &[first, second, "--epochs=2", "--resume"])?;
 

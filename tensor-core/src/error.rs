@@ -30,6 +30,8 @@ pub enum ErrorKind {
     Busy,
     /// An entry point with `#[check(..)]` met a NaN or an infinity.
     NotFinite,
+    /// The ranks of a [`ProcessGroup`](crate::distributed::ProcessGroup) cannot meet, disagree, or have lost one.
+    Distributed,
 }
 
 impl Error {

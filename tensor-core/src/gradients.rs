@@ -54,6 +54,11 @@ impl<M: Model> Gradients<M> {
         Buffer::of::<M::Device>(name, &self.memory)
     }
 
+    /// The memory, to be written while this borrow lasts, and the number of floats in it.
+    pub(crate) fn floats(&mut self) -> (&<M::Device as Backend>::Memory, usize) {
+        (&self.memory, Self::bytes() / size_of::<f32>())
+    }
+
     fn bytes() -> usize {
         M::info().trained_bytes + size_of::<f32>() * M::info().trained().count()
     }

@@ -51,6 +51,7 @@ mod cpu;
 mod cuda;
 pub mod data;
 mod device;
+pub mod distributed;
 mod element;
 mod entry;
 mod error;

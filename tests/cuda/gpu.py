@@ -32,9 +32,12 @@ Row = tuple[str, str, str]
 
 
 def environment() -> dict[str, str]:
-    """PyTorch's wheels bring an NVRTC, which serves where no toolkit is installed."""
+    """PyTorch's wheels bring NVRTC and NCCL, which serve where no toolkit is installed."""
     wheels = [
-        str(path.parent) for folder in site.getsitepackages() for path in Path(folder).glob("nvidia/*/lib/libnvrtc.so*")
+        str(path.parent)
+        for folder in site.getsitepackages()
+        for library in ("nvrtc", "nccl")
+        for path in Path(folder).glob(f"nvidia/*/lib/lib{library}.so*")
     ]
     paths = [*wheels, *filter(None, [os.environ.get("LD_LIBRARY_PATH")])]
     return {**os.environ, "LD_LIBRARY_PATH": ":".join(paths), "INSTA_WORKSPACE_ROOT": str(ROOT), "INSTA_UPDATE": "no"}
@@ -68,6 +71,7 @@ def main() -> int:
     bundle, rows = Path(sys.argv[1]), list[Row]()
     for test in TESTS:
         rows.append((f"test {test}", "", run([bundle / test], 60)[0]))
+    rows.append(("one rank through NCCL", "", run([bundle / "cuda", "--ignored", "through_nccl"], 60)[0]))
 
     ours = timings("our benchmarks", [bundle / "gpu"], 40, rows)
     peers = timings("PyTorch's benchmarks", [sys.executable, ROOT / "tests/cuda/peers.py"], 150, rows)

@@ -89,6 +89,8 @@ mod manual {
     struct Debugging;
     #[doc = include_str!("../../docs/data.md")]
     struct Data;
+    #[doc = include_str!("../../docs/distributed.md")]
+    struct Distributed;
     #[doc = include_str!("../../docs/ownership.md")]
     struct Ownership;
 }

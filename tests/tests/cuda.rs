@@ -3,6 +3,7 @@
 //! Ignored tests need the emulator or, where their names say so, another arrangement. `cuda/check` runs them.
 
 use std::ffi::{CStr, c_char, c_long};
+use tensor_core::distributed::ProcessGroup;
 use tensor_core::prelude::*;
 use tensor_core::{ErrorKind, Result};
 use tensor_tests::diamond::{self, Parts, WIDTH};
@@ -19,6 +20,14 @@ mod net {
             let loss = cross_entropy(self.layers(x), y);
             opt.step(self, loss.backward());
             loss
+        }
+
+        pub fn backward(&self, kept: &mut Gradients<Self>, x: Tensor![3, 20]) {
+            kept.add(self.layers(x).sum().backward());
+        }
+
+        pub fn update(&mut self, opt: &mut Sgd<Self>, kept: &Gradients<Self>) {
+            opt.step(self, kept);
         }
     }
 
@@ -277,6 +286,29 @@ fn a_cached_program_is_reused_and_a_damaged_one_rebuilt() -> Result<()> {
         std::fs::write(&path, damaged).unwrap();
         assert_eq!((compilations()?, compilations()?), (1, 0));
     }
+    Ok(())
+}
+
+/// A whole step, with nothing between its calls that waits, so NCCL must keep the stream's order.
+#[test]
+#[ignore = "needs NCCL, or the emulator"]
+fn one_rank_averages_through_nccl() -> Result<()> {
+    let run = |group: ProcessGroup| {
+        let device = cuda();
+        let mut model = net::Mlp::init(&device, 1)?;
+        let (mut opt, mut gradients) = (Sgd::new(&model)?, Gradients::new(&model)?);
+        let (mut backward, mut update) = (Workspace::new(&device)?, Workspace::new(&device)?);
+        group.broadcast(&mut [("model", &mut model), ("opt", &mut opt)])?;
+        for step in 0..3 {
+            model.backward(&mut backward, &mut gradients, &random(step, 60))?;
+            assert_eq!(group.average_gradients(&mut gradients, 3)?, 3);
+            model.update(&mut update, &mut opt, &gradients)?;
+        }
+        Ok::<_, tensor_core::Error>([model.get("layers.0.weight")?, gradients.get("layers.3.bias")?])
+    };
+    let through_nccl = run(ProcessGroup::__always_exchanging()?)?;
+    assert!(through_nccl[1].iter().all(|gradient| gradient.is_normal()));
+    assert_eq!(through_nccl, run(ProcessGroup::init()?)?);
     Ok(())
 }
 

@@ -17,6 +17,8 @@ pub(crate) struct Checkpoint {
     shards: Vec<Shard>,
     /// The shard that holds each key.
     homes: BTreeMap<String, usize>,
+    /// Metadata that came from no file.
+    received: Option<HashMap<String, String>>,
 }
 
 /// An open file, whose header has been checked against its length.
@@ -41,7 +43,12 @@ impl Checkpoint {
         }
         let shard = Shard::open(path, MAX_BYTES)?;
         let homes = shard.header.offset_keys().into_iter().map(|key| (key, 0)).collect();
-        Ok(Checkpoint { path: path.into(), shards: vec![shard], homes })
+        Ok(Checkpoint { path: path.into(), shards: vec![shard], homes, received: None })
+    }
+
+    /// With no tensors. Messages call it `origin`.
+    pub fn of_metadata(origin: &str, entries: HashMap<String, String>) -> Checkpoint {
+        Checkpoint { path: origin.into(), shards: Vec::new(), homes: BTreeMap::new(), received: Some(entries) }
     }
 
     fn open_index(path: &Path) -> Result<Checkpoint> {
@@ -69,7 +76,7 @@ impl Checkpoint {
             }
             homes.insert(key, home);
         }
-        Ok(Checkpoint { path: path.into(), shards, homes })
+        Ok(Checkpoint { path: path.into(), shards, homes, received: None })
     }
 
     pub fn path(&self) -> &Path {
@@ -96,7 +103,7 @@ impl Checkpoint {
     }
 
     fn metadata(&self) -> impl Iterator<Item = &HashMap<String, String>> {
-        self.shards.iter().filter_map(|shard| shard.header.metadata().as_ref())
+        self.shards.iter().filter_map(|shard| shard.header.metadata().as_ref()).chain(&self.received)
     }
 
     /// Fills `words` with the elements from `first` on, of a tensor that has them. `bytes` is scratch.

@@ -7,9 +7,13 @@ mod compile;
 mod driver;
 mod graph;
 mod memory;
+mod nccl;
 mod transfer;
 
 pub use memory::Pinned;
+
+pub(crate) use memory::CudaMemory;
+pub(crate) use nccl::Communicator;
 
 use crate::device::{Backend, Device, DeviceId, Launch, Location, Memory};
 use crate::element::Element;
@@ -17,7 +21,6 @@ use crate::entry::EntryInfo;
 use crate::error::Result;
 use driver::Gpu;
 use graph::Replay;
-use memory::CudaMemory;
 use std::fmt;
 use std::sync::Arc;
 use tensor_kernels::Gather;

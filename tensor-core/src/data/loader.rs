@@ -1,7 +1,9 @@
 //! Which samples make each batch of an epoch.
 
 use super::prefetch::Prefetcher;
+use super::share::Share;
 use super::{Batch, Dataset};
+use crate::distributed::{Call, ProcessGroup};
 use crate::error::{Result, fail};
 use std::fmt;
 
@@ -13,6 +15,7 @@ pub struct DataLoader<B: Batch> {
     options: Options,
     /// The samples of the current epoch.
     order: Vec<usize>,
+    share: Share,
     prefetcher: Prefetcher<B>,
 }
 
@@ -42,10 +45,9 @@ impl<B: Batch> DataLoader<B> {
         DataLoaderBuilder { dataset, options }
     }
 
-    /// The number of batches in an epoch.
+    /// The number of batches in an epoch. It is the same on every rank.
     pub fn len(&self) -> usize {
-        let Options { batch_size, drop_last, .. } = self.options;
-        if drop_last { self.order.len() / batch_size } else { self.order.len().div_ceil(batch_size) }
+        self.batches_from(0)
     }
 
     /// Whether an epoch has no batches.
@@ -62,12 +64,17 @@ impl<B: Batch> DataLoader<B> {
             fastrand::Rng::with_seed(scrambled(scrambled(self.options.seed) ^ number as u64)).shuffle(&mut self.order);
         }
         self.prefetcher.cancel();
-        Epoch { loader: self, next: 0, requested: 0 }
+        Epoch { loader: self, skipped: 0, next: 0, requested: 0 }
+    }
+
+    fn batches_from(&self, sample: usize) -> usize {
+        let (left, joined) = (self.order.len() - sample, self.share.joined());
+        if self.options.drop_last { left / joined } else { left.div_ceil(joined) }
     }
 }
 
 impl<D: Dataset> DataLoaderBuilder<D> {
-    /// The samples in a batch. The default is 1.
+    /// The samples in a batch, on this rank. The default is 1.
     pub fn batch_size(mut self, batch_size: usize) -> Self {
         self.options.batch_size = batch_size;
         self
@@ -118,7 +125,35 @@ impl<D: Dataset> DataLoaderBuilder<D> {
         let samples = self.dataset.len();
         let ahead = num_workers.saturating_mul(prefetch_factor).min(samples.div_ceil(batch_size));
         let prefetcher = Prefetcher::new(Box::new(self.dataset), batch_size.min(samples), num_workers, ahead)?;
-        Ok(DataLoader { options: self.options, order: vec![0; samples], prefetcher })
+        Ok(DataLoader {
+            options: self.options,
+            order: vec![0; samples],
+            share: Share::new(&[batch_size], 0),
+            prefetcher,
+        })
+    }
+
+    /// As [`build`](Self::build), for this rank's share of each batch. Every rank calls it.
+    ///
+    /// The ranks' batches, joined, are those of one loader with the sum of their batch sizes. So each sample comes once
+    /// an epoch, and all ranks have as many batches. A rank's last one is empty if too few samples are left.
+    ///
+    /// # Errors
+    /// As for `build`, or if the ranks differ in their dataset's length or shapes, `shuffle`, `seed` or `drop_last`.
+    pub fn build_sharded(self, group: &ProcessGroup) -> Result<DataLoader<D::Batch>> {
+        let Options { batch_size, shuffle, seed, drop_last, .. } = self.options;
+        let facts = [
+            format!("{} samples", self.dataset.len()),
+            format!("samples of shapes {:?}", self.dataset.shapes()),
+            format!("`shuffle({shuffle})`"),
+            format!("`seed({seed})`"),
+            format!("`drop_last({drop_last})`"),
+        ];
+        let loader = self.build()?;
+        group.compare(Call::BuildSharded, "their loaders", &facts)?;
+        let answers = group.roll_call(Call::BuildSharded, 0, batch_size as u64)?;
+        let batch_sizes: Vec<usize> = answers.values().map(|size| size as usize).collect();
+        Ok(DataLoader { share: Share::new(&batch_sizes, group.rank()), ..loader })
     }
 }
 
@@ -127,6 +162,8 @@ impl<D: Dataset> DataLoaderBuilder<D> {
 #[must_use]
 pub struct Epoch<'a, B: Batch> {
     loader: &'a mut DataLoader<B>,
+    /// The batches are counted from this place in the order.
+    skipped: usize,
     next: usize,
     /// The batches from `next` up to this one are with the prefetcher.
     requested: usize,
@@ -134,11 +171,17 @@ pub struct Epoch<'a, B: Batch> {
 
 impl<B: Batch> Epoch<'_, B> {
     /// Passes over so many batches without reading them, to resume a run.
-    pub fn skip(mut self, batches: usize) -> Self {
-        self.loader.prefetcher.cancel();
-        self.next = self.next.saturating_add(batches).min(self.loader.len());
-        self.requested = self.next;
-        self
+    pub fn skip(self, batches: usize) -> Self {
+        let samples = batches.saturating_mul(self.loader.share.joined());
+        self.skip_samples(samples)
+    }
+
+    /// Passes over so many samples, counted over all ranks, to resume a run with another batch size or number of ranks.
+    pub fn skip_samples(self, samples: usize) -> Self {
+        let Epoch { loader, skipped, next, .. } = self;
+        loader.prefetcher.cancel();
+        let done = next.saturating_mul(loader.share.joined()).saturating_add(skipped);
+        Epoch { skipped: done.saturating_add(samples).min(loader.order.len()), loader, next: 0, requested: 0 }
     }
 
     /// The next batch, or `None` after the last.
@@ -150,14 +193,15 @@ impl<B: Batch> Epoch<'_, B> {
     /// # Panics
     /// If the dataset panicked on one of them, on whatever thread.
     pub fn next_batch(&mut self) -> Result<Option<&B>> {
-        let batches = self.loader.len();
+        let batches = self.loader.batches_from(self.skipped);
         if self.next == batches {
             return Ok(None);
         }
-        let DataLoader { options, order, prefetcher } = &mut *self.loader;
+        let DataLoader { order, share, prefetcher, .. } = &mut *self.loader;
         let wanted = batches.min(self.next + prefetcher.capacity());
-        for (number, samples) in order.chunks(options.batch_size).enumerate().take(wanted).skip(self.requested) {
-            prefetcher.request(number, samples);
+        let steps = order[self.skipped..].chunks(share.joined());
+        for (number, samples) in steps.enumerate().take(wanted).skip(self.requested) {
+            prefetcher.request(number, &samples[share.of(samples.len())]);
         }
         (self.next, self.requested) = (self.next + 1, wanted);
         prefetcher.receive(self.next - 1).map(Some)

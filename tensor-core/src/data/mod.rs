@@ -30,6 +30,7 @@ mod npy;
 #[cfg(any(feature = "idx", feature = "npy"))]
 mod numbers;
 mod prefetch;
+mod share;
 mod stack;
 mod subset;
 mod tensor;

@@ -95,6 +95,19 @@ fn an_epoch_resumes_at_any_batch() -> Result<()> {
 }
 
 #[test]
+fn an_epoch_resumes_at_any_sample() -> Result<()> {
+    let (whole, mut loader) = (rest(shuffled(5, 0).epoch(3)).concat(), shuffled(5, 2));
+    for done in 0..=whole.len() {
+        assert_eq!(rest(loader.epoch(3).skip_samples(done)), Vec::from_iter(whole[done..].chunks(7)));
+    }
+    let mut epoch = loader.epoch(3).skip_samples(2);
+    epoch.next_batch()?;
+    assert_eq!(rest(epoch.skip(1).skip_samples(3)).concat(), whole[19..]);
+    assert!(rest(loader.epoch(3).skip_samples(usize::MAX).skip_samples(1)).is_empty());
+    Ok(())
+}
+
+#[test]
 fn workers_read_ahead_and_end_with_the_loader() -> Result<()> {
     let (sender, reads) = mpsc::channel();
     let dataset = Arc::new(scripted(move |index, _| sender.send(index).map_err(Error::data)));

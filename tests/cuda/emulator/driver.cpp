@@ -67,14 +67,16 @@ constexpr Size DEVICE_BYTES = Size(4) << 30;
 
 std::mutex driver_lock;
 Allocations device_memory, pinned_memory;
-thread_local bool has_context;
+// A context is the address of its GPU's element. The GPUs share one memory.
+char contexts[8];
+thread_local const char* current_context;
 // For each thread, so that tests can run side by side.
 thread_local std::map<std::string, long> calls;
 
 // Each function that needs a context starts with this.
-#define ENTER                                                                   \
-    const std::lock_guard guard(driver_lock);                                   \
-    if (!has_context) fault(std::string(__func__) + " with no current context"); \
+#define ENTER                                                                        \
+    const std::lock_guard guard(driver_lock);                                        \
+    if (!current_context) fault(std::string(__func__) + " with no current context"); \
     calls[__func__]++
 
 Size left_in(const Allocations& allocations, Address address) {
@@ -107,6 +109,12 @@ Result copy(Stream* stream, Address device, Address host, Size bytes, bool to_de
         if (left_in(pinned_memory, host) < bytes) fault("a copy outside pinned memory");
         std::memcpy(reinterpret_cast<void*>(to_device ? device : host), reinterpret_cast<void*>(to_device ? host : device), bytes);
     });
+}
+
+// EMULATOR_GPUS sets it, for ranks that need one each.
+int gpu_count() {
+    const char* setting = std::getenv("EMULATOR_GPUS");
+    return setting ? std::min<int>(std::atoi(setting), sizeof contexts) : 1;
 }
 
 // With EMULATOR_PLANT set to "OLD=>NEW", changes a program's source, to show that a check can fail.
@@ -142,6 +150,8 @@ std::string compiled(const std::string& source) {
 }  // namespace
 
 Size emulator::bytes_left(Address address) { return std::max(left_in(device_memory, address), left_in(pinned_memory, address)); }
+int emulator::current_gpu() { ENTER; return current_context - contexts; }
+void emulator::enqueue(void* stream, Work work) { ENTER; static_cast<Stream*>(stream)->push(std::move(work)); }
 
 extern "C" {
 
@@ -150,14 +160,14 @@ long standInCalls(const char* function) { return calls[function]; }
 
 Result cuInit(unsigned) { return SUCCESS; }
 Result cuDriverGetVersion(int* version) { return *version = 13000, SUCCESS; }
-Result cuDeviceGetCount(int* count) { return *count = 1, SUCCESS; }
-Result cuDeviceGet(int* device, int ordinal) { return *device = 0, ordinal == 0 ? SUCCESS : INVALID_DEVICE; }
+Result cuDeviceGetCount(int* count) { return *count = gpu_count(), SUCCESS; }
+Result cuDeviceGet(int* device, int ordinal) { return *device = ordinal, ordinal < gpu_count() ? SUCCESS : INVALID_DEVICE; }
 Result cuDeviceGetName(char* name, int length, int) { return std::strncpy(name, "emulator", length), SUCCESS; }
 // Only the compute capability is asked for, whose major number is attribute 75.
 Result cuDeviceGetAttribute(int* value, int attribute, int) { return *value = attribute == 75 ? 9 : 0, SUCCESS; }
-Result cuDevicePrimaryCtxRetain(void** context, int) { return *context = &driver_lock, SUCCESS; }
+Result cuDevicePrimaryCtxRetain(void** context, int device) { return *context = &contexts[device], SUCCESS; }
 Result cuDevicePrimaryCtxRelease_v2(int) { return SUCCESS; }
-Result cuCtxSetCurrent(void* context) { return has_context = context == &driver_lock, SUCCESS; }
+Result cuCtxSetCurrent(void* context) { return current_context = static_cast<char*>(context), SUCCESS; }
 
 Result cuMemAlloc_v2(Address* address, Size bytes) { ENTER; return allocate(device_memory, address, bytes); }
 Result cuMemFree_v2(Address address) { ENTER; return release(device_memory, address); }

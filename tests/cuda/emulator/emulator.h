@@ -1,6 +1,7 @@
 // What the stand-in driver, the scheduler and the memory checker ask of each other.
 #pragma once
 #include <cstdint>
+#include <functional>
 #include <string>
 
 #include "kernel_api.h"
@@ -21,5 +22,8 @@ void forget_declarations();
 
 // The driver. How many bytes from `address` on belong to one live allocation that kernels can reach.
 Size bytes_left(std::uintptr_t address);
+// For the stand-in NCCL. The ordinal of the current context's GPU, and a place in a stream's order.
+int current_gpu();
+void enqueue(void* stream, std::function<void()> work);
 
 }  // namespace emulator

@@ -1,0 +1,70 @@
+//! What stays a rank's own, and what a broadcast does to it.
+
+use crate::job::Job;
+use tensor_core::prelude::*;
+use tensor_tests::assert_close;
+
+#[model]
+mod net {
+    pub struct Normed {
+        norm: BatchNorm1d<1>,
+    }
+
+    impl Normed {
+        pub fn backward(&mut self, kept: &mut Gradients<Self>, x: Tensor![2, 1]) {
+            kept.add(self.norm(x).square().mean().backward());
+        }
+    }
+
+    pub fn noise() -> Tensor![1] {
+        rand([1])
+    }
+}
+
+#[test]
+fn batch_norm_statistics_are_each_ranks_own_until_a_broadcast() {
+    let job = Job::new(|group, _, _| {
+        let (cpu, rank) = (Cpu::with_threads(1), group.rank() as f32);
+        let mut model = net::Normed::init(&cpu, 0)?;
+        let mut kept = Gradients::new(&model)?;
+        model.backward(&mut Workspace::new(&cpu)?, &mut kept, &[rank, rank + 2.0])?;
+        group.average_gradients(&mut kept, 2)?;
+        assert_close(&model.get("norm.running_mean")?, &[0.1 * (rank + 1.0)], 1e-6, "its own mean");
+        group.broadcast(&mut [("model", &mut model)])?;
+        assert_close(&model.get("norm.running_mean")?, &[0.1], 1e-6, "rank 0's mean");
+        Ok(())
+    });
+    job.passes(2, "");
+}
+
+#[test]
+fn each_rank_draws_its_own_numbers_and_rank_0s_state_resumes_them_all() {
+    let job = Job::new(|group, _, _| {
+        let cpu = Cpu::with_threads(1);
+        let draw = |ws: &mut Workspace<net::Noise>| net::noise(ws).map(|noise| noise.as_slice()[0]);
+        let (mut unbroken, mut resumed) = (Workspace::new(&cpu)?, Workspace::new(&cpu)?);
+        group.broadcast(&mut [("ws", &mut unbroken)])?;
+        let mut draws = [0.0; 3];
+        draws[group.rank()] = draw(&mut unbroken)?.into();
+        group.all_reduce(&mut draws)?;
+        assert!(draws[0] != draws[1] && draws[1] != draws[2] && draws[2] != draws[0], "{draws:?}");
+
+        if group.rank() == 0 {
+            assert_eq!(f64::from(draw(&mut resumed)?), draws[0], "rank 0 draws as it would alone");
+        }
+        group.broadcast(&mut [("ws", &mut resumed)])?;
+        assert_eq!(draw(&mut resumed)?, draw(&mut unbroken)?);
+        Ok(())
+    });
+    job.passes(3, "");
+}
+
+#[test]
+fn ranks_that_are_bound_to_no_cores_divide_them() {
+    let job = Job::new(|group, _, _| {
+        assert_eq!(group.threads(), (Cpu::new().threads() / 2).max(1));
+        assert_eq!([group.local_rank(), group.world_size()], [group.rank(), 2]);
+        Ok(())
+    });
+    job.passes(2, "");
+}
