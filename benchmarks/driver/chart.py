@@ -9,7 +9,7 @@ from .results import PASSES, Result
 from .settings import PEERS
 from .tables import duration
 
-WIDTH, LEFT, RIGHT, LINE = 880, 290, 850, 20
+WIDTH, LEFT, RIGHT, LINE = 900, 310, 870, 20
 # Okabe and Ito's palette, which the colour-blind can tell apart.
 COLOURS = ("#d55e00", "#e69f00", "#009e73", "#0072b2", "#56b4e9", "#cc79a7", "#777777", "#000000")
 SHAPES = ("M-4-4h8v8h-8z", "M0-5.5l5.5 5.5-5.5 5.5-5.5-5.5z", "M0-5l5 9h-10z", "M-4.5 0a4.5 4.5 0 1 0 0-.1z")

@@ -58,8 +58,8 @@ def decoding(workload: Decoding) -> Iterator[Tensor]:
     while True:
         cache = None
         for tokens in (prompt, *rest.split(1, 1)):
-            output = model(tokens, past_key_values=cache, logits_to_keep=1)
-            cache = output.past_key_values
+            output = model(tokens, cache=cache, logits_to_keep=1)
+            cache = output.cache
             yield output.logits
 
 
