@@ -15,6 +15,7 @@ from .ceilings import higher, measure_ceilings
 from .check import check
 from .programs import Failure, build_ours, run
 from .race import race
+from .ranks import time_ranks
 from .report import update_docs, write_report
 from .results import Comparison, Result
 from .settings import CORES, OUTPUT, PEERS, RUST_PEERS, Settings
@@ -24,7 +25,9 @@ from .timing import tune_process
 from .workloads import WORKLOADS
 
 CHECKED = [*WORKLOADS, *SWEEPS]
-TIMED = [*CHECKED, "scaling"]
+USUAL = [*CHECKED, "scaling"]
+# It needs MPI, so it runs only when it is asked for.
+TIMED = [*USUAL, "ranks"]
 
 
 def main() -> int:
@@ -38,7 +41,7 @@ def main() -> int:
     folder, status = arguments.output or OUTPUT / f"threads-{arguments.threads}", 0
     if not arguments.report:
         settings = Settings(arguments.threads, arguments.seconds, arguments.rounds, arguments.peers)
-        status = time_all(arguments.workloads or TIMED, settings, folder)
+        status = time_all(arguments.workloads or USUAL, settings, folder)
     kept = results.load(folder, TIMED)
     if not kept:
         sys.exit(f"there are no results in {folder}")
@@ -77,20 +80,22 @@ def check_all(names: list[str], cuda: bool) -> int:
 
 
 def time_all(names: list[str], settings: Settings, folder: Path) -> int:
-    programs = build_ours(["ceilings", *names])
+    programs = build_ours(["ceilings", *(name for name in names if name in USUAL)])
     latest = measure_ceilings(programs["ceilings"], settings)
 
     def time_one(name: str) -> str:
         nonlocal latest
         # An earlier result must not pass for that of a run that failed.
         results.forget(folder, name)
-        program, result, start = programs[name], Result(latest), time.monotonic()
+        result, start = Result(latest), time.monotonic()
         if name in WORKLOADS:
-            result.race = race(name, program, settings)
+            result.race = race(name, programs[name], settings)
         elif name in SWEEPS:
-            result.layers = time_sweep(name, program, settings)
+            result.layers = time_sweep(name, programs[name], settings)
+        elif name == "ranks":
+            result.comparisons = [time_ranks(settings)]
         else:
-            result.comparisons = [Comparison(**line) for line in run(program, folder, settings.seconds / 2)]
+            result.comparisons = [Comparison(**line) for line in run(programs[name], folder, settings.seconds / 2)]
         # A shared machine's speed drifts, so the ceilings are the higher of those just before and just after.
         latest = measure_ceilings(programs["ceilings"], settings)
         result.ceilings = higher(result.ceilings, latest)
@@ -106,7 +111,7 @@ def parse_arguments() -> argparse.Namespace:
     cores = len(CORES)
     parser = argparse.ArgumentParser(prog="benchmarks/run", description=__doc__)
     add = parser.add_argument
-    add("workloads", nargs="*", metavar="WORKLOAD", help=f"by default all of {', '.join(TIMED)}")
+    add("workloads", nargs="*", metavar="WORKLOAD", help=f"ranks, or by default all of {', '.join(USUAL)}")
     add("--threads", type=int, default=cores, help="by default every core")
     usual = ",".join(peer for peer in PEERS if peer not in RUST_PEERS)
     add("--peers", default=usual, help=f"all, none, or some of {','.join(PEERS)}; by default {usual}")

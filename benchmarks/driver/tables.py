@@ -7,6 +7,8 @@ Row = list[str]
 
 # The most that a kind of comparison should come to.
 LIMITS = {"batch": 11, "bound": 1.15, "age": 1.15}
+# The least throughput that two ranks should have, as a multiple of that of one.
+RANKS_TARGET = 1.8
 MACHINE = ("processor", "threads", "instructions")
 SWEEP_HEADINGS = {"gemm-sweep": "Rows × inputs × outputs", "conv-sweep": "Batch × image, channels, kernel"}
 
@@ -31,7 +33,10 @@ def tables(results: dict[str, Result]) -> dict[str, str]:
         if result.layers:
             rows = [layer_row(layer, result.ceilings) for layer in result.layers]
             found[name] = table([SWEEP_HEADINGS[name], *map(str.capitalize, PASSES)], rows)
-        if result.comparisons:
+        if name == "ranks":
+            heading = ["Workload", "One process", "Two ranks", "Throughput", "Target"]
+            found[name] = table(heading, [*map(ranks_row, result.comparisons)])
+        elif result.comparisons:
             found[name] = table(
                 ["Call", "Compared", "Times", "Ratio", "Limit"], [*map(scaling_row, result.comparisons)]
             )
@@ -82,6 +87,12 @@ def scaling_row(pair: Comparison) -> Row:
     factor, limit = pair.seconds / pair.baseline, LIMITS[pair.kind]
     times = f"{duration(pair.seconds)}, {duration(pair.baseline)}"
     return [f"`{pair.call}`", pair.what, times, f"{factor:.2f}×", f"{limit}×" + ", **missed**" * (factor > limit)]
+
+
+def ranks_row(pair: Comparison) -> Row:
+    gain = 2 * pair.baseline / pair.seconds
+    target = f"{RANKS_TARGET}×" + ", **missed**" * (gain < RANKS_TARGET)
+    return [f"`{pair.call}`", duration(pair.baseline), duration(pair.seconds), ratio(gain), target]
 
 
 def figure(value: float) -> str:

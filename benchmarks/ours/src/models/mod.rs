@@ -4,10 +4,12 @@ mod classifiers;
 mod decoder;
 mod depthwise;
 mod recurrent;
+mod segmenter;
 mod transformer;
 
 pub use classifiers::{cnn, mlp};
 pub use decoder::gpt2;
 pub use depthwise::mobilenet;
 pub use recurrent::lstm;
+pub use segmenter::unet;
 pub use transformer::gpt;
