@@ -191,6 +191,14 @@ class Gpt2(nn.Module):
         return self.lm(ids).logits[0, ids.shape[1] // 2 - 1 :]
 
 
+def rounded_gpt2() -> nn.Module:
+    model = Gpt2()
+    for weight in model.parameters():
+        if weight.dim() >= 2:
+            weight.data = weight.data.bfloat16().float()
+    return model
+
+
 def resnet18() -> nn.Module:
     import timm
 

@@ -174,4 +174,11 @@ WORKLOADS: dict[str, Workload] = {
         checkpoint=models.GPT2,
         traffic=gpt2_weights(bytes_each=4),
     ),
+    "gpt2-decode-bf16": Decoding(
+        "the same with `#[bf16]`; PyTorch has the rounded weights in `f32`",
+        models.rounded_gpt2,
+        lambda: (torch.randint(50257, (1, 128)),),
+        checkpoint=models.GPT2,
+        traffic=gpt2_weights(bytes_each=2),
+    ),
 }

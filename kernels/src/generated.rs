@@ -1,14 +1,17 @@
 //! The names that generated code uses, for it to import all at once.
 
 pub use crate::attention::{Attention, Rows, attention_scratch};
+pub use crate::call::{Call, Place, spans};
 pub use crate::dispatch::{Dispatch, Routine};
-pub use crate::gemm::{Batch, Block, Left, Matrix, Patches, Product, Slide, Stride, scratch_floats};
+pub use crate::gemm::{
+    Ahead, Batch, Block, Epilogue, Left, Matrix, Patches, Product, Right, Slide, Stride, scratch_floats,
+};
 pub use crate::lanes::{
-    broadcast, fill_rest, finish_streaming, fold, from_fn, gather, load, load_ahead, load_clamped, progression,
+    Bf16, broadcast, fill_rest, finish_streaming, fold, from_fn, gather, load, load_ahead, load_clamped, progression,
     scatter, store, stream, sweep,
 };
 pub use crate::math::{self, splat_u32};
-pub use crate::program::{Call, Guard, Place, Program, Step};
+pub use crate::program::{Guard, Program, Step};
 pub use crate::simd::Vector;
 
 /// For a dividend that is not negative, which makes it cheaper.

@@ -3,6 +3,8 @@
 //! This crate knows nothing of graphs or models, and has no stable interface.
 
 mod attention;
+mod call;
+mod claims;
 pub mod cuda;
 mod denormals;
 mod dispatch;
@@ -14,9 +16,11 @@ pub mod math;
 mod pool;
 mod program;
 mod simd;
+mod stopwatch;
 
 pub use dispatch::Isa;
 pub use gather::Gather;
 pub use gemm::PANEL;
 pub use pool::{Member, Pool};
 pub use program::{Frame, Program};
+pub use stopwatch::Stopwatch;

@@ -1,16 +1,15 @@
 //! Runs a constant table of kernels as one fork-join, with barriers between dependent steps.
 
+use crate::call::{Call, Place};
+use crate::claims::{MAX_THREADS, Offer};
 use crate::denormals::FlushDenormals;
 use crate::dispatch::{Dispatch, Isa};
 use crate::pool::{Member, Pool};
-use std::ops::Range;
+use crate::stopwatch::Stopwatch;
+use std::sync::atomic::AtomicU64;
 
 /// Below this many multiply-adds, about 20 µs, threads cost more than they save.
 const PARALLEL_WORK: usize = 1 << 20;
-
-/// A byte offset into one of a call's buffers: `Place(buffer, offset)`.
-#[derive(Clone, Copy)]
-pub struct Place(pub usize, pub usize);
 
 /// The bounded dimensions, and after them the counters of nested loops.
 const MAX_DIMS: usize = 128;
@@ -18,6 +17,8 @@ const MAX_DIMS: usize = 128;
 pub enum Step {
     /// Equal kernels share their code and differ in their operands.
     Launch {
+        /// Its position in the plan.
+        step: usize,
         kernel: &'static Dispatch<Call>,
         operands: &'static [Place],
         /// Whether it must wait for every earlier step.
@@ -66,17 +67,60 @@ impl Program {
     /// writes overlap no other, and nothing else touches them during the call.
     #[inline]
     pub unsafe fn run(&self, frame: &Frame, isa: Isa, pool: &Pool) -> Option<(usize, u32)> {
-        let job = |member: &Member| unsafe { self.run_share(frame, isa, member) };
+        unsafe {
+            self.run_job(frame, pool, |member, offers| self.run_share(frame, isa, (member, offers), &mut |_| true))
+        }
+    }
+
+    /// As `run`, but with a barrier after every step, whose time is added to its place in `nanoseconds`.
+    ///
+    /// # Safety
+    /// As for `run`.
+    #[cold]
+    pub unsafe fn run_timed(
+        &self,
+        frame: &Frame,
+        isa: Isa,
+        pool: &Pool,
+        nanoseconds: &[AtomicU64],
+    ) -> Option<(usize, u32)> {
+        let job = |member: &Member, offers: &[Offer]| {
+            // Waking the threads is no kernel's time.
+            let mut stopwatch = (member.barrier() && member.index == 0).then(|| Stopwatch::start(nanoseconds));
+            let mut after = |step: usize| {
+                let goes_on = member.barrier();
+                stopwatch.iter_mut().for_each(|stopwatch| stopwatch.lap(step));
+                goes_on
+            };
+            unsafe { self.run_share(frame, isa, (member, offers), &mut after) }
+        };
+        unsafe { self.run_job(frame, pool, job) }
+    }
+
+    #[inline]
+    unsafe fn run_job(
+        &self,
+        frame: &Frame,
+        pool: &Pool,
+        job: impl Fn(&Member, &[Offer]) + Sync,
+    ) -> Option<(usize, u32)> {
         if (self.work)(frame.dims) < PARALLEL_WORK {
-            job(&Member::alone());
+            job(&Member::alone(), &[]);
         } else {
-            pool.run(&job);
+            let offers: [Offer; MAX_THREADS] = Default::default();
+            pool.run(&|member| job(member, &offers[..member.count.min(MAX_THREADS)]));
         }
         unsafe { self.failed_guard(frame) }
     }
 
     #[inline]
-    unsafe fn run_share(&self, frame: &Frame, isa: Isa, member: &Member) {
+    unsafe fn run_share(
+        &self,
+        frame: &Frame,
+        isa: Isa,
+        (member, offers): (&Member, &[Offer]),
+        after: &mut impl FnMut(usize) -> bool,
+    ) {
         let _flush = FlushDenormals::new();
         let mut call = Call {
             buffers: frame.buffers.as_ptr(),
@@ -85,9 +129,12 @@ impl Program {
             scratch: frame.scratch.wrapping_add(member.index * self.scratch_floats),
             thread: member.index,
             threads: member.count,
+            offers,
+            step: 0,
+            turn: 0,
             isa,
         };
-        let mut run_all = |steps: &[Step]| unsafe { run_steps(steps, &mut call, member) };
+        let mut run_all = |steps: &[Step]| unsafe { run_steps(steps, &mut call, member, after) };
         let passed = self.guards.is_empty()
             || (run_all(self.unguarded) && member.barrier() && unsafe { self.failed_guard(frame) }.is_none());
         if passed {
@@ -113,95 +160,35 @@ impl Program {
     }
 }
 
-/// Gives `false` if another thread has panicked.
+/// Calls `after` each step. Both give `false` if another thread has panicked.
 #[inline]
-unsafe fn run_steps(steps: &[Step], call: &mut Call, member: &Member) -> bool {
+unsafe fn run_steps(steps: &[Step], call: &mut Call, member: &Member, after: &mut impl FnMut(usize) -> bool) -> bool {
     steps.iter().all(|step| match *step {
         Step::Launch { barrier: true, .. } if !member.barrier() => false,
-        Step::Launch { kernel, operands, .. } => {
-            call.operands = operands;
+        Step::Launch { step, kernel, operands, .. } => {
+            (call.step, call.operands) = (step, operands);
             unsafe { kernel.run(call.isa, call) };
-            true
+            after(step)
         }
-        Step::Repeat { counter, length, steps } => unsafe { repeat(steps, counter, length(&*call.dims), call, member) },
+        Step::Repeat { counter, length, steps } => unsafe {
+            repeat(steps, counter, length(&*call.dims), call, member, after)
+        },
     })
 }
 
 #[inline(never)]
-unsafe fn repeat(steps: &[Step], counter: usize, length: usize, call: &Call, member: &Member) -> bool {
+unsafe fn repeat(
+    steps: &[Step],
+    counter: usize,
+    length: usize,
+    call: &Call,
+    member: &Member,
+    after: &mut impl FnMut(usize) -> bool,
+) -> bool {
     let mut dims = [0; MAX_DIMS];
     dims[..call.dims.len()].copy_from_slice(unsafe { &*call.dims });
     (1..=length).all(|turn| {
         dims[counter] = turn;
-        unsafe { run_steps(steps, &mut Call { dims: &dims[..], ..*call }, member) }
+        unsafe { run_steps(steps, &mut Call { dims: &dims[..], turn, ..*call }, member, after) }
     })
-}
-
-/// What one thread's run of one kernel sees. Its pointers are valid while the kernel runs.
-#[derive(Clone, Copy)]
-pub struct Call {
-    pub(crate) buffers: *const *mut u8,
-    pub(crate) dims: *const [usize],
-    pub(crate) operands: &'static [Place],
-    pub(crate) scratch: *mut f32,
-    pub(crate) thread: usize,
-    pub(crate) threads: usize,
-    pub(crate) isa: Isa,
-}
-
-impl Call {
-    /// # Safety
-    /// The step has that many operands.
-    #[inline(always)]
-    pub unsafe fn operand<T>(&self, index: usize) -> *mut T {
-        unsafe {
-            let Place(buffer, offset) = *self.operands.get_unchecked(index);
-            (*self.buffers.add(buffer)).add(offset).cast()
-        }
-    }
-
-    /// This call's size for a bounded dimension.
-    ///
-    /// # Safety
-    /// The entry point has that many.
-    #[inline(always)]
-    pub unsafe fn dim(&self, index: usize) -> isize {
-        unsafe { *self.dims.cast::<usize>().add(index) as isize }
-    }
-
-    /// This thread's part of `0..units`, if it has one. No part is smaller than `grain`, unless all is.
-    #[inline(always)]
-    pub fn share(&self, units: isize, grain: isize) -> Option<Range<isize>> {
-        if self.threads == 1 || units < 2 * grain {
-            return (self.thread == 0).then_some(0..units);
-        }
-        let part = part_of(units as usize, self.thread, self.threads.min((units / grain) as usize));
-        (!part.is_empty()).then_some(part.start as isize..part.end as isize)
-    }
-
-    /// This thread's part of `rows` rows of `length`, as `(row, start, end)`. Rows are cut at multiples
-    /// of 16, and `grain` counts those pieces.
-    #[inline(always)]
-    pub fn spans(
-        &self,
-        rows: isize,
-        length: isize,
-        grain: isize,
-    ) -> Option<impl Iterator<Item = (isize, isize, isize)>> {
-        let pieces = (length + 15) / 16;
-        let Range { start, end } = self.share(rows * pieces, grain)?;
-        Some(
-            (start / pieces..(end - 1) / pieces + 1)
-                .map(move |row| (row, (start - row * pieces).max(0) * 16, ((end - row * pieces) * 16).min(length))),
-        )
-    }
-}
-
-/// The `index`th of `parts` nearly equal pieces of `0..units`; empty beyond the last.
-#[inline]
-pub(crate) fn part_of(units: usize, index: usize, parts: usize) -> Range<usize> {
-    if parts == 1 && index == 0 {
-        return 0..units;
-    }
-    units * index.min(parts) / parts..units * (index + 1).min(parts) / parts
 }

@@ -151,7 +151,7 @@ impl Backend for Cpu {
 
     #[inline(always)]
     unsafe fn run<const BUFFERS: usize>(&self, (): &mut (), launch: Launch) -> Result<Option<(usize, u32)>> {
-        let Launch { entry, workspace, dims, words, states, tensors } = launch;
+        let Launch { entry, workspace, dims, words, states, tensors, nanoseconds } = launch;
         let mut buffers = [workspace; BUFFERS];
         buffers[1] = words.as_mut_ptr().cast();
         buffers[2..]
@@ -160,7 +160,12 @@ impl Backend for Cpu {
             .for_each(|(pointer, buffer)| *pointer = buffer.pointer);
         let frame = Frame { buffers: &buffers, dims, scratch: workspace.wrapping_add(entry.bytes).cast() };
         // SAFETY: the caller vouches for the buffers, and a workspace ends with `scratch_bytes`.
-        Ok(unsafe { entry.program.run(&frame, self.isa, &self.pool) })
+        Ok(unsafe {
+            match nanoseconds {
+                None => entry.program.run(&frame, self.isa, &self.pool),
+                Some(nanoseconds) => entry.program.run_timed(&frame, self.isa, &self.pool, nanoseconds),
+            }
+        })
     }
 }
 

@@ -111,6 +111,8 @@ pub struct Launch<'a> {
     pub(crate) states: &'a [Buffer],
     /// The inputs, and then the outputs.
     pub(crate) tensors: &'a [Buffer],
+    /// With these, the steps run one at a time, and each adds its time to its own.
+    pub(crate) nanoseconds: Option<&'a [AtomicU64]>,
 }
 
 /// An owned allocation. Whoever holds it decides, by its own borrows, who may write through the pointer.

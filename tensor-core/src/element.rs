@@ -6,6 +6,8 @@ pub trait Element: Sealed + Copy + Default + std::fmt::Debug + Send + Sync + 'st
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ElementKind {
     F32,
+    /// Only a parameter has this. Its words are those of `F32`, and storing rounds them.
+    Bf16,
     U32,
     U8,
     Bool,
@@ -48,6 +50,7 @@ impl ElementKind {
     pub(crate) fn bytes(self) -> usize {
         match self {
             ElementKind::F32 | ElementKind::U32 => 4,
+            ElementKind::Bf16 => 2,
             ElementKind::U8 | ElementKind::Bool => 1,
         }
     }
@@ -55,7 +58,7 @@ impl ElementKind {
     /// The word that holds `number`, if this type can. Floats are rounded.
     pub(crate) fn encode(self, number: f64) -> Option<u32> {
         let most = match self {
-            ElementKind::F32 => return Some((number as f32).to_bits()),
+            ElementKind::F32 | ElementKind::Bf16 => return Some((number as f32).to_bits()),
             ElementKind::U32 => u32::MAX,
             ElementKind::U8 => u8::MAX.into(),
             ElementKind::Bool => 1,
@@ -64,8 +67,35 @@ impl ElementKind {
     }
 
     pub(crate) fn decode(self, word: u32) -> f32 {
-        if self == ElementKind::F32 { f32::from_bits(word) } else { word as f32 }
+        if matches!(self, ElementKind::F32 | ElementKind::Bf16) { f32::from_bits(word) } else { word as f32 }
     }
+
+    /// The bytes that store `words`. They are in `spare` if elements are narrower than words.
+    pub(crate) fn narrow<'a>(self, words: &'a [u32], spare: &'a mut Vec<u8>) -> &'a [u8] {
+        spare.clear();
+        match self {
+            ElementKind::F32 | ElementKind::U32 => return bytemuck::cast_slice(words),
+            ElementKind::Bf16 => spare.extend(words.iter().flat_map(|&word| nearest_bf16(word).to_ne_bytes())),
+            ElementKind::U8 | ElementKind::Bool => spare.extend(words.iter().map(|&word| word as u8)),
+        }
+        spare
+    }
+
+    /// Turns the elements that are stored at the start of `words` into one word each.
+    pub(crate) fn widen(self, words: &mut [u32]) {
+        for at in (0..words.len()).rev().take_while(|_| self.bytes() < size_of::<u32>()) {
+            words[at] = match self {
+                ElementKind::Bf16 => u32::from(bytemuck::cast_slice::<u32, u16>(words)[at]) << 16,
+                _ => bytemuck::cast_slice::<u32, u8>(words)[at].into(),
+            };
+        }
+    }
+}
+
+/// Ties go to the even neighbour, and a NaN stays one.
+fn nearest_bf16(word: u32) -> u16 {
+    let rounded = if f32::from_bits(word).is_nan() { word | 1 << 22 } else { word + 0x7fff + (word >> 16 & 1) };
+    (rounded >> 16) as u16
 }
 
 pub const fn element_kind<E: Element>() -> ElementKind {

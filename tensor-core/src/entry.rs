@@ -1,6 +1,7 @@
 //! What the macro records about an entry point.
 
 use crate::inspection::Inspection;
+use crate::profile::KernelInfo;
 use std::fmt;
 use tensor_kernels::Program;
 
@@ -23,7 +24,11 @@ pub struct EntryInfo {
     /// Whether it has scalar results or guards.
     pub writes_words: bool,
     pub plan: &'static str,
-    pub kernels: usize,
+    /// That declares it.
+    pub file: &'static str,
+    pub kernels: &'static [KernelInfo],
+    /// For each step of the plan, its position among `kernels`.
+    pub steps: &'static [usize],
     pub arena_bytes: usize,
     /// The arena, and after it the results.
     pub bytes: usize,
@@ -47,7 +52,9 @@ impl EntryInfo {
         words: 0,
         writes_words: false,
         plan: "",
-        kernels: 0,
+        file: "",
+        kernels: &[],
+        steps: &[],
         arena_bytes: 0,
         bytes: 0,
         dims: &[],
@@ -131,7 +138,7 @@ pub struct Plan(pub(crate) &'static EntryInfo);
 impl Plan {
     /// How many kernels one call runs.
     pub fn kernels(&self) -> usize {
-        self.0.kernels
+        self.0.steps.len()
     }
 
     /// The size of the arena that all temporaries share.

@@ -67,6 +67,7 @@ mod model;
 mod ndarray;
 mod optimizer;
 mod pieces;
+mod profile;
 pub mod schedule;
 pub mod shape;
 mod slot;
@@ -89,6 +90,7 @@ pub use gradients::Gradients;
 pub use inspection::Intermediate;
 pub use join::{Parts, concat, stack};
 pub use model::Model;
+pub use profile::{KernelProfile, Profile};
 pub use strided::Strided;
 pub use tensor::Tensor;
 pub use tensor_macros::{Tensor, model};
@@ -116,7 +118,7 @@ pub mod __private {
     pub use crate::binding::bind;
     pub use crate::checkpoint::{contents::Contents, open::Section, part::Saved};
     pub use crate::device::{Backend, Memory};
-    pub use crate::element::{element_kind, from_word, to_word};
+    pub use crate::element::{ElementKind, element_kind, from_word, to_word};
     pub use crate::entry::Compiled;
     pub use crate::groups::Group;
     pub use crate::model::{ModelInfo, Store, Stored};
@@ -128,6 +130,7 @@ pub mod __private {
     pub mod generated {
         pub use crate::entry::{Compiled, DimInfo, EntryInfo, Extent, Requirement, TensorInfo};
         pub use crate::inspection::{CheckInfo, Inspection, IntermediateInfo};
+        pub use crate::profile::KernelInfo;
         pub use tensor_kernels::cuda;
         pub use tensor_kernels::generated::*;
     }

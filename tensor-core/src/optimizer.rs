@@ -175,7 +175,7 @@ impl SettingInfo {
     /// Its value in the `entry` of a file's metadata, if that is there.
     pub(crate) fn read(&self, section: &Section, entry: &str) -> Result<Option<u32>> {
         Ok(match self.element {
-            ElementKind::F32 => section.parsed(entry)?.map(f32::to_bits),
+            ElementKind::F32 | ElementKind::Bf16 => section.parsed(entry)?.map(f32::to_bits),
             ElementKind::Bool => section.parsed::<bool>(entry)?.map(u32::from),
             ElementKind::U32 | ElementKind::U8 => section.parsed(entry)?,
         })
@@ -183,7 +183,7 @@ impl SettingInfo {
 
     pub(crate) fn print(&self, word: u32) -> String {
         match self.element {
-            ElementKind::F32 => format!("{:?}", f32::from_bits(word)),
+            ElementKind::F32 | ElementKind::Bf16 => format!("{:?}", f32::from_bits(word)),
             ElementKind::Bool => (word != 0).to_string(),
             ElementKind::U32 | ElementKind::U8 => word.to_string(),
         }

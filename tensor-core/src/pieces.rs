@@ -36,13 +36,7 @@ impl Slot {
             plain.resize(piece.rows.len() * piece.columns.len(), 0);
             piece.runs().try_for_each(|(first, run)| source(first, &mut plain[run]))?;
             let words = if self.packed { piece.pack(&plain, &mut packed) } else { &plain };
-            let bytes = if self.element.bytes() == 1 {
-                narrow.clear();
-                narrow.extend(words.iter().map(|&word| word as u8));
-                &narrow
-            } else {
-                bytemuck::cast_slice(words)
-            };
+            let bytes = self.element.narrow(words, &mut narrow);
             unsafe { memory.upload(self.offset + piece.stored.start * self.element.bytes(), bytes) }
         })
     }
@@ -56,17 +50,13 @@ impl Slot {
         memory: &D::Memory,
         mut sink: impl FnMut(usize, &[u32]) -> Result<()>,
     ) -> Result<()> {
-        let (mut stored, mut plain, mut narrow) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut stored, mut plain) = (Vec::new(), Vec::new());
         self.pieces().try_for_each(|piece| {
             let offset = self.offset + piece.stored.start * self.element.bytes();
             stored.resize(piece.stored.len(), 0u32);
-            if self.element.bytes() == 1 {
-                narrow.resize(stored.len(), 0);
-                unsafe { memory.read(offset, &mut narrow) }?;
-                stored.iter_mut().zip(&narrow).for_each(|(word, &byte)| *word = byte.into());
-            } else {
-                unsafe { memory.read(offset, bytemuck::cast_slice_mut(&mut stored)) }?;
-            }
+            let bytes = &mut bytemuck::cast_slice_mut(&mut stored)[..piece.stored.len() * self.element.bytes()];
+            unsafe { memory.read(offset, bytes) }?;
+            self.element.widen(&mut stored);
             let words = if self.packed { piece.unpack(&stored, &mut plain) } else { &stored };
             piece.runs().try_for_each(|(first, run)| sink(first, &words[run]))
         })

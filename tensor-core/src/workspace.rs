@@ -4,6 +4,7 @@ use crate::device::{Device, Launch, Memory};
 use crate::entry::{Entry, Plan};
 use crate::error::{Error, ErrorKind, Result, fail};
 use crate::inspection::Intermediate;
+use crate::profile::{Profile, Recording};
 use crate::shape::{MAX_RANK, Shape};
 use crate::view::zeroed_vec;
 use crate::{Cpu, Element, View};
@@ -24,6 +25,7 @@ pub struct Workspace<E, D: Device = Cpu> {
     /// With `#[inspect]`, the bounded sizes of the last call.
     inspected_dims: Vec<usize>,
     has_intermediates: bool,
+    recording: Option<Box<Recording>>,
     entry: PhantomData<fn() -> E>,
 }
 
@@ -44,6 +46,7 @@ impl<E: Entry, D: Device> Workspace<E, D> {
             random: fastrand::Rng::with_seed(0),
             inspected_dims: E::info().inspection.map_or(Vec::new(), |_| vec![0; E::info().dims.len()]),
             has_intermediates: false,
+            recording: None,
             entry: PhantomData,
         })
     }
@@ -62,6 +65,17 @@ impl<E: Entry, D: Device> Workspace<E, D> {
     /// The kernels that a call runs.
     pub fn plan(&self) -> Plan {
         Plan(E::info())
+    }
+
+    /// Times each kernel of the calls that follow, until [`stop_profile`](Self::stop_profile). Their results are the same,
+    /// but each kernel waits for the one before it, so small calls take longer.
+    pub fn start_profile(&mut self) {
+        self.recording = Some(Box::new(Recording::new(E::info())));
+    }
+
+    /// The profile of the calls that succeeded since [`start_profile`](Self::start_profile). Without that, it covers none.
+    pub fn stop_profile(&mut self) -> Profile {
+        self.recording.take().map_or_else(|| Recording::new(E::info()), |recording| *recording).finish()
     }
 
     /// A copy of what the variable `name` held in the last call that ran, even if a check then stopped it.
@@ -166,8 +180,13 @@ impl<E: Entry, D: Device> Workspace<E, D> {
         let (info, mut random) = (E::info(), self.random.clone());
         info.random_words.iter().for_each(|&word| words[word] = random.u32(..));
         states.iter().chain(tensors).try_for_each(|buffer| self.check_device(buffer))?;
-        let launch = Launch { entry: info, workspace: self.memory.pointer(), dims, words, states, tensors };
+        let nanoseconds = self.recording.as_ref().map(|recording| &recording.nanoseconds[..]);
+        let launch =
+            Launch { entry: info, workspace: self.memory.pointer(), dims, words, states, tensors, nanoseconds };
         let outcome = unsafe { self.device.run::<BUFFERS>(&mut self.runner, launch) };
+        if let Some(recording) = &mut self.recording {
+            recording.end_call(dims, matches!(outcome, Ok(None)));
+        }
         if info.inspection.is_some() {
             self.inspected_dims.copy_from_slice(dims);
             self.has_intermediates = outcome.is_ok();

@@ -87,6 +87,8 @@ mod manual {
     struct HostApi;
     #[doc = include_str!("../../docs/debugging.md")]
     struct Debugging;
+    #[doc = include_str!("../../docs/profiling.md")]
+    struct Profiling;
     #[doc = include_str!("../../docs/data.md")]
     struct Data;
     #[doc = include_str!("../../docs/distributed.md")]

@@ -31,3 +31,19 @@ macro_rules! train {
         Ok(())
     }};
 }
+
+/// Runs the entry point `next` on a prompt, and then on one token at a time.
+#[macro_export]
+macro_rules! decode {
+    ($model:ty, $cache:ty, $vocabulary:expr) => {{
+        let (case, device) = ($crate::Case::from_arguments()?, $crate::device()?);
+        let model = <$model>::load(&device, case.weights())?;
+        let (mut text, mut ws) = (<$cache>::init(&device, 0)?, Workspace::new(&device)?);
+        case.decode($vocabulary, |is_prompt, ids, logits| {
+            if is_prompt {
+                text.reset()?;
+            }
+            model.next(&mut ws, &mut text, ids)?.copy_to(logits)
+        })
+    }};
+}

@@ -4,7 +4,6 @@
 use super::{BAND, KEYS, PITCH, Scratch, Task, as_panels, transposed, update_row};
 use crate::dispatch::Routine;
 use crate::gemm::{PANEL, Strided, multiply_panels, pieces};
-use crate::program::part_of;
 use crate::simd::Vector;
 use crate::{lanes, math};
 use std::ops::Range;
@@ -15,8 +14,8 @@ impl Routine<Task> for Backward {
     /// Safety: as for `Attention::backward`.
     #[inline(always)]
     unsafe fn run<V: Vector>(task: &Task) {
-        let Task { attention: own, call } = task;
-        for job in part_of(own.batches * own.key_heads, call.thread, call.threads) {
+        let own = &task.attention;
+        for job in task.jobs(own.batches * own.key_heads) {
             for keys in pieces(0..own.keys, KEYS) {
                 unsafe { differentiate::<V>(task, job / own.key_heads, job % own.key_heads, keys) };
             }
@@ -76,13 +75,22 @@ unsafe fn differentiate<V: Vector>(
                 let (weights, slopes) = (weights.add(at * PITCH), slopes.add(at * PITCH));
                 let (mask, visible) = (mask.row(row).wrapping_add(keys.start), own.visible(row, &keys));
                 let (log_sum, delta) = (V::splat(*log_sum.row(row)), V::splat(*delta.row(row)));
-                for column in (0..columns).step_by(V::LANES) {
-                    let weight = math::exp(own.score::<V>(weights, mask, column, visible) - log_sum);
-                    let slope = weight * (V::load(slopes.add(column)) - delta) * V::splat(own.scale);
-                    weight.store(weights.add(column));
-                    lanes::fill_rest(slope, visible.saturating_sub(column).min(V::LANES), V::splat(0.0))
-                        .store(slopes.add(column));
-                }
+                let scale = V::splat(own.scale);
+                own.each_score::<V>(
+                    (weights, mask),
+                    [visible, columns],
+                    #[inline(always)]
+                    |column, score, count| {
+                        let (mut weight, mut slope) = (V::splat(0.0), V::splat(0.0));
+                        if count > 0 {
+                            weight = math::exp(score - log_sum);
+                            slope =
+                                lanes::fill_rest(weight * (V::load(slopes.add(column)) - delta) * scale, count, slope);
+                        }
+                        weight.store(weights.add(column));
+                        slope.store(slopes.add(column));
+                    },
+                );
             }
 
             let by_key = |first: *mut f32| Strided { first, row: 1, step: PITCH };

@@ -15,11 +15,12 @@ impl Routine<Task> for Forward {
     /// Safety: as for `Attention::forward`.
     #[inline(always)]
     unsafe fn run<V: Vector>(task: &Task) {
-        let Task { attention: own, call } = task;
-        let heads = own.batches * own.heads;
-        // Neighbouring jobs cost the same, also under a causal mask.
-        for job in (call.thread..heads * own.queries.div_ceil(QUERIES)).step_by(call.threads) {
-            unsafe { attend::<V>(task, job % heads / own.heads, job % own.heads, job / heads * QUERIES) };
+        let (own, blocks) = (&task.attention, task.attention.queries.div_ceil(QUERIES));
+        for job in task.jobs(own.batches * own.heads * blocks) {
+            let (head, turn) = (job / blocks, job % blocks);
+            // Under a causal mask the first blocks are cheap and the last dear, so they alternate.
+            let block = if turn % 2 == 0 { turn / 2 } else { blocks - 1 - turn / 2 };
+            unsafe { attend::<V>(task, head / own.heads, head % own.heads, block * QUERIES) };
         }
     }
 }
@@ -46,31 +47,42 @@ unsafe fn attend<V: Vector>(Task { attention: own, call }: &Task, batch: usize, 
                 }
                 let shape = [band.len(), own.width, columns];
                 multiply_panels(call.isa, shape, query.from(band.start), key_panels, (scores, PITCH), false);
-                for row in band.clone() {
-                    let (scores, at) = (scores.add((row - band.start) * PITCH), row - first);
-                    let (mask, visible) = (mask.row(row).wrapping_add(keys.start), own.visible(row, &keys));
-                    let before = if keys.start == 0 { f32::NEG_INFINITY } else { *largest.add(at) };
-                    let mut most = V::splat(before);
+                // Each pass takes all rows, since one row's would wait for its own maximum and total.
+                let (mut highest, mut weighed) = ([0.0; BAND], [0.0; BAND]);
+                for (at, row) in band.clone().enumerate() {
+                    let (scores, mask) = (scores.add(at * PITCH), mask.row(row).wrapping_add(keys.start));
+                    let mut most =
+                        V::splat(if keys.start == 0 { f32::NEG_INFINITY } else { *largest.add(row - first) });
+                    own.each_score::<V>(
+                        (scores, mask),
+                        [own.visible(row, &keys), columns],
+                        #[inline(always)]
+                        |column, score, _| {
+                            // A NaN need not count here, since it reaches the total.
+                            most = V::select(most.lt(score), score, most);
+                            score.store(scores.add(column));
+                        },
+                    );
+                    highest[at] = lanes::first_lane(lanes::fold(most, V::at_least));
+                }
+                let shift = |at: usize| if highest[at] == f32::NEG_INFINITY { 0.0 } else { highest[at] };
+                for (at, weighed) in weighed[..band.len()].iter_mut().enumerate() {
+                    let (scores, shift, mut total) = (scores.add(at * PITCH), V::splat(shift(at)), V::splat(0.0));
                     for column in (0..columns).step_by(V::LANES) {
-                        let score = own.score::<V>(scores, mask, column, visible);
-                        // A NaN need not count here, since it reaches the total.
-                        most = V::select(most.lt(score), score, most);
-                        score.store(scores.add(column));
-                    }
-                    let most = lanes::first_lane(lanes::fold(most, V::at_least));
-                    let (shift, mut total) = (if most == f32::NEG_INFINITY { 0.0 } else { most }, V::splat(0.0));
-                    for column in (0..columns).step_by(V::LANES) {
-                        let weight = math::exp(V::load(scores.add(column)) - V::splat(shift));
+                        let weight = math::exp(V::load(scores.add(column)) - shift);
                         weight.store(scores.add(column));
                         total = total + weight;
                     }
-                    let mut total = lanes::first_lane(lanes::fold(total, V::add));
+                    *weighed = lanes::first_lane(lanes::fold(total, V::add));
+                }
+                for (at, query) in (band.start - first..band.end - first).enumerate() {
+                    let mut total = weighed[at];
                     if keys.start > 0 {
-                        let factor = lanes::first_lane(math::exp(V::splat(before - shift)));
-                        update_row::<V>(sums.add(at * pitch), sums.add(at * pitch), pitch, factor, false);
-                        total += factor * *totals.add(at);
+                        let factor = lanes::first_lane(math::exp(V::splat(*largest.add(query) - shift(at))));
+                        update_row::<V>(sums.add(query * pitch), sums.add(query * pitch), pitch, factor, false);
+                        total += factor * *totals.add(query);
                     }
-                    (*largest.add(at), *totals.add(at)) = (most, total);
+                    (*largest.add(query), *totals.add(query)) = (highest[at], total);
                 }
                 let (weights, target) =
                     (Strided { first: scores, row: PITCH, step: 1 }, sums.add((band.start - first) * pitch));

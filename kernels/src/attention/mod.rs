@@ -5,10 +5,10 @@ mod forward;
 #[cfg(test)]
 mod tests;
 
+use crate::call::Call;
 use crate::dispatch::Dispatch;
 use crate::gemm::{PANEL, Panels, Strided};
 use crate::lanes;
-use crate::program::Call;
 use crate::simd::Vector;
 use std::ops::Range;
 
@@ -18,6 +18,9 @@ const KEYS: usize = 128;
 const BAND: usize = 48;
 /// Between rows of scores. With a power of two, a column would crowd into few cache sets.
 const PITCH: usize = KEYS + PANEL;
+
+/// Nobody helps with a smaller share, in multiply-adds for the scores.
+const HELPED_WORK: usize = 1 << 18;
 
 /// A tensor of batches, heads and rows, with each row's elements side by side.
 #[derive(Clone, Copy)]
@@ -89,6 +92,17 @@ struct Task {
     call: Call,
 }
 
+impl Task {
+    /// This thread's jobs, of `count`.
+    #[inline(always)]
+    fn jobs(&self, count: usize) -> impl Iterator<Item = usize> {
+        let Attention { queries, keys, diagonal, width, .. } = self.attention;
+        let work = queries.min(forward::QUERIES) * keys.min(diagonal.saturating_add(queries)) * width;
+        let parts = self.call.parts(count as isize, 1, count * work >= HELPED_WORK * self.call.threads);
+        parts.into_iter().flatten().flatten().map(|job| job as usize)
+    }
+}
+
 /// What one thread needs for heads of at most this width, in either direction.
 pub const fn attention_scratch(width: usize) -> usize {
     2 * BAND * PITCH + (5 * KEYS + 3 * BAND) * width.next_multiple_of(PANEL) + 2 * forward::QUERIES
@@ -121,18 +135,29 @@ impl Attention {
         self.diagonal.saturating_add(query + 1).min(keys.end).saturating_sub(keys.start)
     }
 
-    /// Scales and masks a vector of one query's dot products. Keys from `visible` on get minus infinity.
+    /// Calls `body` with each vector of one query's first `columns` scores: its place, the scaled and masked dot products,
+    /// and how many of them are `visible`. The others are minus infinity.
     #[inline(always)]
-    unsafe fn score<V: Vector>(&self, dots: *const f32, mask: *const f32, at: usize, visible: usize) -> V {
-        let (hidden, count) = (V::splat(f32::NEG_INFINITY), visible.saturating_sub(at).min(V::LANES));
-        if count == 0 {
-            return hidden;
+    unsafe fn each_score<V: Vector>(
+        &self,
+        (dots, mask): (*const f32, *const f32),
+        [visible, columns]: [usize; 2],
+        mut body: impl FnMut(usize, V, usize),
+    ) {
+        let (scale, hidden, has_mask) = (V::splat(self.scale), V::splat(f32::NEG_INFINITY), !self.mask.data.is_null());
+        lanes::sweep::<V, false>(
+            0,
+            visible as isize,
+            #[inline(always)]
+            |at, count| unsafe {
+                let scaled = V::load(dots.offset(at)) * scale;
+                let masked = if has_mask { scaled + lanes::load(mask.offset(at), count) } else { scaled };
+                body(at as usize, lanes::fill_rest(masked, count, hidden), count);
+            },
+        );
+        for at in (visible.next_multiple_of(V::LANES)..columns).step_by(V::LANES) {
+            body(at, hidden, 0);
         }
-        let mut scores = unsafe { V::load(dots.add(at)) } * V::splat(self.scale);
-        if !self.mask.data.is_null() {
-            scores = scores + unsafe { lanes::load(mask.add(at), count) };
-        }
-        lanes::fill_rest(scores, count, hidden)
     }
 }
 

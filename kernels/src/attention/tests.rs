@@ -1,8 +1,8 @@
 //! Both directions against the definition in `f64`, on every instruction set.
 
 use super::{Attention, Rows, attention_scratch};
+use crate::call::Call;
 use crate::dispatch::Isa;
-use crate::program::Call;
 
 const HEADS: usize = 2;
 const SCALE: f32 = 0.3;
@@ -108,8 +108,7 @@ fn check(case: Case, threads: usize) {
         let backward = Attention { output: rows(&mut inputs.output_gradient, queries, value_width), ..forward };
         let mut room = vec![f32::NAN; floats + 256];
         let (buffers, scratch) = (std::ptr::null(), room.as_mut_ptr());
-        let calls =
-            || (0..threads).map(|thread| Call { buffers, dims: &[], operands: &[], scratch, thread, threads, isa });
+        let calls = || (0..threads).map(|thread| Call { buffers, ..Call::of_thread(thread, threads, isa, scratch) });
         // SAFETY: each tensor has the sizes that its strides give.
         calls().for_each(|call| unsafe { forward.forward(&call) });
         calls().for_each(|call| unsafe { backward.backward(&call) });

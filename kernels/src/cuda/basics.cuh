@@ -29,6 +29,12 @@ DEVICE void multiply_tf32(float (&sums)[4], const u32 (&lhs)[4], const u32 (&rhs
 }
 #endif
 
+// The upper half of a float.
+struct bf16 {
+    unsigned short bits;
+    DEVICE operator float() const { return __uint_as_float(u32(bits) << 16); }
+};
+
 // Part of one of the buffers whose addresses begin the frame.
 struct Place {
     u64 buffer, offset, bytes;

@@ -24,6 +24,8 @@ pub struct Program {
 
 /// A kernel's parameters are the address of the call's frame, and `places` by value.
 pub struct Launch {
+    /// Its position in the plan.
+    pub step: usize,
     pub kernel: usize,
     pub blocks: u32,
     /// Each operand's buffer, byte offset and greatest size in bytes.

@@ -1,10 +1,12 @@
-//! Divides a product among threads, then into blocks that fit the caches.
+//! The direct routine, which multiplies in blocks that fit the caches.
 
 use super::patches::{MAX_PIXELS, Packed};
-use super::tile::{self, Offsets, Operands};
-use super::{Batch, Batches, Block, Left, MAX_STRIP, Matrix, PANEL, Patches, Product, pack, pieces, thin};
+use super::share::{Grid, even_piece};
+use super::task::Task;
+use super::tile::{self, Offsets, Operands, Tiles};
+use super::{Ahead, Left, MAX_STRIP, Matrix, PANEL, Product, Right, min, pack, pieces, thin};
 use crate::dispatch::{Dispatch, Routine};
-use crate::program::{Call, part_of};
+use crate::lanes::Stored;
 use crate::simd::Vector;
 use std::ops::Range;
 
@@ -16,34 +18,17 @@ const LHS_FLOATS: usize = 48 * 1024;
 const SUM_FLOATS: usize = 64 * 1024;
 /// The epilogue gets about this many sums at once, while they are in the first-level cache.
 const EPILOGUE_FLOATS: usize = 768;
-/// A thread takes no smaller share, in multiply-adds.
-const THREAD_WORK: usize = 1 << 15;
 
-pub struct Task {
-    pub product: Product,
-    pub call: Call,
-    pub batches: Batches,
-    pub epilogue: &'static Dispatch<Block>,
-}
+pub static DIRECT: Dispatch<Task> = Dispatch::of::<Direct>();
 
-/// The scratch that one thread needs for products of at most these rows, depths and columns. The
-/// fourth number counts a convolution's taps, and is zero for a matrix.
-pub const fn scratch_floats(mut products: &[[usize; 4]]) -> usize {
-    let mut most = 0;
-    while let [sizes, rest @ ..] = products {
-        let [lhs, tables, rhs, sums] = scratch_regions(*sizes);
-        if lhs + tables + rhs + sums > most {
-            most = lhs + tables + rhs + sums;
-        }
-        products = rest;
-    }
-    most
+struct Direct;
+
+pub const fn scratch_floats(sizes: [usize; 4]) -> usize {
+    let [lhs, tables, rhs, sums] = scratch_regions(sizes);
+    lhs + tables + rhs + sums
 }
 
 const fn scratch_regions([rows, depth, columns, taps]: [usize; 4]) -> [usize; 4] {
-    const fn min(a: usize, b: usize) -> usize {
-        if a < b { a } else { b }
-    }
     let (rows, columns) = (rows.next_multiple_of(PANEL), columns.next_multiple_of(MAX_STRIP * PANEL));
     let depth = min(depth, MAX_DEPTH);
     let (lhs, tables) = match taps {
@@ -54,58 +39,82 @@ const fn scratch_regions([rows, depth, columns, taps]: [usize; 4]) -> [usize; 4]
     [lhs, tables, depth * MAX_STRIP * PANEL, min(rows * columns, SUM_FLOATS)]
 }
 
-impl Routine<Task> for Task {
+impl Routine<Task> for Direct {
     /// Safety: as for `Product::run`.
     #[inline(always)]
     unsafe fn run<V: Vector>(task: &Task) {
-        let Product { rows, depth, columns, lhs, rhs, .. } = task.product;
+        let Product { batches, rows, depth, columns, .. } = task.product;
         let strip = tile::strip_panels::<V>(rows) * PANEL;
-        let [batches, own_rows, own_columns] = share(&task.product, strip, task.call.thread, task.call.threads);
-        if own_rows.is_empty() || own_columns.is_empty() {
-            return;
+        let least = least_part(&task.product, strip);
+        let grid = Grid { sizes: [batches, rows, columns], units: [PANEL, strip], least, cost: depth };
+        let parts = task.part.is_none().then(|| grid.parts(&task.call));
+        for part in parts.into_iter().flatten().chain(task.part.clone()) {
+            unsafe { multiply_part::<V>(task, part, strip) };
         }
-        let taps = if let Left::Patches(patches) = lhs { patches.taps() } else { 0 };
-        let [lhs_floats, table_floats, rhs_floats, _] = scratch_regions([rows, depth, columns, taps]);
-        let [row_run, depth_run] = runs(&task.product, own_rows.len(), strip, lhs_floats);
-        let column_run = if depth <= depth_run { own_columns.len() } else { SUM_FLOATS / row_run / strip * strip };
+    }
+}
 
-        for batch in batches {
-            unsafe {
-                let Batch { offsets, depth } = (task.batches)(&task.call, batch as isize);
-                let tables = task.call.scratch.add(lhs_floats);
-                let worker = Worker {
-                    task,
-                    batch,
-                    strip,
-                    depth: depth.start as usize..depth.end as usize,
-                    lhs: match lhs {
-                        Left::Matrix(matrix) => Left::Matrix(Matrix { data: matrix.data.offset(offsets[0]), ..matrix }),
-                        Left::Patches(own) => Left::Patches(Patches { data: own.data.offset(offsets[0]), ..own }),
-                    },
-                    rhs: Matrix { data: rhs.data.offset(offsets[1]), ..rhs },
-                    packed_lhs: Packed {
-                        floats: task.call.scratch,
-                        capacity: lhs_floats,
-                        pixels: tables.cast(),
-                        features: tables.wrapping_add(MAX_PIXELS).cast(),
-                    },
-                    packed_rhs: tables.add(table_floats),
-                    sums: tables.add(table_floats + rhs_floats),
+/// The fewest rows and columns that repay reading or packing the other operand again.
+fn least_part(&Product { rows, depth, columns, lhs, rhs, rhs_padded, .. }: &Product, strip: usize) -> [usize; 2] {
+    const REPACKED: usize = 128;
+    let rhs_stays = depth * columns <= 2 * LHS_FLOATS
+        && rhs.in_place(columns, rhs_padded).is_some_and(|own| own.rows.element <= strip);
+    let least_columns = match lhs {
+        _ if rows <= thin::MAX_ROWS => thin::COLUMNS,
+        Left::Matrix(own) if !should_pack(&own, depth.min(MAX_DEPTH), strip + 1, strip) => strip,
+        _ => REPACKED,
+    };
+    [if rhs_stays { 3 * PANEL } else { REPACKED }, least_columns]
+}
+
+#[inline(always)]
+unsafe fn multiply_part<V: Vector>(task: &Task, [batches, own_rows, own_columns]: [Range<usize>; 3], strip: usize) {
+    let Product { rows, depth, columns, lhs, .. } = task.product;
+    let taps = if let Left::Patches(patches) = lhs { patches.taps() } else { 0 };
+    let [lhs_floats, table_floats, rhs_floats, _] = scratch_regions([rows, depth, columns, taps]);
+    let [row_run, depth_run] = runs(&task.product, own_rows.len(), strip, lhs_floats);
+    let column_run = if depth <= depth_run { own_columns.len() } else { SUM_FLOATS / row_run / strip * strip };
+
+    let mut ahead = Ahead::new();
+    for batch in batches {
+        unsafe {
+            let (lhs, rhs, depth) = task.operands(batch);
+            let tables = task.call.scratch.add(lhs_floats);
+            let worker = Worker {
+                task,
+                batch,
+                strip,
+                fetches_rhs: own_rows.len() <= row_run || depth.len() * own_columns.len() > LHS_FLOATS,
+                depth,
+                lhs,
+                rhs,
+                packed_lhs: Packed {
+                    floats: task.call.scratch,
+                    capacity: lhs_floats,
+                    pixels: tables.cast(),
+                    features: tables.wrapping_add(MAX_PIXELS).cast(),
+                },
+                packed_rhs: tables.add(table_floats),
+                sums: tables.add(table_floats + rhs_floats),
+            };
+            if let (Left::Matrix(lhs), ..=thin::MAX_ROWS) = (&worker.lhs, rows) {
+                let own = [own_rows.clone(), own_columns.clone()];
+                let is_done = match &rhs {
+                    Right::F32(rhs) => worker.multiply_thin::<V, _>(lhs, rhs, own),
+                    Right::Bf16(rhs) => worker.multiply_thin::<V, _>(lhs, rhs, own),
                 };
-                if let Left::Matrix(lhs) = &worker.lhs
-                    && rows <= thin::MAX_ROWS
-                    && thin::suits(lhs, &rhs)
-                {
-                    worker.multiply_thin::<V>(lhs, own_rows.clone(), own_columns.clone());
+                if is_done {
                     continue;
                 }
-                for rows in pieces(own_rows.clone(), row_run) {
-                    for columns in pieces(own_columns.clone(), column_run) {
-                        for depth in pieces(worker.depth.clone(), depth_run) {
-                            worker.multiply_block::<V>(rows.clone(), depth, columns.clone());
-                        }
-                    }
-                }
+            }
+            let mut blocks = pieces(own_rows.clone(), row_run)
+                .flat_map(|rows| pieces(own_columns.clone(), column_run).map(move |columns| (rows.clone(), columns)))
+                .flat_map(|(rows, columns)| {
+                    pieces(worker.depth.clone(), depth_run).map(move |depth| [rows.clone(), depth, columns.clone()])
+                })
+                .peekable();
+            while let Some(block) = blocks.next() {
+                worker.multiply_block::<V>(block, blocks.peek(), &mut ahead);
             }
         }
     }
@@ -116,8 +125,8 @@ fn runs(product: &Product, own_rows: usize, strip: usize, capacity: usize) -> [u
     let &Product { rows, depth, .. } = product;
     match &product.lhs {
         Left::Matrix(_) => {
-            let depth_run = even_piece(depth, MAX_DEPTH);
-            [even_piece(own_rows, (LHS_FLOATS / depth_run).min(SUM_FLOATS / strip) / PANEL * PANEL), depth_run]
+            let depth_run = even_piece(depth, MAX_DEPTH, PANEL);
+            [even_piece(own_rows, (LHS_FLOATS / depth_run).min(SUM_FLOATS / strip) / PANEL * PANEL, PANEL), depth_run]
         }
         Left::Patches(patches) if patches.transposed => {
             let features = patches.feature_run(rows, MAX_DEPTH);
@@ -132,41 +141,6 @@ fn runs(product: &Product, own_rows: usize, strip: usize, capacity: usize) -> [u
     }
 }
 
-/// This thread's batches, rows and columns, from the grid of threads with the cheapest largest share.
-fn share(product: &Product, strip: usize, thread: usize, threads: usize) -> [Range<usize>; 3] {
-    let &Product { batches, rows, depth, columns, .. } = product;
-    let threads = threads.min(batches * rows * depth * columns / THREAD_WORK);
-    if threads <= 1 {
-        return [0..usize::from(thread == 0) * batches, 0..rows, 0..columns];
-    }
-    let (bands, strips) = (rows.div_ceil(PANEL), columns.div_ceil(strip));
-    let mut best = (usize::MAX, [1; 3]);
-    for by_batch in (1..=threads.min(batches)).rev() {
-        for by_row in 1..=(threads / by_batch).min(bands) {
-            let by_column = (threads / by_batch / by_row).min(strips);
-            let (height, width) = (rows.min(bands.div_ceil(by_row) * PANEL), strips.div_ceil(by_column) * strip);
-            // Fetching an operand's element costs about as much as eight multiply-adds.
-            let cost = batches.div_ceil(by_batch) * (height * width + 8 * (height + width));
-            if cost < best.0 {
-                best = (cost, [by_batch, by_row, by_column]);
-            }
-        }
-    }
-    let [by_batch, by_row, by_column] = best.1;
-    let scaled = |units: Range<usize>, unit: usize, end: usize| end.min(units.start * unit)..end.min(units.end * unit);
-    [
-        part_of(batches, thread / (by_row * by_column), by_batch),
-        scaled(part_of(bands, thread / by_column % by_row, by_row), PANEL, rows),
-        scaled(part_of(strips, thread % by_column, by_column), strip, columns),
-    ]
-}
-
-/// The length, at most `limit`, that cuts `total` into nearly equal pieces at multiples of 16.
-#[inline(always)]
-fn even_piece(total: usize, limit: usize) -> usize {
-    if total <= limit { total } else { total.div_ceil(total.div_ceil(limit)).next_multiple_of(PANEL) }
-}
-
 /// One thread's view of one batch.
 struct Worker<'a> {
     task: &'a Task,
@@ -174,104 +148,122 @@ struct Worker<'a> {
     /// The columns of a full tile.
     strip: usize,
     depth: Range<usize>,
+    /// Whether the right operand is read only once, or is too large to stay in a cache.
+    fetches_rhs: bool,
     lhs: Left,
-    rhs: Matrix,
+    rhs: Right,
     packed_lhs: Packed,
     packed_rhs: *mut f32,
     sums: *mut f32,
 }
 
 impl Worker<'_> {
+    /// A block is its rows, depth and columns.
     #[inline(always)]
-    unsafe fn multiply_block<V: Vector>(&self, rows: Range<usize>, depth: Range<usize>, columns: Range<usize>) {
+    unsafe fn multiply_block<V: Vector>(
+        &self,
+        [rows, depth, columns]: [Range<usize>; 3],
+        next_block: Option<&[Range<usize>; 3]>,
+        ahead: &mut Ahead,
+    ) {
         let (first, last) = (depth.start == self.depth.start, depth.end == self.depth.end);
         let is_packed = unsafe { self.pack_lhs::<V>(rows.clone(), depth.clone(), columns.len()) };
 
+        let band_rows = EPILOGUE_FLOATS / self.strip;
+        let (last_column, bands) = (columns.end, rows.len().div_ceil(band_rows));
         for (index, columns) in pieces(columns, self.strip).enumerate() {
+            // Each band fetches some steps of the next strip.
+            let (mut next_steps, next_columns) = match next_block {
+                _ if columns.end < last_column => (depth.clone(), columns.end..last_column),
+                Some([_, depth, columns]) => (depth.clone(), columns.clone()),
+                None => (0..0, 0..0),
+            };
+            let next_columns = next_columns.start..next_columns.end.min(next_columns.start + self.strip);
+            let steps_a_band = if self.fetches_rhs { next_steps.len().div_ceil(bands) } else { 0 };
             let (rhs, rhs_panel, rhs_step) = unsafe { self.rhs_strip::<V>(rows.len(), depth.clone(), columns.clone()) };
             // With one run of the depth nothing is kept, so every block can use the same warm lines.
             let keeps_sums = !(first && last);
-            let mut sums = self.sums.wrapping_add(usize::from(keeps_sums) * index * rows.len() * self.strip);
-            let (mut unfinished, mut row) = (rows.start, rows.start);
-            while row < rows.end {
-                let height = tile::next_height::<V>(rows.end - row);
-                let Packed { floats, pixels, features, .. } = self.packed_lhs;
-                let (lhs, offsets) = match &self.lhs {
-                    Left::Patches(patches) => {
-                        let (listed, steps) = if patches.transposed { (features, pixels) } else { (pixels, features) };
-                        (floats.cast_const(), Offsets::Listed { rows: listed.wrapping_add(row - rows.start), steps })
-                    }
-                    Left::Matrix(_) if is_packed => {
-                        let tile = floats.wrapping_add((row - rows.start) * depth.len());
-                        (tile.cast_const(), Offsets::Strided { row: 1, step: height })
-                    }
-                    Left::Matrix(own) => (
-                        own.at(row, depth.start),
-                        Offsets::Strided { row: own.rows.element, step: own.columns.element },
-                    ),
-                };
+            let mut target = self.sums.wrapping_add(usize::from(keeps_sums) * index * rows.len() * self.strip);
+            let mut band = rows.start..rows.start;
+            while band.end < rows.end {
+                // The last band also takes what would make a low tile.
+                let is_last = rows.end - band.end < band_rows + tile::tile_rows::<V>();
+                band = band.end..if is_last { rows.end } else { band.end + band_rows };
+                ahead.clear();
+                if last {
+                    unsafe { self.task.list_footprint(self.batch, band.clone(), columns.clone(), ahead) };
+                }
+                let steps = next_steps.start..next_steps.end.min(next_steps.start + steps_a_band);
+                if !steps.is_empty() {
+                    next_steps.start = steps.end;
+                    self.rhs.list(steps, next_columns.clone(), ahead);
+                }
+
+                let (lhs, offsets) = self.lhs_from(band.start, [&rows, &depth], is_packed);
                 let operands = Operands { lhs, rhs, rhs_panel, rhs_step, depth: depth.len() };
-                let target = sums.wrapping_add((row - unfinished) * self.strip);
-                let shape = (height, columns.len().div_ceil(PANEL));
-                unsafe { tile::multiply::<V>(shape, &operands, offsets, target, self.strip, !first) };
-                row += height;
-                if last && (row == rows.end || (row - unfinished) * self.strip >= EPILOGUE_FLOATS) {
-                    unsafe { self.finish(unfinished..row, columns.clone(), sums, self.strip) };
-                    sums = sums.wrapping_add(usize::from(keeps_sums) * (row - unfinished) * self.strip);
-                    unfinished = row;
+                let mut tiles =
+                    Tiles { operands, offsets, target, pitch: self.strip, adds: !first, ahead: ahead.lines() };
+                unsafe { tile::multiply::<V>(band.len(), columns.len().div_ceil(PANEL), &mut tiles) };
+                if last {
+                    unsafe { self.task.finish(self.batch, band.clone(), columns.clone(), target, self.strip) };
+                }
+                if keeps_sums {
+                    target = tiles.target;
                 }
             }
         }
     }
 
+    /// Where a block's left operand lies, from `row` on.
     #[inline(always)]
-    unsafe fn multiply_thin<V: Vector>(&self, lhs: &Matrix, rows: Range<usize>, columns: Range<usize>) {
-        for columns in pieces(columns.clone(), even_piece(columns.len(), thin::COLUMNS)) {
-            let pitch = columns.len().next_multiple_of(PANEL);
-            unsafe {
-                thin::multiply::<V>(
-                    lhs,
-                    &self.rhs,
-                    [rows.clone(), self.depth.clone(), columns.clone()],
-                    self.sums,
-                    pitch,
-                );
-                self.finish(rows.clone(), columns, self.sums, pitch);
+    fn lhs_from(&self, row: usize, [rows, depth]: [&Range<usize>; 2], is_packed: bool) -> (*const f32, Offsets) {
+        let Packed { floats, pixels, features, .. } = self.packed_lhs;
+        match &self.lhs {
+            Left::Patches(patches) => {
+                let (listed, steps) = if patches.transposed { (features, pixels) } else { (pixels, features) };
+                (floats, Offsets::Listed { rows: listed.wrapping_add(row - rows.start), steps })
+            }
+            Left::Matrix(_) if is_packed => (floats.wrapping_add((row - rows.start) * depth.len()), Offsets::Packed),
+            Left::Matrix(own) => {
+                (own.at(row, depth.start), Offsets::Strided { row: own.rows.element, step: own.columns.element })
             }
         }
+    }
+
+    /// Says whether the operands suit it.
+    #[inline(always)]
+    unsafe fn multiply_thin<V: Vector, T: Stored>(
+        &self,
+        lhs: &Matrix,
+        rhs: &Matrix<T>,
+        [rows, columns]: [Range<usize>; 2],
+    ) -> bool {
+        let Some(order) = thin::order(lhs, rhs, self.task.product.rhs_padded) else { return false };
+        for columns in pieces(columns.clone(), even_piece(columns.len(), thin::COLUMNS, PANEL)) {
+            let (block, pitch) =
+                ([rows.clone(), self.depth.clone(), columns.clone()], columns.len().next_multiple_of(PANEL));
+            unsafe {
+                thin::multiply::<V, T>((lhs, rhs, order), block, self.task.call.turn % 2 == 1, self.sums, pitch);
+                self.task.finish(self.batch, rows.clone(), columns, self.sums, pitch);
+            }
+        }
+        true
     }
 
     /// Says whether it made a copy.
     #[inline(always)]
     unsafe fn pack_lhs<V: Vector>(&self, rows: Range<usize>, depth: Range<usize>, columns: usize) -> bool {
         match &self.lhs {
-            Left::Matrix(matrix) if !self.should_pack(matrix, depth.len(), columns) => return false,
-            Left::Matrix(matrix) => unsafe { pack::tiles::<V>(matrix, rows, depth, self.packed_lhs.floats) },
+            Left::Matrix(matrix) if !should_pack(matrix, depth.len(), columns, self.strip) => return false,
+            Left::Matrix(matrix) => unsafe {
+                pack::tiles::<V>(matrix, rows, self.task.product.rows, depth, self.packed_lhs.floats)
+            },
             Left::Patches(patches) => {
                 let (pixels, features) = if patches.transposed { (depth, rows) } else { (rows, depth) };
                 unsafe { patches.pack::<V>(pixels, features, &self.packed_lhs) };
             }
         }
         true
-    }
-
-    /// Lines at a stride that is a multiple of a large power of two crowd into few of a cache's sets.
-    /// A copy spreads them out, and pays if enough strips read it.
-    #[inline(always)]
-    fn should_pack(&self, lhs: &Matrix, depth: usize, columns: usize) -> bool {
-        let Matrix { rows: row_stride, columns: step, .. } = *lhs;
-        if !row_stride.is_even() || !step.is_even() {
-            return true;
-        }
-        match (row_stride.element, step.element) {
-            (1, step) => {
-                // Each step of the depth touches a new line, in one of 64 sets.
-                let sets = 64 >> step.trailing_zeros().saturating_sub(4).min(6);
-                step >= PANEL && depth > 4 * sets && columns > self.strip
-            }
-            (row_stride, 1) => row_stride.is_multiple_of(512) && row_stride > 2 * depth && columns >= 16 * PANEL,
-            _ => true,
-        }
     }
 
     /// The address, panel stride and row stride of a strip that `rows` rows will read.
@@ -282,29 +274,36 @@ impl Worker<'_> {
         depth: Range<usize>,
         columns: Range<usize>,
     ) -> (*const f32, usize, usize) {
-        let rhs = &self.rhs;
-        let whole = self.task.product.rhs_padded || columns.len().is_multiple_of(PANEL);
-        let readable = whole && rhs.columns.element == 1 && rhs.rows.is_even();
         // Rows far apart fall into few cache sets, which matters only if they are read again.
-        if readable && (rhs.rows.element <= self.strip || rows <= tile::tile_rows::<V>()) {
+        if let Some(rhs) = self.rhs.in_place(columns.len(), self.task.product.rhs_padded)
+            && (rhs.rows.element <= self.strip || rows <= tile::tile_rows::<V>())
+        {
             return (rhs.at(depth.start, columns.start), rhs.columns.panel, rhs.rows.element);
         }
         for (index, columns) in pieces(columns, PANEL).enumerate() {
-            unsafe { pack::panel::<V>(rhs, depth.clone(), columns, self.packed_rhs.add(index * depth.len() * PANEL)) };
+            unsafe {
+                self.rhs.pack_panel::<V>(depth.clone(), columns, self.packed_rhs.add(index * depth.len() * PANEL))
+            };
         }
         (self.packed_rhs, depth.len() * PANEL, PANEL)
     }
+}
 
-    #[inline(always)]
-    unsafe fn finish(&self, rows: Range<usize>, columns: Range<usize>, values: *const f32, pitch: usize) {
-        let block = Block {
-            call: self.task.call,
-            batch: self.batch as isize,
-            rows: rows.start as isize..rows.end as isize,
-            columns: columns.start as isize..columns.end as isize,
-            values,
-            stride: pitch as isize,
-        };
-        unsafe { self.task.epilogue.run(self.task.call.isa, &block) }
+/// Lines at a stride that is a multiple of a large power of two crowd into few of a cache's sets.
+/// A copy spreads them out, and pays if enough strips read it.
+#[inline(always)]
+fn should_pack(lhs: &Matrix, depth: usize, columns: usize, strip: usize) -> bool {
+    let Matrix { rows: row_stride, columns: step, .. } = *lhs;
+    if !row_stride.is_even() || !step.is_even() {
+        return true;
+    }
+    match (row_stride.element, step.element) {
+        (1, step) => {
+            // Each step of the depth touches a new line, in one of 64 sets.
+            let sets = 64 >> step.trailing_zeros().saturating_sub(4).min(6);
+            step >= PANEL && depth > 4 * sets && columns > strip
+        }
+        (row_stride, 1) => row_stride.is_multiple_of(512) && row_stride > 2 * depth && columns >= 16 * PANEL,
+        _ => true,
     }
 }

@@ -1,22 +1,28 @@
 //! Matrix products. Results leave in cache-sized blocks through an epilogue, which stores them.
 //!
-//! One routine serves products, convolutions and their gradients: operands whose layout the
-//! register tile cannot read are repacked, a block at a time. Each result is summed in an order that
-//! depends on the depth alone, so the number of threads never changes a bit.
+//! The direct routine serves products, convolutions and their gradients: operands whose layout the
+//! register tile cannot read are repacked, a block at a time. Winograd's takes the convolutions that it does
+//! more quickly. Each result is summed in an order that depends on the sizes alone, so threads never change a bit.
 
+mod ahead;
 mod blocked;
+mod operands;
 mod pack;
 mod panels;
 mod patches;
+mod share;
+mod task;
 #[cfg(test)]
 mod tests;
 mod thin;
 mod tile;
+mod winograd;
 
+use crate::call::Call;
 use crate::dispatch::{Dispatch, Routine};
-use crate::program::Call;
 use crate::simd::Vector;
-pub use blocked::scratch_floats;
+pub use ahead::Ahead;
+pub use operands::{Left, Matrix, Right, Stride};
 pub(crate) use panels::{Panels, Strided, multiply_panels};
 pub use patches::{Patches, Slide};
 use std::ops::Range;
@@ -27,50 +33,6 @@ pub const PANEL: usize = 16;
 /// The most panels side by side in one tile.
 const MAX_STRIP: usize = 4;
 
-/// Where an axis's elements lie: number `i` is at `i / 16 * panel + i % 16 * element`.
-#[derive(Clone, Copy, Debug)]
-pub struct Stride {
-    panel: usize,
-    element: usize,
-}
-
-impl Stride {
-    #[inline(always)]
-    pub fn new(panel: isize, element: isize) -> Stride {
-        Stride { panel: panel as usize, element: element as usize }
-    }
-
-    #[inline(always)]
-    fn offset(self, index: usize) -> usize {
-        index / PANEL * self.panel + index % PANEL * self.element
-    }
-
-    #[inline(always)]
-    fn is_even(self) -> bool {
-        self.panel == PANEL * self.element
-    }
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Matrix {
-    pub data: *const f32,
-    pub rows: Stride,
-    pub columns: Stride,
-}
-
-impl Matrix {
-    #[inline(always)]
-    fn at(&self, row: usize, column: usize) -> *const f32 {
-        self.data.wrapping_add(self.rows.offset(row) + self.columns.offset(column))
-    }
-}
-
-#[derive(Clone, Copy)]
-pub enum Left {
-    Matrix(Matrix),
-    Patches(Patches),
-}
-
 /// `batches` products of `rows × depth` by `depth × columns`. No size is zero.
 #[derive(Clone, Copy)]
 pub struct Product {
@@ -80,7 +42,7 @@ pub struct Product {
     pub depth: usize,
     pub columns: usize,
     pub lhs: Left,
-    pub rhs: Matrix,
+    pub rhs: Right,
     /// Whether the last panel of `rhs` can be read whole.
     pub rhs_padded: bool,
 }
@@ -112,6 +74,13 @@ pub struct Batch {
 
 pub type Batches = unsafe fn(&Call, isize) -> Batch;
 
+/// What becomes of a product's sums.
+pub struct Epilogue {
+    pub code: Dispatch<Block>,
+    /// Lists the memory that it will touch for a batch's rows and columns.
+    pub footprint: unsafe fn(&Call, isize, Range<isize>, Range<isize>, &mut Ahead),
+}
+
 impl Product {
     /// Computes this thread's share, in code that is compiled once, in this crate.
     ///
@@ -119,19 +88,19 @@ impl Product {
     /// Every element of both operands is readable, `call` has `scratch_floats` of scratch, and the
     /// epilogue accepts any block of the result.
     #[inline(never)]
-    pub unsafe fn run(&self, call: &Call, batches: Batches, epilogue: &'static Dispatch<Block>) {
-        static BLOCKED: Dispatch<blocked::Task> = Dispatch::of::<blocked::Task>();
-        unsafe { BLOCKED.run(call.isa, &blocked::Task { product: *self, call: *call, batches, epilogue }) }
+    pub unsafe fn run(&self, call: &Call, batches: Batches, epilogue: &'static Epilogue) {
+        let routine = winograd::routine_for(self).filter(|_| winograd::is_quicker(self)).unwrap_or(&blocked::DIRECT);
+        unsafe { routine.run(call.isa, &task::Task { product: *self, call: *call, batches, epilogue, part: None }) }
     }
 
     /// Computes a product of a few rows on the first thread, inlined so that its sizes are constants.
     ///
     /// # Safety
     /// As for `run`, without scratch. There is one batch of `ROWS <= 3` rows, `lhs` is an evenly strided matrix,
-    /// and `rhs` has evenly strided rows of whole, contiguous panels.
+    /// and `rhs` has evenly strided rows of whole, contiguous panels of `f32`.
     #[inline(always)]
-    pub unsafe fn run_small<V: Vector, Epilogue: Routine<Block>, const ROWS: usize>(&self, call: &Call) {
-        let (Left::Matrix(lhs), 0) = (&self.lhs, call.thread) else { return };
+    pub unsafe fn run_small<V: Vector, Code: Routine<Block>, const ROWS: usize>(&self, call: &Call) {
+        let (Left::Matrix(lhs), Right::F32(rhs), 0) = (&self.lhs, &self.rhs, call.thread) else { return };
         let mut sums = std::mem::MaybeUninit::<[[f32; MAX_STRIP * PANEL]; ROWS]>::uninit();
         let (values, stride) = (sums.as_mut_ptr().cast::<f32>(), MAX_STRIP * PANEL);
         let mut column = 0;
@@ -139,21 +108,34 @@ impl Product {
             let panels = tile::strip_panels::<V>(ROWS).min((self.columns - column).div_ceil(PANEL));
             let operands = Operands {
                 lhs: lhs.data,
-                rhs: self.rhs.at(0, column),
-                rhs_panel: self.rhs.columns.panel,
-                rhs_step: self.rhs.rows.element,
+                rhs: rhs.at(0, column),
+                rhs_panel: rhs.columns.panel,
+                rhs_step: rhs.rows.element,
                 depth: self.depth,
             };
             let strides = [lhs.rows.element, lhs.columns.element];
             let panels = unsafe { tile::multiply_interleaved::<V, ROWS>(panels, &operands, strides, values, stride) };
             let end = self.columns.min(column + panels * PANEL);
             let (rows, columns) = (0..ROWS as isize, column as isize..end as isize);
-            unsafe {
-                Epilogue::run::<V>(&Block { call: *call, batch: 0, rows, columns, values, stride: stride as isize })
-            };
+            unsafe { Code::run::<V>(&Block { call: *call, batch: 0, rows, columns, values, stride: stride as isize }) };
             column = end;
         }
     }
+}
+
+/// The scratch that one thread needs for products of at most these rows, depths and columns. The
+/// fourth number counts a convolution's taps, and is zero for a matrix.
+pub const fn scratch_floats(mut products: &[[usize; 4]]) -> usize {
+    let mut most = 0;
+    while let [sizes, rest @ ..] = products {
+        most = crate::generated::larger(most, blocked::scratch_floats(*sizes) + winograd::scratch_floats(*sizes));
+        products = rest;
+    }
+    most
+}
+
+const fn min(one: usize, other: usize) -> usize {
+    if one < other { one } else { other }
 }
 
 #[inline(always)]

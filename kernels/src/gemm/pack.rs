@@ -1,7 +1,7 @@
 //! Copies a block of an operand into the order that the register tile reads.
 
-use super::{Matrix, PANEL, tile};
-use crate::lanes;
+use super::{Matrix, PANEL, pieces, tile};
+use crate::lanes::{self, Stored};
 use crate::simd::Vector;
 use std::ops::Range;
 
@@ -11,36 +11,48 @@ pub const OVERRUN: usize = PANEL;
 /// Writes `rows` as one tile after another, each with its columns' elements side by side.
 ///
 /// # Safety
-/// Those elements are readable, and `target` has room for them and `OVERRUN` more.
+/// Those columns are readable in the first `readable` rows, and `target` has room for `rows` and `OVERRUN` more.
 #[inline(always)]
-pub unsafe fn tiles<V: Vector>(source: &Matrix, rows: Range<usize>, columns: Range<usize>, mut target: *mut f32) {
-    let mut row = rows.start;
-    while row < rows.end {
-        let height = tile::next_height::<V>(rows.end - row);
-        unsafe {
+pub unsafe fn tiles<V: Vector>(
+    source: &Matrix,
+    rows: Range<usize>,
+    readable: usize,
+    columns: Range<usize>,
+    target: *mut f32,
+) {
+    let is_even = source.rows.is_even() && source.columns.is_even();
+    // Where a column's elements lie side by side, all tiles take a few columns at a time, while their lines are at hand.
+    let at_once = if source.rows.element == 1 { 8 } else { columns.len() };
+    for own in pieces(0..columns.len(), at_once) {
+        let mut row = rows.start;
+        while row < rows.end {
+            let (height, target) =
+                (tile::next_height::<V>(rows.end - row), target.wrapping_add((row - rows.start) * columns.len()));
+            let (from, mut done) = (source.at(row, columns.start), own.start);
             // Eight rows move at once, and the next column overwrites those too many.
-            let has_eight = row + 8 <= rows.end && source.rows.is_even() && source.columns.is_even();
-            let (from, mut done) = (source.at(row, columns.start), 0);
-            if has_eight && source.rows.element == 1 {
-                while done < columns.len() {
-                    from.add(done * source.columns.element).copy_to_nonoverlapping(target.add(done * height), 8);
-                    done += 1;
+            let has_eight = row + 8 <= readable && is_even;
+            unsafe {
+                if has_eight && source.rows.element == 1 {
+                    // The last columns would run into the next tile, whose first ones are written already.
+                    while done < own.end && done * height + 8 <= columns.len() * height {
+                        from.add(done * source.columns.element).copy_to_nonoverlapping(target.add(done * height), 8);
+                        done += 1;
+                    }
+                } else if has_eight && source.columns.element == 1 {
+                    while done + 8 <= own.end {
+                        V::transpose_8x8(from.add(done), source.rows.element, target.add(done * height), height);
+                        done += 8;
+                    }
                 }
-            } else if has_eight && source.columns.element == 1 {
-                while done + 8 <= columns.len() {
-                    V::transpose_8x8(from.add(done), source.rows.element, target.add(done * height), height);
-                    done += 8;
+                for column in done..own.end {
+                    let from = source.at(0, columns.start + column);
+                    for offset in 0..height {
+                        *target.add(column * height + offset) = *from.add(source.rows.offset(row + offset));
+                    }
                 }
             }
-            for column in done..columns.len() {
-                let from = source.at(0, columns.start + column);
-                for offset in 0..height {
-                    *target.add(column * height + offset) = *from.add(source.rows.offset(row + offset));
-                }
-            }
-            target = target.add(height * columns.len());
+            row += height;
         }
-        row += height;
     }
 }
 
@@ -50,7 +62,12 @@ pub unsafe fn tiles<V: Vector>(source: &Matrix, rows: Range<usize>, columns: Ran
 /// Those elements are readable, `target` has room for `rows.len() * 16` floats, and `columns`
 /// start at a multiple of 16.
 #[inline(always)]
-pub unsafe fn panel<V: Vector>(source: &Matrix, rows: Range<usize>, columns: Range<usize>, target: *mut f32) {
+pub unsafe fn panel<V: Vector, T: Stored>(
+    source: &Matrix<T>,
+    rows: Range<usize>,
+    columns: Range<usize>,
+    target: *mut f32,
+) {
     let width = columns.len();
     let mut row = rows.start;
     let target_row = |row: usize| target.wrapping_add((row - rows.start) * PANEL);
@@ -58,7 +75,7 @@ pub unsafe fn panel<V: Vector>(source: &Matrix, rows: Range<usize>, columns: Ran
         if source.columns.element == 1 && source.rows.is_even() {
             let mut from = source.at(row, columns.start);
             for row in rows.clone() {
-                copy_row::<V>(from, width, target_row(row));
+                copy_row::<V, T>(from, width, target_row(row));
                 from = from.wrapping_add(source.rows.element);
             }
             return;
@@ -66,6 +83,16 @@ pub unsafe fn panel<V: Vector>(source: &Matrix, rows: Range<usize>, columns: Ran
         if source.rows.element == 1 && width == PANEL && (source.rows.is_even() || row.is_multiple_of(8)) {
             while row + 8 <= rows.end {
                 let (from, stride) = (source.at(row, columns.start), source.columns.element);
+                let mut widened = [[0.0f32; 8]; PANEL];
+                let (from, stride) = if const { size_of::<T>() == size_of::<f32>() } {
+                    (from.cast::<f32>(), stride)
+                } else {
+                    for (column, eight) in widened.iter_mut().enumerate() {
+                        *eight =
+                            from.add(column * stride).cast::<[T; 8]>().read().map(|own| f32::from_bits(own.to_lane()));
+                    }
+                    (widened.as_ptr().cast(), 8)
+                };
                 V::transpose_8x8(from, stride, target_row(row), PANEL);
                 V::transpose_8x8(from.add(8 * stride), stride, target_row(row).add(8), PANEL);
                 row += 8;
@@ -74,15 +101,18 @@ pub unsafe fn panel<V: Vector>(source: &Matrix, rows: Range<usize>, columns: Ran
         for row in row..rows.end {
             let from = source.at(row, columns.start);
             for column in 0..PANEL {
-                *target_row(row).add(column) =
-                    if column < width { *from.add(column * source.columns.element) } else { 0.0 };
+                *target_row(row).add(column) = if column < width {
+                    f32::from_bits((*from.add(column * source.columns.element)).to_lane())
+                } else {
+                    0.0
+                };
             }
         }
     }
 }
 
 #[inline(always)]
-unsafe fn copy_row<V: Vector>(source: *const f32, width: usize, target: *mut f32) {
+unsafe fn copy_row<V: Vector, T: Stored>(source: *const T, width: usize, target: *mut f32) {
     for vector in 0..PANEL / V::LANES {
         let start = vector * V::LANES;
         unsafe {

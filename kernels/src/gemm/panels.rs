@@ -1,6 +1,6 @@
 //! A product that already fits the caches, for routines that do their own blocking.
 
-use super::tile::{self, Offsets, Operands};
+use super::tile::{self, Offsets, Operands, Tiles};
 use super::{Matrix, PANEL, Stride, pack, pieces};
 use crate::dispatch::{Dispatch, Isa, Routine};
 use crate::simd::Vector;
@@ -26,13 +26,21 @@ impl Strided {
     /// The matrix has that size, and `target` has room for it in whole panels.
     #[inline(always)]
     pub unsafe fn pack<V: Vector>(self, rows: usize, columns: usize, target: *mut f32) -> Panels {
-        let even = |element: usize| Stride { panel: PANEL * element, element };
-        let matrix = Matrix { data: self.first, rows: even(self.row), columns: even(self.step) };
+        let matrix = Matrix { data: self.first, rows: Stride::even(self.row), columns: Stride::even(self.step) };
         for (index, columns) in pieces(0..columns, PANEL).enumerate() {
-            unsafe { pack::panel::<V>(&matrix, 0..rows, columns, target.add(index * rows * PANEL)) };
+            unsafe { pack::panel::<V, _>(&matrix, 0..rows, columns, target.add(index * rows * PANEL)) };
         }
         Panels { first: target, panel: rows * PANEL, step: PANEL }
     }
+}
+
+/// Several products of one shape.
+pub(crate) struct Repeats<'a> {
+    pub count: usize,
+    /// From one product's left operand, right operand and target to the next's.
+    pub strides: [usize; 3],
+    /// Lines to fetch meanwhile.
+    pub ahead: &'a [*const u8],
 }
 
 struct Job {
@@ -41,6 +49,9 @@ struct Job {
     rhs: Panels,
     target: (*mut f32, usize),
     adds: bool,
+    count: usize,
+    strides: [usize; 3],
+    ahead: *const [*const u8],
 }
 
 /// Writes or adds a product of rows, depth and columns to `target`, which is its first float and its pitch.
@@ -56,30 +67,47 @@ pub(crate) unsafe fn multiply_panels(
     target: (*mut f32, usize),
     adds: bool,
 ) {
+    let once = Repeats { count: 1, strides: [0; 3], ahead: &[] };
+    unsafe { multiply_repeatedly(isa, shape, lhs, rhs, target, adds, once) }
+}
+
+/// # Safety
+/// As for `multiply_panels`, for each of the products.
+#[inline]
+pub(crate) unsafe fn multiply_repeatedly(
+    isa: Isa,
+    shape: [usize; 3],
+    lhs: Strided,
+    rhs: Panels,
+    target: (*mut f32, usize),
+    adds: bool,
+    Repeats { count, strides, ahead }: Repeats,
+) {
     static MULTIPLY: Dispatch<Job> = Dispatch::of::<Job>();
-    unsafe { MULTIPLY.run(isa, &Job { shape, lhs, rhs, target, adds }) }
+    unsafe { MULTIPLY.run(isa, &Job { shape, lhs, rhs, target, adds, count, strides, ahead }) }
 }
 
 impl Routine<Job> for Job {
     #[inline(always)]
-    unsafe fn run<V: Vector>(&Job { shape: [rows, depth, columns], lhs, rhs, target: (target, pitch), adds }: &Job) {
-        for panels in pieces(0..columns.div_ceil(PANEL), tile::strip_panels::<V>(rows)) {
-            let mut row = 0;
-            while row < rows {
-                let height = tile::next_height::<V>(rows - row);
+    unsafe fn run<V: Vector>(job: &Job) {
+        let &Job { shape: [rows, depth, columns], lhs, rhs, target: (target, pitch), adds, count, strides, ahead } =
+            job;
+        let mut ahead = unsafe { &*ahead };
+        for repeat in 0..count {
+            let [lhs_start, rhs_start, target_start] = strides.map(|stride| repeat * stride);
+            for panels in pieces(0..columns.div_ceil(PANEL), tile::strip_panels::<V>(rows)) {
                 let operands = Operands {
-                    lhs: lhs.first.wrapping_add(row * lhs.row),
-                    rhs: rhs.first.wrapping_add(panels.start * rhs.panel),
+                    lhs: lhs.first.wrapping_add(lhs_start),
+                    rhs: rhs.first.wrapping_add(rhs_start + panels.start * rhs.panel),
                     rhs_panel: rhs.panel,
                     rhs_step: rhs.step,
                     depth,
                 };
-                let (offsets, target) = (
-                    Offsets::Strided { row: lhs.row, step: lhs.step },
-                    target.wrapping_add(row * pitch + panels.start * PANEL),
-                );
-                unsafe { tile::multiply::<V>((height, panels.len()), &operands, offsets, target, pitch, adds) };
-                row += height;
+                let offsets = Offsets::Strided { row: lhs.row, step: lhs.step };
+                let target = target.wrapping_add(target_start + panels.start * PANEL);
+                let mut tiles = Tiles { operands, offsets, target, pitch, adds, ahead };
+                unsafe { tile::multiply::<V>(rows, panels.len(), &mut tiles) };
+                ahead = tiles.ahead;
             }
         }
     }

@@ -1,6 +1,7 @@
 use super::*;
+use crate::call::Place;
 use crate::dispatch::Isa;
-use crate::program::Place;
+use crate::lanes::{Bf16, Stored};
 
 /// Stores each block in operand 0, whose sizes are the call's dimensions.
 struct Store;
@@ -23,7 +24,10 @@ impl Routine<Block> for Store {
     }
 }
 
-static STORE: Dispatch<Block> = Dispatch::of::<Store>();
+static STORE: Epilogue = Epilogue {
+    code: Dispatch::of::<Store>(),
+    footprint: |_, _, rows, _, ahead| ahead.list(std::ptr::null::<f32>(), PANEL * rows.len()),
+};
 
 #[derive(Clone, Copy, Debug)]
 enum Form {
@@ -38,7 +42,7 @@ enum Form {
 
 /// Small whole numbers, whose sums are exact in any order, with NaN between and around them.
 fn operand(form: Form, rows: usize, columns: usize, seed: usize) -> (Vec<f32>, Matrix) {
-    let even = |element: usize| Stride { panel: PANEL * element, element };
+    let even = Stride::even;
     let (row_stride, column_stride) = match form {
         Form::RowMajor => (even(columns), even(1)),
         Form::ColumnMajor => (even(1), even(rows)),
@@ -65,19 +69,35 @@ fn element(row: usize, column: usize, seed: usize) -> f32 {
 }
 
 fn check([batches, rows, depth, columns]: [usize; 4], forms: [Form; 2], threads: usize) {
-    let ((_lhs_data, lhs), (_rhs_data, rhs)) =
-        (operand(forms[0], rows, depth, 0), operand(forms[1], depth, columns, 5));
+    let ((_lhs_data, lhs), (rhs_data, rhs)) = (operand(forms[0], rows, depth, 0), operand(forms[1], depth, columns, 5));
     let (lhs, rhs_padded) = (Left::Matrix(lhs), matches!(forms[1], Form::ColumnPanels));
-    let product = Product { batches, rows, depth, columns, lhs, rhs, rhs_padded };
-    compare(product, |row, step| element(row, step, 0), threads, &format!("{forms:?}"));
+    let halves: Vec<Bf16> = rhs_data.iter().map(|number| Bf16::from_lane(number.to_bits())).collect();
+    let halved = Matrix { data: halves.as_ptr(), rows: rhs.rows, columns: rhs.columns };
+    let expected = sums([rows, columns], 0..depth, |row, step| element(row, step, 0)).repeat(batches);
+    for (rhs, name) in [(Right::F32(rhs), "f32"), (Right::Bf16(halved), "bf16")] {
+        let product = Product { batches, rows, depth, columns, lhs, rhs, rhs_padded };
+        compare(product, 0..depth, &expected, threads, &format!("{forms:?} of {name}"));
+    }
 }
 
 /// `along` gives each axis's size, taps, step, dilation and padding.
-fn check_patches([images, channels, columns]: [usize; 3], along: [[isize; 5]; 2], threads: usize) {
+fn check_patches(sizes: [usize; 3], along: [[isize; 5]; 2], threads: usize) {
+    check_spoilt_patches(sizes, along, threads, &[], None);
+}
+
+/// `spoilt` are places in the image, and what they hold instead. A weight's gradient sums only `some_pixels`.
+fn check_spoilt_patches(
+    [images, channels, columns]: [usize; 3],
+    along: [[isize; 5]; 2],
+    threads: usize,
+    spoilt: &[(usize, f32)],
+    some_pixels: Option<Range<usize>>,
+) {
     let (height, width, count) = (along[0][0], along[1][0], channels as isize);
     for [channel_stride, row_stride, column_stride] in [[1, width * count, count], [height * width, width, 1]] {
-        let data: Vec<f32> =
+        let mut data: Vec<f32> =
             (0..images * channels * (height * width) as usize).map(|at| element(at / 7, at % 7, 0)).collect();
+        spoilt.iter().for_each(|&(at, value)| data[at] = value);
         let [down, across] = [(along[0], row_stride), (along[1], column_stride)].map(|(numbers, stride)| {
             let [size, taps, step, dilation, padding] = numbers;
             let outputs = (size + 2 * padding - (taps - 1) * dilation - 1) / step + 1;
@@ -102,34 +122,62 @@ fn check_patches([images, channels, columns]: [usize; 3], along: [[isize; 5]; 2]
             let patches = Patches { data: data.as_ptr(), image_stride, channel_stride, down, across, transposed };
             let (_rhs_data, rhs) =
                 operand(if transposed { Form::RowMajor } else { Form::RowPanels }, depth, columns, 5);
-            let product =
-                Product { batches: 1, rows, depth, columns, lhs: Left::Patches(patches), rhs, rhs_padded: false };
+            let steps = some_pixels.clone().filter(|_| transposed).unwrap_or(0..depth);
+            let (lhs, rhs) = (Left::Patches(patches), Right::F32(rhs));
+            let product = Product { batches: 1, rows, depth: steps.len(), columns, lhs, rhs, rhs_padded: false };
             let lhs = |row, step| if transposed { patch(step, row) } else { patch(row, step) };
-            compare(product, lhs, threads, &format!("{patches:?}"));
+            compare(product, steps.clone(), &sums([rows, columns], steps, lhs), threads, &format!("{patches:?}"));
         }
     }
 }
 
-fn compare(product: Product, lhs: impl Fn(usize, usize) -> f32, threads: usize, forms: &str) {
+fn sums([rows, columns]: [usize; 2], steps: Range<usize>, lhs: impl Fn(usize, usize) -> f32) -> Vec<f32> {
+    let sum = |at: usize| steps.clone().map(|step| lhs(at / columns, step) * element(step, at % columns, 5)).sum();
+    (0..rows * columns).map(sum).collect()
+}
+
+/// The direct routine must be exact. Winograd's, wherever it fits, must be close, and the same on one thread.
+fn compare(product: Product, steps: Range<usize>, expected: &[f32], threads: usize, forms: &str) {
+    let Product { batches, rows, depth, columns, .. } = product;
+    let largest = expected.iter().filter(|sum| sum.is_finite()).fold(36.0, |most, sum| sum.abs().max(most));
+    let is_within = |result: &[f32], error: f32| {
+        let is_close = |(a, b): (&f32, &f32)| a == b || (a - b).abs() <= error || (a.is_nan() && b.is_nan());
+        result.iter().zip(expected).all(is_close)
+    };
+    for isa in Isa::available() {
+        let what = format!("{batches} of {rows}x{depth}x{columns}, {forms}, {threads} threads, {}", isa.name());
+        let run = |routine, threads| run(routine, product, steps.clone(), (isa, threads), &what);
+        assert!(is_within(&run(&blocked::DIRECT, threads), 0.0), "wrong sums for {what}");
+        if let Some(routine) = winograd::routine_for(&product) {
+            let result = run(routine, threads);
+            assert!(is_within(&result, 4e-6 * largest), "wrong sums by Winograd for {what}");
+            let bits = |sums: Vec<f32>| sums.into_iter().map(f32::to_bits);
+            assert!(threads == 1 || bits(result).eq(bits(run(routine, 1))), "threads change bits for {what}");
+        }
+    }
+}
+
+fn run(
+    routine: &Dispatch<task::Task>,
+    product: Product,
+    steps: Range<usize>,
+    (isa, threads): (Isa, usize),
+    what: &str,
+) -> Vec<f32> {
     let Product { batches, rows, depth, columns, .. } = product;
     let taps = if let Left::Patches(patches) = product.lhs { patches.taps() } else { 0 };
-    let sum = |at: usize| (0..depth).map(|step| lhs(at / columns, step) * element(step, at % columns, 5)).sum::<f32>();
-    let expected = (0..rows * columns).map(sum).collect::<Vec<f32>>().repeat(batches);
-
-    for isa in Isa::available() {
-        let (mut result, floats) = (vec![0.0f32; expected.len()], scratch_floats(&[[rows, depth, columns, taps]]));
-        let mut scratch = vec![f32::NAN; floats + 256];
-        let (buffers, dims) = ([result.as_mut_ptr().cast::<u8>()], [rows, columns, depth]);
-        for thread in 0..threads {
-            let (buffers, operands, scratch) = (buffers.as_ptr(), &[Place(0, 0)], scratch.as_mut_ptr());
-            let call = Call { buffers, dims: &dims[..], operands, scratch, thread, threads, isa };
-            let batches: Batches = |call, _| Batch { offsets: [0, 0], depth: 0..unsafe { call.dim(2) } };
-            unsafe { product.run(&call, batches, &STORE) };
-        }
-        let what = format!("{batches} of {rows}x{depth}x{columns}, {forms}, {threads} threads, {}", isa.name());
-        assert!(result == expected, "wrong sums for {what}");
-        assert!(scratch[floats..].iter().all(|value| value.is_nan()), "the scratch is overrun for {what}");
+    let (mut result, floats) =
+        (vec![0.0f32; batches * rows * columns], scratch_floats(&[[rows, depth, columns, taps]]));
+    let mut scratch = vec![f32::NAN; floats + 256];
+    let (buffers, dims) = ([result.as_mut_ptr().cast::<u8>()], [rows, columns, steps.start, steps.end]);
+    for thread in 0..threads {
+        let own = Call::of_thread(thread, threads, isa, scratch.as_mut_ptr());
+        let call = Call { buffers: buffers.as_ptr(), dims: &dims[..], operands: &[Place(0, 0)], ..own };
+        let batches: Batches = |call, _| Batch { offsets: [0, 0], depth: unsafe { call.dim(2)..call.dim(3) } };
+        unsafe { routine.run(isa, &task::Task { product, call, batches, epilogue: &STORE, part: None }) };
     }
+    assert!(scratch[floats..].iter().all(|value| value.is_nan()), "the scratch is overrun for {what}");
+    result
 }
 
 /// As generated code inlines it.
@@ -145,14 +193,14 @@ impl<const ROWS: usize> Routine<(Product, Call)> for Small<ROWS> {
 fn check_small<const ROWS: usize>(depth: usize, columns: usize) {
     let (_lhs_data, lhs) = operand(Form::RowMajor, ROWS, depth, 0);
     let (_rhs_data, rhs) = operand(Form::ColumnPanels, depth, columns, 5);
-    let product = Product { batches: 1, rows: ROWS, depth, columns, lhs: Left::Matrix(lhs), rhs, rhs_padded: true };
-    let sum = |at: usize| (0..depth).map(|step| element(at / columns, step, 0) * element(step, at % columns, 5)).sum();
-    let expected: Vec<f32> = (0..ROWS * columns).map(sum).collect();
+    let (lhs, rhs) = (Left::Matrix(lhs), Right::F32(rhs));
+    let product = Product { batches: 1, rows: ROWS, depth, columns, lhs, rhs, rhs_padded: true };
+    let expected = sums([ROWS, columns], 0..depth, |row, step| element(row, step, 0));
     for isa in Isa::available() {
         let mut result = vec![0.0f32; expected.len()];
         let (buffers, dims, scratch) = ([result.as_mut_ptr().cast::<u8>()], [ROWS, columns], std::ptr::null_mut());
         let (buffers, operands) = (buffers.as_ptr(), &[Place(0, 0)]);
-        let call = Call { buffers, dims: &dims[..], operands, scratch, thread: 0, threads: 1, isa };
+        let call = Call { buffers, dims: &dims[..], operands, ..Call::of_thread(0, 1, isa, scratch) };
         unsafe { Dispatch::of::<Small<ROWS>>().run(isa, &(product, call)) };
         assert!(result == expected, "wrong sums for {ROWS}x{depth}x{columns}, {}", isa.name());
     }
@@ -174,6 +222,7 @@ fn thin_products_around_every_vector() {
     for (index, length) in [1, 3, 4, 5, 15, 16, 17, 31, 33].into_iter().enumerate() {
         check([1, 1 + index % 4, length, 9], [Form::RowMajor, Form::ColumnMajor], 1);
         check([1, 1 + index % 4, 9, 64 + length], [Form::RowMajor, Form::RowMajor], 1);
+        check([1, 1 + index % 4, 300 + length, 200 + 3 * length], [Form::RowMajor, Form::ColumnPanels], 2);
     }
 }
 
@@ -218,6 +267,10 @@ fn threads_cover_each_result_once() {
         check([5, 33, 64, 20], [Form::RowMajor, Form::ColumnMajor], threads);
         check([1, 1, 700, 333], [Form::RowMajor, Form::ColumnPanels], threads);
     }
+    // Shares that are large enough to be claimed in parts, along each axis.
+    for sizes in [[9, 40, 120, 50], [1, 700, 100, 33], [1, 20, 200, 650]] {
+        check(sizes, [Form::RowMajor, Form::ColumnPanels], 2);
+    }
 }
 
 #[test]
@@ -241,4 +294,57 @@ fn patches_larger_than_a_block() {
     check_patches([1, 40, 2], [[64, 3, 1, 24, 24]; 2], 1);
     check_patches([700, 20, 5], [[1, 3, 1, 1, 1]; 2], 2);
     check_patches([1, 420, 3], [[70, 1, 2, 1, 0]; 2], 1);
+}
+
+const PADDED: [isize; 5] = [13, 3, 1, 1, 1];
+
+#[test]
+fn winograd_around_every_tile_and_vector() {
+    for (index, size) in (1..=9).enumerate() {
+        let [channels, columns] = [[1, 7, 16, 17, 33][index % 5], [1, 16, 20, 49][index % 4]];
+        check_patches([2, channels, columns], [[size, 3, 1, 1, 1], [11 - size, 3, 1, 1, 1 + size % 3]], 1 + index % 3);
+    }
+}
+
+#[test]
+fn winograd_larger_than_a_block() {
+    // Weights that are not kept, for one block of tiles and for several; and more columns than a gradient takes at once.
+    check_patches([1, 70, 270], [[5, 3, 1, 1, 1]; 2], 2);
+    check_patches([63, 100, 100], [[1, 3, 1, 1, 1]; 2], 2);
+    check_patches([4, 16, 16], [[30, 3, 1, 1, 1]; 2], 2);
+}
+
+#[test]
+fn winograd_keeps_what_is_not_finite_in_its_place() {
+    let spoilt = [(0, f32::INFINITY), (1234, f32::NAN), (2000, f32::NEG_INFINITY), (2 * 13 * 13 * 9 - 1, f32::NAN)];
+    check_spoilt_patches([2, 9, 40], [PADDED; 2], 2, &spoilt, None);
+    check_spoilt_patches([2, 9, 40], [PADDED; 2], 1, &spoilt, Some(20..110));
+}
+
+#[test]
+fn a_weights_gradient_sums_any_run_of_pixels() {
+    for pixels in [0..1, 5..9, 12..14, 30..169, 100..300, 169..338] {
+        check_spoilt_patches([2, 5, 17], [PADDED; 2], 1, &[], Some(pixels));
+    }
+}
+
+#[test]
+fn winograd_is_chosen_for_many_channels_and_pixels() {
+    let is_chosen = |size: isize, channels: usize, columns: usize| {
+        let slide = Slide { size, stride: 0, outputs: size, taps: 3, step: 1, dilation: 1, padding: 1 };
+        let data = std::ptr::null();
+        let lhs = Left::Patches(Patches {
+            data,
+            image_stride: 0,
+            channel_stride: 1,
+            down: slide,
+            across: slide,
+            transposed: false,
+        });
+        let rhs = Right::F32(Matrix { data, rows: Stride::even(columns), columns: Stride::even(1) });
+        let rows = (size * size) as usize;
+        winograd::is_quicker(&Product { batches: 1, rows, depth: 9 * channels, columns, lhs, rhs, rhs_padded: false })
+    };
+    assert_eq!([is_chosen(56, 64, 64), is_chosen(64, 16, 16)], [true; 2]);
+    assert_eq!([is_chosen(56, 1, 64), is_chosen(2, 512, 512), is_chosen(5, 64, 64)], [false; 3]);
 }

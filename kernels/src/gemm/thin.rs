@@ -1,8 +1,8 @@
-//! Products of a few rows with a large matrix that is not in panels. They wait on memory, so they read
-//! the matrix once, in the order that it lies, and never repack it.
+//! Products of a few rows with a large matrix. They wait on memory, so they read the matrix once, in the order that
+//! it lies, and never repack it.
 
 use super::{Matrix, PANEL, pieces};
-use crate::lanes::{self, prefetch};
+use crate::lanes::{self, Stored, prefetch};
 use crate::simd::Vector;
 use std::ops::Range;
 
@@ -11,58 +11,89 @@ pub const MAX_ROWS: usize = 4;
 pub const COLUMNS: usize = 2048;
 /// So many runs of the matrix are read side by side.
 const STREAMS: usize = 8;
+/// So many panels are, for so many steps of the depth, which stay in the first-level cache for the next row.
+const PANELS: usize = 4;
+const PANEL_STEPS: usize = 32;
 
-/// Whether `multiply` takes these operands.
+/// How the matrix lies.
+#[derive(Clone, Copy)]
+pub enum Order {
+    Columns,
+    Rows,
+    Panels,
+}
+
+/// The order in which `multiply` can read these operands, if there is one.
 #[inline(always)]
-pub fn suits(lhs: &Matrix, rhs: &Matrix) -> bool {
-    let lies_by_rows = rhs.columns.element == 1 && rhs.rows.element > 4 * PANEL;
-    let lies_by_columns = rhs.rows.element == 1 && lhs.columns.element == 1;
-    lhs.columns.is_even() && rhs.rows.is_even() && rhs.columns.is_even() && (lies_by_rows || lies_by_columns)
+pub fn order<T>(lhs: &Matrix, rhs: &Matrix<T>, is_padded: bool) -> Option<Order> {
+    match (rhs.rows.element, rhs.columns.element) {
+        _ if !lhs.columns.is_even() || !rhs.rows.is_even() => None,
+        (1, _) if rhs.columns.is_even() && lhs.columns.element == 1 => Some(Order::Columns),
+        (step, 1) if rhs.columns.is_even() && step > 4 * PANEL => Some(Order::Rows),
+        (PANEL, 1) if is_padded => Some(Order::Panels),
+        _ => None,
+    }
 }
 
 /// Writes the sums of each of `rows`, `pitch` floats apart.
 ///
+/// A loop goes through the panels `backwards` in every other turn, and so starts with those that a cache still has.
+///
 /// # Safety
-/// `suits` holds, the ranges lie inside the operands, and `sums` has room for whole panels.
+/// The operands have that order, the ranges lie inside them, and `sums` has room for whole panels.
 #[inline(always)]
-pub unsafe fn multiply<V: Vector>(
-    lhs: &Matrix,
-    rhs: &Matrix,
+pub unsafe fn multiply<V: Vector, T: Stored>(
+    (lhs, rhs, order): (&Matrix, &Matrix<T>, Order),
     [rows, depth, columns]: [Range<usize>; 3],
+    backwards: bool,
     sums: *mut f32,
     pitch: usize,
 ) {
+    let groups = |width: usize| {
+        let (Range { start, end }, count) = (columns.clone(), columns.len().div_ceil(width));
+        let firsts = (0..count).map(move |group| start + width * if backwards { count - 1 - group } else { group });
+        firsts.map(move |first| first..end.min(first + width))
+    };
     let each_row = || rows.clone().map(|row| (row, sums.wrapping_add((row - rows.start) * pitch)));
+    let step = lhs.columns.element;
     unsafe {
         sums.write_bytes(0, rows.len() * pitch);
-        if rhs.rows.element == 1 && lhs.columns.element == 1 {
-            for group in pieces(columns.clone(), STREAMS) {
-                for (row, sums) in each_row() {
-                    let dots = dots::<V>(
-                        lhs.at(row, depth.start),
-                        runs(rhs.at(depth.start, group.start), rhs.columns.element, group.len()),
-                        depth.len(),
-                    );
-                    sums.add(group.start - columns.start).copy_from_nonoverlapping(dots.as_ptr(), STREAMS);
+        match order {
+            Order::Columns => {
+                for group in pieces(columns.clone(), STREAMS) {
+                    let runs = runs(rhs.at(depth.start, group.start), rhs.columns.element, group.len());
+                    for (row, sums) in each_row() {
+                        let dots = dots::<V, T>(lhs.at(row, depth.start), runs, rhs.columns.element, depth.len());
+                        sums.add(group.start - columns.start).copy_from_nonoverlapping(dots.as_ptr(), STREAMS);
+                    }
                 }
             }
-            return;
-        }
-        for steps in pieces(depth, STREAMS) {
-            for (row, sums) in each_row() {
-                let (factors, first) = (lhs.at(row, steps.start), rhs.at(steps.start, columns.start));
-                if steps.len() == STREAMS {
-                    add_runs::<V, STREAMS>(
-                        (factors, lhs.columns.element),
-                        (first, rhs.rows.element),
-                        sums,
-                        columns.len(),
-                    );
-                    continue;
+            Order::Rows => {
+                for steps in pieces(depth, STREAMS) {
+                    let (first, stride) = (rhs.at(steps.start, columns.start), rhs.rows.element);
+                    for (row, sums) in each_row() {
+                        let factors = lhs.at(row, steps.start);
+                        if steps.len() == STREAMS {
+                            add_runs::<V, T, STREAMS>((factors, step), (first, stride), sums, columns.len());
+                            continue;
+                        }
+                        for at in 0..steps.len() {
+                            let (factor, run) = (factors.add(at * step), first.add(at * stride));
+                            add_runs::<V, T, 1>((factor, 0), (run, 0), sums, columns.len());
+                        }
+                    }
                 }
-                for step in 0..steps.len() {
-                    let (factor, run) = (factors.add(step * lhs.columns.element), first.add(step * rhs.rows.element));
-                    add_runs::<V, 1>((factor, 0), (run, 0), sums, columns.len());
+            }
+            Order::Panels => {
+                for group in groups(PANELS * PANEL) {
+                    let count = group.len().div_ceil(PANEL);
+                    for steps in pieces(depth.clone(), if rows.len() == 1 { depth.len() } else { PANEL_STEPS }) {
+                        let panels = runs(rhs.at(steps.start, group.start), rhs.columns.panel, count);
+                        for (row, sums) in each_row() {
+                            let (factors, sums) = (lhs.at(row, steps.start), sums.add(group.start - columns.start));
+                            add_panels::<V, T>((factors, step), panels, steps.len(), sums, count);
+                        }
+                    }
                 }
             }
         }
@@ -71,14 +102,15 @@ pub unsafe fn multiply<V: Vector>(
 
 /// The starts of `count` runs. The last stands in for any that are missing.
 #[inline(always)]
-fn runs(first: *const f32, stride: usize, count: usize) -> ([*const f32; STREAMS], usize) {
-    (std::array::from_fn(|run| first.wrapping_add(run.min(count - 1) * stride)), stride)
+fn runs<T, const RUNS: usize>(first: *const T, stride: usize, count: usize) -> [*const T; RUNS] {
+    std::array::from_fn(|run| first.wrapping_add(run.min(count - 1) * stride))
 }
 
 #[inline(always)]
-unsafe fn dots<V: Vector>(
+unsafe fn dots<V: Vector, T: Stored>(
     vector: *const f32,
-    (runs, stride): ([*const f32; STREAMS], usize),
+    runs: [*const T; STREAMS],
+    stride: usize,
     length: usize,
 ) -> [f32; STREAMS] {
     let mut sums = [V::splat(0.0); STREAMS];
@@ -101,11 +133,11 @@ unsafe fn dots<V: Vector>(
     dots
 }
 
-/// Both operands are a first float and a stride.
+/// Both operands are a first element and a stride.
 #[inline(always)]
-unsafe fn add_runs<V: Vector, const RUNS: usize>(
+unsafe fn add_runs<V: Vector, T: Stored, const RUNS: usize>(
     factors: (*const f32, usize),
-    runs: (*const f32, usize),
+    runs: (*const T, usize),
     sums: *mut f32,
     length: usize,
 ) {
@@ -127,4 +159,35 @@ unsafe fn add_runs<V: Vector, const RUNS: usize>(
             sum.store(sums.offset(at));
         },
     );
+}
+
+/// Adds to the sums of the first `count` panels.
+#[inline(always)]
+unsafe fn add_panels<V: Vector, T: Stored>(
+    factors: (*const f32, usize),
+    panels: [*const T; PANELS],
+    steps: usize,
+    sums: *mut f32,
+    count: usize,
+) {
+    // The narrowest vector has four lanes.
+    let mut totals = [[V::splat(0.0); PANEL / 4]; PANELS];
+    unsafe {
+        for step in 0..steps {
+            let factor = V::splat(*factors.0.add(step * factors.1));
+            for (totals, panel) in totals.iter_mut().zip(panels) {
+                let source = panel.add(step * PANEL);
+                prefetch(source.wrapping_byte_add(2048));
+                for (vector, total) in totals[..PANEL / V::LANES].iter_mut().enumerate() {
+                    *total = factor.mul_add(lanes::load(source.add(vector * V::LANES), V::LANES), *total);
+                }
+            }
+        }
+        for (panel, totals) in totals.iter().enumerate().filter(|(panel, _)| *panel < count) {
+            for (vector, &total) in totals[..PANEL / V::LANES].iter().enumerate() {
+                let place = sums.add(panel * PANEL + vector * V::LANES);
+                (V::load(place) + total).store(place);
+            }
+        }
+    }
 }

@@ -1,10 +1,13 @@
 //! The register tile: a few rows by a few panels, summed over a run of the depth.
 
 use super::{MAX_STRIP, PANEL};
+use crate::lanes::{opaque, prefetch, prefetch_near};
 use crate::simd::Vector;
 
 /// The most rows in a tile.
 pub const MAX_ROWS: usize = 6;
+/// The steps of the depth that share one round of address arithmetic.
+const ROUND: usize = 4;
 /// The narrowest vector has four lanes.
 const MAX_VECTORS_A_PANEL: usize = PANEL / 4;
 
@@ -23,8 +26,22 @@ pub struct Operands {
 pub enum Offsets {
     /// One of the two is 1.
     Strided { row: usize, step: usize },
+    /// As `pack::tiles` leaves them.
+    Packed,
     /// The sum of its row's entry and its step's.
     Listed { rows: *const u32, steps: *const u32 },
+}
+
+/// The next of some tiles that lie one below the other.
+pub struct Tiles<'a> {
+    pub operands: Operands,
+    pub offsets: Offsets,
+    pub target: *mut f32,
+    pub pitch: usize,
+    /// Whether the sums are added to the target.
+    pub adds: bool,
+    /// Lines to fetch meanwhile.
+    pub ahead: &'a [*const u8],
 }
 
 type Sums<V, const ROWS: usize, const PANELS: usize> = [[[V; MAX_VECTORS_A_PANEL]; PANELS]; ROWS];
@@ -60,79 +77,106 @@ pub fn next_height<V: Vector>(rows_left: usize) -> usize {
     }
 }
 
-/// Writes `rows × panels` sums to `target`, or adds them to it.
+/// Computes `rows` rows of `panels` panels, and moves `tiles` past them.
 ///
 /// # Safety
-/// `rows` and `panels` are within `tile_rows` and `strip_panels`.
-/// Whole panels are readable in the right operand and writable in `target`.
+/// `panels` is within `strip_panels`. Whole panels are readable in the right operand and writable in the target.
 #[inline(always)]
-pub unsafe fn multiply<V: Vector>(
-    (rows, panels): (usize, usize),
-    operands: &Operands,
-    offsets: Offsets,
-    target: *mut f32,
-    stride: usize,
-    add: bool,
-) {
-    macro_rules! shapes {
-        ($($rows:literal)*) => { $(shapes!($rows: 1 2 3 4);)* };
-        ($rows:literal: $($panels:literal)*) => {$(
-            if const { $rows * $panels <= V::ACCUMULATORS } && rows == $rows && panels == $panels {
-                return unsafe { write(&sum::<V, $rows, $panels>(operands, offsets), target, stride, add) };
-            }
-        )*};
+pub unsafe fn multiply<V: Vector>(mut rows: usize, panels: usize, tiles: &mut Tiles) {
+    while rows > 0 {
+        let height = next_height::<V>(rows);
+        let count =
+            (rows / tile_rows::<V>()).saturating_sub(usize::from(!rows.is_multiple_of(tile_rows::<V>()))).max(1);
+        rows -= count * height;
+        macro_rules! shapes {
+            ($($rows:literal)*) => { $(shapes!($rows: 1 2 3 4);)* };
+            ($rows:literal: $($panels:literal)*) => {$(
+                if const { $rows * $panels <= V::ACCUMULATORS } && height == $rows && panels == $panels {
+                    unsafe { multiply_alike::<V, $rows, $panels>(count, tiles) };
+                    continue;
+                }
+            )*};
+        }
+        shapes!(6 5 4 3 2 1);
+        unreachable!("no register tile has {height} rows and {panels} panels");
     }
-    shapes!(6 5 4 3 2 1);
-    unreachable!("no register tile has {rows} rows and {panels} panels");
 }
 
 /// A core that shares its decoders runs this loop only as fast as it decodes. So the stride that is
 /// 1 becomes a constant, and one round of address arithmetic serves several steps.
-#[cfg_attr(not(unoptimised), inline(always))]
-unsafe fn sum<V: Vector, const ROWS: usize, const PANELS: usize>(
-    operands: &Operands,
-    offsets: Offsets,
-) -> Sums<V, ROWS, PANELS> {
-    let mut sums = [[[V::splat(0.0); MAX_VECTORS_A_PANEL]; PANELS]; ROWS];
-    // Hidden from the optimiser, which would rather recompute each address than keep it in a register.
-    let hidden = std::hint::black_box::<[*const f32; ROWS]>;
-    unsafe {
-        match offsets {
-            Offsets::Strided { row: 1, step } => {
-                sweep(&mut sums, row_starts(operands.lhs, 1), operands, |at| at * step)
+#[inline(always)]
+unsafe fn multiply_alike<V: Vector, const ROWS: usize, const PANELS: usize>(count: usize, tiles: &mut Tiles) {
+    V::apart(
+        #[inline(always)]
+        move || unsafe {
+            for _ in 0..count {
+                let mut sums = [[[V::splat(0.0); MAX_VECTORS_A_PANEL]; PANELS]; ROWS];
+                let Operands { lhs, depth, .. } = tiles.operands;
+                let (offsets, advance) = match tiles.offsets {
+                    Offsets::Packed => (Offsets::Strided { row: 1, step: ROWS }, ROWS * depth),
+                    own @ Offsets::Strided { row, .. } => (own, ROWS * row),
+                    own @ Offsets::Listed { .. } => (own, 0),
+                };
+                match offsets {
+                    Offsets::Strided { row: 1, step } => sweep(&mut sums, row_starts(lhs, 1), tiles, |at| at * step),
+                    Offsets::Strided { row, .. } => sweep(&mut sums, row_starts(lhs, row).map(opaque), tiles, |at| at),
+                    Offsets::Listed { rows, steps } => {
+                        let starts = std::array::from_fn(|row| opaque(lhs.add(*rows.add(row) as usize)));
+                        sweep(&mut sums, starts, tiles, |at| *steps.add(at) as usize);
+                        tiles.offsets = Offsets::Listed { rows: rows.add(ROWS), steps };
+                    }
+                    Offsets::Packed => {}
+                }
+                write(&sums, tiles.target, tiles.pitch, tiles.adds);
+                tiles.operands.lhs = lhs.wrapping_add(advance);
+                tiles.target = tiles.target.wrapping_add(ROWS * tiles.pitch);
             }
-            Offsets::Strided { row, .. } => sweep(&mut sums, hidden(row_starts(operands.lhs, row)), operands, |at| at),
-            Offsets::Listed { rows, steps } => {
-                let rows = std::array::from_fn(|row| operands.lhs.add(*rows.add(row) as usize));
-                sweep(&mut sums, hidden(rows), operands, |at| *steps.add(at) as usize);
-            }
-        }
-    }
-    sums
+        },
+    );
 }
 
 #[inline(always)]
 unsafe fn sweep<V: Vector, const ROWS: usize, const PANELS: usize>(
     sums: &mut Sums<V, ROWS, PANELS>,
     rows: [*const f32; ROWS],
-    operands: &Operands,
+    tiles: &mut Tiles,
     offset: impl Fn(usize) -> usize,
 ) {
-    // A larger tile has enough work in one step.
-    let unroll = const { if V::LANES == 8 && ROWS * PANELS >= 4 { 4 } else { 1 } };
-    let (mut at, mut rhs) = (0, operands.rhs);
+    // Low tiles are rare, and narrow vectors make long steps: neither repays the code.
+    let unroll = const { if V::LANES >= 8 && ROWS >= 4 { ROUND } else { 1 } };
+    let Operands { mut rhs, rhs_panel, rhs_step, depth, .. } = tiles.operands;
+    let (rounds, mut at) = (depth / unroll, 0);
     macro_rules! step {
         () => {
-            unsafe { accumulate(sums, &rows, offset(at), rhs, operands.rhs_panel) };
-            (at, rhs) = (at + 1, rhs.wrapping_add(operands.rhs_step));
+            if PANELS > 2 {
+                // So wide a strip outgrows the first-level cache.
+                (0..PANELS).for_each(|panel| prefetch(rhs.wrapping_add(panel * rhs_panel + 4 * PANEL)));
+            }
+            unsafe { accumulate(sums, &rows, offset(at), rhs, rhs_panel) };
+            (at, rhs) = (at + 1, rhs.wrapping_add(rhs_step));
+            if PANELS > 1 {
+                rhs = opaque(rhs);
+            }
         };
     }
-    for _ in 0..operands.depth / unroll {
+    let mut fetching = 0;
+    if unroll == ROUND && ROWS == MAX_ROWS {
+        fetching = rounds.min(tiles.ahead.len() / PANELS);
+        let own;
+        (own, tiles.ahead) = tiles.ahead.split_at(fetching * PANELS);
+        for lines in own.as_chunks::<PANELS>().0 {
+            lines.iter().for_each(|&line| prefetch_near(line));
+            for _ in 0..unroll {
+                step!();
+            }
+        }
+    }
+    for _ in fetching..rounds {
         for _ in 0..unroll {
             step!();
         }
     }
-    for _ in 0..operands.depth % unroll {
+    for _ in 0..depth % unroll {
         step!();
     }
 }

@@ -8,7 +8,12 @@ mod tests;
 use crate::math::splat_u32;
 use crate::simd::{MAX_LANES, Vector};
 
-/// How an element type is stored. In a lane, `u8` and `bool` widen to `u32`.
+/// The upper half of an `f32`.
+#[derive(Clone, Copy, Debug)]
+#[repr(transparent)]
+pub struct Bf16(pub u16);
+
+/// How an element type is stored. In a lane, `u8` and `bool` widen to `u32`, and `Bf16` to `f32`.
 pub trait Stored: Copy {
     fn to_lane(self) -> u32;
     fn from_lane(bits: u32) -> Self;
@@ -29,6 +34,7 @@ stored! {
     f32: f32::to_bits, f32::from_bits;
     u32: u32::from, u32::from;
     u8: u32::from, |bits| bits as u8;
+    Bf16: |Bf16(half)| u32::from(half) << 16, |bits| Bf16((bits >> 16) as u16);
 }
 
 /// Reads neighbouring elements.
@@ -38,7 +44,9 @@ stored! {
 #[cfg_attr(not(unoptimised), inline(always))]
 pub unsafe fn load<V: Vector, T: Stored>(source: *const T, count: usize) -> V {
     unsafe {
-        if const { size_of::<T>() != 4 } {
+        if const { size_of::<T>() == size_of::<Bf16>() } && count == V::LANES {
+            V::load_bf16(source.cast())
+        } else if const { size_of::<T>() != 4 } {
             gather(source, count, |lane| lane)
         } else if count == V::LANES {
             V::load(source.cast())
@@ -96,6 +104,31 @@ pub(crate) fn prefetch<T>(address: *const T) {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
         _mm_prefetch::<_MM_HINT_T0>(address.cast());
     }
+}
+
+/// As `prefetch`, but only as far as the second-level cache.
+#[cfg_attr(not(unoptimised), inline(always))]
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+pub(crate) fn prefetch_near<T>(address: *const T) {
+    // SAFETY: as in `prefetch`.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T1>(address.cast());
+    }
+}
+
+/// Keeps the optimiser from deriving addresses in a loop from anything but this pointer, which would take a register each.
+#[cfg_attr(not(unoptimised), inline(always))]
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_mut))]
+#[cfg_attr(target_arch = "x86_64", expect(clippy::pointers_in_nomem_asm_block, reason = "it reads nothing"))]
+pub(crate) fn opaque<T>(mut pointer: *const T) -> *const T {
+    // SAFETY: it has no instruction.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::asm!("/* {} */", inout(reg) pointer, options(pure, nomem, nostack, preserves_flags));
+    }
+    pointer
 }
 
 /// Orders streamed stores before everything that follows.

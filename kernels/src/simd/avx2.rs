@@ -59,6 +59,21 @@ impl Vector for Avx2 {
     }
 
     #[inline(always)]
+    fn apart(work: impl FnOnce()) {
+        #[inline(never)]
+        #[target_feature(enable = "avx2,fma")]
+        fn enabled(work: impl FnOnce()) {
+            work();
+        }
+        unsafe { enabled(work) }
+    }
+
+    #[inline(always)]
+    unsafe fn load_bf16(source: *const u16) -> Self {
+        unsafe { Self::from_bits(_mm256_slli_epi32::<16>(_mm256_cvtepu16_epi32(_mm_loadu_si128(source.cast())))) }
+    }
+
+    #[inline(always)]
     unsafe fn load_first(source: *const f32, count: usize) -> Self {
         unsafe { Self(_mm256_maskload_ps(source, Self::first(count))) }
     }

@@ -62,6 +62,21 @@ impl Vector for Avx512 {
     }
 
     #[inline(always)]
+    fn apart(work: impl FnOnce()) {
+        #[inline(never)]
+        #[target_feature(enable = "avx512f,avx2,fma")]
+        fn enabled(work: impl FnOnce()) {
+            work();
+        }
+        unsafe { enabled(work) }
+    }
+
+    #[inline(always)]
+    unsafe fn load_bf16(source: *const u16) -> Self {
+        unsafe { Self::from_bits(_mm512_slli_epi32::<16>(_mm512_cvtepu16_epi32(_mm256_loadu_si256(source.cast())))) }
+    }
+
+    #[inline(always)]
     unsafe fn load_first(source: *const f32, count: usize) -> Self {
         unsafe { Self(_mm512_maskz_loadu_ps(Self::first(count), source)) }
     }

@@ -101,6 +101,13 @@ pub trait Vector: Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = 
     /// Lane `i` takes lane `i ^ distance`, for a power of two below `LANES`.
     fn exchange(self, distance: usize) -> Self;
 
+    /// Runs `work`, which must be `#[inline(always)]`, as a function of its own. In a large one, the compiler spills
+    /// the registers of a loop that needs them all.
+    #[inline(never)]
+    fn apart(work: impl FnOnce()) {
+        work();
+    }
+
     /// # Safety
     /// `LANES` floats are readable.
     #[inline(always)]
@@ -113,6 +120,19 @@ pub trait Vector: Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = 
     #[inline(always)]
     unsafe fn store(self, target: *mut f32) {
         unsafe { target.cast::<Self>().write_unaligned(self) }
+    }
+
+    /// Reads the upper half of each lane. The lower is zero.
+    ///
+    /// # Safety
+    /// `LANES` halves are readable.
+    #[inline(always)]
+    unsafe fn load_bf16(source: *const u16) -> Self {
+        let mut lanes = [0u32; MAX_LANES];
+        for (index, lane) in lanes[..Self::LANES].iter_mut().enumerate() {
+            *lane = u32::from(unsafe { *source.add(index) }) << 16;
+        }
+        unsafe { Self::load(lanes.as_ptr().cast()) }
     }
 
     /// Fills the other lanes with zeros.

@@ -81,6 +81,16 @@ impl<V: Vector> Vector for Pair<V> {
     }
 
     #[inline(always)]
+    fn apart(work: impl FnOnce()) {
+        V::apart(work);
+    }
+
+    #[inline(always)]
+    unsafe fn load_bf16(source: *const u16) -> Self {
+        unsafe { Pair(V::load_bf16(source), V::load_bf16(source.add(V::LANES))) }
+    }
+
+    #[inline(always)]
     unsafe fn load_first(source: *const f32, count: usize) -> Self {
         unsafe {
             match count.checked_sub(V::LANES) {

@@ -30,10 +30,10 @@ pub(super) fn decoder(dtype: Dtype, element: ElementKind) -> Result<Decoder, Str
         };
     }
     Ok(match (dtype, element) {
-        (Dtype::F32, ElementKind::F32) => floats!(u32, u32::from),
-        (Dtype::F64, ElementKind::F32) => floats!(f64, |number| (number as f32).to_bits()),
-        (Dtype::F16, ElementKind::F32) => floats!(u16, widened),
-        (Dtype::BF16, ElementKind::F32) => floats!(u16, |bits| u32::from(bits) << 16),
+        (Dtype::F32, ElementKind::F32 | ElementKind::Bf16) => floats!(u32, u32::from),
+        (Dtype::F64, ElementKind::F32 | ElementKind::Bf16) => floats!(f64, |number| (number as f32).to_bits()),
+        (Dtype::F16, ElementKind::F32 | ElementKind::Bf16) => floats!(u16, widened),
+        (Dtype::BF16, ElementKind::F32 | ElementKind::Bf16) => floats!(u16, |bits| u32::from(bits) << 16),
         (Dtype::I64, _) => integers!(i64),
         (Dtype::I32, _) => integers!(i32),
         (Dtype::I16, _) => integers!(i16),
@@ -60,6 +60,7 @@ fn widened(half: u16) -> u32 {
 pub(super) fn saved_type(element: ElementKind) -> Dtype {
     match element {
         ElementKind::F32 => Dtype::F32,
+        ElementKind::Bf16 => Dtype::BF16,
         ElementKind::U32 => Dtype::I64,
         ElementKind::U8 => Dtype::U8,
         ElementKind::Bool => Dtype::BOOL,
@@ -72,6 +73,7 @@ pub(super) fn encode(element: ElementKind, words: &[u32], bytes: &mut Vec<u8>) {
     bytes.clear();
     match element {
         ElementKind::F32 => bytes.extend(words.flat_map(u32::to_le_bytes)),
+        ElementKind::Bf16 => bytes.extend(words.flat_map(|word| ((word >> 16) as u16).to_le_bytes())),
         ElementKind::U32 => bytes.extend(words.flat_map(|word| i64::from(word).to_le_bytes())),
         ElementKind::U8 | ElementKind::Bool => bytes.extend(words.map(|word| word as u8)),
     }

@@ -5,13 +5,14 @@
 //! that differs between calls is in it, so the graph is captured once and never updated.
 
 use super::compile::compile;
-use super::driver::{Gpu, Module, call};
+use super::driver::{Gpu, Module, Queue, call};
 use crate::device::Launch;
 use crate::entry::EntryInfo;
 use crate::error::Result;
 use cudarc::driver::sys;
 use std::ptr::null_mut;
 use std::sync::Arc;
+use tensor_kernels::{Stopwatch, cuda};
 
 const ALIGNMENT: usize = 64;
 
@@ -39,9 +40,20 @@ fn frame_bytes(entry: &EntryInfo) -> usize {
     (8 * slot_count(entry) + 4 * entry.words).next_multiple_of(ALIGNMENT)
 }
 
+fn program_of(entry: &EntryInfo) -> &'static cuda::Program {
+    entry.cuda.expect("the `cuda` feature turns on the macro's")
+}
+
+/// # Safety
+/// `module` has the launch's program, and `frame` describes a call of that by the time it runs.
+unsafe fn start(queue: &Queue, module: &Module, launch: &cuda::Launch, mut frame: u64) -> Result<()> {
+    let mut parameters = [(&raw mut frame).cast(), launch.places.as_ptr().cast_mut().cast()];
+    unsafe { queue.launch(module.functions[launch.kernel], launch.blocks, &mut parameters) }
+}
+
 impl Replay {
     pub(super) fn capture(gpu: &Arc<Gpu>, entry: &EntryInfo, workspace: u64, tf32: bool) -> Result<Replay> {
-        let program = entry.cuda.expect("the `cuda` feature turns on the macro's");
+        let program = program_of(entry);
         let cubin = compile(program.source, gpu.architecture, tf32)?;
         let mut replay = Replay {
             gpu: Arc::clone(gpu),
@@ -51,15 +63,12 @@ impl Replay {
         };
         // Declared after `replay`, so that on an error it is unlocked before that is dropped.
         let queue = gpu.lock()?;
-        let mut frame = workspace + entry.bytes as u64;
-        // SAFETY: the parameters are those that every generated kernel takes, and capture copies them.
+        let frame = workspace + entry.bytes as u64;
+        // SAFETY: the module is this program's, and the graph runs only once the frame is filled.
         unsafe {
             replay.module.load(&cubin, (0..program.kernels).map(|number| format!("kernel{number}")))?;
             queue.capture(&mut replay.graph, || {
-                program.launches.iter().try_for_each(|launch| {
-                    let mut parameters = [(&raw mut frame).cast(), launch.places.as_ptr().cast_mut().cast()];
-                    queue.launch(replay.module.functions[launch.kernel], launch.blocks, &mut parameters)
-                })
+                program.launches.iter().try_for_each(|launch| start(&queue, &replay.module, launch, frame))
             })?;
         }
         drop(queue);
@@ -70,7 +79,7 @@ impl Replay {
     /// As for `Backend::run`, with the workspace that it was captured for.
     pub(super) unsafe fn run(
         &mut self,
-        Launch { entry, workspace, dims, words, states, tensors }: Launch,
+        Launch { entry, workspace, dims, words, states, tensors, nanoseconds }: Launch,
     ) -> Result<Option<(usize, u32)>> {
         let (workspace, (inputs, outputs)) = (workspace as u64, tensors.split_at(entry.inputs.len()));
         let (frame, words_offset) = (workspace + entry.bytes as u64, size_of_val(&self.slots[..]));
@@ -108,7 +117,17 @@ impl Replay {
                 .map(|(input, offset, bytes)| (offset, std::slice::from_raw_parts(input.pointer.cast_const(), bytes)));
             let header = [(0, bytemuck::cast_slice(&self.slots)), (words_offset, bytemuck::cast_slice(words))];
             queue.upload(frame, header.into_iter().chain(from_host))?;
-            call!(cuGraphLaunch(self.graph, queue.stream))?;
+            if let Some(nanoseconds) = nanoseconds {
+                queue.synchronize()?;
+                let mut stopwatch = Stopwatch::start(nanoseconds);
+                for launch in program_of(entry).launches {
+                    start(&queue, &self.module, launch, frame)?;
+                    queue.synchronize()?;
+                    stopwatch.lap(launch.step);
+                }
+            } else {
+                call!(cuGraphLaunch(self.graph, queue.stream))?;
+            }
 
             if entry.writes_words {
                 queue.download(frame + words_offset as u64, words.as_mut_ptr().cast(), size_of_val(words))?;

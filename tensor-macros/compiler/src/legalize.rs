@@ -2,10 +2,10 @@
 //! read through strides, and copies of what must be written in a particular place.
 
 use crate::HashMap;
-use crate::graph::{Graph, Movement, Node, Op, Reduction, Role, Value, Window};
+use crate::graph::{Function, Graph, Movement, Node, Op, Reduction, Role, Value, Window};
 use crate::layout::{Layout, PANEL};
 use crate::size::Size;
-use crate::strides::{as_left, as_matrix, as_rows, layout_of};
+use crate::strides::{as_left, as_matrix, as_rows, is_bf16, layout_of};
 
 /// A reduction over more than the first number is cut into pieces of about the second. That bounds
 /// the rounding error of a running sum, and gives threads something to share.
@@ -15,6 +15,8 @@ const ACROSS_ROWS: (i64, i64) = (1024, 256);
 /// A product's depth is cut into pieces no shorter than this, if that gives several of them.
 const SHORTEST_RUN: i64 = 2048;
 const PIECES: std::ops::RangeInclusive<i64> = 4..=256;
+/// The rows of an image that the CPU transforms together.
+const BAND: i64 = 4;
 /// All the pieces' results together are no larger.
 const PARTIAL_FLOATS: i64 = 1 << 19;
 
@@ -27,14 +29,7 @@ pub(crate) fn legalize(graph: &Graph) -> Graph {
         match node.op {
             Op::Reduce(reduction, axes) => return reduce_in_pieces(graph, reduction, node.inputs[0], &axes),
             Op::Matmul => {
-                let [mut lhs, mut rhs] = [node.inputs[0], node.inputs[1]];
-                if as_left(graph, lhs).is_none() {
-                    lhs = beneath_patches(graph, lhs, |graph, lhs| strided_copy(graph, lhs, &mut copies));
-                }
-                if as_matrix(graph, rhs).is_none() {
-                    rhs = strided_copy(graph, rhs, &mut copies);
-                }
-                return multiply(graph, lhs, rhs);
+                return product(graph, &node, &mut copies);
             }
             Op::Concat(_) => {
                 for (piece, before) in node.inputs.iter_mut().zip(&old[value].inputs) {
@@ -47,7 +42,7 @@ pub(crate) fn legalize(graph: &Graph) -> Graph {
             }
             Op::Attend(..) => {
                 for operand in &mut node.inputs {
-                    if graph[*operand].shape.len() == 4 && as_rows(graph, *operand).is_none() {
+                    if graph[*operand].shape.len() == 4 && as_rows(graph, *operand).is_none_or(|own| is_bf16(graph, own.0)) {
                         *operand = copy_of_rows(graph, *operand, &mut copies);
                     }
                 }
@@ -56,8 +51,10 @@ pub(crate) fn legalize(graph: &Graph) -> Graph {
                 for (position, input) in node.inputs.iter_mut().enumerate() {
                     let is_sequence = position < scan.carries + scan.sequences;
                     let is_plain = !is_sequence || *layout_of(graph, *input) == Layout::RowMajor;
-                    if position < scan.carries || !is_plain || matches!(graph[*input].op, Op::Move(_)) {
+                    if position < scan.carries {
                         *input = graph.copy(*input);
+                    } else if !is_plain || matches!(graph[*input].op, Op::Move(_)) {
+                        *input = *copies.entry(*input).or_insert_with(|| graph.copy(*input));
                     }
                 }
             }
@@ -90,6 +87,29 @@ pub(crate) fn legalize(graph: &Graph) -> Graph {
     graph.rebuild(Graph::push)
 }
 
+fn product(graph: &mut Graph, node: &Node, copies: &mut HashMap<Value, Value>) -> Value {
+    let [mut lhs, mut rhs] = [node.inputs[0], node.inputs[1]];
+    let (_, [rows, columns]) = node.shape.split_last_chunk().expect("a product has rows and columns");
+    let is_matrix = !matches!(graph[lhs].op, Op::Patches { .. });
+    // With nothing to sum, it fuses as any multiplication does.
+    if is_matrix && graph[rhs].shape[node.shape.len() - 2].is(1) {
+        let factors = [lhs, rhs].map(|factor| graph.expand(factor, &node.shape));
+        return graph.apply(Function::Mul, &factors);
+    }
+    // Lanes run along the columns, so one column is computed as one row.
+    if is_matrix && columns.is(1) && rows.bound() >= PANEL {
+        (lhs, rhs) = (graph.transpose(rhs), graph.transpose(lhs));
+    }
+    if as_left(graph, lhs).is_none_or(|own| is_bf16(graph, own.0)) {
+        lhs = beneath_patches(graph, lhs, |graph, lhs| strided_copy(graph, lhs, copies));
+    }
+    if as_matrix(graph, rhs).is_none() {
+        rhs = strided_copy(graph, rhs, copies);
+    }
+    let product = multiply(graph, lhs, rhs);
+    graph.reshape(product, &node.shape)
+}
+
 /// Only a value that one kernel computes can be stored wherever it is wanted. Others get a copy.
 fn storable(graph: &mut Graph, value: Value) -> Value {
     let op = &graph[value].op;
@@ -119,16 +139,20 @@ fn strided_copy(graph: &mut Graph, operand: Value, copies: &mut HashMap<Value, V
 fn multiply(graph: &mut Graph, lhs: Value, rhs: Value) -> Value {
     let whole = graph.product(lhs, rhs);
     let (shape, depth) = (graph[whole].shape.clone(), graph[lhs].shape[graph[lhs].shape.len() - 1].clone());
-    let count = (depth.bound() / SHORTEST_RUN).min(PARTIAL_FLOATS / Size::product(&shape).bound()).min(*PIECES.end());
-    if count < *PIECES.start() {
+    let most = (depth.bound() / SHORTEST_RUN).min(PARTIAL_FLOATS / Size::product(&shape).bound()).min(*PIECES.end());
+    if most < *PIECES.start() {
         return whole;
     }
-    // Whole rows of an image share the most among their patches.
-    let row = match &graph[lhs].op {
-        Op::Patches { slides, transposed: true } => slides[1].outputs.as_constant().filter(|&row| row <= SHORTEST_RUN),
-        _ => None,
+    // Whole images, or else bands of their rows, share the most among their patches.
+    let units = match &graph[lhs].op {
+        Op::Patches { slides, transposed: true } => {
+            vec![&slides[0].outputs * &slides[1].outputs, &slides[1].outputs * BAND, slides[1].outputs.clone()]
+        }
+        _ => Vec::new(),
     };
-    let run = (depth.bound() as u64).div_ceil(count as u64).next_multiple_of(row.unwrap_or(PANEL) as u64) as i64;
+    let unit = units.iter().filter_map(Size::as_constant).find(|&unit| unit <= SHORTEST_RUN).unwrap_or(PANEL);
+    // A power of two of them divides evenly among the usual numbers of threads.
+    let run = (depth.bound() as u64).div_ceil(1 << most.ilog2()).next_multiple_of(unit as u64) as i64;
     let with_pieces = |shape: &[Size]| [&[depth.quotient_up(run)], shape].concat();
     let repeat = |graph: &mut Graph, x: Value| graph.expand(x, &with_pieces(&graph[x].shape));
     let inputs = vec![beneath_patches(graph, lhs, repeat), repeat(graph, rhs)];

@@ -18,6 +18,7 @@ mod schedule;
 mod simplify;
 pub mod size;
 mod strides;
+pub mod summary;
 
 pub use layout::Layout;
 pub use memory::live_bytes;

@@ -110,6 +110,13 @@ pub enum Left {
 }
 
 impl Left {
+    pub(crate) fn operand(&self) -> usize {
+        match self {
+            Left::Matrix(matrix) => matrix.operand,
+            Left::Patches(patches) => patches.operand,
+        }
+    }
+
     pub(crate) fn offset(&self) -> &Size {
         match self {
             Left::Matrix(matrix) => &matrix.offset,
@@ -194,6 +201,15 @@ impl Kernel {
         (self.exprs.iter().map(cost).sum::<usize>() + 2 * self.stores.len()) as i64
     }
 
+    pub(crate) fn loads(&self) -> impl Iterator<Item = &Access> {
+        self.exprs.iter().filter_map(|expr| if let ExprKind::Load(access) = &expr.kind { Some(access) } else { None })
+    }
+
+    /// The loads, and then the stores.
+    pub(crate) fn accesses(&self) -> impl Iterator<Item = &Access> {
+        self.loads().chain(self.stores.iter().map(|store| &store.to))
+    }
+
     pub(crate) fn written(&self) -> impl Iterator<Item = usize> {
         let results = self.attention.iter().flat_map(|attention| &attention.written).map(|(_, rows)| rows.operand);
         self.stores.iter().map(|store| store.to.operand).chain(results)
@@ -222,6 +238,36 @@ impl Step {
 }
 
 impl Plan {
+    /// The position of one of its own steps.
+    pub(crate) fn number_of(&self, step: &Step) -> usize {
+        self.steps.element_offset(step).expect("the step is this plan's")
+    }
+
+    pub(crate) fn loops_around(&self, step: &Step) -> impl Iterator<Item = &Loop> {
+        self.loops.iter().filter(|around| around.phases.contains(&step.phase))
+    }
+
+    /// What a step computes, and how often.
+    pub(crate) fn kind_of(&self, step: &Step) -> String {
+        let kernel = &step.kernel;
+        let reduced = (0..kernel.axes.len()).filter(|axis| kernel.reduced & 1 << axis != 0);
+        let reduced: Vec<Size> = reduced.map(|axis| kernel.axes[axis].clone()).collect();
+        let shape = ShapeText(&kernel.axes);
+        let kind = match &kernel.product {
+            Some(product @ Product { lhs: Left::Patches(_), .. }) => {
+                format!("convolution {shape} over {}", product.longest_run())
+            }
+            Some(product) => format!("product {shape} over {}", product.longest_run()),
+            None if let Some(attention) = &kernel.attention => {
+                format!("attention{} {shape}", if attention.is_backward { " gradient" } else { "" })
+            }
+            None if kernel.scatters => format!("scatter {shape}"),
+            None if reduced.is_empty() => format!("map {shape}"),
+            None => format!("reduce {shape} over {}", ShapeText(&reduced)),
+        };
+        self.loops_around(step).map(|around| format!("{} times ", around.length)).collect::<String>() + &kind
+    }
+
     /// Checks that no phase races, that temporaries are written before they are read and share
     /// memory only across lifetimes, and that state waits for the guards.
     pub fn verify(&self) -> Result<(), String> {
@@ -270,22 +316,6 @@ impl fmt::Display for Plan {
         let noun = if self.steps.len() == 1 { "kernel" } else { "kernels" };
         writeln!(f, "{} {noun}, {} bytes of temporaries", self.steps.len(), self.arena_bytes)?;
         for step in &self.steps {
-            let kernel = &step.kernel;
-            let reduced = (0..kernel.axes.len()).filter(|axis| kernel.reduced & 1 << axis != 0);
-            let reduced: Vec<Size> = reduced.map(|axis| kernel.axes[axis].clone()).collect();
-            let shape = ShapeText(&kernel.axes);
-            let kind = match &kernel.product {
-                Some(product @ Product { lhs: Left::Patches(_), .. }) => {
-                    format!("convolution {shape} over {}", product.longest_run())
-                }
-                Some(product) => format!("product {shape} over {}", product.longest_run()),
-                None if let Some(attention) = &kernel.attention => {
-                    format!("attention{} {shape}", if attention.is_backward { " gradient" } else { "" })
-                }
-                None if kernel.scatters => format!("scatter {shape}"),
-                None if reduced.is_empty() => format!("map {shape}"),
-                None => format!("reduce {shape} over {}", ShapeText(&reduced)),
-            };
             let names =
                 |storages: Vec<usize>| storages.iter().map(|&s| &*self.storages[s].name).collect::<Vec<_>>().join(", ");
             let written: Vec<usize> = step.written().collect();
@@ -293,8 +323,7 @@ impl fmt::Display for Plan {
             let read = step.operands.iter().copied().filter(is_shown).collect();
             let lines = step.lines.iter().map(u32::to_string).collect::<Vec<_>>().join(", ");
             let noun = if step.lines.len() == 1 { "line" } else { "lines" };
-            let around = self.loops.iter().filter(|around| around.phases.contains(&step.phase));
-            let kind = around.map(|around| format!("{} times ", around.length)).collect::<String>() + &kind;
+            let kind = self.kind_of(step);
             writeln!(f, "{:3}  {kind}: ({}) -> ({})  {noun} {lines}", step.phase, names(read), names(written))?;
         }
         Ok(())

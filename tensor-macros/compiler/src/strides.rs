@@ -1,9 +1,14 @@
 //! Finds the strides through which a product can read its operands in place.
 
-use crate::graph::{Graph, Op, Value};
+use crate::graph::{DType, Graph, Op, Value};
 use crate::layout::{Layout, PANEL};
 use crate::plan::{Left, Matrix, Patches, Rows, Stride};
 use crate::size::Size;
+
+/// Of all that is read through strides, only a product's right operand may be `bf16`.
+pub(crate) fn is_bf16(graph: &Graph, base: Value) -> bool {
+    matches!(graph[base].op, Op::Load(storage) if graph.storages[storage].dtype == DType::Bf16)
+}
 
 /// As `as_matrix`, for an operand that may be patches.
 pub(crate) fn as_left(graph: &Graph, operand: Value) -> Option<(Value, Left)> {

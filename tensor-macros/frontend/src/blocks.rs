@@ -351,9 +351,10 @@ impl Builder<'_, '_> {
     }
 
     fn field(&mut self, field: &Field, name: &str, outer_key: &str) -> Result<Option<Rc<Member>>> {
-        let known = ["init", "when", "frozen", "key", "transient", "packed", "cache_length", "cache_rows", "zero_row"];
+        let known =
+            ["init", "when", "frozen", "bf16", "key", "transient", "packed", "cache_length", "cache_rows", "zero_row"];
         let is_library = self.evaluator.origin() == Origin::Library;
-        syntax::check_attributes(&field.attrs, if is_library { &known } else { &known[..5] })?;
+        syntax::check_attributes(&field.attrs, if is_library { &known } else { &known[..6] })?;
         if let Some(when) = attribute(&field.attrs, "when")
             && !self.condition(when)?
         {
@@ -364,11 +365,15 @@ impl Builder<'_, '_> {
             None => name.into(),
         };
         let mut member = self.member(&field.ty, &joined(outer_key, &own_key), &field.attrs)?;
-        member.is_frozen = match attribute(&field.attrs, "frozen") {
-            Some(frozen) if !attribute_values(frozen)?.is_empty() => self.condition(frozen)?,
-            frozen => frozen.is_some(),
-        };
-        self.slots[member.slots.clone()].iter_mut().for_each(|slot| slot.is_frozen |= member.is_frozen);
+        let is_bf16 = self.flag(&field.attrs, "bf16")?;
+        member.is_frozen = self.flag(&field.attrs, "frozen")? || is_bf16;
+        for slot in &mut self.slots[member.slots.clone()] {
+            slot.is_frozen |= member.is_frozen;
+            // Biases and norms' scales are few, and their rounding would reach every result.
+            if is_bf16 && slot.is_parameter && slot.shape.len() >= 2 {
+                slot.dtype = DType::Bf16;
+            }
+        }
         if let Some(transient) = attribute(&field.attrs, "transient").filter(|_| !holds_only_tensors(&member)) {
             refuse!(at transient, "only a `Buffer![..]` can be transient");
         }
@@ -403,6 +408,14 @@ impl Builder<'_, '_> {
             refuse!(at written, "this field has no tensor named `{}`{}", &suffix[1..], suggestion(&suffix[1..], known));
         }
         Ok(())
+    }
+
+    /// Whether an attribute is there, alone or with a condition that holds.
+    fn flag(&mut self, attributes: &[Attribute], name: &str) -> Result<bool> {
+        match attribute(attributes, name) {
+            Some(found) if !attribute_values(found)?.is_empty() => self.condition(found),
+            found => Ok(found.is_some()),
+        }
     }
 
     fn condition(&mut self, attribute: &Attribute) -> Result<bool> {

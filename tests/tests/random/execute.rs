@@ -99,6 +99,7 @@ impl<'a> Runner<'a> {
                     DType::F32 => f64::from(bytemuck::pod_read_unaligned::<f32>(bytes)),
                     DType::U32 => f64::from(bytemuck::pod_read_unaligned::<u32>(bytes)),
                     DType::U8 | DType::Bool => f64::from(bytes[0]),
+                    DType::Bf16 => unreachable!("no recipe declares one"),
                 }
             };
             found.insert(storage.name.clone(), places(storage, dims).map(value).collect());

@@ -37,6 +37,7 @@ pub fn load(_: &Path, _: &str, graph: &Graph, plan: &Plan) -> (Program, Option<&
     });
     let printed = program(plan, Counts { buffers: buffer_count(graph), dims: 2 }).unwrap();
     let launches = printed.launches.into_iter().map(|own| cuda::Launch {
+        step: own.step,
         kernel: own.kernel,
         blocks: own.blocks,
         places: own.places.leak(),

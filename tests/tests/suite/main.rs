@@ -1,6 +1,7 @@
 //! The host API and the language, in one binary so that it links once.
 
 mod arguments;
+mod bf16;
 mod checkpoints;
 mod compatibility;
 mod convolutional;
@@ -12,6 +13,7 @@ mod numerics;
 mod optimizers;
 mod passes;
 mod plans;
+mod profiles;
 mod randomness;
 mod resuming;
 mod sequential;

@@ -1,14 +1,14 @@
 //! GPT-2 from the published checkpoint openai-community/gpt2, decoding with a key-value cache.
 
 use tensor_benchmarks::models::gpt2::VOCAB;
-use tensor_benchmarks::{Case, Outcome, device};
+use tensor_benchmarks::{Outcome, decode};
 use tensor_core::prelude::*;
 
 #[model]
 mod net {
     use tensor_benchmarks::models::gpt2::{CONTEXT, Cache, Gpt2, VOCAB};
 
-    pub type Net = Gpt2;
+    pub type Net = Gpt2<false>;
     pub type Text = Cache;
 
     impl Net {
@@ -19,13 +19,5 @@ mod net {
 }
 
 fn main() -> Outcome {
-    let (case, device) = (Case::from_arguments()?, device()?);
-    let model = net::Net::load(&device, case.weights())?;
-    let (mut text, mut ws) = (net::Text::init(&device, 0)?, Workspace::new(&device)?);
-    case.decode(VOCAB, |is_prompt, ids, logits| {
-        if is_prompt {
-            text.reset()?;
-        }
-        model.next(&mut ws, &mut text, ids)?.copy_to(logits)
-    })
+    decode!(net::Net, net::Text, VOCAB)
 }

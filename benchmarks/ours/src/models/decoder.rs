@@ -48,14 +48,17 @@ pub mod gpt2 {
     }
 
     #[ignore_keys("h.*.attn.bias")]
-    struct Gpt2 {
+    struct Gpt2<const BF16: bool> {
+        #[bf16(BF16)]
         wte: Embedding<VOCAB, D>,
+        #[bf16(BF16)]
         wpe: Embedding<CONTEXT, D>,
+        #[bf16(BF16)]
         h: [Block; LAYERS],
         ln_f: LayerNorm<D>,
     }
 
-    impl Gpt2 {
+    impl<const BF16: bool> Gpt2<BF16> {
         /// Appends `ids` to the cached text and scores the token after it.
         fn score(&self, cache: &mut Cache, ids: Tensor) -> Tensor {
             let mut x = self.wte(ids) + self.wpe(arange(ids.size(0)) + cache.layers[0].len());

@@ -1,4 +1,5 @@
-//! The gradient of a loop is a loop the other way, which computes each turn again from its saved carries.
+//! The gradient of a loop is a loop the other way, which computes each turn again from its saved carries
+//! and products.
 
 use super::propagate;
 use crate::graph::{Function, Graph, Movement, Node, Op, OpenScan, Value};
@@ -17,6 +18,9 @@ pub(super) fn pull_back(
     let (first_constant, first_saved) = (scan.carries + scan.sequences, scan.stacks().len());
     let saved: Vec<Value> =
         (0..scan.carries).map(|carry| graph.scan_result(producer, &scan, first_saved + carry)).collect();
+    let products = scan.products.iter().zip(first_saved - scan.products.len()..);
+    let products: BTreeMap<Value, Value> =
+        products.map(|(&product, position)| (product, graph.scan_result(producer, &scan, position))).collect();
     let carried: Vec<usize> = (0..scan.carries).filter(|&carry| graph[inputs[carry]].dtype.is_float()).collect();
     let mut start =
         |position: usize| results.get(&position).copied().unwrap_or_else(|| graph.constant_like(0.0, inputs[position]));
@@ -34,10 +38,15 @@ pub(super) fn pull_back(
     for value in scan.body.values() {
         let node = &scan.body[value];
         graph.line = scan.body.line_of(value);
-        copies.push(match node.op {
+        let mut copy = match node.op {
             Op::Load(storage) => graph.reshape(parts[storage], &node.shape),
             _ => graph.push(Node { inputs: node.inputs.iter().map(|input| copies[input.0]).collect(), ..node.clone() }),
-        });
+        };
+        if let Some(&stack) = products.get(&value) {
+            let kept = open.element(graph, stack);
+            copy = graph.surrogate(kept, copy);
+        }
+        copies.push(copy);
     }
     let computed = |result: usize| copies[scan.written(scan.storage_of(result)).0];
     let mut seeds: Vec<(Value, Value)> =

@@ -1,7 +1,7 @@
 //! How a kernel's accesses move through memory, which decides the order of its loops.
 
 use crate::graph::MAX_RANK;
-use crate::plan::{ExprKind, Kernel};
+use crate::plan::Kernel;
 use crate::size::Size;
 use crate::strides::in_panels;
 
@@ -34,11 +34,7 @@ pub(super) fn spread(kernel: &Kernel, index: &Size, vector_axis: usize) -> Sprea
 
 /// The axis along which memory is cheapest to move, counting lanes that a short axis leaves idle.
 pub(super) fn best_vector_axis(kernel: &Kernel) -> Option<usize> {
-    let loads = kernel
-        .exprs
-        .iter()
-        .filter_map(|expr| if let ExprKind::Load(access) = &expr.kind { Some(access) } else { None });
-    let accesses: Vec<_> = loads.chain(kernel.stores.iter().map(|store| &store.to)).collect();
+    let accesses: Vec<_> = kernel.accesses().collect();
     let cost = |&axis: &usize| {
         let lanes = kernel.axes[axis].bound().min(8);
         let scattered = accesses

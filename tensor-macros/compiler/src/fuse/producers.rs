@@ -80,8 +80,8 @@ pub(super) fn compile_loop(
     let is_element =
         |own: usize| (scan.carries..scan.carries + scan.sequences).contains(&own) || scan.stacks().contains(&own);
     for (own, storage) in places.iter().enumerate().filter_map(|(own, place)| Some((own, (*place)?))) {
-        let Storage { name, shape, layout, .. } = storages[storage].clone();
-        body.storages[own].name = name;
+        let Storage { name, shape, dtype, layout, .. } = storages[storage].clone();
+        (body.storages[own].name, body.storages[own].dtype) = (name, dtype);
         body.storages[own].layout = if is_element(own) {
             Layout::Within { storage, whole: shape, axis: 0, start: start.clone() }
         } else {

@@ -14,7 +14,7 @@ const MAX_ELEMENTS: i64 = u32::MAX as i64;
 
 impl Graph {
     pub fn load(&mut self, storage: usize) -> Value {
-        let (shape, dtype) = (self.storages[storage].shape.clone(), self.storages[storage].dtype);
+        let (shape, dtype) = (self.storages[storage].shape.clone(), self.storages[storage].dtype.computed());
         self.push(Node { op: Op::Load(storage), inputs: Vec::new(), shape, dtype })
     }
 

@@ -200,7 +200,7 @@ impl Function {
                 DType::Bool => (x != 0.0).into(),
                 DType::U8 => (x as u32 as u8).into(),
                 DType::U32 => (x as u32).into(),
-                DType::F32 => x,
+                DType::Bf16 | DType::F32 => x,
             },
             Uniform => {
                 let bits = scramble(scramble((inputs[2] as u32).wrapping_add(x as u32)) ^ y as u32);

@@ -3,6 +3,7 @@
 mod attention;
 mod build;
 mod function;
+mod hoist;
 mod movement;
 mod print;
 mod scan;
@@ -26,6 +27,8 @@ pub enum DType {
     Bool,
     U8,
     U32,
+    /// Only a storage has this type. Its elements are read as `F32`, and never written.
+    Bf16,
     F32,
 }
 
@@ -33,12 +36,18 @@ impl DType {
     pub fn bytes(self) -> usize {
         match self {
             DType::Bool | DType::U8 => 1,
+            DType::Bf16 => 2,
             DType::U32 | DType::F32 => 4,
         }
     }
 
     pub fn is_float(self) -> bool {
-        self == DType::F32
+        self.computed() == DType::F32
+    }
+
+    /// The type of the values that are read from a storage of this one.
+    pub fn computed(self) -> DType {
+        if self == DType::Bf16 { DType::F32 } else { self }
     }
 
     pub fn name(self) -> &'static str {
@@ -46,6 +55,7 @@ impl DType {
             DType::Bool => "bool",
             DType::U8 => "u8",
             DType::U32 => "u32",
+            DType::Bf16 => "bf16",
             DType::F32 => "f32",
         }
     }

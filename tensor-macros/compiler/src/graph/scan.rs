@@ -1,6 +1,7 @@
 //! Loops over a bounded length. A body is first built in the enclosing graph, from placeholders.
 //! Whatever depends on those then moves to a graph of its own, and the rest stays outside the loop.
 
+use super::hoist::has_weight;
 use super::{ARENA, DType, Graph, Node, Op, Role, Storage, Value};
 use crate::HashMap;
 use crate::layout::Layout;
@@ -13,8 +14,8 @@ use std::rc::Rc;
 /// The body's storages are the carries, the sequences and the constants, which are also the loop's
 /// inputs, and then the stacks. Its results are the last carries and the stacks.
 ///
-/// In the body a sequence or a stack has a first axis of 1. The last stacks hold each carry as it
-/// was before each turn.
+/// In the body a sequence or a stack has a first axis of 1. The last stacks are for the gradient: they hold each of
+/// `products`, and then each carry as it was before each turn.
 #[derive(Debug)]
 pub struct Scan {
     pub body: Graph,
@@ -23,6 +24,8 @@ pub struct Scan {
     pub carries: usize,
     pub sequences: usize,
     pub constants: usize,
+    /// The body's products with a weight, which cost more to compute again than to keep.
+    pub(crate) products: Vec<Value>,
 }
 
 impl Scan {
@@ -58,11 +61,11 @@ impl Hash for Scan {
 pub struct OpenScan {
     /// No earlier node depends on the placeholders.
     first: usize,
-    length: Size,
+    pub(super) length: Size,
     is_reversed: bool,
     /// Each placeholder, and the value that it starts from or is a part of.
     carries: Vec<(Value, Value)>,
-    sequences: Vec<(Value, Value)>,
+    pub(super) sequences: Vec<(Value, Value)>,
 }
 
 impl OpenScan {
@@ -87,9 +90,15 @@ impl OpenScan {
 
     /// `next` has the shape and type of each carry. Gives the last carries, then each of `stacked` for all turns.
     pub fn finish(mut self, graph: &mut Graph, next: &[Value], stacked: &[Value]) -> Vec<Value> {
-        let before = self.carries.iter().map(|carry| carry.0);
-        let stacks: Vec<Value> = stacked.iter().copied().chain(before).collect();
-        let (inside, constants) = self.divide(graph, &[next, &stacks].concat());
+        let results = self.hoist(graph, &[next, stacked].concat());
+        let (next, stacked) = results.split_at(next.len());
+        let (stacked, sources) = self.distinct(graph, stacked);
+        let results = [next, &stacked].concat();
+        let before: Vec<Value> = self.carries.iter().map(|carry| carry.0).collect();
+        let ((inside, constants), varying) =
+            (self.divide(graph, &[&results[..], &before].concat()), self.varying(graph));
+        let products: Vec<Value> = inside.iter().copied().filter(|&value| has_weight(graph, value, &varying)).collect();
+        let stacks = [&stacked[..], &products, &before].concat();
         self.sequences.retain(|sequence| inside.contains(&sequence.0));
 
         let (mut body, mut moved) = (Graph::default(), HashMap::default());
@@ -118,21 +127,48 @@ impl OpenScan {
         let given = self.carries.iter().chain(&self.sequences).map(|pair| pair.1);
         let inputs = given.chain(constants.iter().copied()).collect();
         let (carries, sequences, constants) = (self.carries.len(), self.sequences.len(), constants.len());
+        let (length, products) = (self.length, products.iter().map(|product| moved[product]).collect());
         let scan =
-            Rc::new(Scan { body, length: self.length, is_reversed: self.is_reversed, carries, sequences, constants });
+            Rc::new(Scan { body, length, is_reversed: self.is_reversed, carries, sequences, constants, products });
         let producer = graph.producer(Op::Scan(Rc::clone(&scan)), inputs);
-        (0..carries + stacked.len()).map(|position| graph.scan_result(producer, &scan, position)).collect()
+        let own: Vec<Value> =
+            (0..carries + stacked.len()).map(|position| graph.scan_result(producer, &scan, position)).collect();
+        let stacks = sources.into_iter().map(|source| source.map_or_else(|whole| whole, |stack| own[carries + stack]));
+        own[..carries].iter().copied().chain(stacks).collect()
     }
 
-    /// The nodes that `results` need inside the loop, and the values that those read from outside it.
-    /// Views and constants go inside, where they cost nothing.
-    fn divide(&self, graph: &Graph, results: &[Value]) -> (BTreeSet<Value>, BTreeSet<Value>) {
+    /// Those of `stacked` that the loop must write. For each of all, its place among those, or the sequence that it repeats.
+    fn distinct(&self, graph: &Graph, stacked: &[Value]) -> (Vec<Value>, Vec<Result<usize, Value>>) {
+        let view = |value: Value| (graph.viewed(value, Size::point(&graph[value].shape)), &graph[value].shape);
+        let mut distinct = Vec::new();
+        let mut source = |&value: &Value| {
+            if let Some(sequence) = self.sequences.iter().find(|sequence| view(sequence.0) == view(value)) {
+                return Err(sequence.1);
+            }
+            Ok(distinct.iter().position(|&known| view(known) == view(value)).unwrap_or_else(|| {
+                distinct.push(value);
+                distinct.len() - 1
+            }))
+        };
+        let sources = stacked.iter().map(&mut source).collect();
+        (distinct, sources)
+    }
+
+    /// The values that differ from turn to turn.
+    pub(super) fn varying(&self, graph: &Graph) -> BTreeSet<Value> {
         let mut varying: BTreeSet<Value> = self.carries.iter().chain(&self.sequences).map(|pair| pair.0).collect();
         for value in (self.first..graph.node_count()).map(Value) {
             if graph[value].inputs.iter().any(|input| varying.contains(input)) {
                 varying.insert(value);
             }
         }
+        varying
+    }
+
+    /// The nodes that `results` need inside the loop, and the values that those read from outside it.
+    /// Views and constants go inside, where they cost nothing.
+    pub(super) fn divide(&self, graph: &Graph, results: &[Value]) -> (BTreeSet<Value>, BTreeSet<Value>) {
+        let varying = self.varying(graph);
         let (mut inside, mut constants, mut pending) = (BTreeSet::new(), BTreeSet::new(), results.to_vec());
         while let Some(value) = pending.pop() {
             let is_free = matches!(graph[value].op, Op::Move(_) | Op::Constant(_) | Op::Size(_) | Op::Iota);

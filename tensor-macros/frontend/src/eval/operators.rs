@@ -244,6 +244,6 @@ fn constant_of(number: f64, dtype: DType) -> Value {
     match dtype {
         DType::Bool => Value::Bool(number != 0.0),
         DType::U8 | DType::U32 => Value::Int((number as i64).into()),
-        DType::F32 => Value::Float(number),
+        DType::Bf16 | DType::F32 => Value::Float(number),
     }
 }

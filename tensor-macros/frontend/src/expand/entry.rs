@@ -11,6 +11,7 @@ use syn::ext::IdentExt;
 use tensor_compiler::emit::cpu::{Emitter, size_function};
 use tensor_compiler::emit::cuda;
 use tensor_compiler::size::{ShapeText, Size};
+use tensor_compiler::summary::{Summary, summaries};
 
 /// Results that stay in the workspace start on cache lines.
 const ALIGNMENT: usize = 64;
@@ -75,7 +76,8 @@ fn info(
     let plan = tensor_compiler::compile(graph);
     let function = |size: &Size| tokens_of(&size_function(size, signature.dims.len()));
     let program = tokens_of(&emitter.program(&plan, signature.dims.len()));
-    let (name, text, kernels, arena_bytes) = (signature.path(), plan.to_string(), plan.steps.len(), plan.arena_bytes);
+    let (name, text, arena_bytes) = (signature.path(), plan.to_string(), plan.arena_bytes);
+    let file = signature.function.signature.ident.span().file();
     let dims = signature.dims.iter().map(|dim| {
         let (name, bound) = (&dim.name, dim.bound as usize);
         quote!(DimInfo { name: #name, bound: #bound })
@@ -92,6 +94,11 @@ fn info(
         }
         _ => tokens_of(&format!("Extent::Derived({})", size_function(size, signature.dims.len()))),
     };
+    let (kernels, steps) = summaries(&plan);
+    let kernels = kernels.iter().map(|Summary { kind, lines, operations, bytes }| {
+        let (operations, bytes) = (extent(operations), extent(bytes));
+        quote!(KernelInfo { kind: #kind, lines: &[#(#lines),*], operations: #operations, bytes: #bytes })
+    });
     let inspection = super::inspection::table(body, &plan, extent);
     let tensor = |name: String, shape: &TensorShape, offset: usize| {
         let declared = ShapeText(&shape.sizes).to_string();
@@ -138,7 +145,9 @@ fn info(
             words: #words,
             writes_words: #writes_words,
             plan: #text,
-            kernels: #kernels,
+            file: #file,
+            kernels: &[#(#kernels),*],
+            steps: &[#(#steps),*],
             arena_bytes: #arena_bytes,
             bytes: #bytes,
             dims: &[#(#dims),*],
@@ -153,8 +162,8 @@ fn info(
 }
 
 fn cuda_program(cuda::Program { source, kernels, launches }: &cuda::Program) -> TokenStream {
-    let launch = |cuda::Launch { kernel, blocks, places }: &cuda::Launch| {
-        format!("cuda::Launch {{ kernel: {kernel}, blocks: {blocks}, places: &{places:?} }},")
+    let launch = |cuda::Launch { step, kernel, blocks, places }: &cuda::Launch| {
+        format!("cuda::Launch {{ step: {step}, kernel: {kernel}, blocks: {blocks}, places: &{places:?} }},")
     };
     let launches = tokens_of(&launches.iter().map(launch).collect::<String>());
     quote!(Some(&cuda::Program { source: #source, kernels: #kernels, launches: &[#launches] }))

@@ -8,6 +8,7 @@ use crate::syntax::docs;
 use proc_macro2::TokenStream;
 use quote::quote;
 use tensor_compiler::Layout;
+use tensor_compiler::graph::DType;
 
 pub fn host_type(host: &HostType) -> TokenStream {
     let HostType { name, visibility, .. } = host;
@@ -32,7 +33,7 @@ pub fn host_type(host: &HostType) -> TokenStream {
 
         unsafe impl<Dev: ::tensor_core::Device> ::tensor_core::__private::Stored<Dev> for #name<Dev> {
             fn info() -> &'static ::tensor_core::__private::ModelInfo {
-                use ::tensor_core::__private::{Init, ModelInfo, Slot, SlotRole, element_kind};
+                use ::tensor_core::__private::{ElementKind, Init, ModelInfo, Slot, SlotRole, element_kind};
                 static INFO: ModelInfo = ModelInfo {
                     name: #label,
                     slots: &[#(#slots),*],
@@ -56,8 +57,13 @@ pub fn host_type(host: &HostType) -> TokenStream {
 
 fn slot(slot: &Slot) -> TokenStream {
     let Slot { key, offset, .. } = slot;
-    let (shape, element, packed) =
-        (slot.shape.iter().map(|&size| size as usize), element_type(slot.dtype), slot.layout == Layout::Panels);
+    let (shape, element, packed) = (
+        slot.shape.iter().map(|&size| size as usize),
+        element_type(slot.dtype.computed()),
+        slot.layout == Layout::Panels,
+    );
+    let element =
+        if slot.dtype == DType::Bf16 { quote!(ElementKind::Bf16) } else { quote!(element_kind::<#element>()) };
     let (init, [first, second]) = match slot.init {
         Init::Constant(value) => (quote!(Uniform), [value, value].map(float)),
         Init::Uniform { low, high } => (quote!(Uniform), [low, high].map(float)),
@@ -75,7 +81,7 @@ fn slot(slot: &Slot) -> TokenStream {
         Slot {
             key: #key,
             shape: &[#(#shape),*],
-            element: element_kind::<#element>(),
+            element: #element,
             packed: #packed,
             offset: #offset,
             init: Init::#init(#first, #second),

@@ -102,7 +102,7 @@ impl Visit<'_> for Found {
     }
 
     fn visit_attribute(&mut self, attribute: &syn::Attribute) {
-        let evaluated = ["default", "frozen", "if_absent", "ignore_keys", "init", "key", "when"];
+        let evaluated = ["bf16", "default", "frozen", "if_absent", "ignore_keys", "init", "key", "when"];
         if evaluated.iter().any(|name| attribute.path().is_ident(name)) {
             attribute_values(attribute).iter().flatten().for_each(|value| self.visit_expr(value));
         }

@@ -200,10 +200,7 @@ fn pointers(access: &Access) -> (String, String) {
 pub(super) fn with_declarations(kernel: &Kernel, code: &str) -> String {
     let dims = mentioned(code, 'd').map(|dim| format!("let d{dim} = call.dim({dim});\n"));
     let operands = mentioned(code, 'p').map(|operand| {
-        format!(
-            "let p{operand} = call.operand::<{}>({operand});\n",
-            instruction::stored(kernel.operands[operand]).name()
-        )
+        format!("let p{operand} = call.operand::<{}>({operand});\n", instruction::element(kernel.operands[operand]))
     });
     dims.chain(operands).chain([code.to_string()]).collect()
 }

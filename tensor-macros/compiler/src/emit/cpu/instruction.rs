@@ -10,7 +10,7 @@ pub(super) fn float(number: f64) -> String {
 
 pub(super) fn constant(number: f64, dtype: DType) -> String {
     match dtype {
-        F32 => format!("V::splat({})", float(number)),
+        Bf16 | F32 => format!("V::splat({})", float(number)),
         U32 | U8 => format!("splat_u32::<V>({})", number as u32),
         Bool => format!("V::splat(0.0).lt(V::splat({number:?}))"),
     }
@@ -39,6 +39,7 @@ pub(super) fn apply(function: Function, inputs: &[String], from: DType, to: DTyp
 
 pub(super) fn cast(x: &str, from: DType, to: DType) -> String {
     match (from, to) {
+        (Bf16, _) | (_, Bf16) => unreachable!("no value is a bf16"),
         (Bool, Bool) | (U8, U8 | U32) | (U32, U32) | (F32, F32) => x.into(),
         (Bool, _) => format!("V::select({x}, {}, V::splat(0.0))", constant(1.0, to)),
         (F32, Bool) => format!("V::not(V::eq({x}, V::splat(0.0)))"),
@@ -48,6 +49,11 @@ pub(super) fn cast(x: &str, from: DType, to: DType) -> String {
         (F32, U32) => format!("math::f32_to_u32({x})"),
         (U32 | F32, U8) => format!("{}.and_bits(splat_u32(255))", cast(x, from, U32)),
     }
+}
+
+/// The Rust type of an operand's elements.
+pub(super) fn element(dtype: DType) -> &'static str {
+    if dtype == Bf16 { "Bf16" } else { stored(dtype).name() }
 }
 
 /// The type of an element in memory.

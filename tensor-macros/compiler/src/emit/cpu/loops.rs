@@ -11,6 +11,8 @@ use crate::size::{Axes, Size};
 
 /// A thread takes no less work than this, in additions.
 const THREAD_WORK: i64 = 1 << 15;
+/// A kernel with less than so many times that work needs no code for threads to help one another.
+const HELPED_GRAINS: i64 = 32;
 
 pub(super) fn kernel_body(kernel: &Kernel, is_eager: bool) -> String {
     let vector_axis = best_vector_axis(kernel);
@@ -30,23 +32,18 @@ pub(super) fn kernel_body(kernel: &Kernel, is_eager: bool) -> String {
         body.stream_if_large();
     }
     // A thread with no share must leave before it loads what another may be overwriting.
-    match vector_axis.filter(|axis| !is_reduced(axis)) {
-        Some(axis) => {
-            let length = kernel.axes[axis].code();
-            body.line(&format!(
-                "let Some(spans) = call.spans({}, {length}, {}) else {{ return }};",
-                rows.code(),
-                grain(16)
-            ));
-            body.open("for (row, start, end) in spans {", outer_axes, "}");
-            body.line(&unflatten("let", kernel, "row", &outer));
-            body.open_sweep("start", "end");
-        }
-        None => {
-            body.line(&format!("let Some(rows) = call.share({}, {}) else {{ return }};", rows.code(), grain(1)));
-            body.open("for row in rows {", outer_axes, "}");
-            body.line(&unflatten("let", kernel, "row", &outer));
-        }
+    let swept = vector_axis.filter(|axis| !is_reduced(axis)).map(|axis| &kernel.axes[axis]);
+    let (units, grain) = swept.map_or((rows.clone(), grain(1)), |length| (&rows * length.quotient_up(16), grain(16)));
+    let share = if units.bound() >= HELPED_GRAINS * grain { "share_helping" } else { "share" };
+    body.line(&format!("let Some(parts) = call.{share}({}, {grain}) else {{ return }};", units.code()));
+    body.open("for part in parts {", 0, "}");
+    let header = swept.map_or("for row in part {".into(), |length| {
+        format!("for (row, start, end) in spans(part, {}) {{", length.code())
+    });
+    body.open(&header, outer_axes, "}");
+    body.line(&unflatten("let", kernel, "row", &outer));
+    if swept.is_some() {
+        body.open_sweep("start", "end");
     }
     passes(&mut body, kernel, &reduced, vector_axis.filter(is_reduced));
     body.store(&stores_after_passes(kernel));

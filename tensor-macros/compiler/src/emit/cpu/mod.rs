@@ -74,9 +74,10 @@ impl Emitter {
                     let barrier = phase.replace(step.phase) != Some(step.phase) && (position > 0 || is_in_a_loop);
                     let operands: Vec<String> = step.operands.iter().map(|&storage| place(plan, storage)).collect();
                     let (number, operands) = (self.kernel(&step.kernel), operands.join(", "));
+                    let step = plan.number_of(step);
                     writeln!(
                         table,
-                        "Step::Launch {{ kernel: &KERNEL_{number}, operands: &[{operands}], barrier: {barrier} }},"
+                        "Step::Launch {{ step: {step}, kernel: &KERNEL_{number}, operands: &[{operands}], barrier: {barrier} }},"
                     )
                 }
             };

@@ -2,21 +2,24 @@
 
 use super::body::{Body, with_declarations};
 use super::routine;
-use crate::emit::access::unflatten;
-use crate::emit::indented;
-use crate::graph::Slide;
+use crate::HashSet;
+use crate::emit::access::{Spread, spread, unflatten};
+use crate::emit::{indented, mentioned};
+use crate::graph::{DType, Slide};
 use crate::layout::PANEL;
-use crate::plan::{Kernel, Left, Matrix, Patches, Product, Stride};
+use crate::plan::{Access, Kernel, Left, Matrix, Patches, Product, Stride};
 use crate::size::Size;
 
 /// Up to so many rows and multiply-adds, a product is compiled for its own sizes.
 const SMALL: (i64, i64) = (3, 1 << 16);
+/// Fewer results than this are likely to be in a cache already.
+const FETCHED_POINTS: i64 = 1 << 15;
 
 pub(super) fn routines(name: &str, kernel: &Kernel, product: &Product) -> String {
     let (batch, [rows, columns]) = kernel.product_axes();
     let description = format!(
         "let product = Product {{\n    batches: ({}) as usize,\n    rows: ({}) as usize,\n    depth: ({}) as usize,\n    \
-         columns: ({}) as usize,\n    lhs: {},\n    rhs: {},\n    rhs_padded: {},\n}};\n",
+         columns: ({}) as usize,\n    lhs: {},\n    rhs: Right::{}({}),\n    rhs_padded: {},\n}};\n",
         Size::product(batch).code(),
         rows.code(),
         product.longest_run().code(),
@@ -25,6 +28,7 @@ pub(super) fn routines(name: &str, kernel: &Kernel, product: &Product) -> String
             Left::Matrix(own) => format!("Left::Matrix({})", matrix(own)),
             Left::Patches(own) => format!("Left::Patches({})", patches(own)),
         },
+        if is_bf16(kernel, &product.rhs) { "Bf16" } else { "F32" },
         matrix(&product.rhs),
         product.rhs.padded,
     );
@@ -39,9 +43,9 @@ pub(super) fn routines(name: &str, kernel: &Kernel, product: &Product) -> String
             .run
             .map_or(format!("0..{depth}"), |run| format!("{run} * i0..isize::min({run} * i0 + {run}, {depth})"));
         let batch = format!("{}Batch {{ offsets: [{lhs}, {rhs}], depth: {depth} }}\n", batch_indices("batch"));
-        let offsets = indented(&with_declarations(kernel, &batch));
+        let (offsets, footprint) = (indented(&with_declarations(kernel, &batch)), indented(&footprint(kernel)));
         format!(
-            "static EPILOGUE: Dispatch<Block> = {runner};\n\
+            "static EPILOGUE: Epilogue = Epilogue {{ code: {runner}, footprint: |call, batch, rows, columns, ahead| {{\n{footprint}}} }};\n\
              product.run(call, |call: &Call, batch: isize| {{\n{offsets}}}, &EPILOGUE);\n"
         )
     };
@@ -74,7 +78,42 @@ fn is_small(kernel: &Kernel, Product { depth, run, lhs, rhs }: &Product) -> bool
         && (rows * depth * columns).bound() <= SMALL.1
         && [&lhs.rows, &lhs.columns, &rhs.rows].into_iter().all(is_even)
         && has_whole_panels
+        && !is_bf16(kernel, rhs)
         && rhs.columns.element.is(1)
+}
+
+fn is_bf16(kernel: &Kernel, matrix: &Matrix) -> bool {
+    kernel.operands[matrix.operand] == DType::Bf16
+}
+
+/// The statements of a closure that lists the lines which the epilogue touches for a block.
+fn footprint(kernel: &Kernel) -> String {
+    let (row, column) = (kernel.axes.len() - 2, kernel.axes.len() - 1);
+    let (mut lines, mut listed) = (String::new(), HashSet::default());
+    for Access { operand, address } in kernel.accesses().filter(|&access| listed.insert(access)) {
+        // An address that looks up indices would read them.
+        if spread(kernel, address, column) != Spread::Consecutive || mentioned(&address.code(), 'p').next().is_some() {
+            continue;
+        }
+        let first = format!("p{operand}.wrapping_offset({})", address.code());
+        lines += &match address.stride(row) {
+            Some(stride) if stride.is(0) => continue,
+            Some(stride) => format!(
+                "let i{row} = rows.start; ahead.list_apart({first}, ({}) as usize, rows.len());\n",
+                stride.code()
+            ),
+            None => format!("for i{row} in rows.clone() {{ ahead.list({first}, 1); }}\n"),
+        };
+    }
+    if lines.is_empty() || Size::product(&kernel.axes).bound() < FETCHED_POINTS {
+        return String::new();
+    }
+    let batch = unflatten("let", kernel, "batch", &(0..row).collect::<Vec<_>>());
+    let code = format!(
+        "{batch}let mut i{column} = columns.start;\nwhile i{column} < columns.end {{\n{}    i{column} += {PANEL};\n}}\n",
+        indented(&lines)
+    );
+    format!("unsafe {{\n{}}}\n", indented(&with_declarations(kernel, &code)))
 }
 
 fn first_offset(offset: &Size) -> Size {

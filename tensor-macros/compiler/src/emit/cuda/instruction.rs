@@ -8,19 +8,23 @@ pub(super) fn computed(dtype: DType) -> &'static str {
     match dtype {
         Bool => "bool",
         U8 | U32 => "u32",
-        F32 => "float",
+        Bf16 | F32 => "float",
     }
 }
 
 /// The type of an element in memory.
 pub(super) fn stored(dtype: DType) -> &'static str {
-    if dtype <= U8 { "u8" } else { computed(dtype) }
+    match dtype {
+        Bool | U8 => "u8",
+        Bf16 => "bf16",
+        U32 | F32 => computed(dtype),
+    }
 }
 
 pub(super) fn constant(number: f64, dtype: DType) -> String {
     match dtype {
-        F32 if (number as f32).is_finite() => format!("{:?}f", number as f32),
-        F32 => format!("__uint_as_float({:#x}u)", (number as f32).to_bits()),
+        Bf16 | F32 if (number as f32).is_finite() => format!("{:?}f", number as f32),
+        Bf16 | F32 => format!("__uint_as_float({:#x}u)", (number as f32).to_bits()),
         U32 | U8 => format!("{}u", number as u32),
         Bool => (number != 0.0).to_string(),
     }

@@ -37,6 +37,7 @@ pub struct Program {
 }
 
 pub struct Launch {
+    pub step: usize,
     pub kernel: usize,
     pub blocks: u32,
     /// Each operand's buffer, byte offset and greatest size in bytes.
@@ -90,7 +91,8 @@ impl<'a> Builder<'a> {
             match piece {
                 Piece::Step(step) => {
                     let (kernel, blocks) = self.kernel(step, lengths);
-                    self.launches.push(Launch { kernel, blocks, places: [&places(self.plan, step), turns].concat() });
+                    let places = [&places(self.plan, step), turns].concat();
+                    self.launches.push(Launch { step: self.plan.number_of(step), kernel, blocks, places });
                 }
                 Piece::Loop(own, inside) => {
                     let lengths = [lengths, std::slice::from_ref(&own.length)].concat();

@@ -79,7 +79,7 @@ pub(super) fn body(kernel: &Kernel, Product { depth, run, lhs, rhs }: &Product) 
     let code = format!(
         "const Index block = blockIdx.x, each = {each};\nif (block >= each * ({})) return;\n{}\
          {};\n\
-         const auto rhs = [=](Index column, Index step) {{ return {}; }};\n\
+         const auto rhs = [=](Index column, Index step) -> float {{ return {}; }};\n\
          {};\n{work}",
         Size::product(batch).code(),
         unflatten("const Index", kernel, "quotient(block, each)", &(0..batch.len()).collect::<Vec<_>>()),

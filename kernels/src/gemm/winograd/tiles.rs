@@ -1,0 +1,173 @@
+//! Cuts a convolution's outputs into tiles of 4 by 4, and transforms the 6 by 6 pixels under each.
+
+use super::transforms::{Spread, Transform};
+use super::{POINTS, Planes, SIDE};
+use crate::gemm::{Ahead, PANEL, Patches};
+use crate::lanes::{self, opaque};
+use crate::simd::Vector;
+use std::ops::Range;
+
+/// Tiles count images, then rows, then columns.
+#[derive(Clone, Copy)]
+pub struct Tiling {
+    /// Of the outputs.
+    pub height: usize,
+    pub width: usize,
+    down: usize,
+    across: usize,
+}
+
+/// Neighbouring tiles of one row.
+pub struct Run {
+    /// Counted from the first that was asked for.
+    pub tiles: Range<usize>,
+    image: usize,
+    /// The first output's row and column.
+    pub top: usize,
+    pub left: usize,
+    /// That output's number among all pixels.
+    pub pixel: usize,
+}
+
+impl Tiling {
+    #[inline(always)]
+    pub fn of(patches: &Patches) -> Tiling {
+        let (height, width) = (patches.down.outputs as usize, patches.across.outputs as usize);
+        Tiling { height, width, down: height.div_ceil(SIDE), across: width.div_ceil(SIDE) }
+    }
+
+    /// The whole rows of tiles that hold `pixels`.
+    #[inline(always)]
+    pub fn covering(&self, pixels: Range<usize>) -> Range<usize> {
+        let row = |line: usize| line / self.height * self.down + line % self.height / SIDE;
+        row(pixels.start / self.width) * self.across..(row((pixels.end - 1) / self.width) + 1) * self.across
+    }
+
+    #[inline(always)]
+    pub fn runs(self, tiles: Range<usize>) -> impl Iterator<Item = Run> {
+        let (row, mut column, mut done) = (tiles.start / self.across, tiles.start % self.across, 0);
+        let (mut image, mut top) = (row / self.down, row % self.down * SIDE);
+        std::iter::from_fn(move || {
+            let (count, left) = ((self.across - column).min(tiles.len() - done), column * SIDE);
+            let pixel = (image * self.height + top) * self.width + left;
+            let run = Run { tiles: done..done + count, image, top, left, pixel };
+            (image, top) = if top + SIDE < self.height { (image, top + SIDE) } else { (image + 1, 0) };
+            (column, done) = (0, done + count);
+            (count > 0).then_some(run)
+        })
+    }
+
+    /// The runs of neighbouring outputs in `tiles`.
+    #[inline(always)]
+    pub fn lines(self, tiles: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+        self.runs(tiles).flat_map(move |run| {
+            let length = (run.tiles.len() * SIDE).min(self.width - run.left);
+            let starts = (0..SIDE.min(self.height - run.top)).map(move |line| run.pixel + line * self.width);
+            starts.map(move |start| start..start + length)
+        })
+    }
+}
+
+/// Lists what `spread` will read, but for the rows that the tiles above share.
+#[inline(always)]
+pub fn list(patches: &Patches, tiles: Range<usize>, channels: Range<usize>, ahead: &mut Ahead) {
+    let (down, across) = (&patches.down, &patches.across);
+    for run in Tiling::of(patches).runs(tiles) {
+        let (top, left) = (run.top as isize - down.padding, run.left as isize - across.padding);
+        let columns = left.max(0)..across.size.min(left + (run.tiles.len() * SIDE + 2) as isize);
+        for row in (if run.top == 0 { top } else { top + 2 }).max(0)..down.size.min(top + 6) {
+            let first = run.image as isize * patches.image_stride + row * down.stride + columns.start * across.stride;
+            for channel in channels.clone().step_by(PANEL) {
+                ahead.list_apart(
+                    patches.data.wrapping_offset(first + channel as isize),
+                    across.stride as usize,
+                    columns.len(),
+                );
+            }
+        }
+    }
+}
+
+/// Writes a row of each plane for each tile.
+///
+/// # Safety
+/// The image has those channels side by side, and the planes have room for them in whole vectors.
+#[inline(always)]
+pub unsafe fn spread<V: Vector>(patches: &Patches, tiles: Range<usize>, channels: Range<usize>, target: Planes) {
+    let (down, across) = (&patches.down, &patches.across);
+    for run in Tiling::of(patches).runs(tiles) {
+        let top = run.top as isize - down.padding;
+        for tile in run.tiles.clone() {
+            let left = (run.left + (tile - run.tiles.start) * SIDE) as isize - across.padding;
+            let corner = run.image as isize * patches.image_stride + top * down.stride + left * across.stride;
+            let square = Square::<6> {
+                corner: patches.data.wrapping_offset(corner + channels.start as isize),
+                strides: [down.stride, across.stride],
+                inside: Square::<6>::within([-top..down.size - top, -left..across.size - left]),
+            };
+            unsafe { square.transform::<V, Spread>(channels.len(), target, tile) };
+        }
+    }
+}
+
+/// Pixels whose channels lie side by side.
+pub struct Square<const SIDE: usize> {
+    pub corner: *const f32,
+    pub strides: [isize; 2],
+    /// A bit for each pixel, row by row. The others count as zero.
+    pub inside: u64,
+}
+
+impl<const SIDE: usize> Square<SIDE> {
+    const WHOLE: u64 = (1 << (SIDE * SIDE)) - 1;
+
+    /// The bits of these rows and columns.
+    #[inline(always)]
+    pub fn within([rows, columns]: [Range<isize>; 2]) -> u64 {
+        let below = |end: isize, step: usize| (1u64 << (end.clamp(0, SIDE as isize) as usize * step)) - 1;
+        let bits = |range: Range<isize>, step: usize| below(range.end, step) & !below(range.start, step);
+        bits(rows, SIDE) & (bits(columns, 1) * (Self::WHOLE / ((1 << SIDE) - 1)))
+    }
+
+    /// # Safety
+    /// The pixels inside have that many channels, and `row` of each plane has room for them in whole vectors.
+    #[inline(always)]
+    pub unsafe fn transform<V: Vector, T: Transform<SIDE, 6>>(&self, channels: usize, target: Planes, row: usize) {
+        let [down, across] = self.strides;
+        for channel in (0..channels).step_by(V::LANES) {
+            let (from, to) = (self.corner.wrapping_add(channel), target.at(0, row).wrapping_add(channel));
+            let pixel = |row: usize, column: usize| {
+                opaque(from.wrapping_offset(row as isize * down)).wrapping_offset(column as isize * across)
+            };
+            let count = V::LANES.min(channels - channel);
+            macro_rules! transform {
+                (|$row:ident, $column:ident| $load:expr) => {
+                    T::square::<V>(
+                        #[inline(always)]
+                        |$row, $column| unsafe { $load },
+                        #[inline(always)]
+                        |row, column, value| unsafe {
+                            value.store(opaque(to.add(column * target.plane)).add(row * 6 * target.plane).cast_mut())
+                        },
+                    )
+                };
+            }
+            let is_inside = |row: usize, column: usize| self.inside >> (row * SIDE + column) & 1 != 0;
+            if count < V::LANES {
+                let mut pixels = [V::splat(0.0); POINTS];
+                for at in (0..SIDE * SIDE).filter(|at| is_inside(0, *at)) {
+                    pixels[at] = unsafe { lanes::load(pixel(at / SIDE, at % SIDE), count) };
+                }
+                transform!(|row, column| *pixels.get_unchecked(row * SIDE + column));
+            } else if self.inside == Self::WHOLE {
+                transform!(|row, column| V::load(pixel(row, column)));
+            } else {
+                transform!(|row, column| if is_inside(row, column) {
+                    V::load(pixel(row, column))
+                } else {
+                    V::splat(0.0)
+                });
+            }
+        }
+    }
+}

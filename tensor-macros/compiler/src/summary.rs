@@ -1,0 +1,81 @@
+//! What a profile says of each kernel besides its time: the arithmetic that it does and the memory that it touches.
+
+use crate::HashMap;
+use crate::plan::{Access, Attention, Kernel, Plan, Step};
+use crate::size::{Axes, Size};
+
+/// Kernels that do the same work for the same lines, as those of equal layers do.
+#[derive(PartialEq, Eq, Hash)]
+pub struct Summary {
+    pub kind: String,
+    pub lines: Vec<u32>,
+    /// Of one of them in one call. Zero if that depends on values, as it does with a cache.
+    pub operations: Size,
+    pub bytes: Size,
+}
+
+/// The distinct summaries, and which of them each step has.
+pub fn summaries(plan: &Plan) -> (Vec<Summary>, Vec<usize>) {
+    let mut numbers: HashMap<Summary, usize> = HashMap::default();
+    let number = |step: &Step| {
+        let next = numbers.len();
+        *numbers.entry(summary(plan, step)).or_insert(next)
+    };
+    let of_steps = plan.steps.iter().map(number).collect();
+    let mut numbered: Vec<(Summary, usize)> = numbers.into_iter().collect();
+    numbered.sort_unstable_by_key(|own| own.1);
+    (numbered.into_iter().map(|own| own.0).collect(), of_steps)
+}
+
+fn summary(plan: &Plan, step: &Step) -> Summary {
+    let is_known = step.kernel.attention.as_ref().is_none_or(|attention| attention.diagonal.is_none());
+    let turns = Size::product(plan.loops_around(step).map(|around| &around.length)) * i64::from(is_known);
+    let (operations, bytes) = (operations(&step.kernel) * &turns, bytes(plan, step) * &turns);
+    Summary { kind: plan.kind_of(step), lines: step.lines.clone(), operations, bytes }
+}
+
+/// A product counts two for each multiply-add of its definition. Elsewhere each function counts one.
+fn operations(kernel: &Kernel) -> Size {
+    let points = Size::product(&kernel.axes);
+    if let Some(Attention { sizes: [.., width, value_width], is_causal, is_backward, .. }) = kernel.attention.as_deref()
+    {
+        let depth = if *is_backward { width * 3 + value_width * 2 } else { width + value_width };
+        return points * depth * if *is_causal { 1 } else { 2 };
+    }
+    let Some(product) = &kernel.product else {
+        let functions = kernel.exprs.iter().filter(|expr| !expr.kind.inputs().is_empty());
+        return points * functions.count() as i64;
+    };
+    Size::product(&kernel.axes[usize::from(product.run.is_some())..]) * &product.depth * 2
+}
+
+/// Each element counts once if it is read and once if it is written, however often that happens.
+fn bytes(plan: &Plan, step: &Step) -> Size {
+    let kernel = &step.kernel;
+    let along = |axes: Axes| {
+        Size::product(kernel.axes.iter().enumerate().filter(|(axis, _)| axes & 1 << axis != 0).map(|own| own.1))
+    };
+    let touched = |access: &Access| (access.operand, along(access.address.axes()));
+    let (mut read, mut written): (Vec<_>, Vec<_>) =
+        (kernel.loads().map(touched).collect(), kernel.stores.iter().map(|store| touched(&store.to)).collect());
+    if let Some(product) = &kernel.product {
+        let (_, [rows, columns]) = kernel.product_axes();
+        read.push((product.lhs.operand(), along(product.lhs.offset().axes()) * rows * &product.depth));
+        read.push((product.rhs.operand, along(product.rhs.offset.axes()) * columns * &product.depth));
+    }
+    if let Some(attention) = &kernel.attention {
+        let head_rows = Size::product(&kernel.axes[..3]) * &attention.sizes[5];
+        read.extend(attention.read.iter().map(|own| (own.1.operand, head_rows.clone())));
+        written.extend(attention.written.iter().map(|own| (own.1.operand, head_rows.clone())));
+    }
+    let mut total = Size::ZERO;
+    for (operand, &storage) in step.operands.iter().enumerate() {
+        let storage = &plan.storages[storage];
+        for accesses in [&read, &written] {
+            let own = accesses.iter().filter(|own| own.0 == operand).fold(Size::ZERO, |sum, own| sum + &own.1);
+            let whole = Size::product(&storage.shape);
+            total = total + if own.bound() < whole.bound() { own } else { whole } * storage.dtype.bytes() as i64;
+        }
+    }
+    total
+}
