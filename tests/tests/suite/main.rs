@@ -8,6 +8,7 @@ mod convolutional;
 mod debugging;
 mod effects;
 mod hazards;
+mod hoisting;
 mod language;
 mod numerics;
 mod optimizers;

@@ -83,7 +83,7 @@ struct Planes {
 impl Planes {
     /// The planes start in different sets of a cache.
     const fn floats(rows: usize, pitch: usize) -> usize {
-        POINTS * (rows * pitch | PANEL)
+        POINTS * ((rows * pitch) | PANEL)
     }
 
     /// `pitch` is a multiple of 16.
@@ -189,5 +189,5 @@ fn equal_runs(bits: u64, mut positions: Range<usize>) -> impl Iterator<Item = (R
 #[inline(always)]
 fn is_spoilt<V: Vector>(values: V, count: usize) -> bool {
     let values = crate::lanes::fill_rest(values, count, V::splat(0.0));
-    V::any(V::not((values - values).eq(V::splat(0.0))))
+    V::any(V::not(crate::math::abs(values).lt(V::splat(f32::INFINITY))))
 }
