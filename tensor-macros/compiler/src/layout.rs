@@ -48,3 +48,11 @@ impl Layout {
         }
     }
 }
+
+/// An index below `extent`, as a panel's number and a place in it.
+pub(crate) fn in_panels(extent: &Size, panel_axis: usize, lane_axis: usize) -> Size {
+    if extent.bound() <= PANEL {
+        return Size::axis(lane_axis, extent);
+    }
+    Size::axis(panel_axis, &extent.quotient_up(PANEL)) * PANEL + Size::axis(lane_axis, &PANEL.into())
+}

@@ -17,6 +17,9 @@ pub struct Plan {
     pub arena_bytes: usize,
 }
 
+/// Loops' counters are numbered as dimensions from here on, by their depth.
+pub(crate) const FIRST_COUNTER: usize = 64;
+
 /// Phases that run again and again, with the dimension `counter` at each value from 1 to `length`.
 #[derive(Debug)]
 pub struct Loop {
@@ -36,18 +39,24 @@ pub struct Step {
     pub lines: Vec<u32>,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Kernel {
+    /// A map, or passes over the reduced axes.
+    Loops(Formula),
+    /// Stores to elements that indices choose, which it does in turn along its reduced axis.
+    Scatter(Formula),
+    /// The formula is its epilogue, whose axes are the batch axes, the rows and the columns.
+    Product(Box<Product>, Formula),
+    Attention(Box<Attention>),
+}
+
 /// Expressions that are evaluated and stored at each point of some axes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Kernel {
-    /// The extents. A product's are its batch axes, rows and columns.
+pub struct Formula {
+    /// The extents.
     pub axes: Vec<Size>,
     /// The axes that every `Reduce` expression runs over.
     pub reduced: Axes,
-    pub product: Option<Product>,
-    /// A kernel with this has no stores, and its axes are batches, heads, queries and keys.
-    pub attention: Option<Box<Attention>>,
-    /// Whether it stores to elements that indices choose, which it does in turn along its reduced axis.
-    pub scatters: bool,
     pub operands: Vec<DType>,
     /// Each refers only to earlier ones.
     pub exprs: Vec<Expr>,
@@ -148,6 +157,7 @@ pub struct Attention {
     pub scale: Number,
     pub is_causal: bool,
     pub is_backward: bool,
+    pub operands: Vec<DType>,
     pub diagonal: Option<Access>,
     pub read: Vec<(&'static str, Rows)>,
     pub written: Vec<(&'static str, Rows)>,
@@ -191,6 +201,51 @@ impl<Source> ExprKind<Source> {
 }
 
 impl Kernel {
+    pub(crate) fn formula(&self) -> Option<&Formula> {
+        match self {
+            Kernel::Loops(formula) | Kernel::Scatter(formula) | Kernel::Product(_, formula) => Some(formula),
+            Kernel::Attention(_) => None,
+        }
+    }
+
+    pub(crate) fn operands(&self) -> &[DType] {
+        match self {
+            Kernel::Loops(formula) | Kernel::Scatter(formula) | Kernel::Product(_, formula) => &formula.operands,
+            Kernel::Attention(attention) => &attention.operands,
+        }
+    }
+
+    /// How many points it works at.
+    pub(crate) fn points(&self) -> Size {
+        match self {
+            Kernel::Loops(formula) | Kernel::Scatter(formula) | Kernel::Product(_, formula) => formula.points(),
+            Kernel::Attention(attention) => Size::product(&attention.axes()),
+        }
+    }
+
+    pub(crate) fn written(&self) -> impl Iterator<Item = usize> {
+        let (stores, results) = match self {
+            Kernel::Loops(formula) | Kernel::Scatter(formula) | Kernel::Product(_, formula) => {
+                (&formula.stores[..], &[][..])
+            }
+            Kernel::Attention(attention) => (&[][..], &attention.written[..]),
+        };
+        stores.iter().map(|store| store.to.operand).chain(results.iter().map(|(_, rows)| rows.operand))
+    }
+}
+
+impl Attention {
+    /// Batches, heads, queries and keys.
+    pub(crate) fn axes(&self) -> [Size; 4] {
+        [0, 1, 3, 4].map(|size| self.sizes[size].clone())
+    }
+}
+
+impl Formula {
+    pub(crate) fn points(&self) -> Size {
+        Size::product(&self.axes)
+    }
+
     /// The work at each point, roughly, in additions.
     pub(crate) fn point_cost(&self) -> i64 {
         let cost = |expr: &Expr| match expr.kind {
@@ -210,12 +265,7 @@ impl Kernel {
         self.loads().chain(self.stores.iter().map(|store| &store.to))
     }
 
-    pub(crate) fn written(&self) -> impl Iterator<Item = usize> {
-        let results = self.attention.iter().flat_map(|attention| &attention.written).map(|(_, rows)| rows.operand);
-        self.stores.iter().map(|store| store.to.operand).chain(results)
-    }
-
-    /// A product's batch axes, and its rows and columns.
+    /// An epilogue's batch axes, and its rows and columns.
     pub(crate) fn product_axes(&self) -> (&[Size], &[Size; 2]) {
         self.axes.split_last_chunk().expect("a product has rows and columns")
     }
@@ -249,21 +299,21 @@ impl Plan {
 
     /// What a step computes, and how often.
     pub(crate) fn kind_of(&self, step: &Step) -> String {
-        let kernel = &step.kernel;
-        let reduced = (0..kernel.axes.len()).filter(|axis| kernel.reduced & 1 << axis != 0);
-        let reduced: Vec<Size> = reduced.map(|axis| kernel.axes[axis].clone()).collect();
-        let shape = ShapeText(&kernel.axes);
-        let kind = match &kernel.product {
-            Some(product @ Product { lhs: Left::Patches(_), .. }) => {
-                format!("convolution {shape} over {}", product.longest_run())
+        let kind = match &step.kernel {
+            Kernel::Loops(Formula { axes, reduced: 0, .. }) => format!("map {}", ShapeText(axes)),
+            Kernel::Loops(Formula { axes, reduced, .. }) => {
+                let reduced = (0..axes.len()).filter(|axis| reduced & 1 << axis != 0).map(|axis| axes[axis].clone());
+                format!("reduce {} over {}", ShapeText(axes), ShapeText(&reduced.collect::<Vec<_>>()))
             }
-            Some(product) => format!("product {shape} over {}", product.longest_run()),
-            None if let Some(attention) = &kernel.attention => {
-                format!("attention{} {shape}", if attention.is_backward { " gradient" } else { "" })
+            Kernel::Scatter(formula) => format!("scatter {}", ShapeText(&formula.axes)),
+            Kernel::Product(product, epilogue) => {
+                let name = if matches!(product.lhs, Left::Patches(_)) { "convolution" } else { "product" };
+                format!("{name} {} over {}", ShapeText(&epilogue.axes), product.longest_run())
             }
-            None if kernel.scatters => format!("scatter {shape}"),
-            None if reduced.is_empty() => format!("map {shape}"),
-            None => format!("reduce {shape} over {}", ShapeText(&reduced)),
+            Kernel::Attention(attention) => {
+                let name = if attention.is_backward { "attention gradient" } else { "attention" };
+                format!("{name} {}", ShapeText(&attention.axes()))
+            }
         };
         self.loops_around(step).map(|around| format!("{} times ", around.length)).collect::<String>() + &kind
     }

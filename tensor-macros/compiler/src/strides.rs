@@ -1,7 +1,7 @@
 //! Finds the strides through which a product can read its operands in place.
 
 use crate::graph::{DType, Graph, Op, Value};
-use crate::layout::{Layout, PANEL};
+use crate::layout::{Layout, PANEL, in_panels};
 use crate::plan::{Left, Matrix, Patches, Rows, Stride};
 use crate::size::Size;
 
@@ -81,12 +81,4 @@ pub(crate) fn as_matrix(graph: &Graph, operand: Value) -> Option<(Value, Matrix)
         *layout == Layout::Panels && (&index[0] - in_panels(&shape[batch_rank + 1], parts[1], parts[1] + 1)).is(0);
     let offset = address.substitute(&|axis| (axis >= batch_rank).then_some(Size::ZERO));
     Some((base, Matrix { operand: 0, offset, rows: stride(0)?, columns: stride(1)?, padded }))
-}
-
-/// An index below `extent`, as a panel's number and a place in it.
-pub(crate) fn in_panels(extent: &Size, panel_axis: usize, lane_axis: usize) -> Size {
-    if extent.bound() <= PANEL {
-        return Size::axis(lane_axis, extent);
-    }
-    Size::axis(panel_axis, &extent.quotient_up(PANEL)) * PANEL + Size::axis(lane_axis, &PANEL.into())
 }

@@ -1,7 +1,7 @@
 //! What a profile says of each kernel besides its time: the arithmetic that it does and the memory that it touches.
 
 use crate::HashMap;
-use crate::plan::{Access, Attention, Kernel, Plan, Step};
+use crate::plan::{Access, Attention, Formula, Kernel, Plan, Step};
 use crate::size::{Axes, Size};
 
 /// Kernels that do the same work for the same lines, as those of equal layers do.
@@ -28,7 +28,7 @@ pub fn summaries(plan: &Plan) -> (Vec<Summary>, Vec<usize>) {
 }
 
 fn summary(plan: &Plan, step: &Step) -> Summary {
-    let is_known = step.kernel.attention.as_ref().is_none_or(|attention| attention.diagonal.is_none());
+    let is_known = !matches!(&step.kernel, Kernel::Attention(attention) if attention.diagonal.is_some());
     let turns = Size::product(plan.loops_around(step).map(|around| &around.length)) * i64::from(is_known);
     let (operations, bytes) = (operations(&step.kernel) * &turns, bytes(plan, step) * &turns);
     Summary { kind: plan.kind_of(step), lines: step.lines.clone(), operations, bytes }
@@ -36,38 +36,24 @@ fn summary(plan: &Plan, step: &Step) -> Summary {
 
 /// A product counts two for each multiply-add of its definition. Elsewhere each function counts one.
 fn operations(kernel: &Kernel) -> Size {
-    let points = Size::product(&kernel.axes);
-    if let Some(Attention { sizes: [.., width, value_width], is_causal, is_backward, .. }) = kernel.attention.as_deref()
-    {
-        let depth = if *is_backward { width * 3 + value_width * 2 } else { width + value_width };
-        return points * depth * if *is_causal { 1 } else { 2 };
+    match kernel {
+        Kernel::Loops(formula) | Kernel::Scatter(formula) => {
+            formula.points() * formula.exprs.iter().filter(|expr| !expr.kind.inputs().is_empty()).count() as i64
+        }
+        Kernel::Product(product, epilogue) => {
+            Size::product(&epilogue.axes[usize::from(product.run.is_some())..]) * &product.depth * 2
+        }
+        Kernel::Attention(attention) => {
+            let Attention { sizes: [.., width, value_width], is_causal, is_backward, .. } = &**attention;
+            let depth = if *is_backward { width * 3 + value_width * 2 } else { width + value_width };
+            kernel.points() * depth * if *is_causal { 1 } else { 2 }
+        }
     }
-    let Some(product) = &kernel.product else {
-        let functions = kernel.exprs.iter().filter(|expr| !expr.kind.inputs().is_empty());
-        return points * functions.count() as i64;
-    };
-    Size::product(&kernel.axes[usize::from(product.run.is_some())..]) * &product.depth * 2
 }
 
 /// Each element counts once if it is read and once if it is written, however often that happens.
 fn bytes(plan: &Plan, step: &Step) -> Size {
-    let kernel = &step.kernel;
-    let along = |axes: Axes| {
-        Size::product(kernel.axes.iter().enumerate().filter(|(axis, _)| axes & 1 << axis != 0).map(|own| own.1))
-    };
-    let touched = |access: &Access| (access.operand, along(access.address.axes()));
-    let (mut read, mut written): (Vec<_>, Vec<_>) =
-        (kernel.loads().map(touched).collect(), kernel.stores.iter().map(|store| touched(&store.to)).collect());
-    if let Some(product) = &kernel.product {
-        let (_, [rows, columns]) = kernel.product_axes();
-        read.push((product.lhs.operand(), along(product.lhs.offset().axes()) * rows * &product.depth));
-        read.push((product.rhs.operand, along(product.rhs.offset.axes()) * columns * &product.depth));
-    }
-    if let Some(attention) = &kernel.attention {
-        let head_rows = Size::product(&kernel.axes[..3]) * &attention.sizes[5];
-        read.extend(attention.read.iter().map(|own| (own.1.operand, head_rows.clone())));
-        written.extend(attention.written.iter().map(|own| (own.1.operand, head_rows.clone())));
-    }
+    let [read, written] = touched(&step.kernel);
     let mut total = Size::ZERO;
     for (operand, &storage) in step.operands.iter().enumerate() {
         let storage = &plan.storages[storage];
@@ -78,4 +64,29 @@ fn bytes(plan: &Plan, step: &Step) -> Size {
         }
     }
     total
+}
+
+/// The operand and the elements of each read, and of each write.
+fn touched(kernel: &Kernel) -> [Vec<(usize, Size)>; 2] {
+    let along = |formula: &Formula, axes: Axes| {
+        Size::product(formula.axes.iter().enumerate().filter(|(axis, _)| axes & 1 << axis != 0).map(|own| own.1))
+    };
+    let accesses = |formula: &Formula| -> [Vec<_>; 2] {
+        let touched = |access: &Access| (access.operand, along(formula, access.address.axes()));
+        [formula.loads().map(touched).collect(), formula.stores.iter().map(|store| touched(&store.to)).collect()]
+    };
+    match kernel {
+        Kernel::Loops(formula) | Kernel::Scatter(formula) => accesses(formula),
+        Kernel::Product(product, epilogue) => {
+            let ([mut read, written], (_, [rows, columns])) = (accesses(epilogue), epilogue.product_axes());
+            read.push((product.lhs.operand(), along(epilogue, product.lhs.offset().axes()) * rows * &product.depth));
+            read.push((product.rhs.operand, along(epilogue, product.rhs.offset.axes()) * columns * &product.depth));
+            [read, written]
+        }
+        Kernel::Attention(attention) => {
+            let head_rows = Size::product(&attention.axes()[..3]) * &attention.sizes[5];
+            [&attention.read, &attention.written]
+                .map(|tensors| tensors.iter().map(|own| (own.1.operand, head_rows.clone())).collect())
+        }
+    }
 }

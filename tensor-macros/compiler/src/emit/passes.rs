@@ -1,7 +1,7 @@
 //! Sorts a kernel's reductions and stores into passes over its reduced axes.
 
 use crate::graph::Reduction;
-use crate::plan::{ExprKind, Kernel, Store};
+use crate::plan::{ExprKind, Formula, Store};
 
 #[derive(Default)]
 pub(super) struct Pass<'a> {
@@ -12,9 +12,9 @@ pub(super) struct Pass<'a> {
 
 /// Each reduction and store is in the first pass that can compute it, except that what is
 /// overwritten waits for the last.
-pub(super) fn passes_of(kernel: &Kernel) -> Vec<Pass<'_>> {
+pub(super) fn passes_of(formula: &Formula) -> Vec<Pass<'_>> {
     let (mut passes, mut passes_before): (Vec<Pass>, Vec<usize>) = (Vec::new(), Vec::new());
-    for (expr, own) in kernel.exprs.iter().enumerate() {
+    for (expr, own) in formula.exprs.iter().enumerate() {
         let pass = own.kind.inputs().iter().map(|&input| passes_before[input]).max().unwrap_or(0);
         if let ExprKind::Reduce(reduction, input) = own.kind {
             passes.resize_with(passes.len().max(pass + 1), Pass::default);
@@ -22,7 +22,7 @@ pub(super) fn passes_of(kernel: &Kernel) -> Vec<Pass<'_>> {
         }
         passes_before.push(pass + usize::from(matches!(own.kind, ExprKind::Reduce(..))));
     }
-    let stores = || kernel.stores.iter().filter(|store| is_in_a_pass(kernel, store));
+    let stores = || formula.stores.iter().filter(|store| is_in_a_pass(formula, store));
     let count = stores().map(|store| passes_before[store.value] + 1).fold(passes.len(), usize::max);
     passes.resize_with(count, Pass::default);
     for store in stores() {
@@ -32,10 +32,10 @@ pub(super) fn passes_of(kernel: &Kernel) -> Vec<Pass<'_>> {
 }
 
 /// Those of one value for all of the reduced axes.
-pub(super) fn stores_after_passes(kernel: &Kernel) -> Vec<&Store> {
-    kernel.stores.iter().filter(|store| !is_in_a_pass(kernel, store)).collect()
+pub(super) fn stores_after_passes(formula: &Formula) -> Vec<&Store> {
+    formula.stores.iter().filter(|store| !is_in_a_pass(formula, store)).collect()
 }
 
-fn is_in_a_pass(kernel: &Kernel, store: &Store) -> bool {
-    store.to.address.axes() & kernel.reduced != 0
+fn is_in_a_pass(formula: &Formula, store: &Store) -> bool {
+    store.to.address.axes() & formula.reduced != 0
 }

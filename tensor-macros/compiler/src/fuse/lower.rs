@@ -1,13 +1,13 @@
 //! Turns groups into kernels over storages.
 
-use super::body::{Body, Member};
+use super::body::{Body, Member, Read};
 use super::commit::Homes;
 use super::group::Groups;
 use super::producers::{compile_loop, results_of};
 use super::{Fused, Setting};
-use crate::graph::{ARENA, Graph, Op, Role, Storage, Value};
+use crate::graph::{ARENA, DType, Graph, Node, Op, Role, Storage, Value};
 use crate::layout::Layout;
-use crate::plan::{Access, Expr, ExprKind, Kernel, Left, Product, Step, Store};
+use crate::plan::{Access, Expr, ExprKind, Formula, Kernel, Left, Product, Step, Store};
 use crate::size::Size;
 use crate::strides::as_left;
 use crate::{HashMap, HashSet};
@@ -122,50 +122,55 @@ pub(super) struct Lowering<'a> {
 impl Lowering<'_> {
     fn step(mut self, body: &Body) -> Step {
         let first = &self.graph[body.members[0].value];
-        let product = body.is_product().then(|| {
-            let depth = self.graph[first.inputs[0]].shape[body.axes.len() - 1].clone();
-            let (lhs, Left::Matrix(rhs)) = (self.strided(first.inputs[0]), self.strided(first.inputs[1])) else {
-                unreachable!("patches are always on the left")
-            };
-            Product { depth, run: if let Op::Partials(run) = first.op { Some(run) } else { None }, lhs, rhs }
-        });
-        let attention = if let Op::Attend(attention, is_backward) = &first.op {
-            let results = results_of(self.graph, body.members.iter().map(|member| member.value));
-            Some(Box::new(self.attention(attention, *is_backward, &first.inputs, &results)))
-        } else {
-            None
+        let kernel = match &first.op {
+            Op::Matmul | Op::Partials(_) => Kernel::Product(self.product(first).into(), self.formula(body)),
+            Op::Attend(attention, is_backward) => {
+                let results = results_of(self.graph, body.members.iter().map(|member| member.value));
+                Kernel::Attention(self.attention(attention, *is_backward, &first.inputs, &results).into())
+            }
+            Op::Scatter(..) if body.reduced != 0 => Kernel::Scatter(merge_axes(self.formula(body))),
+            _ => Kernel::Loops(merge_axes(self.formula(body))),
         };
-        let is_scatter = matches!(first.op, Op::Scatter(..));
+        let is_work = |kind: &ExprKind<Read>| !kind.inputs().is_empty() || *kind == ExprKind::Product;
+        let work_lines = body.exprs.iter().zip(&body.lines).filter(|own| is_work(&own.0.kind)).map(|own| *own.1);
+        let lines: BTreeSet<u32> = work_lines.chain([self.graph.line_of(body.members[0].value)]).collect();
+        Step { kernel, operands: self.operands, phase: 0, lines: lines.into_iter().collect() }
+    }
+
+    fn product(&mut self, node: &Node) -> Product {
+        let depth = self.graph[node.inputs[0]].shape[node.shape.len() - 1].clone();
+        let (lhs, Left::Matrix(rhs)) = (self.strided(node.inputs[0]), self.strided(node.inputs[1])) else {
+            unreachable!("patches are always on the left")
+        };
+        Product { depth, run: if let Op::Partials(run) = node.op { Some(run) } else { None }, lhs, rhs }
+    }
+
+    fn formula(&mut self, body: &Body) -> Formula {
         let lookups: HashMap<usize, usize> =
             body.looked_up.iter().map(|&value| (value.0, self.operand(self.home(value)))).collect();
-        let exprs: Vec<Expr> = body.exprs.iter().map(|expr| self.expr(expr)).collect();
+        let exprs = body.exprs.iter().map(|expr| self.expr(expr)).collect();
         let loaded = self.operands.len();
+        let first = &self.graph[body.members[0].value].op;
         let mut stores = Vec::new();
-        for member in body.members.iter().filter(|_| is_scatter || !first.op.is_assembled()) {
+        for member in body.members.iter().filter(|_| matches!(first, Op::Scatter(..)) || !first.is_assembled()) {
             for &home in self.homes.get(&member.value).into_iter().flatten() {
                 let to = self.access(home, &member.index);
                 stores.push(Store { in_place: to.operand < loaded, to, value: member.expr });
             }
         }
-        let is_work = |(expr, _): &(&Expr, &u32)| !expr.kind.inputs().is_empty() || expr.kind == ExprKind::Product;
-        let work_lines = exprs.iter().zip(&body.lines).filter(is_work).map(|(_, &line)| line);
-        let lines: BTreeSet<u32> = work_lines.chain([self.graph.line_of(body.members[0].value)]).collect();
-
-        let operands = self.operands.iter().map(|&storage| self.storages[storage].dtype).collect();
-        let axes =
-            attention.as_ref().map_or(body.axes.clone(), |own| [0, 1, 3, 4].map(|size| own.sizes[size].clone()).into());
-        let scatters = is_scatter && body.reduced != 0;
-        let mut kernel = Kernel { axes, reduced: body.reduced, product, attention, scatters, operands, exprs, stores };
+        let mut formula =
+            Formula { axes: body.axes.clone(), reduced: body.reduced, operands: self.operand_types(), exprs, stores };
         if !lookups.is_empty() {
-            kernel.indices_mut().for_each(|index| *index = index.renumber_lookups(&|value| lookups[&value]));
+            formula.indices_mut().for_each(|index| *index = index.renumber_lookups(&|value| lookups[&value]));
         }
-        if kernel.product.is_none() && kernel.attention.is_none() {
-            merge_axes(&mut kernel);
-        }
-        Step { kernel, operands: self.operands, phase: 0, lines: lines.into_iter().collect() }
+        formula
     }
 
-    fn expr(&mut self, expr: &Expr<super::body::Read>) -> Expr {
+    pub fn operand_types(&self) -> Vec<DType> {
+        self.operands.iter().map(|&storage| self.storages[storage].dtype).collect()
+    }
+
+    fn expr(&mut self, expr: &Expr<Read>) -> Expr {
         let kind = match &expr.kind {
             ExprKind::Load((value, index)) => ExprKind::Load(self.access(self.home(*value), index)),
             ExprKind::Constant(number) => ExprKind::Constant(*number),
@@ -205,9 +210,9 @@ impl Lowering<'_> {
 }
 
 /// Drops axes of extent 1, and joins neighbours that every access walks as one.
-fn merge_axes(kernel: &mut Kernel) {
-    for outer in (0..kernel.axes.len()).rev() {
-        let mut axes = kernel.axes.clone();
+fn merge_axes(mut formula: Formula) -> Formula {
+    for outer in (0..formula.axes.len()).rev() {
+        let mut axes = formula.axes.clone();
         let (extent, inner) = (axes.remove(outer), outer + 1);
         if !extent.is(1) {
             let Some(inner_extent) = axes.get(outer).cloned() else { continue };
@@ -215,7 +220,7 @@ fn merge_axes(kernel: &mut Kernel) {
                 (Some(long), Some(short)) => long == short * &inner_extent,
                 _ => false,
             };
-            if (kernel.reduced >> outer ^ kernel.reduced >> inner) & 1 != 0 || !kernel.indices_mut().all(continues) {
+            if (formula.reduced >> outer ^ formula.reduced >> inner) & 1 != 0 || !formula.indices_mut().all(continues) {
                 continue;
             }
             axes[outer] = extent * inner_extent;
@@ -225,8 +230,9 @@ fn merge_axes(kernel: &mut Kernel) {
             std::cmp::Ordering::Equal => Some(Size::ZERO),
             std::cmp::Ordering::Greater => Some(Size::axis(axis - 1, &axes[axis - 1])),
         };
-        kernel.indices_mut().for_each(|index| *index = index.substitute(&renumbered));
-        kernel.reduced = kernel.reduced >> inner << outer | kernel.reduced & ((1 << outer) - 1);
-        kernel.axes = axes;
+        formula.indices_mut().for_each(|index| *index = index.substitute(&renumbered));
+        formula.reduced = formula.reduced >> inner << outer | formula.reduced & ((1 << outer) - 1);
+        formula.axes = axes;
     }
+    formula
 }

@@ -17,7 +17,6 @@ mod roots;
 use crate::HashMap;
 use crate::graph::{Graph, Guard, Storage};
 use crate::plan::{Plan, Step};
-pub(crate) use producers::FIRST_COUNTER;
 
 /// Kernels that have no order yet.
 pub(crate) struct Fused {

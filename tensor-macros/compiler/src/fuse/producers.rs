@@ -4,13 +4,10 @@ use super::Setting;
 use super::lower::Lowering;
 use crate::graph::{Attention, Op, Role, Scan, Storage, Value};
 use crate::layout::Layout;
-use crate::plan::{self, Loop, Plan, Rows};
+use crate::plan::{self, FIRST_COUNTER, Loop, Plan, Rows};
 use crate::size::{Dim, Size};
 use crate::strides::as_rows;
 use std::collections::BTreeMap;
-
-/// Loops' counters are numbered as dimensions from here on, by their depth.
-pub(crate) const FIRST_COUNTER: usize = 64;
 
 /// The results that something needs, by position.
 pub(super) type Results = BTreeMap<usize, Value>;
@@ -57,6 +54,7 @@ impl Lowering<'_> {
             scale: attention.scale,
             is_causal: attention.is_causal,
             is_backward,
+            operands: self.operand_types(),
             diagonal,
             read,
         }

@@ -3,9 +3,9 @@
 use super::body::with_declarations;
 use super::instruction::float;
 use crate::emit::indented;
-use crate::plan::{Attention, Kernel, Rows};
+use crate::plan::{Attention, Rows};
 
-pub(super) fn kernel_body(kernel: &Kernel, attention: &Attention) -> String {
+pub(super) fn kernel_body(attention: &Attention) -> String {
     let sizes = attention.named_sizes().chain([("diagonal", attention.diagonal_code())]);
     let sizes = sizes.map(|(name, size)| format!("{name}: ({size}) as usize,\n"));
     let tensors = attention.named_tensors().map(|(name, rows)| match rows {
@@ -18,7 +18,7 @@ pub(super) fn kernel_body(kernel: &Kernel, attention: &Attention) -> String {
     let fields: String = sizes.chain([format!("scale: {},\n", float(attention.scale.get()))]).chain(tensors).collect();
     let direction = if attention.is_backward { "backward" } else { "forward" };
     with_declarations(
-        kernel,
+        &attention.operands,
         &format!("let attention = Attention {{\n{}}};\nattention.{direction}(call);\n", indented(&fields)),
     )
 }

@@ -4,7 +4,7 @@ use super::instruction;
 use crate::emit::access::{Spread, spread};
 use crate::emit::{indented, mentioned};
 use crate::graph::DType;
-use crate::plan::{Access, ExprKind, Kernel, Store};
+use crate::plan::{Access, ExprKind, Formula, Store};
 use crate::size::{Axes, Size};
 
 /// Sixteen megabytes of floats, which with their inputs fill a last-level cache.
@@ -19,7 +19,7 @@ struct Scope {
 }
 
 pub(super) struct Body<'a> {
-    kernel: &'a Kernel,
+    formula: &'a Formula,
     /// Lanes run along this axis. Inside its loop, `count` of them hold elements.
     vector_axis: Option<usize>,
     /// For each expression, the axes that it varies along.
@@ -30,24 +30,24 @@ pub(super) struct Body<'a> {
 }
 
 impl<'a> Body<'a> {
-    pub fn new(kernel: &'a Kernel, vector_axis: Option<usize>) -> Self {
-        let all: Axes = (1 << kernel.axes.len()) - 1;
+    pub fn new(formula: &'a Formula, vector_axis: Option<usize>) -> Self {
+        let all: Axes = (1 << formula.axes.len()) - 1;
         let mut varies: Vec<Axes> = Vec::new();
-        for expr in &kernel.exprs {
+        for expr in &formula.exprs {
             varies.push(match &expr.kind {
                 ExprKind::Load(Access { address: index, .. }) | ExprKind::Index(index) => index.axes(),
                 ExprKind::Constant(_) => 0,
                 ExprKind::Apply(_, inputs) => inputs.iter().fold(0, |axes, &input| axes | varies[input]),
-                ExprKind::Reduce(..) => all & !kernel.reduced,
+                ExprKind::Reduce(..) => all & !formula.reduced,
                 ExprKind::Product => all,
             });
         }
         let top = Scope { axes: 0, text: String::new(), defined: Vec::new(), closing: "" };
         Body {
-            kernel,
+            formula,
             vector_axis,
             varies,
-            is_defined: vec![false; kernel.exprs.len()],
+            is_defined: vec![false; formula.exprs.len()],
             scopes: vec![top],
             may_stream: false,
         }
@@ -60,13 +60,13 @@ impl<'a> Body<'a> {
         if self.may_stream {
             self.line("finish_streaming();");
         }
-        with_declarations(self.kernel, &self.scopes[0].text)
+        with_declarations(&self.formula.operands, &self.scopes[0].text)
     }
 
     /// Lets stores pass the caches by, in calls whose results are too large to stay there. The loops
     /// must write each result from its start to its end.
     pub fn stream_if_large(&mut self) {
-        let points = Size::product(&self.kernel.axes);
+        let points = Size::product(&self.formula.axes);
         self.may_stream = points.bound() >= STREAMED_POINTS;
         if self.may_stream {
             self.line(&format!("let bypass = isize::ge(&({}), &{STREAMED_POINTS});", points.code()));
@@ -89,7 +89,7 @@ impl<'a> Body<'a> {
     /// Opens a loop over the vectors of `start..end` along the vector axis.
     pub fn open_sweep(&mut self, start: &str, end: &str) {
         let axis = self.vector_axis.expect("a sweep has an axis");
-        let whole = self.kernel.axes[axis].remainder(&16.into()).is(0);
+        let whole = self.formula.axes[axis].remainder(&16.into()).is(0);
         self.open(
             &format!("sweep::<V, {whole}>({start}, {end}, #[inline(always)] |i{axis}, count| {{"),
             1 << axis,
@@ -116,7 +116,7 @@ impl<'a> Body<'a> {
         if !self.is_defined[expr] {
             let code = self.code(expr);
             let has_inputs = |scope: &usize| {
-                let inputs = self.kernel.exprs[expr].kind.inputs();
+                let inputs = self.formula.exprs[expr].kind.inputs();
                 self.scopes[scope + 1..].iter().all(|inner| !inputs.iter().any(|input| inner.defined.contains(input)))
             };
             let knows_axes = |scope: &usize| self.varies[expr] & !self.scopes[*scope].axes == 0;
@@ -132,7 +132,7 @@ impl<'a> Body<'a> {
     pub fn store(&mut self, stores: &[&Store]) {
         let values: Vec<String> = stores.iter().map(|store| self.value(store.value)).collect();
         for (Store { to, value, in_place }, name) in stores.iter().zip(values) {
-            let dtype = self.kernel.exprs[*value].dtype;
+            let dtype = self.formula.exprs[*value].dtype;
             let (value, (pointer, at)) = (instruction::cast(&name, dtype, instruction::stored(dtype)), pointers(to));
             self.line(&match self.spread(&to.address) {
                 Spread::Same => format!("store({value}, {at}, 1);"),
@@ -144,8 +144,8 @@ impl<'a> Body<'a> {
     }
 
     fn code(&mut self, expr: usize) -> String {
-        let (kernel, dtype) = (self.kernel, self.kernel.exprs[expr].dtype);
-        match &kernel.exprs[expr].kind {
+        let (formula, dtype) = (self.formula, self.formula.exprs[expr].dtype);
+        match &formula.exprs[expr].kind {
             ExprKind::Constant(number) => instruction::constant(number.get(), dtype),
             ExprKind::Load(access) => instruction::cast(&self.load(access), instruction::stored(dtype), dtype),
             ExprKind::Index(index) if dtype == DType::F32 => format!("V::splat(({}) as f32)", index.code()),
@@ -159,9 +159,9 @@ impl<'a> Body<'a> {
             },
             ExprKind::Apply(function, inputs) => {
                 let names: Vec<String> = inputs.iter().map(|&input| self.value(input)).collect();
-                instruction::apply(*function, &names, kernel.exprs[inputs[inputs.len() - 1]].dtype, dtype)
+                instruction::apply(*function, &names, formula.exprs[inputs[inputs.len() - 1]].dtype, dtype)
             }
-            ExprKind::Product => format!("block.load::<V>(i{}, i{})", kernel.axes.len() - 2, kernel.axes.len() - 1),
+            ExprKind::Product => format!("block.load::<V>(i{}, i{})", formula.axes.len() - 2, formula.axes.len() - 1),
             ExprKind::Reduce(..) => unreachable!("a reduction is declared before its pass"),
         }
     }
@@ -178,7 +178,7 @@ impl<'a> Body<'a> {
     }
 
     fn spread(&self, index: &Size) -> Spread {
-        self.vector_axis.map_or(Spread::Same, |axis| spread(self.kernel, index, axis))
+        self.vector_axis.map_or(Spread::Same, |axis| spread(self.formula, index, axis))
     }
 
     /// A closure from a lane's number to its own value of `index`.
@@ -197,10 +197,10 @@ fn pointers(access: &Access) -> (String, String) {
 }
 
 /// Puts the operands and bounded dimensions that `code` names in front of it.
-pub(super) fn with_declarations(kernel: &Kernel, code: &str) -> String {
+pub(super) fn with_declarations(operands: &[DType], code: &str) -> String {
     let dims = mentioned(code, 'd').map(|dim| format!("let d{dim} = call.dim({dim});\n"));
-    let operands = mentioned(code, 'p').map(|operand| {
-        format!("let p{operand} = call.operand::<{}>({operand});\n", instruction::element(kernel.operands[operand]))
+    let pointers = mentioned(code, 'p').map(|operand| {
+        format!("let p{operand} = call.operand::<{}>({operand});\n", instruction::element(operands[operand]))
     });
-    dims.chain(operands).chain([code.to_string()]).collect()
+    dims.chain(pointers).chain([code.to_string()]).collect()
 }

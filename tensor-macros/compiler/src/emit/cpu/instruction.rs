@@ -16,12 +16,11 @@ pub(super) fn constant(number: f64, dtype: DType) -> String {
     }
 }
 
-/// `from` is the type of the last input, and `to` that of the result.
+/// `from` is the type of the last input, and `to` that of the result. A function that has no line here is the
+/// routine of its name in the kernels' `math`.
 pub(super) fn apply(function: Function, inputs: &[String], from: DType, to: DType) -> String {
     let (x, y, all) = (&inputs[0], &inputs[inputs.len() - 1], inputs.join(", "));
     match (function, from.is_float()) {
-        (Neg | Abs | Exp | Expm1 | Log | Log1p | Sin | Cos | Erf | Tanh | Sigmoid | Relu | Pow | Uniform, _)
-        | (Maximum | Minimum, true) => format!("math::{}({all})", function.name()),
         (Sqrt | Floor | Round, _) | (Add | Sub | Mul | Div | Eq | Lt | Le, true) => {
             format!("V::{}({all})", function.name())
         }
@@ -34,6 +33,7 @@ pub(super) fn apply(function: Function, inputs: &[String], from: DType, to: DTyp
         (Not, _) => format!("V::not({x})"),
         (Select, _) => format!("V::select({all})"),
         (Cast, _) => cast(x, from, to),
+        _ => format!("math::{}({all})", function.name()),
     }
 }
 

@@ -12,7 +12,7 @@ mod product;
 use super::{Piece, indented, nested};
 use crate::HashMap;
 use crate::graph::Function;
-use crate::plan::{Expr, ExprKind, Kernel, Plan};
+use crate::plan::{Expr, ExprKind, Formula, Kernel, Plan, Step};
 use crate::size::Size;
 use std::fmt::Write;
 
@@ -47,7 +47,8 @@ impl Emitter {
         products.sort_unstable();
         products.dedup();
         let mut scratch = format!("scratch_floats(&{products:?})");
-        if let Some(width) = plan.steps.iter().filter_map(|step| Some(step.kernel.attention.as_ref()?.widest())).max() {
+        let width = |step: &Step| if let Kernel::Attention(own) = &step.kernel { Some(own.widest()) } else { None };
+        if let Some(width) = plan.steps.iter().filter_map(width).max() {
             scratch = format!("larger({scratch}, attention_scratch({width}))");
         }
         format!(
@@ -91,14 +92,15 @@ impl Emitter {
         }
         let number = self.numbers.len();
         let name = format!("Kernel{number}");
-        let runner =
-            if kernel.product.is_none() { dispatch(&name, kernel) } else { format!("Dispatch::of::<{name}>()") };
-        let routines = match &kernel.product {
-            Some(product) => product::routines(&name, kernel, product),
-            None if let Some(own) = &kernel.attention => {
-                routine(&name, "call", "Call", &attention::kernel_body(kernel, own))
-            }
-            None => routine(&name, "call", "Call", &loops::kernel_body(kernel, self.is_eager)),
+        let plain = format!("Dispatch::of::<{name}>()");
+        let called = |body: String| routine(&name, "call", "Call", &body);
+        let loops =
+            |formula, in_turn| (dispatch(&name, formula), called(loops::kernel_body(formula, in_turn, self.is_eager)));
+        let (runner, routines) = match kernel {
+            Kernel::Loops(formula) => loops(formula, 0),
+            Kernel::Scatter(formula) => loops(formula, formula.reduced),
+            Kernel::Product(product, epilogue) => (plain, product::routines(&name, epilogue, product)),
+            Kernel::Attention(attention) => (plain, called(attention::kernel_body(attention))),
         };
         // With a module each, rustc can compile them side by side.
         let _ = writeln!(
@@ -130,29 +132,30 @@ fn total_work(pieces: &[Piece]) -> Size {
 
 /// In multiply-adds.
 fn work(kernel: &Kernel) -> Size {
-    let points = Size::product(&kernel.axes);
-    if let Some(attention) = &kernel.attention {
-        return points * (2 * attention.widest());
+    let points = kernel.points();
+    match kernel {
+        Kernel::Loops(formula) | Kernel::Scatter(formula) => points * formula.point_cost(),
+        Kernel::Product(product, epilogue) => {
+            // Streaming the right operand costs as much as a few more rows would.
+            let streamed = points.quotient(&epilogue.product_axes().1[0]) * 4;
+            (&points + streamed) * product.longest_run() + points * epilogue.point_cost()
+        }
+        Kernel::Attention(attention) => points * (2 * attention.widest()),
     }
-    let Some(product) = &kernel.product else { return points * kernel.point_cost() };
-    // Streaming the right operand costs as much as a few more rows would.
-    let streamed = points.quotient(&kernel.axes[kernel.axes.len() - 2]) * 4;
-    (&points + streamed) * product.longest_run() + points * kernel.point_cost()
 }
 
 /// What runs a kernel's expressions: two vectors at a time, if they are long chains and
 /// there are enough of them to repay the code.
-fn dispatch(name: &str, kernel: &Kernel) -> String {
+fn dispatch(name: &str, formula: &Formula) -> String {
     let is_long =
         |expr: &Expr| matches!(expr.kind, ExprKind::Apply(function, _) if function.cost() >= Function::Exp.cost());
-    let is_large =
-        kernel.axes.last().is_some_and(|axis| axis.bound() >= 64) && Size::product(&kernel.axes).bound() >= 4096;
+    let is_large = formula.axes.last().is_some_and(|axis| axis.bound() >= 64) && formula.points().bound() >= 4096;
     // A sum across rows waits on its own last term, and would use half of each cache line.
-    let sums_across = kernel.reduced != 0
-        && kernel.reduced >> (kernel.axes.len() - 1) == 0
-        && kernel.axes[kernel.axes.len() - 1].remainder(&16.into()).is(0)
-        && Size::product(&kernel.axes).bound() >= 1 << 16;
-    let is_interleaved = sums_across || (is_large && kernel.exprs.iter().any(is_long));
+    let sums_across = formula.reduced != 0
+        && formula.reduced >> (formula.axes.len() - 1) == 0
+        && formula.axes[formula.axes.len() - 1].remainder(&16.into()).is(0)
+        && formula.points().bound() >= 1 << 16;
+    let is_interleaved = sums_across || (is_large && formula.exprs.iter().any(is_long));
     format!("Dispatch::{}::<{name}>()", if is_interleaved { "interleaved" } else { "of" })
 }
 

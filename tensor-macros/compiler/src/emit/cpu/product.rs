@@ -7,7 +7,7 @@ use crate::emit::access::{Spread, spread, unflatten};
 use crate::emit::{indented, mentioned};
 use crate::graph::{DType, Slide};
 use crate::layout::PANEL;
-use crate::plan::{Access, Kernel, Left, Matrix, Patches, Product, Stride};
+use crate::plan::{Access, Formula, Kernel, Left, Matrix, Patches, Product, Stride};
 use crate::size::Size;
 
 /// Up to so many rows and multiply-adds, a product is compiled for its own sizes.
@@ -15,8 +15,8 @@ const SMALL: (i64, i64) = (3, 1 << 16);
 /// Fewer results than this are likely to be in a cache already.
 const FETCHED_POINTS: i64 = 1 << 15;
 
-pub(super) fn routines(name: &str, kernel: &Kernel, product: &Product) -> String {
-    let (batch, [rows, columns]) = kernel.product_axes();
+pub(super) fn routines(name: &str, formula: &Formula, product: &Product) -> String {
+    let (batch, [rows, columns]) = formula.product_axes();
     let description = format!(
         "let product = Product {{\n    batches: ({}) as usize,\n    rows: ({}) as usize,\n    depth: ({}) as usize,\n    \
          columns: ({}) as usize,\n    lhs: {},\n    rhs: Right::{}({}),\n    rhs_padded: {},\n}};\n",
@@ -28,49 +28,50 @@ pub(super) fn routines(name: &str, kernel: &Kernel, product: &Product) -> String
             Left::Matrix(own) => format!("Left::Matrix({})", matrix(own)),
             Left::Patches(own) => format!("Left::Patches({})", patches(own)),
         },
-        if is_bf16(kernel, &product.rhs) { "Bf16" } else { "F32" },
+        if is_bf16(formula, &product.rhs) { "Bf16" } else { "F32" },
         matrix(&product.rhs),
         product.rhs.padded,
     );
-    let batch_indices = |flat: &str| unflatten("let", kernel, flat, &(0..batch.len()).collect::<Vec<_>>());
-    let run = if is_small(kernel, product) {
+    let batch_indices = |flat: &str| unflatten("let", formula, flat, &(0..batch.len()).collect::<Vec<_>>());
+    let run = if is_small(formula, product) {
         format!("product.run_small::<V, Self, {rows}>(call);\n")
     } else {
         let [lhs, rhs] =
             [product.lhs.offset(), &product.rhs.offset].map(|offset| (offset - first_offset(offset)).code());
-        let (runner, depth) = (super::dispatch(name, kernel), product.depth.code());
+        let (runner, depth) = (super::dispatch(name, formula), product.depth.code());
         let depth = product
             .run
             .map_or(format!("0..{depth}"), |run| format!("{run} * i0..isize::min({run} * i0 + {run}, {depth})"));
         let batch = format!("{}Batch {{ offsets: [{lhs}, {rhs}], depth: {depth} }}\n", batch_indices("batch"));
-        let (offsets, footprint) = (indented(&with_declarations(kernel, &batch)), indented(&footprint(kernel)));
+        let (offsets, footprint) =
+            (indented(&with_declarations(&formula.operands, &batch)), indented(&footprint(formula)));
         format!(
             "static EPILOGUE: Epilogue = Epilogue {{ code: {runner}, footprint: |call, batch, rows, columns, ahead| {{\n{footprint}}} }};\n\
              product.run(call, |call: &Call, batch: isize| {{\n{offsets}}}, &EPILOGUE);\n"
         )
     };
 
-    let mut epilogue = Body::new(kernel, Some(batch.len() + 1));
+    let mut epilogue = Body::new(formula, Some(batch.len() + 1));
     epilogue.line(&batch_indices("block.batch"));
     epilogue.open(&format!("for i{} in block.rows.clone() {{", batch.len()), (2 << batch.len()) - 1, "}");
     epilogue.open_sweep("block.columns.start", "block.columns.end");
-    epilogue.store(&kernel.stores.iter().collect::<Vec<_>>());
-    routine(name, "call", "Call", &with_declarations(kernel, &(description + &run)))
+    epilogue.store(&formula.stores.iter().collect::<Vec<_>>());
+    routine(name, "call", "Call", &with_declarations(&formula.operands, &(description + &run)))
         + &routine(name, "block", "Block", &format!("let call = &block.call;\n{}", epilogue.finish()))
 }
 
 /// The largest rows, depth, columns and taps, if the kernel is a product that needs scratch.
 pub(super) fn scratch_sizes(kernel: &Kernel) -> Option<[i64; 4]> {
-    let product = kernel.product.as_ref().filter(|product| !is_small(kernel, product))?;
-    let (_, [rows, columns]) = kernel.product_axes();
+    let Kernel::Product(product, formula) = kernel else { return None };
+    let (_, [rows, columns]) = formula.product_axes();
     let taps =
         if let Left::Patches(patches) = &product.lhs { patches.slides[0].taps * patches.slides[1].taps } else { 0 };
-    Some([rows.bound(), product.longest_run().bound(), columns.bound(), taps])
+    (!is_small(formula, product)).then(|| [rows.bound(), product.longest_run().bound(), columns.bound(), taps])
 }
 
-fn is_small(kernel: &Kernel, Product { depth, run, lhs, rhs }: &Product) -> bool {
+fn is_small(formula: &Formula, Product { depth, run, lhs, rhs }: &Product) -> bool {
     let (Left::Matrix(lhs), None) = (lhs, run) else { return false };
-    let (batch, [rows, columns]) = kernel.product_axes();
+    let (batch, [rows, columns]) = formula.product_axes();
     let is_even = |stride: &Stride| stride.panel == &stride.element * PANEL;
     let has_whole_panels = rhs.padded || columns.remainder(&PANEL.into()).is(0);
     Size::product(batch).is(1)
@@ -78,21 +79,21 @@ fn is_small(kernel: &Kernel, Product { depth, run, lhs, rhs }: &Product) -> bool
         && (rows * depth * columns).bound() <= SMALL.1
         && [&lhs.rows, &lhs.columns, &rhs.rows].into_iter().all(is_even)
         && has_whole_panels
-        && !is_bf16(kernel, rhs)
+        && !is_bf16(formula, rhs)
         && rhs.columns.element.is(1)
 }
 
-fn is_bf16(kernel: &Kernel, matrix: &Matrix) -> bool {
-    kernel.operands[matrix.operand] == DType::Bf16
+fn is_bf16(formula: &Formula, matrix: &Matrix) -> bool {
+    formula.operands[matrix.operand] == DType::Bf16
 }
 
 /// The statements of a closure that lists the lines which the epilogue touches for a block.
-fn footprint(kernel: &Kernel) -> String {
-    let (row, column) = (kernel.axes.len() - 2, kernel.axes.len() - 1);
+fn footprint(formula: &Formula) -> String {
+    let (row, column) = (formula.axes.len() - 2, formula.axes.len() - 1);
     let (mut lines, mut listed) = (String::new(), HashSet::default());
-    for Access { operand, address } in kernel.accesses().filter(|&access| listed.insert(access)) {
+    for Access { operand, address } in formula.accesses().filter(|&access| listed.insert(access)) {
         // An address that looks up indices would read them.
-        if spread(kernel, address, column) != Spread::Consecutive || mentioned(&address.code(), 'p').next().is_some() {
+        if spread(formula, address, column) != Spread::Consecutive || mentioned(&address.code(), 'p').next().is_some() {
             continue;
         }
         let first = format!("p{operand}.wrapping_offset({})", address.code());
@@ -105,15 +106,15 @@ fn footprint(kernel: &Kernel) -> String {
             None => format!("for i{row} in rows.clone() {{ ahead.list({first}, 1); }}\n"),
         };
     }
-    if lines.is_empty() || Size::product(&kernel.axes).bound() < FETCHED_POINTS {
+    if lines.is_empty() || formula.points().bound() < FETCHED_POINTS {
         return String::new();
     }
-    let batch = unflatten("let", kernel, "batch", &(0..row).collect::<Vec<_>>());
+    let batch = unflatten("let", formula, "batch", &(0..row).collect::<Vec<_>>());
     let code = format!(
         "{batch}let mut i{column} = columns.start;\nwhile i{column} < columns.end {{\n{}    i{column} += {PANEL};\n}}\n",
         indented(&lines)
     );
-    format!("unsafe {{\n{}}}\n", indented(&with_declarations(kernel, &code)))
+    format!("unsafe {{\n{}}}\n", indented(&with_declarations(&formula.operands, &code)))
 }
 
 fn first_offset(offset: &Size) -> Size {

@@ -31,13 +31,11 @@ pub(super) fn constant(number: f64, dtype: DType) -> String {
 }
 
 /// `from` is the type of the last input, and `to` that of the result. Inputs are plain names.
+/// A function that has no line here is C's of its name, for floats.
 pub(super) fn apply(function: Function, inputs: &[String], from: DType, to: DType) -> String {
     let (x, y, all) = (&inputs[0], &inputs[inputs.len() - 1], inputs.join(", "));
     let infix = |operator: &str| format!("{x} {operator} {y}");
     match function {
-        Exp | Expm1 | Log | Log1p | Sqrt | Sin | Cos | Erf | Tanh | Floor | Pow => {
-            format!("{}f({all})", function.name())
-        }
         Sigmoid | Relu | Maximum | Minimum | Uniform => format!("{}({all})", function.name()),
         Abs => format!("fabsf({x})"),
         Round => format!("rintf({x})"),
@@ -59,5 +57,6 @@ pub(super) fn apply(function: Function, inputs: &[String], from: DType, to: DTyp
             (U32, U8) => format!("{x} & 255u"),
             _ => format!("{}({x})", computed(to)),
         },
+        _ => format!("{}f({all})", function.name()),
     }
 }

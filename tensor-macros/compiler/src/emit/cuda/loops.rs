@@ -4,7 +4,7 @@ use super::scalar::{Statements, element};
 use super::{Body, THREADS, braced, instruction};
 use crate::emit::access::{Spread, best_vector_axis, spread, unflatten};
 use crate::emit::passes::{Pass, passes_of, stores_after_passes};
-use crate::plan::{Access, ExprKind, Kernel};
+use crate::plan::{Access, ExprKind, Formula};
 use crate::size::Size;
 use std::fmt::Write;
 
@@ -14,33 +14,39 @@ const POINTS_FOR_QUADS: i64 = 4096;
 const POINTS_FOR_A_BLOCK: i64 = 1024;
 const WARP: i64 = 32;
 
-pub(super) fn body(kernel: &Kernel) -> Body {
-    let fastest = best_vector_axis(kernel);
-    let mut axes: Vec<usize> = (0..kernel.axes.len()).collect();
-    axes.sort_by_key(|&axis| Some(axis) == fastest);
-    let (reduced, kept): (Vec<usize>, Vec<usize>) = axes.into_iter().partition(|axis| kernel.reduced & 1 << axis != 0);
+pub(super) fn body(formula: &Formula) -> Body {
+    let fastest = best_vector_axis(formula, 0);
+    let (reduced, kept) = reduced_and_kept(formula, fastest);
     match fastest {
-        _ if kernel.scatters => {
-            let turn = Statements::new(kernel).finish(&kernel.stores.iter().collect::<Vec<_>>());
-            let header =
-                format!("for (Index i{0} = 0; i{0} < {1}; i{0}++)", reduced[0], kernel.axes[reduced[0]].code());
-            let work = unflatten("const Index", kernel, "thread", &kept) + &braced(&header, &turn);
-            one_thread_each(&extent(kernel, &kept), &work)
-        }
-        Some(axis) if !reduced.is_empty() => reduce(kernel, &kept, &reduced, reduced.contains(&axis)),
-        Some(axis) if kernel.axes[axis].bound() >= 4 && extent(kernel, &kept).bound() >= POINTS_FOR_QUADS => {
-            map_quads(kernel, &kept)
+        Some(axis) if !reduced.is_empty() => reduce(formula, &kept, &reduced, reduced.contains(&axis)),
+        Some(axis) if formula.axes[axis].bound() >= 4 && extent(formula, &kept).bound() >= POINTS_FOR_QUADS => {
+            map_quads(formula, &kept)
         }
         _ => {
-            let work = unflatten("const Index", kernel, "thread", &kept)
-                + &Statements::new(kernel).finish(&stores_after_passes(kernel));
-            one_thread_each(&extent(kernel, &kept), &work)
+            let work = unflatten("const Index", formula, "thread", &kept)
+                + &Statements::new(formula).finish(&stores_after_passes(formula));
+            one_thread_each(&extent(formula, &kept), &work)
         }
     }
 }
 
-fn extent(kernel: &Kernel, axes: &[usize]) -> Size {
-    Size::product(axes.iter().map(|&axis| &kernel.axes[axis]))
+pub(super) fn scatter(formula: &Formula) -> Body {
+    let (reduced, kept) = reduced_and_kept(formula, best_vector_axis(formula, formula.reduced));
+    let turn = Statements::new(formula).finish(&formula.stores.iter().collect::<Vec<_>>());
+    let header = format!("for (Index i{0} = 0; i{0} < {1}; i{0}++)", reduced[0], formula.axes[reduced[0]].code());
+    let work = unflatten("const Index", formula, "thread", &kept) + &braced(&header, &turn);
+    one_thread_each(&extent(formula, &kept), &work)
+}
+
+/// The axes of each kind, with `fastest` as the last of its kind.
+fn reduced_and_kept(formula: &Formula, fastest: Option<usize>) -> (Vec<usize>, Vec<usize>) {
+    let mut axes: Vec<usize> = (0..formula.axes.len()).collect();
+    axes.sort_by_key(|&axis| Some(axis) == fastest);
+    axes.into_iter().partition(|axis| formula.reduced & 1 << axis != 0)
+}
+
+fn extent(formula: &Formula, axes: &[usize]) -> Size {
+    Size::product(axes.iter().map(|&axis| &formula.axes[axis]))
 }
 
 fn one_thread_each(count: &Size, work: &str) -> Body {
@@ -51,16 +57,16 @@ fn one_thread_each(count: &Size, work: &str) -> Body {
     Body { code, blocks: count.quotient_up(THREADS).bound(), shared_floats: 0 }
 }
 
-fn map_quads(kernel: &Kernel, axes: &[usize]) -> Body {
+fn map_quads(formula: &Formula, axes: &[usize]) -> Body {
     let (&axis, outer) = axes.split_last().expect("there is a fastest axis");
-    let (length, quads) = (kernel.axes[axis].code(), kernel.axes[axis].quotient_up(4));
-    let mut work = unflatten("const Index", kernel, &format!("quotient(thread, {})", quads.code()), outer);
+    let (length, quads) = (formula.axes[axis].code(), formula.axes[axis].quotient_up(4));
+    let mut work = unflatten("const Index", formula, &format!("quotient(thread, {})", quads.code()), outer);
     let _ = writeln!(work, "const Index first = 4 * remainder(thread, {});\nIndex i{axis} = first;", quads.code());
     let _ = writeln!(work, "const int count = {length} - first < 4 ? {length} - first : 4;");
 
-    let is_consecutive = |access: &Access| spread(kernel, &access.address, axis) == Spread::Consecutive;
-    let (mut lane, mut assignments, mut afterwards) = (Statements::new(kernel), String::new(), String::new());
-    for (expr, own) in kernel.exprs.iter().enumerate() {
+    let is_consecutive = |access: &Access| spread(formula, &access.address, axis) == Spread::Consecutive;
+    let (mut lane, mut assignments, mut afterwards) = (Statements::new(formula), String::new(), String::new());
+    for (expr, own) in formula.exprs.iter().enumerate() {
         if let ExprKind::Load(access) = &own.kind
             && is_consecutive(access)
         {
@@ -68,11 +74,11 @@ fn map_quads(kernel: &Kernel, axes: &[usize]) -> Body {
             lane.define(expr, &format!("in{expr}.of[lane]"));
         }
     }
-    for (number, store) in kernel.stores.iter().enumerate() {
+    for (number, store) in formula.stores.iter().enumerate() {
         let mut target = element(&store.to);
         if is_consecutive(&store.to) {
             let _ =
-                writeln!(work, "Quad<{}> out{number} = {{}};", instruction::stored(kernel.operands[store.to.operand]));
+                writeln!(work, "Quad<{}> out{number} = {{}};", instruction::stored(formula.operands[store.to.operand]));
             let _ = writeln!(afterwards, "store_quad(&{target}, out{number}, count);");
             target = format!("out{number}.of[lane]");
         }
@@ -81,12 +87,12 @@ fn map_quads(kernel: &Kernel, axes: &[usize]) -> Body {
     let each_lane = format!("if (lane >= count) break;\ni{axis} = first + lane;\n{}{assignments}", lane.text);
     work += &braced("UNROLL for (int lane = 0; lane < 4; lane++)", &each_lane);
     let _ = write!(work, "i{axis} = first;\n{afterwards}");
-    one_thread_each(&(extent(kernel, outer) * quads), &work)
+    one_thread_each(&(extent(formula, outer) * quads), &work)
 }
 
 /// A team of threads shares each point of the kept axes, and combines its parts in a fixed order.
-fn reduce(kernel: &Kernel, kept: &[usize], reduced: &[usize], along_memory: bool) -> Body {
-    let (rows, length) = (extent(kernel, kept), extent(kernel, reduced));
+fn reduce(formula: &Formula, kept: &[usize], reduced: &[usize], along_memory: bool) -> Body {
+    let (rows, length) = (extent(formula, kept), extent(formula, reduced));
     let enough = (length.bound() as u64).next_power_of_two() as i64;
     let team = match along_memory {
         true if length.bound() >= POINTS_FOR_A_BLOCK => THREADS,
@@ -106,13 +112,13 @@ fn reduce(kernel: &Kernel, kept: &[usize], reduced: &[usize], along_memory: bool
          const Index row = is_live ? first_row + team : first_row, length = is_live ? {} : 0;\n{}",
         rows.code(),
         length.code(),
-        unflatten("const Index", kernel, "row", kept)
+        unflatten("const Index", formula, "row", kept)
     );
     let uses_shared = member_stride > 1 || team > WARP;
-    for Pass { reductions, stores } in passes_of(kernel) {
-        let (mut inside, mut combined) = (Statements::new(kernel), String::new());
+    for Pass { reductions, stores } in passes_of(formula) {
+        let (mut inside, mut combined) = (Statements::new(formula), String::new());
         for (expr, reduction, input) in reductions {
-            let dtype = kernel.exprs[expr].dtype;
+            let dtype = formula.exprs[expr].dtype;
             let (name, own_type) = (format!("v{expr}"), instruction::computed(dtype));
             let combine =
                 |a: &str, b: &str| instruction::apply(reduction.function(), &[a.into(), b.into()], dtype, dtype);
@@ -123,12 +129,12 @@ fn reduce(kernel: &Kernel, kept: &[usize], reduced: &[usize], along_memory: bool
             let shared = if uses_shared { "shared" } else { "nullptr" };
             let _ = writeln!(combined, "{name} = team_reduce<{team}, {member_stride}>({name}, {shared}, {operation});");
         }
-        let inside = unflatten("const Index", kernel, "position", reduced) + &inside.finish(&stores);
+        let inside = unflatten("const Index", formula, "position", reduced) + &inside.finish(&stores);
         code += &(braced(&format!("for (Index position = member; position < length; position += {team})"), &inside)
             + &combined);
     }
 
-    let (mut last, stores) = (Statements::new(kernel), stores_after_passes(kernel));
+    let (mut last, stores) = (Statements::new(formula), stores_after_passes(formula));
     let assignments = last.assignments(&stores);
     code += &last.text;
     if stores.iter().any(|store| store.in_place) {

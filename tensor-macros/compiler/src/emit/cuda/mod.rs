@@ -11,9 +11,8 @@ mod scalar;
 
 use super::{Piece, indented, mentioned, nested};
 use crate::HashMap;
-use crate::fuse::FIRST_COUNTER;
 use crate::graph::{Role, WORDS};
-use crate::plan::{Kernel, Plan, Step};
+use crate::plan::{FIRST_COUNTER, Kernel, Plan, Step};
 use crate::size::Size;
 use std::fmt::Write;
 
@@ -108,10 +107,11 @@ impl<'a> Builder<'a> {
         let is_guarded =
             !plan.guards.is_empty() && step.written().any(|storage| plan.storages[storage].role == Role::State);
         *self.known.entry((kernel, is_guarded, lengths.to_vec())).or_insert_with(|| {
-            let mut body = match (&kernel.product, &kernel.attention) {
-                (Some(own), _) => product::body(kernel, own),
-                (_, Some(own)) => attention::body(own),
-                _ => loops::body(kernel),
+            let mut body = match kernel {
+                Kernel::Loops(formula) => loops::body(formula),
+                Kernel::Scatter(formula) => loops::scatter(formula),
+                Kernel::Product(product, epilogue) => product::body(epilogue, product),
+                Kernel::Attention(attention) => attention::body(attention),
             };
             for (depth, length) in lengths.iter().enumerate() {
                 body.code.insert_str(0, &format!("if (d{} > {}) return;\n", FIRST_COUNTER + depth, length.code()));
@@ -129,7 +129,7 @@ fn places(plan: &Plan, step: &Step) -> Vec<[u64; 3]> {
 
 fn header(plan: &Plan, counts: Counts) -> String {
     // Narrow indices are much cheaper to divide. The margin covers padding and partial blocks.
-    let points = plan.steps.iter().map(|step| Size::product(&step.kernel.axes).bound());
+    let points = plan.steps.iter().map(|step| step.kernel.points().bound());
     let largest = plan.storages.iter().map(|storage| storage.bytes() as i64).chain(points).max().unwrap_or(0);
     let mut header =
         format!("typedef {} Index;\nDEFINE_INDEX_ARITHMETIC\n", if largest < 1 << 30 { "int" } else { "long long" });
@@ -160,16 +160,18 @@ fn function(number: usize, kernel: &Kernel, body: &Body, (is_guarded, loops): (b
     }
     for dim in mentioned(&body.code, 'd') {
         let _ = match dim.checked_sub(FIRST_COUNTER) {
-            Some(depth) => writeln!(code, "const Index d{dim} = places.of[{}].offset;", kernel.operands.len() + depth),
+            Some(depth) => {
+                writeln!(code, "const Index d{dim} = places.of[{}].offset;", kernel.operands().len() + depth)
+            }
             None => writeln!(code, "const Index d{dim} = frame[{}];", counts.buffers + dim),
         };
     }
     for operand in mentioned(&body.code, 'p') {
         let access = if kernel.written().any(|written| written == operand) { "" } else { "const " };
-        let element = format!("{access}{}", instruction::stored(kernel.operands[operand]));
+        let element = format!("{access}{}", instruction::stored(kernel.operands()[operand]));
         let _ = writeln!(code, "{element}* __restrict__ p{operand} = operand<{element}>(frame, places.of[{operand}]);");
     }
-    let parameters = format!("const u64* __restrict__ frame, const Places<{}> places", kernel.operands.len() + loops);
+    let parameters = format!("const u64* __restrict__ frame, const Places<{}> places", kernel.operands().len() + loops);
     format!("\nKERNEL(kernel{number})({parameters}) {{\n{}}}\n", indented(&(code + &body.code)))
 }
 

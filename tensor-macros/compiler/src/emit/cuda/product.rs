@@ -4,7 +4,7 @@ use super::scalar::Statements;
 use super::{Body, braced};
 use crate::emit::access::unflatten;
 use crate::layout::PANEL;
-use crate::plan::{Kernel, Left, Matrix, Patches, Product, Stride};
+use crate::plan::{Formula, Left, Matrix, Patches, Product, Stride};
 use crate::size::Size;
 
 /// The side of a block's square tile, and how much of the depth it takes at a time.
@@ -19,13 +19,13 @@ const SHARED_PADDING: i64 = 8;
 const THIN_ROWS: i64 = 4;
 const SMALLEST_THIN_MATRIX: i64 = 2048;
 
-pub(super) fn body(kernel: &Kernel, Product { depth, run, lhs, rhs }: &Product) -> Body {
-    let (batch, [rows, columns]) = kernel.product_axes();
+pub(super) fn body(formula: &Formula, Product { depth, run, lhs, rhs }: &Product) -> Body {
+    let (batch, [rows, columns]) = formula.product_axes();
     let blocks = |side: i64| Size::product(batch) * rows.quotient_up(side) * columns.quotient_up(side);
     let suits = |&(side, _): &(i64, i64)| {
         blocks(side).bound() >= ENOUGH_BLOCKS
             && rows.bound().min(columns.bound()) > side / 2
-            && (side < TILES[0].0 || kernel.point_cost() <= LIGHT_EPILOGUE)
+            && (side < TILES[0].0 || formula.point_cost() <= LIGHT_EPILOGUE)
     };
     let (side, step) = TILES.into_iter().find(suits).unwrap_or(TILES[TILES.len() - 1]);
     let (down, across) = (rows.quotient_up(side), columns.quotient_up(side));
@@ -47,7 +47,7 @@ pub(super) fn body(kernel: &Kernel, Product { depth, run, lhs, rhs }: &Product) 
         None => format!("Index({})", depth.code()),
     };
     let epilogue = format!("const Index i{} = {row};\n", batch.len())
-        + &Statements::new(kernel).finish(&kernel.stores.iter().collect::<Vec<_>>());
+        + &Statements::new(formula).finish(&formula.stores.iter().collect::<Vec<_>>());
     let [lhs_is_along, rhs_is_along] =
         [steps_are_adjacent, rhs.rows.element.is(1)].map(|is_along| is_along && !depth.is(1));
     let mut work = format!(
@@ -82,7 +82,7 @@ pub(super) fn body(kernel: &Kernel, Product { depth, run, lhs, rhs }: &Product) 
          const auto rhs = [=](Index column, Index step) -> float {{ return {}; }};\n\
          {};\n{work}",
         Size::product(batch).code(),
-        unflatten("const Index", kernel, "quotient(block, each)", &(0..batch.len()).collect::<Vec<_>>()),
+        unflatten("const Index", formula, "quotient(block, each)", &(0..batch.len()).collect::<Vec<_>>()),
         braced("const auto lhs = [=](Index row, Index step)", &left).trim_end(),
         element(rhs, [&own_step, "column"]),
         braced(&format!("const auto epilogue = [=](Index row, Index i{}, float sum)", batch.len() + 1), &epilogue)

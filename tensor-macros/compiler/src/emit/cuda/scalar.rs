@@ -1,33 +1,33 @@
 //! Prints a kernel's expressions for one point. The CUDA compiler hoists what a loop does not change.
 
 use super::instruction;
-use crate::plan::{Access, ExprKind, Kernel, Store};
+use crate::plan::{Access, ExprKind, Formula, Store};
 use std::fmt::Write;
 
 /// Statements for one scope. Reductions are taken to be variables of an outer one.
 pub(super) struct Statements<'a> {
-    kernel: &'a Kernel,
+    formula: &'a Formula,
     is_defined: Vec<bool>,
     pub text: String,
 }
 
 impl<'a> Statements<'a> {
-    pub fn new(kernel: &'a Kernel) -> Self {
-        let is_defined = kernel.exprs.iter().map(|expr| matches!(expr.kind, ExprKind::Reduce(..))).collect();
-        Statements { kernel, is_defined, text: String::new() }
+    pub fn new(formula: &'a Formula) -> Self {
+        let is_defined = formula.exprs.iter().map(|expr| matches!(expr.kind, ExprKind::Reduce(..))).collect();
+        Statements { formula, is_defined, text: String::new() }
     }
 
     /// The name of `expr`, which is printed first if it has not been.
     pub fn value(&mut self, expr: usize) -> String {
         if !self.is_defined[expr] {
-            let (kernel, dtype) = (self.kernel, self.kernel.exprs[expr].dtype);
-            let code = match &kernel.exprs[expr].kind {
+            let (formula, dtype) = (self.formula, self.formula.exprs[expr].dtype);
+            let code = match &formula.exprs[expr].kind {
                 ExprKind::Constant(number) => instruction::constant(number.get(), dtype),
                 ExprKind::Load(access) => element(access),
                 ExprKind::Index(index) => index.code(),
                 ExprKind::Apply(function, inputs) => {
                     let names: Vec<String> = inputs.iter().map(|&input| self.value(input)).collect();
-                    instruction::apply(*function, &names, kernel.exprs[inputs[inputs.len() - 1]].dtype, dtype)
+                    instruction::apply(*function, &names, formula.exprs[inputs[inputs.len() - 1]].dtype, dtype)
                 }
                 ExprKind::Product => "sum".into(),
                 ExprKind::Reduce(..) => unreachable!("a reduction is declared before its pass"),
@@ -38,7 +38,8 @@ impl<'a> Statements<'a> {
     }
 
     pub fn define(&mut self, expr: usize, code: &str) {
-        let _ = writeln!(self.text, "const {} v{expr} = {code};", instruction::computed(self.kernel.exprs[expr].dtype));
+        let _ =
+            writeln!(self.text, "const {} v{expr} = {code};", instruction::computed(self.formula.exprs[expr].dtype));
         self.is_defined[expr] = true;
     }
 
