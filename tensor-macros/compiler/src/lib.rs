@@ -14,6 +14,7 @@ mod layout;
 mod legalize;
 mod memory;
 pub mod plan;
+pub mod scan;
 mod schedule;
 mod simplify;
 pub mod size;

@@ -2,7 +2,8 @@
 //! and products.
 
 use super::propagate;
-use crate::graph::{Function, Graph, Movement, Node, Op, OpenScan, Value};
+use crate::graph::{Function, Graph, Movement, Node, Op, Value};
+use crate::scan::OpenScan;
 use std::collections::BTreeMap;
 
 /// `results` are the gradients of the loop's results. Gives those of its `wanted` inputs, by position.

@@ -3,8 +3,9 @@
 use crate::graph::{DType, Function, Graph, Landing, Op, Value};
 use crate::plan::{Expr, ExprKind};
 use crate::size::{Axes, Size};
-use crate::strides::layout_of;
+use crate::strides::Element;
 use crate::{HashMap, HashSet};
+use std::collections::BTreeMap;
 
 /// A longer kernel would spill registers and slow the build more than a temporary costs.
 const MAX_EXPRS: usize = 256;
@@ -68,6 +69,19 @@ impl Body {
         self.members.iter().find(|member| member.value == value)
     }
 
+    /// The root that it was opened for, which decides its kind.
+    pub fn first(&self) -> Value {
+        self.members[0].value
+    }
+
+    /// Those of its first root's results that something needs, by position.
+    pub fn results(&self, graph: &Graph) -> BTreeMap<usize, Value> {
+        let result = |own: &Member| {
+            if let Op::Result(position) = graph[own.value].op { Some((position, own.value)) } else { None }
+        };
+        self.members.iter().filter_map(result).collect()
+    }
+
     pub fn reads(&self) -> impl Iterator<Item = &Read> {
         self.exprs.iter().filter_map(|expr| if let ExprKind::Load(read) = &expr.kind { Some(read) } else { None })
     }
@@ -78,7 +92,7 @@ impl Body {
 
     /// Adds `root`, unless it needs this kernel's values at other points, or other reduced axes.
     pub fn try_add(&mut self, scope: Scope, root: Value) -> bool {
-        if scope.graph[self.members[0].value].op.is_assembled() {
+        if scope.graph[self.first()].op.is_assembled() {
             return false;
         }
         let domain = scope.domain(root);
@@ -239,9 +253,8 @@ impl Body {
 
     /// An element of `indices`, read from memory, so another kernel must have written it.
     fn look_up(&mut self, scope: Scope, indices: Value, index: &[Size], extent: &Size) -> Option<Size> {
-        let (base, index) = scope.graph.viewed(indices, index.to_vec());
+        let Element { base, address, .. } = Element::of(scope.graph, indices, index.to_vec());
         self.looked_up.push(base);
-        let address = layout_of(scope.graph, base).address(&scope.graph[base].shape, &index);
         self.member(base).is_none().then(|| address.looked_up(base.0, extent))
     }
 

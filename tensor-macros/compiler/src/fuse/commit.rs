@@ -3,15 +3,14 @@
 use super::group::Groups;
 use crate::HashMap;
 use crate::graph::{Op, Role, Value, written_before_guards};
-use crate::strides::as_left;
 use std::collections::BTreeSet;
 
 /// For each written value, the storages that its kernel stores it in.
-pub(super) type Homes = HashMap<Value, Vec<usize>>;
+pub(super) type Written = HashMap<Value, Vec<usize>>;
 
 /// State is overwritten only after the guards and after every read of its old contents. Where the
 /// computing kernel cannot wait for those, the value goes to a temporary and a later kernel copies it.
-pub(super) fn commit_writes(all: &mut Groups) -> Homes {
+pub(super) fn commit_writes(all: &mut Groups) -> Written {
     let owner = |all: &Groups, value: Value| all.owners[value.0].expect("a written value is a root");
     let writes = all.graph.writes.clone();
     let is_early = written_before_guards(&all.graph.storages, &all.graph.guards);
@@ -26,7 +25,7 @@ pub(super) fn commit_writes(all: &mut Groups) -> Homes {
         }
     }
 
-    let mut homes = Homes::default();
+    let mut written = Written::default();
     for (storage, mut value) in writes {
         if let role @ (Role::State | Role::Cache) = all.graph.storages[storage].role {
             let guards = if role == Role::State { &guards } else { &BTreeSet::new() };
@@ -39,18 +38,18 @@ pub(super) fn commit_writes(all: &mut Groups) -> Homes {
             }
             all.follow(owner(all, value), earlier);
         }
-        homes.entry(value).or_default().push(storage);
+        written.entry(value).or_default().push(storage);
     }
-    homes
+    written
 }
 
 /// Whether `group` reads each element of `storage` only at the point that computes its new value.
 fn reads_only_in_place(all: &Groups, group: usize, storage: usize, value: Value) -> bool {
     let body = &all.groups[group].body;
     let is_old = |source: Value| all.graph[source].op == Op::Load(storage);
-    let multiplied = if body.is_product() { &all.graph[body.members[0].value].inputs[..] } else { &[] };
+    let multiplied = if body.is_product() { &all.graph[body.first()].inputs[..] } else { &[] };
     let written = &body.member(value).expect("a root is in its group").index;
     body.reads().all(|(source, index)| !is_old(*source) || index == written)
         && !body.looked_up.iter().any(|&indices| is_old(indices))
-        && !multiplied.iter().any(|&operand| as_left(&all.graph, operand).is_some_and(|(base, _)| is_old(base)))
+        && !multiplied.iter().any(|&operand| is_old(all.graph.base(operand)))
 }

@@ -5,13 +5,16 @@
 //!    kernel's values only at the point being computed.
 //! 3. `commit` puts each write of state into the kernel that computes it, once the old contents have
 //!    had their last read.
-//! 4. `lower` stores what other kernels need, and turns indices into addresses.
+//! 4. `homes` gives a storage to what other kernels need, and `loops` compiles bodies over those.
+//! 5. `lower` turns indices into addresses.
 
+mod axes;
 mod body;
 mod commit;
 mod group;
+mod homes;
+mod loops;
 mod lower;
-mod producers;
 mod roots;
 
 use crate::HashMap;
@@ -39,7 +42,11 @@ pub(crate) struct Setting {
 }
 
 pub(crate) fn fuse(graph: Graph, setting: Setting) -> Fused {
-    let mut groups = group::Groups::of(graph, setting.fuses);
-    let homes = commit::commit_writes(&mut groups);
-    lower::lower(groups, homes, setting)
+    let mut all = group::Groups::of(graph, setting.fuses);
+    let written = commit::commit_writes(&mut all);
+    let mut homes = homes::Homes::choose(&all, written);
+    let bodies = loops::compile_bodies(&all, &mut homes, setting);
+    let steps = all.groups.iter().map(|group| lower::lower(&all.graph, &homes, &group.body)).collect();
+    let dependencies = all.groups.iter().map(|group| group.dependencies.iter().copied().collect()).collect();
+    Fused { storages: homes.storages, guards: all.graph.guards.clone(), steps, bodies, dependencies }
 }

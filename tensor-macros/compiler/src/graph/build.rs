@@ -6,7 +6,7 @@ use super::{DType, Function, Graph, Landing, Movement, Node, Op, Reduction, Requ
 use crate::size::{Dim, ShapeText, Size};
 
 /// Why an operation cannot be built, in words for the user.
-pub type Refusal = String;
+type Refusal = String;
 
 pub const MAX_RANK: usize = 8;
 /// Positions within a tensor must fit a `u32`.

@@ -2,41 +2,80 @@
 
 use super::DType;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Function {
-    Neg,
-    Abs,
-    Exp,
-    Expm1,
-    Log,
-    Log1p,
-    Sqrt,
-    Sin,
-    Cos,
-    Erf,
-    Tanh,
-    Sigmoid,
-    Relu,
-    Floor,
-    Round,
-    Add,
-    Sub,
-    Mul,
-    Div,
-    Pow,
-    Maximum,
-    Minimum,
-    Eq,
-    Lt,
-    Le,
-    And,
-    Or,
-    Not,
-    Select,
+/// Declares `Function` from a table. The first line names what a row's value may use.
+macro_rules! functions {
+    ($x:ident $y:ident $z:ident $dtype:ident; $($(#[$doc:meta])* $variant:ident $name:literal $typing:expr, $cost:literal, $value:expr;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum Function {
+            $($(#[$doc])* $variant,)*
+        }
+
+        impl Function {
+            const ALL: &[Function] = &[$(Function::$variant),*];
+
+            pub fn name(self) -> &'static str {
+                match self { $(Function::$variant => $name,)* }
+            }
+
+            pub(super) fn typing(self) -> Typing {
+                use Typing::*;
+                match self { $(Function::$variant => $typing,)* }
+            }
+
+            /// Roughly, in additions.
+            pub(crate) fn cost(self) -> usize {
+                match self { $(Function::$variant => $cost,)* }
+            }
+
+            /// The value in `f64`, where `bool` is 0 or 1. `dtype` is the result's.
+            pub fn evaluate(self, inputs: &[f64], $dtype: DType) -> f64 {
+                let ($x, $y, $z) = match *inputs {
+                    [x] => (x, 0.0, 0.0),
+                    [x, y] => (x, y, 0.0),
+                    _ => (inputs[0], inputs[1], inputs[2]),
+                };
+                match self { $(Function::$variant => $value,)* }
+            }
+        }
+    };
+}
+
+// A row has the name, the typing, the cost and the value.
+functions! {
+    x y z dtype;
+    Neg "neg" Floats(1), 1, -x;
+    Abs "abs" Floats(1), 1, x.abs();
+    Exp "exp" Floats(1), 16, x.exp();
+    Expm1 "expm1" Floats(1), 16, x.exp_m1();
+    Log "log" Floats(1), 16, x.ln();
+    Log1p "log1p" Floats(1), 16, x.ln_1p();
+    Sqrt "sqrt" Floats(1), 6, x.sqrt();
+    Sin "sin" Floats(1), 16, x.sin();
+    Cos "cos" Floats(1), 16, x.cos();
+    Erf "erf" Floats(1), 16, libm::erf(x);
+    Tanh "tanh" Floats(1), 16, x.tanh();
+    Sigmoid "sigmoid" Floats(1), 16, 1.0 / (1.0 + (-x).exp());
+    Relu "relu" Floats(1), 1, if x < 0.0 { 0.0 } else { x };
+    Floor "floor" Floats(1), 1, x.floor();
+    Round "round" Floats(1), 1, x.round_ties_even();
+    Add "add" Arithmetic, 1, if dtype == DType::U32 { (x as u32).wrapping_add(y as u32).into() } else { x + y };
+    Sub "sub" Arithmetic, 1, if dtype == DType::U32 { (x as u32).wrapping_sub(y as u32).into() } else { x - y };
+    Mul "mul" Arithmetic, 1, if dtype == DType::U32 { (x as u32).wrapping_mul(y as u32).into() } else { x * y };
+    Div "div" Floats(2), 6, x / y;
+    Pow "pow" Floats(2), 200, x.powf(y);
+    Maximum "maximum" Arithmetic, 1, if x.is_nan() || y.is_nan() { f64::NAN } else { x.max(y) };
+    Minimum "minimum" Arithmetic, 1, if x.is_nan() || y.is_nan() { f64::NAN } else { x.min(y) };
+    Eq "eq" Comparison, 1, (x == y).into();
+    Lt "lt" Comparison, 1, (x < y).into();
+    Le "le" Comparison, 1, (x <= y).into();
+    And "logical_and" Logic(2), 1, (x != 0.0 && y != 0.0).into();
+    Or "logical_or" Logic(2), 1, (x != 0.0 || y != 0.0).into();
+    Not "logical_not" Logic(1), 1, (x == 0.0).into();
+    Select "if_else" Select, 1, if x != 0.0 { y } else { z };
     /// To the node's type, from any. To its own type, it is a copy.
-    Cast,
+    Cast "cast" Cast, 1, cast(x, dtype);
     /// A float in `[0, 1)`, from two key words and a position.
-    Uniform,
+    Uniform "uniform" Uniform, 16, uniform([x as u32, y as u32], z as u32);
 }
 
 /// What a function takes and gives.
@@ -55,68 +94,11 @@ pub(super) enum Typing {
     Uniform,
 }
 
-use Function::*;
-
 impl Function {
     /// The functions that the language calls by name, and their names.
-    const NAMED: [(&str, Function); 29] = [
-        ("neg", Neg),
-        ("abs", Abs),
-        ("exp", Exp),
-        ("expm1", Expm1),
-        ("log", Log),
-        ("log1p", Log1p),
-        ("sqrt", Sqrt),
-        ("sin", Sin),
-        ("cos", Cos),
-        ("erf", Erf),
-        ("tanh", Tanh),
-        ("sigmoid", Sigmoid),
-        ("relu", Relu),
-        ("floor", Floor),
-        ("round", Round),
-        ("add", Add),
-        ("sub", Sub),
-        ("mul", Mul),
-        ("div", Div),
-        ("pow", Pow),
-        ("maximum", Maximum),
-        ("minimum", Minimum),
-        ("eq", Eq),
-        ("lt", Lt),
-        ("le", Le),
-        ("logical_and", And),
-        ("logical_or", Or),
-        ("logical_not", Not),
-        ("if_else", Select),
-    ];
-
     pub fn named() -> impl Iterator<Item = (&'static str, Function)> {
-        Function::NAMED.into_iter()
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Cast => "cast",
-            Uniform => "uniform",
-            _ => Function::named().find(|&(_, function)| function == self).expect("every function has a name").0,
-        }
-    }
-
-    pub(super) fn typing(self) -> Typing {
-        match self {
-            Neg | Abs | Exp | Expm1 | Log | Log1p | Sqrt | Sin | Cos | Erf | Tanh | Sigmoid | Relu | Floor | Round => {
-                Typing::Floats(1)
-            }
-            Div | Pow => Typing::Floats(2),
-            Add | Sub | Mul | Maximum | Minimum => Typing::Arithmetic,
-            Eq | Lt | Le => Typing::Comparison,
-            And | Or => Typing::Logic(2),
-            Not => Typing::Logic(1),
-            Select => Typing::Select,
-            Cast => Typing::Cast,
-            Uniform => Typing::Uniform,
-        }
+        let named = Function::ALL.iter().filter(|function| !matches!(function, Function::Cast | Function::Uniform));
+        named.map(|&function| (function.name(), function))
     }
 
     pub fn arity(self) -> usize {
@@ -133,6 +115,10 @@ impl Function {
         matches!(self.typing(), Typing::Floats(_))
     }
 
+    pub fn gives_bool(self) -> bool {
+        matches!(self.typing(), Typing::Comparison | Typing::Logic(_))
+    }
+
     pub(super) fn accepts(self, inputs: &[DType], result: DType) -> bool {
         let all = |dtype| inputs.iter().all(|&input| input == dtype);
         inputs.len() == self.arity()
@@ -146,71 +132,22 @@ impl Function {
                 Typing::Uniform => result.is_float() && all(DType::U32),
             }
     }
+}
 
-    /// Roughly, in additions.
-    pub(crate) fn cost(self) -> usize {
-        match self {
-            Pow => 200,
-            Exp | Expm1 | Log | Log1p | Sin | Cos | Erf | Tanh | Sigmoid | Uniform => 16,
-            Sqrt | Div => 6,
-            _ => 1,
-        }
-    }
-
-    /// The value in `f64`, where `bool` is 0 or 1. `dtype` is the result's.
-    pub fn evaluate(self, inputs: &[f64], dtype: DType) -> f64 {
-        let x = inputs[0];
-        let y = inputs.get(1).copied().unwrap_or(0.0);
-        match self {
-            Neg => -x,
-            Abs => x.abs(),
-            Exp => x.exp(),
-            Expm1 => x.exp_m1(),
-            Log => x.ln(),
-            Log1p => x.ln_1p(),
-            Sqrt => x.sqrt(),
-            Sin => x.sin(),
-            Cos => x.cos(),
-            Erf => libm::erf(x),
-            Tanh => x.tanh(),
-            Sigmoid => 1.0 / (1.0 + (-x).exp()),
-            Relu if x < 0.0 => 0.0,
-            Relu => x,
-            Floor => x.floor(),
-            Round => x.round_ties_even(),
-            Add if dtype == DType::U32 => (x as u32).wrapping_add(y as u32).into(),
-            Sub if dtype == DType::U32 => (x as u32).wrapping_sub(y as u32).into(),
-            Mul if dtype == DType::U32 => (x as u32).wrapping_mul(y as u32).into(),
-            Add => x + y,
-            Sub => x - y,
-            Mul => x * y,
-            Div => x / y,
-            Pow => x.powf(y),
-            Maximum | Minimum if x.is_nan() || y.is_nan() => f64::NAN,
-            Maximum => x.max(y),
-            Minimum => x.min(y),
-            Eq => (x == y).into(),
-            Lt => (x < y).into(),
-            Le => (x <= y).into(),
-            And => (x != 0.0 && y != 0.0).into(),
-            Or => (x != 0.0 || y != 0.0).into(),
-            Not => (x == 0.0).into(),
-            Select => inputs[if x != 0.0 { 1 } else { 2 }],
-            Cast => match dtype {
-                DType::Bool => (x != 0.0).into(),
-                DType::U8 => (x as u32 as u8).into(),
-                DType::U32 => (x as u32).into(),
-                DType::Bf16 | DType::F32 => x,
-            },
-            Uniform => {
-                let bits = scramble(scramble((inputs[2] as u32).wrapping_add(x as u32)) ^ y as u32);
-                f64::from(bits >> 8) / 16_777_216.0
-            }
-        }
+fn cast(x: f64, dtype: DType) -> f64 {
+    match dtype {
+        DType::Bool => (x != 0.0).into(),
+        DType::U8 => (x as u32 as u8).into(),
+        DType::U32 => (x as u32).into(),
+        DType::Bf16 | DType::F32 => x,
     }
 }
 
 /// Defines the random numbers of every back end.
+fn uniform(key: [u32; 2], position: u32) -> f64 {
+    f64::from(scramble(scramble(position.wrapping_add(key[0])) ^ key[1]) >> 8) / 16_777_216.0
+}
+
 fn scramble(x: u32) -> u32 {
     let x = (x ^ x >> 16).wrapping_mul(0x7feb_352d);
     let x = (x ^ x >> 15).wrapping_mul(0x846c_a68b);

@@ -1,7 +1,39 @@
-//! What movement does to indices.
+//! Movements, and what they do to indices.
 
-use super::{Graph, Movement, Op, Value, Window};
+use super::{Graph, Op, Value};
 use crate::size::Size;
+
+/// The positions `start`, `start + step`, … along one axis.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Window {
+    pub axis: usize,
+    pub start: Size,
+    pub step: i64,
+    /// Another axis, and how much further the start lies for each position along that.
+    pub shear: Option<(usize, i64)>,
+}
+
+impl Window {
+    pub fn new(axis: usize, start: Size, step: i64) -> Window {
+        Window { axis, start, step, shear: None }
+    }
+
+    pub(crate) fn start_at(&self, index: &[Size]) -> Size {
+        self.shear.map_or(Size::ZERO, |(axis, slope)| &index[axis] * slope) + &self.start
+    }
+}
+
+/// An operation that computes nothing, and only says where each element comes from.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Movement {
+    Reshape,
+    Permute(Vec<usize>),
+    /// Repeats axes of size 1. The rank stays.
+    Expand,
+    Slice(Window),
+    /// Reverses an axis.
+    Flip(usize),
+}
 
 impl Movement {
     /// Where the element at `index` of the result, of shape `result`, lies in a `source`.
@@ -29,12 +61,6 @@ impl Movement {
     }
 }
 
-impl Window {
-    pub(crate) fn start_at(&self, index: &[Size]) -> Size {
-        self.shear.map_or(Size::ZERO, |(axis, slope)| &index[axis] * slope) + &self.start
-    }
-}
-
 impl Graph {
     /// The value that `view` is a chain of movements of, and where the element at `index` lies in it.
     pub(crate) fn viewed(&self, mut view: Value, mut index: Vec<Size>) -> (Value, Vec<Size>) {
@@ -44,6 +70,14 @@ impl Graph {
             view = source;
         }
         (view, index)
+    }
+
+    /// The value whose memory `view` reads, beneath any movements and patches.
+    pub(crate) fn base(&self, mut view: Value) -> Value {
+        while let Op::Move(_) | Op::Patches { .. } = self[view].op {
+            view = self[view].inputs[0];
+        }
+        view
     }
 }
 

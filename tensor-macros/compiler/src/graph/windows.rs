@@ -82,4 +82,14 @@ impl Graph {
         }
         x
     }
+
+    /// Applies `change`, which may add batch axes, to an operand or to the image that it is patches of.
+    pub(crate) fn beneath_patches(&mut self, operand: Value, change: impl FnOnce(&mut Graph, Value) -> Value) -> Value {
+        let Node { op: op @ Op::Patches { .. }, inputs, shape, .. } = self[operand].clone() else {
+            return change(self, operand);
+        };
+        let image = change(self, inputs[0]);
+        let batch = &self[image].shape[..self[image].shape.len() - 4];
+        self.derive(op, image, [batch, &shape[shape.len() - 2..]].concat())
+    }
 }

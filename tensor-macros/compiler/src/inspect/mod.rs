@@ -8,8 +8,7 @@ mod suspects;
 pub use blame::step_behind;
 pub use suspects::{Suspect, suspects};
 
-use crate::graph::{ARENA, DType, Function, Graph, Op, Reduction, Role, Storage, Value};
-use crate::layout::Layout;
+use crate::graph::{DType, Function, Graph, Op, Reduction, Role, Storage, Value};
 use crate::{HashMap, HashSet};
 
 /// What every checked element must be.
@@ -69,9 +68,8 @@ pub fn keep_names(graph: &mut Graph) -> Vec<Kept> {
 
 fn keep_value(graph: &mut Graph, name: String, value: Value) -> usize {
     graph.line = graph.line_of(value);
-    let (role, shape, dtype) = (Role::Intermediate, graph[value].shape.clone(), DType::F32);
-    graph.storages.push(Storage { name, role, shape, dtype, layout: Layout::RowMajor, buffer: ARENA, offset: 0 });
-    let (storage, floats) = (graph.storages.len() - 1, graph.cast(value, dtype));
+    let storage = graph.add_storage(Storage::new(name, Role::Intermediate, graph[value].shape.clone(), DType::F32));
+    let floats = graph.cast(value, DType::F32);
     graph.writes.push((storage, floats));
     storage
 }

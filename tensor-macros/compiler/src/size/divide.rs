@@ -1,8 +1,10 @@
 //! Floor division, remainders and clamps, which vanish wherever ranges prove that they can.
 
 use super::{Atom, Nesting, Size, Term};
-use crate::graph::MAX_RANK;
 use std::rc::Rc;
+
+/// Of long division. A tensor's elements are a product of no more sizes.
+const MAX_ROUNDS: usize = 8;
 
 impl Size {
     /// Rounds down. `divisor` is positive and has no axes, here and below.
@@ -104,7 +106,7 @@ impl Size {
             let (more, rest) = rest.split_once(divisor);
             (!more.is(0)).then(|| (whole + more, rest))
         });
-        rounds.take(MAX_RANK).find(|(_, rest)| rest.is(0)).unwrap_or(first)
+        rounds.take(MAX_ROUNDS).find(|(_, rest)| rest.is(0)).unwrap_or(first)
     }
 
     /// As `split`, by the divisor's leading term alone.
@@ -125,40 +127,6 @@ impl Size {
         factors.map(Size::from).find_map(|factor| {
             let (coarse, fine) = self.split(&factor);
             fine.lies_below(&factor).then_some((factor, coarse, fine))
-        })
-    }
-
-    /// Whether every value is provably in `0..limit`. That is positive in every call that runs, even if it is `T - 2`.
-    fn lies_below(&self, limit: &Size) -> bool {
-        self.is(0) || self.range().0 >= 0 && self.highest().is_some_and(|highest| (limit - highest).range().0 >= 1)
-    }
-
-    /// An expression without axes that is never below this one.
-    fn highest(&self) -> Option<Size> {
-        let mut sum = Size::from(self.constant);
-        for term in &self.terms {
-            if term.axes() != 0 && term.factors.iter().any(|atom| atom.range().0 < 0) {
-                return None;
-            }
-            if term.axes() == 0 || term.coefficient > 0 {
-                let mut product = Size::from(term.coefficient);
-                for atom in &term.factors {
-                    product = product * atom.highest()?;
-                }
-                sum = sum + product;
-            }
-        }
-        Some(sum)
-    }
-}
-
-impl Atom {
-    fn highest(&self) -> Option<Size> {
-        Some(match self {
-            Atom::Axis(_, extent) => &**extent - 1,
-            Atom::Nested(Nesting::Quotient, sides) if self.axes() != 0 => sides[0].highest()?.quotient(&sides[1]),
-            Atom::Nested(_, sides) if self.axes() != 0 => &sides[1] - 1,
-            _ => self.clone().into(),
         })
     }
 }

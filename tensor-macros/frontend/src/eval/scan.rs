@@ -2,7 +2,8 @@
 
 use super::{Arguments, Evaluator, Value};
 use crate::diagnostic::{Result, refuse};
-use tensor_compiler::graph::{self, OpenScan, Reduction};
+use tensor_compiler::graph::{self, Reduction};
+use tensor_compiler::scan::OpenScan;
 use tensor_compiler::size::{ShapeText, Size};
 
 /// Kernels have a counter for each of so many nested loops.

@@ -1,38 +1,42 @@
 //! Moves work on weights out of a loop that is being built. A turn is short, and would read each weight for few rows.
 
-use super::{Graph, MAX_RANK, Movement, Node, Op, OpenScan, Value};
+use super::OpenScan;
 use crate::HashMap;
+use crate::graph::{Graph, MAX_RANK, Movement, Node, Op, Value};
 use crate::layout::PANEL;
 use crate::size::Size;
-use crate::strides::{as_matrix, is_bf16};
+use crate::strides::is_packed;
 use std::collections::BTreeSet;
 
 /// A product is made for all turns at once only if its results are at most so many times its inputs, since all are kept.
 const MOST_GROWTH: i64 = 16;
-/// With so few rows, a product reads a matrix as quickly in any order.
+/// With so few rows, a product reads a matrix as quickly in any order. It is the kernels' `thin::MAX_ROWS`, which
+/// this crate cannot name; a difference would cost only speed.
 const THIN_ROWS: i64 = 4;
+
+/// For each varying value, all its turns, unless only the loop can compute them.
+type Wholes = HashMap<Value, Option<Value>>;
 
 impl OpenScan {
     /// Rewrites the body, and gives its new `results`. A product with a weight that depends on no carry becomes one for
     /// all turns, before the loop. The weight of any other is put in panels there.
     pub(super) fn hoist(&mut self, graph: &mut Graph, results: &[Value]) -> Vec<Value> {
-        let (varying, line) = (self.varying(graph), graph.line);
-        let mut wholes: HashMap<Value, Option<Value>> =
-            self.sequences.iter().map(|&(element, whole)| (element, Some(whole))).collect();
+        let line = graph.line;
+        let mut wholes: Wholes = self.sequences.iter().map(|&(element, whole)| (element, Some(whole))).collect();
         let mut replaced: HashMap<Value, Value> = HashMap::default();
         let inside = self.divide(graph, results).0;
         // These only carry a gradient, and are never computed.
         let stand_ins =
             inside.iter().filter(|&&value| graph[value].op == Op::Surrogate).map(|&value| graph[value].inputs[1]);
         let stand_ins: BTreeSet<Value> = stand_ins.collect();
-        for &value in inside.intersection(&varying) {
+        for value in &inside & &self.varying {
             graph.line = graph.line_of(value);
             let mut node = graph[value].clone();
             node.inputs.iter_mut().for_each(|input| *input = replaced.get(input).copied().unwrap_or(*input));
-            if has_weight(graph, value, &varying) && !stand_ins.contains(&value) {
+            if self.has_weight(graph, value) && !stand_ins.contains(&value) {
                 let [depth, columns] = [0, 1].map(|axis| graph[node.inputs[1]].shape[axis].bound());
                 if columns <= MOST_GROWTH * depth
-                    && let Some(whole) = self.for_all_turns(graph, value, &varying, &mut wholes)
+                    && let Some(whole) = self.for_all_turns(graph, value, &mut wholes)
                 {
                     replaced.insert(value, self.element(graph, whole));
                     continue;
@@ -50,30 +54,18 @@ impl OpenScan {
     }
 
     /// `value` of each turn, stacked, if it depends on no carry and its operations work on stacks.
-    fn for_all_turns(
-        &self,
-        graph: &mut Graph,
-        value: Value,
-        varying: &BTreeSet<Value>,
-        wholes: &mut HashMap<Value, Option<Value>>,
-    ) -> Option<Value> {
+    fn for_all_turns(&self, graph: &mut Graph, value: Value, wholes: &mut Wholes) -> Option<Value> {
         // In order, and not by recursion, since a chain may be long.
-        for &own in varying.range(..=value) {
+        for &own in self.varying.range(..=value) {
             if !wholes.contains_key(&own) {
-                let whole = self.stacked(graph, own, varying, wholes);
+                let whole = self.stacked(graph, own, wholes);
                 wholes.insert(own, whole);
             }
         }
         wholes[&value]
     }
 
-    fn stacked(
-        &self,
-        graph: &mut Graph,
-        value: Value,
-        varying: &BTreeSet<Value>,
-        wholes: &HashMap<Value, Option<Value>>,
-    ) -> Option<Value> {
+    fn stacked(&self, graph: &mut Graph, value: Value, wholes: &Wholes) -> Option<Value> {
         let node = graph[value].clone();
         let with_turns = |shape: &[Size]| [std::slice::from_ref(&self.length), shape].concat();
         let shape = with_turns(&node.shape);
@@ -86,7 +78,7 @@ impl OpenScan {
             Op::Move(Movement::Permute(order)) => {
                 Op::Move(Movement::Permute([0].into_iter().chain(order.iter().map(|axis| axis + 1)).collect()))
             }
-            Op::Matmul if has_weight(graph, value, varying) => {
+            Op::Matmul if self.has_weight(graph, value) => {
                 let (lhs, rhs) = (wholes[&node.inputs[0]]?, node.inputs[1]);
                 let rows = graph.reshape(lhs, &[&self.length * &node.shape[0], graph[rhs].shape[0].clone()]);
                 let product = graph.product(rows, rhs);
@@ -106,18 +98,10 @@ impl OpenScan {
     }
 }
 
-/// Whether `value` is a product of each turn with one matrix for all.
-pub(super) fn has_weight(graph: &Graph, value: Value, varying: &BTreeSet<Value>) -> bool {
-    let Node { op, inputs, shape, .. } = &graph[value];
-    *op == Op::Matmul && shape.len() == 2 && varying.contains(&inputs[0]) && !varying.contains(&inputs[1])
-}
-
 /// `matrix`, as a view of a copy if each product would otherwise make one.
 fn in_panels(graph: &mut Graph, matrix: Value) -> Value {
     let shape = graph[matrix].shape.clone();
-    let is_ready = as_matrix(graph, matrix)
-        .is_some_and(|(base, own)| is_bf16(graph, base) || (own.columns.element.is(1) && own.rows.element.is(PANEL)));
-    if is_ready || !shape[1].remainder(&PANEL.into()).is(0) {
+    if is_packed(graph, matrix) || !shape[1].remainder(&PANEL.into()).is(0) {
         return matrix;
     }
     let cut = graph.reshape(matrix, &[shape[0].clone(), shape[1].quotient(&PANEL.into()), PANEL.into()]);

@@ -1,0 +1,64 @@
+//! The memory that a graph loads and writes, and the guards that can stop its writes.
+
+use super::DType;
+use crate::layout::Layout;
+use crate::size::Size;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Input,
+    /// Passed by value, so reading it costs no memory traffic.
+    Scalar,
+    Output,
+    /// Outlives the call. It is written only once every guard has passed.
+    State,
+    /// Outlives the call, but a failed call may have written it.
+    Cache,
+    /// An output in the arena that even a failed call writes.
+    Intermediate,
+    Temporary,
+}
+
+/// A tensor's memory: part of one of the buffers that a call passes.
+#[derive(Clone, Debug)]
+pub struct Storage {
+    pub name: String,
+    pub role: Role,
+    pub shape: Vec<Size>,
+    pub dtype: DType,
+    pub layout: Layout,
+    pub buffer: usize,
+    pub offset: usize,
+}
+
+/// The buffer that holds the temporaries.
+pub const ARENA: usize = 0;
+/// The buffer of 32-bit words that carries scalars in both directions.
+pub const WORDS: usize = 1;
+
+impl Storage {
+    /// Row-major, and in the arena until it is given another place.
+    pub fn new(name: String, role: Role, shape: Vec<Size>, dtype: DType) -> Storage {
+        Storage { name, role, shape, dtype, layout: Layout::RowMajor, buffer: ARENA, offset: 0 }
+    }
+
+    /// At the bounds.
+    pub fn bytes(&self) -> usize {
+        self.layout.elements(&self.shape).bound() as usize * self.dtype.bytes()
+    }
+}
+
+/// A scalar `u32` output that must be below `limit`, or the call fails.
+#[derive(Clone, Debug)]
+pub struct Guard {
+    pub storage: usize,
+    pub limit: Size,
+}
+
+/// For each storage, whether it is written before the guards are tested.
+pub(crate) fn written_before_guards(storages: &[Storage], guards: &[Guard]) -> Vec<bool> {
+    let mut early: Vec<bool> =
+        storages.iter().map(|own| own.role == Role::Intermediate && !guards.is_empty()).collect();
+    guards.iter().for_each(|guard| early[guard.storage] = true);
+    early
+}
