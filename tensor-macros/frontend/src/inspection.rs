@@ -1,18 +1,15 @@
 //! `#[inspect]` and `#[check(..)]`: what they add to an entry point's graph, and the words of a failed check.
 
-use crate::diagnostic::{Report, Result, refuse};
+use crate::diagnostic::{Fault, Report, Result, refuse};
 use crate::eval::Interface;
-use crate::items::Items;
+use crate::items::{ENTRY_ATTRIBUTES, Items};
 use crate::signature::Signature;
 use crate::syntax::{as_ident, attribute, attribute_values, is_public};
 use std::collections::HashMap;
 use syn::{Attribute, Meta};
-use tensor_compiler::Layout;
-use tensor_compiler::graph::{DType, Graph, Guard, Op, Role, Storage, Value, WORDS};
+use tensor_compiler::graph::{DType, Graph, Guard, Op, Role, Storage, Value};
 use tensor_compiler::inspect::{Kept, Rule, Suspect, count_breaches, keep_names, suspects};
 use tensor_compiler::size::Size;
-
-pub const ATTRIBUTES: [&str; 2] = ["check", "inspect"];
 
 pub struct Inspection {
     pub kept: Vec<Kept>,
@@ -61,10 +58,10 @@ pub fn inspect(signature: &Signature, graph: &mut Graph, interface: &mut Interfa
 pub fn check_placement(items: &Items, report: &mut Report) {
     let methods = items.user.structs.values().flat_map(|block| &block.methods);
     for function in items.user.functions.values().chain(methods).filter(|function| !is_public(&function.visibility)) {
-        for name in ATTRIBUTES {
+        for name in ENTRY_ATTRIBUTES {
             let Some(misplaced) = attribute(&function.attributes, name) else { continue };
             let message = format!("`#[{name}]` goes on the `pub fn` that the host calls, and covers all that it calls");
-            report.keep(Err::<(), _>(crate::diagnostic::Fault::from(message).at(misplaced)));
+            report.keep(Err::<(), _>(Fault::from(message).at(misplaced)));
         }
     }
 }
@@ -83,11 +80,9 @@ fn rule(attributes: &[Attribute]) -> Result<Option<Rule>> {
 }
 
 fn add_count(graph: &mut Graph, interface: &mut Interface, name: String, value: Value, rule: Rule) -> Guard {
-    let (storage, offset, count) = (graph.storages.len(), 4 * interface.words, count_breaches(graph, value, rule));
-    let (role, dtype, layout) = (Role::Output, DType::U32, Layout::RowMajor);
-    graph.storages.push(Storage { name, role, shape: Vec::new(), dtype, layout, buffer: WORDS, offset });
+    let storage = graph.add_storage(interface.new_word(name, Role::Output, DType::U32));
+    let count = count_breaches(graph, value, rule);
     graph.writes.push((storage, count));
-    interface.words += 1;
     Guard { storage, limit: Size::ONE }
 }
 

@@ -1,23 +1,25 @@
 //! The front end: the only code that knows Rust syntax. It collects a module's items, evaluates each
 //! entry point into a graph, and expands the compiled plans to host types.
 //!
+//! A module uses only those before it here: `origin`, `diagnostic`, `syntax`, `imports`, `items`, `hosts`, `eval` with
+//! its `builtins`, `declared`, `signature`, `inspection`, `trace`, `expand`.
+//!
 //! This crate has no stable interface.
 
 extern crate proc_macro;
 
-mod blocks;
 mod builtins;
+mod declared;
 mod diagnostic;
 mod eval;
 mod expand;
 mod hosts;
 mod imports;
-mod init;
 mod inspection;
 mod items;
-mod library;
 mod nesting;
-mod optimizer;
+mod origin;
+mod predefined;
 mod signature;
 mod syntax;
 mod trace;

@@ -1,10 +1,11 @@
 //! An entry point's signature: what the host passes and gets back, with every shape resolved.
 
+use crate::declared::Hosts;
 use crate::diagnostic::{Locate, Result, Topic, advice, refuse, suggestion};
 use crate::eval::{Evaluator, Value};
-use crate::hosts::{HostType, Hosts};
-use crate::items::{Function, Origin};
-use crate::optimizer::Optimizer;
+use crate::hosts::{HostType, Optimizer};
+use crate::items::Function;
+use crate::origin::Origin;
 use crate::syntax::{self, TensorType, bare_type, declared_dimension, dtype_named, type_name};
 use std::rc::Rc;
 use syn::{Expr, FnArg, GenericArgument, Ident, Pat, ReceiverKind, ReturnType, Type, Visibility};

@@ -1,8 +1,9 @@
 //! Small readers of syntax that the other modules share.
 
 use crate::diagnostic::{Fault, Result, Topic, advice, hint, refuse};
-use proc_macro2::{Span, TokenStream};
+use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
+use std::collections::BTreeSet;
 use syn::parse::Parser;
 use syn::punctuated::Punctuated;
 use syn::{Attribute, BinOp, Expr, GenericArgument, Ident, Item, ItemMod, Meta, Pat, PathArguments, Token, Type};
@@ -234,4 +235,20 @@ pub fn tokens_of(text: &str) -> TokenStream {
         return text.parse::<proc_macro::TokenStream>().expect("its brackets are balanced").into();
     }
     text.parse().expect("its brackets are balanced")
+}
+
+/// Adds each word that may name an item: the identifiers, and what an assertion's message quotes.
+pub fn words(tokens: TokenStream, found: &mut BTreeSet<String>) {
+    for token in tokens {
+        match token {
+            TokenTree::Ident(word) => drop(found.insert(word.to_string())),
+            TokenTree::Group(group) => words(group.stream(), found),
+            TokenTree::Literal(literal) => {
+                let text = literal.to_string();
+                let quoted = text.split('{').skip(1).filter_map(|rest| rest.split(['}', ':']).next());
+                found.extend(quoted.map(String::from));
+            }
+            TokenTree::Punct(_) => {}
+        }
+    }
 }

@@ -3,18 +3,17 @@
 //! A call passes its buffers in this order: the arena, the words, each borrowed model, optimizer
 //! state or set of gradients, the tensor arguments, and the tensor results.
 
-use crate::blocks::MemberKind;
-use crate::diagnostic::{Fault, Report, Result};
+use crate::declared::Hosts;
+use crate::diagnostic::{Fault, Report, Result, refuse};
 use crate::eval::{Arguments, Evaluator, Interface, Value};
-use crate::hosts::{HostType, Hosts};
+use crate::hosts::{HostType, MemberKind, Optimizer};
 use crate::inspection::{self, Inspection};
-use crate::items::{Function, Items, Origin};
-use crate::optimizer::Optimizer;
+use crate::items::{Function, Items};
+use crate::origin::Origin;
 use crate::signature::{Outcome, ParameterKind, Signature, TensorShape, place};
 use crate::syntax::{is_public, type_name};
 use std::rc::Rc;
 use syn::{Ident, ItemConst};
-use tensor_compiler::Layout;
 use tensor_compiler::graph::{Graph, Role, Storage};
 
 pub struct Traced {
@@ -138,14 +137,13 @@ fn trace_entry(mut evaluator: Evaluator, signature: &Signature) -> Result<Body> 
     }
     let (mut graph, mut interface) = evaluator.finish();
     if graph.leaks_from_a_scan() {
-        crate::diagnostic::refuse!("a value from inside a `scan` is used after it; give it as the carry or the output");
+        refuse!("a value from inside a `scan` is used after it; give it as the carry or the output");
     }
     let inspection = inspection::inspect(signature, &mut graph, &mut interface)?;
     Ok(Body { graph, interface, result_words, inspection })
 }
 
 fn tensor_storage(evaluator: &mut Evaluator, name: String, role: Role, shape: &TensorShape) -> usize {
-    let buffer = evaluator.new_buffers(1);
-    let (shape, dtype) = (shape.sizes.clone(), shape.dtype);
-    evaluator.add_storage(Storage { name, role, shape, dtype, layout: Layout::RowMajor, buffer, offset: 0 })
+    let buffer = evaluator.interface.new_buffers(1);
+    evaluator.graph.add_storage(Storage { buffer, ..Storage::new(name, role, shape.sizes.clone(), shape.dtype) })
 }

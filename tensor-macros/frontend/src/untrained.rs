@@ -1,30 +1,18 @@
 //! Finds the parameters that an optimizer steps but that no gradient reaches, in any entry point.
 
-use crate::blocks::{Member, MemberKind, Model};
 use crate::diagnostic::listed;
-use crate::items::Origin;
+use crate::eval::{Parts, Training};
+use crate::hosts::{Member, MemberKind, Model};
+use crate::origin::Origin;
 use crate::syntax::{as_ident, attribute_values};
 use crate::trace::Traced;
 use proc_macro2::Span;
 use std::collections::BTreeSet;
-use std::ops::Range;
 use syn::Attribute;
 use syn::spanned::Spanned;
 
 /// A warning names so many keys.
 const MAX_KEYS: usize = 3;
-
-/// Each is a host type's id, and some of its slots.
-type Parts = Vec<(u64, Range<usize>)>;
-
-/// What an entry point does with parameters.
-#[derive(Default)]
-pub struct Training {
-    pub stepped: Parts,
-    pub differentiated: Vec<(u64, usize)>,
-    /// By `assign` or `lerp_`, as a target network's are.
-    pub written: Parts,
-}
 
 pub struct Warning {
     pub place: Span,

@@ -9,7 +9,7 @@ mod windows;
 
 use crate::diagnostic::{Blame, Result, Topic, advice, refuse};
 use crate::eval::{Arguments, Callee, Evaluator, Value};
-use crate::items::Origin;
+use crate::origin::Origin;
 use tensor_compiler::graph::Function;
 
 #[derive(Clone, Copy)]

@@ -6,7 +6,7 @@ mod report;
 pub use hints::{Topic, advice, hint, listed, suggestion};
 pub use report::{Report, our_bug};
 
-use crate::items::Origin;
+use crate::origin::Origin;
 use proc_macro2::{Span, TokenStream};
 use quote::ToTokens;
 

@@ -2,7 +2,7 @@
 
 use super::{Evaluator, Flow, Stop, Value};
 use crate::diagnostic::{Fault, Locate, Result, Topic, hint, refuse};
-use crate::items::Origin;
+use crate::origin::Origin;
 use crate::syntax::{bare, comma_separated};
 use quote::ToTokens;
 use std::collections::btree_map::Entry;

@@ -1,9 +1,9 @@
 //! `lerp_`: moves one block's tensors toward another's.
 
 use super::{Arguments, BlockRef, Evaluator, Value};
-use crate::blocks::{Member, MemberKind, Slot, Transience};
 use crate::diagnostic::{Result, refuse};
-use crate::items::Origin;
+use crate::hosts::{Member, MemberKind, Slot, Transience};
+use crate::origin::Origin;
 use std::rc::Rc;
 
 impl Evaluator<'_> {

@@ -1,7 +1,6 @@
 //! Checks a value against a written type.
 
 use super::{Evaluator, Value};
-use crate::blocks::MemberKind;
 use crate::diagnostic::{Locate, Result, Topic, hint, refuse};
 use crate::items::Struct;
 use crate::syntax::{self, TensorType, bare_type, declared_dimension, dtype_named, type_name};
@@ -129,7 +128,7 @@ impl Evaluator<'_> {
 
     fn declaration_of<'v>(&'v self, value: &'v Value) -> Option<&'v Rc<Struct>> {
         match value {
-            Value::Block(block) if let MemberKind::Block(instance) = &block.member.kind => Some(&instance.declaration),
+            Value::Block(block) => Some(&block.instance()?.declaration),
             Value::Optimizer(optimizer) => Some(self.optimizer_declaration(optimizer)),
             _ => None,
         }

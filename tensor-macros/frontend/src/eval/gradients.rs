@@ -9,7 +9,6 @@ use crate::diagnostic::{Result, refuse};
 use crate::hosts::HostType;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
-use tensor_compiler::Layout;
 use tensor_compiler::autodiff::gradients;
 use tensor_compiler::graph::{self, DType, Function, Reduction, Role, Storage, Window};
 use tensor_compiler::size::Size;
@@ -50,7 +49,7 @@ pub(super) struct BorrowedGradients {
 
 impl Evaluator<'_> {
     pub fn borrow_gradients(&mut self, name: &str, host: &Rc<HostType>, writable: bool) -> Value {
-        let (buffer, known_marks) = (self.new_buffers(1), vec![None; host.sound().trained.len()]);
+        let (buffer, known_marks) = (self.interface.new_buffers(1), vec![None; host.sound().trained.len()]);
         let (name, host) = (name.into(), Rc::clone(host));
         self.state.gradients.push(BorrowedGradients { name, host, buffer, writable, known_marks });
         Value::Gradients(Rc::new(Gradients::Kept(self.state.gradients.len() - 1)))
@@ -282,15 +281,9 @@ impl Evaluator<'_> {
 
     fn marks_storage(&mut self, kept: usize) -> usize {
         let BorrowedGradients { name, host, buffer, known_marks, .. } = &self.state.gradients[kept];
-        self.intern(Storage {
-            name: format!("{name}.marks"),
-            role: Role::State,
-            shape: vec![(known_marks.len() as i64).into()],
-            dtype: DType::F32,
-            layout: Layout::RowMajor,
-            buffer: *buffer,
-            offset: host.sound().trained_bytes,
-        })
+        let marks =
+            Storage::new(format!("{name}.marks"), Role::State, vec![(known_marks.len() as i64).into()], DType::F32);
+        self.intern(Storage { buffer: *buffer, offset: host.sound().trained_bytes, ..marks })
     }
 }
 

@@ -12,7 +12,7 @@ use tensor_compiler::size::{ShapeText, Size};
 impl Evaluator<'_> {
     pub(super) fn access(&mut self, expr: &Expr) -> Flow {
         let place = self.place(expr)?;
-        Ok(self.read_place(place)?)
+        Ok(self.read_place(place))
     }
 
     /// Evaluates `expr`, but leaves a parameter, buffer or optimizer state unread, so that it can be assigned.

@@ -165,7 +165,7 @@ impl Evaluator<'_> {
         {
             return Ok(if *truth { yes } else { no }.clone());
         }
-        let is_truth = matches!(function, Eq | Lt | Le | And | Or | Not);
+        let is_truth = function.gives_bool();
         if let Some(numbers) =
             inputs.iter().map(constant_number).collect::<Option<Vec<f64>>>().filter(|_| function != Select)
         {

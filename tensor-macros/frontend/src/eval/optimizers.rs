@@ -1,15 +1,15 @@
 //! A borrowed optimizer: its hyperparameters, its state, and a step.
 
 use super::gradients::Gradients;
+use super::interface::word;
 use super::state::state_storage;
 use super::{Arguments, BlockRef, Evaluator, Value};
 use crate::diagnostic::{Result, refuse, suggestion};
-use crate::hosts::HostType;
+use crate::hosts::{HostType, Optimizer};
 use crate::items::{Function, Struct};
-use crate::optimizer::Optimizer;
 use std::rc::Rc;
 use tensor_compiler::Layout;
-use tensor_compiler::graph::{self, DType, Role, Storage, WORDS};
+use tensor_compiler::graph::{self, DType, Role, Storage};
 use tensor_compiler::size::ShapeText;
 
 /// So many parameters' scalar arithmetic fits in one kernel.
@@ -36,7 +36,7 @@ pub struct OptimizerRef {
 
 impl Evaluator<'_> {
     pub fn borrow_optimizer(&mut self, name: &str, optimizer: &Rc<Optimizer>, host: &Rc<HostType>) -> Value {
-        let (first_word, buffer) = (self.interface.words, self.new_buffers(optimizer.states.len()));
+        let (first_word, buffer) = (self.interface.words, self.interface.new_buffers(optimizer.states.len()));
         self.interface.words += optimizer.words_for(host);
         let (optimizer, host) = (Rc::clone(optimizer), Rc::clone(host));
         self.state.optimizers.push(BorrowedOptimizer { name: name.into(), optimizer, host, first_word, buffer });
@@ -82,15 +82,8 @@ impl Evaluator<'_> {
         let setting = &optimizer.settings[position];
         let scalars = setting.words.iter().enumerate().map(|(index, &(dtype, _))| {
             let suffix = if setting.is_tuple { format!(".{index}") } else { String::new() };
-            let storage = self.intern(Storage {
-                name: format!("{owner}.{}{suffix}", setting.name),
-                role: Role::Scalar,
-                shape: Vec::new(),
-                dtype: dtype.max(DType::U32),
-                layout: Layout::RowMajor,
-                buffer: WORDS,
-                offset: 4 * (first + index),
-            });
+            let name = format!("{owner}.{}{suffix}", setting.name);
+            let storage = self.intern(word(first + index, name, Role::Scalar, dtype));
             let word = self.read(storage);
             Value::Tensor(self.graph.cast(word, dtype))
         });

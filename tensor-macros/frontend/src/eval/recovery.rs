@@ -4,9 +4,8 @@
 
 use super::{Evaluator, Flow, Stop, Value};
 use crate::diagnostic::Fault;
-use crate::imports::words;
-use crate::items::Origin;
-use crate::syntax::{as_ident, bare, split_named};
+use crate::origin::Origin;
+use crate::syntax::{as_ident, bare, item_name, split_named, words};
 use quote::ToTokens;
 use std::collections::BTreeSet;
 use syn::visit::{self, Visit};
@@ -74,7 +73,7 @@ impl Evaluator<'_> {
         let mut declared = Declared::default();
         match statement {
             Stmt::Local(local) => declared.visit_pat(&local.pat),
-            Stmt::Item(item) => declared.names.extend(crate::syntax::item_name(item).map(ToString::to_string)),
+            Stmt::Item(item) => declared.names.extend(item_name(item).map(ToString::to_string)),
             _ => {}
         }
         declared.dimensions.retain(|name| name.starts_with(char::is_uppercase) && !self.knows(name));

@@ -2,7 +2,7 @@
 
 use super::{Evaluator, Flow, Stop, Value};
 use crate::diagnostic::{Locate, Result, refuse};
-use crate::items::Origin;
+use crate::origin::Origin;
 use crate::syntax::{as_ident, as_name, bare};
 use syn::{Expr, Pat, Stmt};
 

@@ -1,6 +1,6 @@
 //! The errors for names that mean nothing where they stand.
 
-use super::{BlockRef, Evaluator, Value};
+use super::{Evaluator, Value};
 use crate::builtins::Builtin;
 use crate::diagnostic::{Fault, Topic, advice, hint, suggestion};
 
@@ -78,16 +78,11 @@ impl Evaluator<'_> {
             || self.items.structures().any(|block| block.member_names().iter().any(|own| own == name))
     }
 
-    fn own_block(&self) -> Option<BlockRef> {
-        if let Value::Block(block) = &*self.variable("self")?.value.borrow() { Some(block.clone()) } else { None }
-    }
-
     fn operation_names(&self) -> impl Iterator<Item = &str> {
-        let library = self.items.library.functions.iter().filter(|(_, function)| function.is_public);
         let module = self.items.module(self.origin());
         let functions = module.functions.keys().chain(module.imports.keys());
-        let builtins = Builtin::public_names().chain(["clip_norm"]).map(|name| -> &str { name });
-        functions.map(String::as_str).chain(library.map(|(name, _)| *name)).chain(builtins)
+        let operations = self.items.library.public_functions().chain(Builtin::public_names()).chain(["clip_norm"]);
+        functions.map(String::as_str).chain(operations.map(|name| -> &str { name }))
     }
 }
 

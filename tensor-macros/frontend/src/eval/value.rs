@@ -1,12 +1,14 @@
 //! What an expression evaluates to.
 
+use super::block::BlockRef;
 use super::gradients::Gradients;
 use super::optimizers::OptimizerRef;
-use super::state::BlockRef;
 use super::{Evaluator, Variable};
 use crate::builtins::Builtin;
 use crate::diagnostic::{Result, refuse};
-use crate::items::{Function, Origin};
+use crate::hosts::Constant;
+use crate::items::Function;
+use crate::origin::Origin;
 use std::cell::RefCell;
 use std::rc::Rc;
 use tensor_compiler::graph::{self, DType};
@@ -98,6 +100,20 @@ impl Value {
         }
     }
 
+    /// As a const parameter holds it.
+    pub fn to_constant(&self) -> Option<Constant> {
+        Some(match self {
+            Value::None => Constant::None,
+            Value::Bool(truth) => Constant::Bool(*truth),
+            Value::Int(size) => Constant::Int(size.as_constant()?),
+            Value::Float(number) => Constant::Float(*number),
+            Value::Text(text) => Constant::Text(Rc::clone(text)),
+            Value::DType(dtype) => Constant::DType(*dtype),
+            Value::List(items) => Constant::List(items.iter().map(Value::to_constant).collect::<Option<_>>()?),
+            _ => return None,
+        })
+    }
+
     pub fn as_bool(&self) -> Result<bool> {
         match self {
             Value::Bool(truth) => Ok(*truth),
@@ -180,6 +196,20 @@ impl Value {
     }
 }
 
+impl From<&Constant> for Value {
+    fn from(constant: &Constant) -> Value {
+        match constant {
+            Constant::None => Value::None,
+            Constant::Bool(truth) => Value::Bool(*truth),
+            Constant::Int(integer) => Value::Int((*integer).into()),
+            Constant::Float(number) => Value::Float(*number),
+            Constant::Text(text) => Value::Text(Rc::clone(text)),
+            Constant::DType(dtype) => Value::DType(*dtype),
+            Constant::List(items) => Value::List(items.iter().map(Value::from).collect()),
+        }
+    }
+}
+
 impl Evaluator<'_> {
     /// For a message, with a tensor's shape.
     pub fn describe(&self, value: &Value) -> String {
@@ -246,7 +276,9 @@ impl Evaluator<'_> {
     pub fn elements(&mut self, value: &Value) -> Result<Vec<Value>> {
         match value {
             Value::List(items) => Ok(items.to_vec()),
-            Value::Block(block) => self.members(block)?.into_iter().map(|member| self.member_value(member)).collect(),
+            Value::Block(block) => {
+                Ok(self.members(block)?.into_iter().map(|member| self.read_place(Value::Block(member))).collect())
+            }
             Value::Tensor(_) => refuse!(
                 "expected an array or a range, found {}; `split` and `chunk` give arrays of pieces, and `scan` loops over a tensor",
                 self.describe(value)

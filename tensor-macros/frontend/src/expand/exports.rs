@@ -1,6 +1,6 @@
 //! The macros through which other modules import this one's items.
 
-use crate::hosts::companions;
+use crate::declared::companions;
 use crate::imports::{Definitions, Imports, Name, listing_name, macro_name};
 use crate::items::Items;
 use crate::syntax::{content, ident, is_public, item_name};

@@ -1,7 +1,7 @@
 //! The type that holds an optimizer's hyperparameters for a group of keys.
 
 use super::local;
-use crate::optimizer::{Optimizer, Setting};
+use crate::hosts::{Optimizer, Setting};
 use proc_macro2::{Ident, TokenStream};
 use quote::{format_ident, quote};
 use tensor_compiler::graph::DType;

@@ -3,7 +3,7 @@
 use super::entry::{camel_case, marker, tensor_results};
 use super::{element_type, local};
 use crate::hosts::Address;
-use crate::items::Origin;
+use crate::origin::Origin;
 use crate::signature::{Outcome, ParameterKind, Signature, TensorShape};
 use crate::syntax::docs;
 use crate::trace::Entry;

@@ -15,10 +15,11 @@ mod tensor_type;
 
 pub use tensor_type::expand_tensor_type;
 
+use crate::declared::Hosts;
 use crate::diagnostic::{Report, our_bug};
-use crate::hosts::Hosts;
 use crate::imports::{Progress, resolve};
-use crate::items::{Items, Origin};
+use crate::items::Items;
+use crate::origin::Origin;
 use crate::syntax::tokens_of;
 use crate::trace::trace_module;
 use proc_macro2::{Group, Ident, Literal, Span, TokenStream};
@@ -78,7 +79,7 @@ fn contents(module: &syn::ItemMod, answers: &[Group], with_cuda: bool) -> TokenS
 /// The module's items, or else the macro calls that will bring the source of its imports.
 fn items_or_questions(module: &syn::ItemMod, answers: &[Group], with_cuda: bool) -> TokenStream {
     let mut report = Report::default();
-    let imports = match resolve(module, answers, &mut report) {
+    let imports = match resolve(module, answers, crate::predefined::names, &mut report) {
         Progress::Asking(round) => return imports::ask(module, answers, &round),
         Progress::Done(imports) => imports,
     };

@@ -1,9 +1,7 @@
 //! A model's host type: one allocation, and a table that says where each tensor lies in it.
 
 use super::{element_type, float};
-use crate::blocks::{Slot, Transience};
-use crate::hosts::HostType;
-use crate::init::Init;
+use crate::hosts::{HostType, Init, Slot, Transience};
 use crate::syntax::docs;
 use proc_macro2::TokenStream;
 use quote::quote;

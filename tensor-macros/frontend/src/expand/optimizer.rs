@@ -1,7 +1,7 @@
 //! An optimizer's host type: its hyperparameters as public fields, and its state.
 
 use super::{element_type, float, group, local};
-use crate::optimizer::{Optimizer, Setting};
+use crate::hosts::{Optimizer, Setting};
 use crate::syntax::{attribute_values, docs};
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};

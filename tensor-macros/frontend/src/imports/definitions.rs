@@ -2,8 +2,8 @@
 //! routes is kept once, so diamonds of imports neither grow nor split a type in two.
 
 use super::Imports;
-use crate::syntax::{item_name, type_name};
-use proc_macro2::{Delimiter, Group, TokenStream, TokenTree};
+use crate::syntax::{item_name, type_name, words};
+use proc_macro2::{Delimiter, Group, TokenStream};
 use quote::{ToTokens, quote};
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -142,22 +142,6 @@ pub fn behind_aliases<'a>(name: &'a syn::Ident, items: &'a [Item]) -> &'a syn::I
     };
     // An alias may be of itself.
     std::iter::successors(Some(name), meant).take(items.len()).last().unwrap_or(name)
-}
-
-/// Adds each word that may name an item: the identifiers, and what an assertion's message quotes.
-pub fn words(tokens: TokenStream, found: &mut BTreeSet<String>) {
-    for token in tokens {
-        match token {
-            TokenTree::Ident(word) => drop(found.insert(word.to_string())),
-            TokenTree::Group(group) => words(group.stream(), found),
-            TokenTree::Literal(literal) => {
-                let text = literal.to_string();
-                let quoted = text.split('{').skip(1).filter_map(|rest| rest.split(['}', ':']).next());
-                found.extend(quoted.map(String::from));
-            }
-            TokenTree::Punct(_) => {}
-        }
-    }
 }
 
 pub fn hash(value: impl Hash) -> u64 {

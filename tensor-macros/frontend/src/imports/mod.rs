@@ -8,11 +8,11 @@ mod definitions;
 mod undefined;
 mod uses;
 
-pub use definitions::{Definitions, Name, behind_aliases, hash, owner, words};
+pub use definitions::{Definitions, Name, behind_aliases, hash, owner};
 pub use uses::{listing_name, macro_name};
 
 use crate::diagnostic::{Report, Result, refuse};
-use crate::syntax::{content, ident, is_public, item_name};
+use crate::syntax::{content, ident, is_public, item_name, words};
 use proc_macro2::{Group, Ident, Span, TokenStream};
 use quote::{ToTokens, quote};
 use std::collections::{BTreeMap, BTreeSet};
@@ -56,8 +56,13 @@ pub struct Binding {
     pub visibility: Visibility,
 }
 
-/// Goes as far as `answers` allow.
-pub fn resolve(module: &ItemMod, answers: &[Group], report: &mut Report) -> Progress {
+/// Goes as far as `answers` allow. No glob is asked for the `predefined` names.
+pub fn resolve(
+    module: &ItemMod,
+    answers: &[Group],
+    predefined: fn() -> BTreeSet<&'static str>,
+    report: &mut Report,
+) -> Progress {
     let items = content(module);
     let Uses { named, modules, scopes } = Uses::read(items, report);
     let mut mentioned = BTreeSet::new();
@@ -92,7 +97,10 @@ pub fn resolve(module: &ItemMod, answers: &[Group], report: &mut Report) -> Prog
     }
 
     if !scopes.is_empty() {
-        let names = undefined::names(items, |name| own.contains(name) || imports.bindings.contains_key(name));
+        let predefined = predefined();
+        let is_defined =
+            |name: &str| own.contains(name) || imports.bindings.contains_key(name) || predefined.contains(name);
+        let names = undefined::names(items, is_defined);
         let (scope, preamble) = Use::union(&scopes);
         if answers.len() < count + names.len() {
             let questions = names.iter().map(|name| scope.question(name, name)).collect();

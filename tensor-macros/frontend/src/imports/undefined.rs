@@ -3,28 +3,15 @@
 //! Asking for a name that is not there fails the build, so a name counts as defined if any variable or
 //! dimension in the module could have it.
 
-use crate::builtins::Builtin;
-use crate::items::{Items, Origin};
 use crate::syntax::{as_ident, attribute_values, comma_separated, declared_dimension, is_public};
 use std::collections::{BTreeMap, BTreeSet};
 use syn::visit::{self, Visit};
 use syn::{Ident, Item};
 
-const OF_THE_LANGUAGE: &str = "Buffer DType Gradients None Option Param ScalarState Self State Tensor assert assert_eq \
-                               bool core f32 f64 i32 i64 isize self std str u32 u8 usize";
-
 pub fn names(items: &[Item], is_defined: impl Fn(&str) -> bool) -> Vec<Ident> {
     let mut found = Found::default();
     items.iter().for_each(|item| found.visit_item(item));
-    let library = Items::library();
-    let is_known = |name: &str| {
-        is_defined(name)
-            || found.bound.contains(name)
-            || OF_THE_LANGUAGE.split(' ').chain(crate::init::names()).any(|known| known == name)
-            || library.structure(name, Origin::User).is_some()
-            || library.library_function(name, Origin::User).is_some()
-            || Builtin::named(name, Origin::User).is_some()
-    };
+    let is_known = |name: &str| is_defined(name) || found.bound.contains(name);
     found.used.iter().filter(|(name, _)| !is_known(name)).map(|(_, first)| first.clone()).collect()
 }
 

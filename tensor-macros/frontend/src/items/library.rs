@@ -1,6 +1,7 @@
 //! The operations, layers and optimizers that are written in the language itself.
 
-use crate::items::{Function, Origin, Struct};
+use super::{Function, Struct};
+use crate::origin::Origin;
 use crate::syntax::tokens_of;
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
@@ -8,20 +9,20 @@ use std::rc::Rc;
 use syn::{ImplItem, Item};
 
 const SOURCES: &[&str] = &[
-    include_str!("../library/attention.rs"),
-    include_str!("../library/convolution.rs"),
-    include_str!("../library/creation.rs"),
-    include_str!("../library/elementwise.rs"),
-    include_str!("../library/indexing.rs"),
-    include_str!("../library/layers.rs"),
-    include_str!("../library/losses.rs"),
-    include_str!("../library/movement.rs"),
-    include_str!("../library/normalization.rs"),
-    include_str!("../library/optimizers.rs"),
-    include_str!("../library/ordering.rs"),
-    include_str!("../library/pooling.rs"),
-    include_str!("../library/recurrent.rs"),
-    include_str!("../library/reductions.rs"),
+    include_str!("../../library/attention.rs"),
+    include_str!("../../library/convolution.rs"),
+    include_str!("../../library/creation.rs"),
+    include_str!("../../library/elementwise.rs"),
+    include_str!("../../library/indexing.rs"),
+    include_str!("../../library/layers.rs"),
+    include_str!("../../library/losses.rs"),
+    include_str!("../../library/movement.rs"),
+    include_str!("../../library/normalization.rs"),
+    include_str!("../../library/optimizers.rs"),
+    include_str!("../../library/ordering.rs"),
+    include_str!("../../library/pooling.rs"),
+    include_str!("../../library/recurrent.rs"),
+    include_str!("../../library/reductions.rs"),
 ];
 
 /// A model uses few of its items, so each stays text until it is first needed.
@@ -32,7 +33,7 @@ pub struct Library {
 }
 
 pub struct Lazy<T> {
-    pub is_public: bool,
+    pub(super) is_public: bool,
     source: &'static str,
     parsed: OnceCell<Rc<T>>,
 }
@@ -54,6 +55,10 @@ impl Library {
             assert!(is_new, "`{name}` is defined twice");
         }
         library
+    }
+
+    pub fn public_functions(&self) -> impl Iterator<Item = &'static str> {
+        self.functions.iter().filter(|(_, function)| function.is_public).map(|(name, _)| *name)
     }
 }
 

@@ -1,44 +1,23 @@
-//! The types that host code holds, models and optimizers, whether declared here or imported.
+//! Reads the types that host code holds from their declarations, whether those are here or imported.
 
-use crate::blocks::Model;
+mod blocks;
+mod fields;
+mod init;
+mod optimizer;
+
+pub use init::initialiser_names;
+
 use crate::diagnostic::{Report, Result, refuse};
 use crate::eval::Evaluator;
-use crate::imports::{hash, words};
-use crate::items::{Items, Origin, Struct};
-use crate::optimizer::Optimizer;
-use crate::syntax::{ident, is_public, type_name};
-use proc_macro2::TokenStream;
+use crate::hosts::{Address, HostType, Optimizer};
+use crate::imports::hash;
+use crate::items::{Items, Struct};
+use crate::origin::Origin;
+use crate::syntax::{ident, is_public, type_name, words};
 use quote::{ToTokens, quote};
 use std::collections::BTreeSet;
 use std::rc::Rc;
 use syn::{Attribute, Ident, Visibility};
-
-pub struct HostType {
-    pub name: Ident,
-    pub address: Address,
-    pub visibility: Visibility,
-    pub attributes: Vec<Attribute>,
-    /// `None` if its declaration has an error.
-    pub model: Option<Rc<Model>>,
-    /// Whether no field has an error either.
-    pub is_whole: bool,
-}
-
-impl HostType {
-    /// Its contents, while an entry point is evaluated.
-    pub fn sound(&self) -> &Rc<Model> {
-        self.model.as_ref().expect("only entry points with sound types are evaluated")
-    }
-}
-
-/// How generated code names a type.
-#[derive(Clone)]
-pub struct Address {
-    pub origin: Origin,
-    pub path: TokenStream,
-    /// Tells its declaration from every other.
-    pub id: u64,
-}
 
 /// What a signature's types may name. An imported type is read when one first does.
 pub struct Hosts<'a> {
@@ -65,9 +44,7 @@ impl<'a> Hosts<'a> {
 
     /// Those of the structs and aliases that `from` sees.
     pub fn names(&self, from: Origin) -> Vec<&'a str> {
-        let module = self.items.module(from);
-        let own = module.structs.keys().chain(module.aliases.keys()).chain(module.imports.keys());
-        own.map(String::as_str).chain(self.items.library.structs.keys().copied()).chain(["Gradients"]).collect()
+        self.items.type_names(from).chain(["Gradients"]).collect()
     }
 
     pub fn model(&mut self, name: &str, from: Origin) -> Result<Option<Rc<HostType>>> {
@@ -91,7 +68,7 @@ impl<'a> Hosts<'a> {
         if origin != Origin::User && !is_public(&declaration.item.vis) {
             refuse!("the host cannot hold a `{name}`, because it is not `pub`");
         }
-        let optimizer = Optimizer::read(self.items, declaration, address(self.items, origin, &name)?);
+        let optimizer = optimizer::read(self.items, declaration, address(self.items, origin, &name)?);
         self.optimizers.push(Rc::new(optimizer.map_err(|fault| fault.leaving(origin))?));
         Ok(self.optimizers.last().cloned())
     }
@@ -153,7 +130,7 @@ fn unread_model(items: &Items, name: &str, from: Origin) -> Option<Result<HostTy
 
 fn read_model(items: &Items, host: &mut HostType) -> Result<()> {
     let name = &host.name;
-    let (model, fault) = Model::of(&mut Evaluator::new(items, host.address.origin), &syn::parse_quote!(#name))?;
+    let (model, fault) = blocks::read(&mut Evaluator::new(items, host.address.origin), &syn::parse_quote!(#name))?;
     (host.model, host.is_whole) = (Some(Rc::new(model)), fault.is_none());
     fault.map_or(Ok(()), Err)
 }

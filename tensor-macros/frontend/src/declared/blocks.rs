@@ -1,0 +1,214 @@
+//! Turns a block's type into a tree of members.
+
+use crate::diagnostic::{Blame, Fault, Locate, Result, Topic, hint, refuse};
+use crate::eval::{Arguments, Callee, Evaluator};
+use crate::hosts::{Constant, Instance, Member, MemberKind, Model, Slot};
+use crate::items::Struct;
+use crate::syntax::{self, attribute_values, bare_type, type_name};
+use quote::ToTokens;
+use std::collections::HashSet;
+use std::rc::Rc;
+use syn::{Attribute, GenericParam, Type};
+
+const MAX_MEMBERS: usize = 100_000;
+
+/// With the mistakes in its fields, if it has any. Entry points can still be checked against the others.
+pub(super) fn read(evaluator: &mut Evaluator, ty: &Type) -> Result<(Model, Option<Fault>)> {
+    let mut builder = Builder { evaluator, slots: Vec::new(), ignored_keys: Vec::new(), members: 0, fault: None };
+    let root = builder.member(ty, "", &[]).map_err(|fault| builder.with_earlier(fault))?;
+    let mut keys = HashSet::new();
+    if let Some(twin) = builder.slots.iter().find(|slot| !keys.insert(&slot.key)) {
+        let fault = Fault::from(format!("two tensors have the key \"{}\"; change one's `#[key]`", twin.key));
+        return Err(builder.with_earlier(fault.at(ty)));
+    }
+    Ok((Model::new(root, builder.slots, builder.ignored_keys), builder.fault))
+}
+
+pub(super) struct Builder<'a, 'items> {
+    pub evaluator: &'a mut Evaluator<'items>,
+    pub slots: Vec<Slot>,
+    ignored_keys: Vec<String>,
+    members: usize,
+    pub fault: Option<Fault>,
+}
+
+impl Builder<'_, '_> {
+    fn with_earlier(&mut self, fault: Fault) -> Fault {
+        self.fault.take().unwrap_or_else(Fault::consequence).and(fault)
+    }
+
+    /// `attributes` are those of the field that holds it.
+    pub fn member(&mut self, ty: &Type, key: &str, attributes: &[Attribute]) -> Result<Member> {
+        self.members += 1;
+        if self.members > MAX_MEMBERS {
+            refuse!(finally "a model has at most {MAX_MEMBERS} blocks and tensors");
+        }
+        self.evaluator.descend()?;
+        let member = self.build_member(ty, key, attributes);
+        self.evaluator.ascend();
+        member.at(ty)
+    }
+
+    fn build_member(&mut self, ty: &Type, key: &str, attributes: &[Attribute]) -> Result<Member> {
+        let first = self.slots.len();
+        let kind = match (bare_type(ty), type_name(ty)) {
+            (Type::Tuple(tuple), _) => self.tuple(tuple, key, attributes)?,
+            (Type::Array(array), _) => {
+                let length = self.evaluator.constant(&array.len)?.as_count().at(&array.len)?;
+                self.sequence(std::iter::repeat_n(&*array.elem, length), key, attributes)?
+            }
+            (Type::Macro(call), Some(name)) if name == "Param" || name == "Buffer" => {
+                self.slot(&call.mac, key, attributes, name == "Param").at(ty)?;
+                MemberKind::Tensor
+            }
+            (_, Some(name)) => {
+                let (items, origin) = (self.evaluator.items, self.evaluator.origin());
+                if let Some((origin, alias)) = items.alias(&name.to_string(), origin) {
+                    self.evaluator.enter(origin, Vec::new()).at(ty)?;
+                    let mut member = self.member(&alias.ty, key, attributes);
+                    if let Ok(Member { kind: MemberKind::Block(instance), .. }) = &mut member {
+                        instance.aliases.push((origin, alias.ident.clone()));
+                    }
+                    return self.evaluator.leave(member).at(ty);
+                }
+                MemberKind::Block(self.instance(ty, &name.to_string(), key).at(ty)?)
+            }
+            _ => refuse!(at ty, "a field is a `Param![..]`, a `Buffer![..]`, a block, or an array or tuple of those"),
+        };
+        Ok(Member { kind, slots: first..self.slots.len(), is_frozen: false })
+    }
+
+    /// Unlike an array's, its members each have mistakes of their own.
+    fn tuple(&mut self, tuple: &syn::TypeTuple, key: &str, attributes: &[Attribute]) -> Result<MemberKind> {
+        let (mut members, mut fault) = (Vec::new(), None::<Fault>);
+        for (index, ty) in tuple.elems.iter().enumerate() {
+            match self.member(ty, &joined(key, &index.to_string()), attributes) {
+                Ok(member) => members.push(Rc::new(member)),
+                Err(own) if self.evaluator.looks_further(&own) => {
+                    fault = fault.into_iter().chain([own]).reduce(Fault::and)
+                }
+                Err(own) => return Err(own),
+            }
+        }
+        fault.map_or(Ok(MemberKind::Sequence(members)), Err)
+    }
+
+    fn sequence<'t>(
+        &mut self,
+        types: impl Iterator<Item = &'t Type>,
+        key: &str,
+        attributes: &[Attribute],
+    ) -> Result<MemberKind> {
+        let members = types
+            .enumerate()
+            .map(|(index, ty)| self.member(ty, &joined(key, &index.to_string()), attributes).map(Rc::new));
+        members.collect::<Result<_>>().map(MemberKind::Sequence)
+    }
+
+    fn instance(&mut self, ty: &Type, name: &str, key: &str) -> Result<Instance> {
+        let items = self.evaluator.items;
+        let declaration = match items.structure(name, self.evaluator.origin()) {
+            Some(found) if found.is_optimizer() => {
+                refuse!(
+                    "an optimizer is not a field; the host holds it, and an entry point takes `opt: &mut {name}<Self>`"
+                )
+            }
+            Some(found) => found,
+            None if ["Tensor", "f32", "f64", "u32", "i32", "i64", "usize", "bool", "String"].contains(&name) => {
+                refuse!("a field cannot be a `{name}`; use `Param![..]`, `Buffer![..]`, or a const parameter")
+            }
+            None => {
+                let known = items.type_names(self.evaluator.origin()).chain(["Param", "Buffer"]);
+                refuse!(at type_name(ty), "there is no block named `{name}`{}", hint(Topic::Block, name, known));
+            }
+        };
+        let (mut arguments, written) = (Arguments::default(), syntax::type_arguments(ty)?);
+        for argument in &written {
+            arguments.push(argument.name.as_ref(), self.evaluator.constant(&argument.value)?).at(&argument.value)?;
+        }
+        self.evaluator.enter(declaration.origin, Vec::new())?;
+        let instance = self.constants(declaration, arguments.clone()).and_then(|constants| {
+            self.ignore_keys(&declaration.item.attrs, key)?;
+            let (fields, aliases, spoilt) = (Vec::new(), Vec::new(), Vec::new());
+            let mut instance = Instance { declaration: Rc::clone(declaration), constants, aliases, fields, spoilt };
+            self.fields(&mut instance, key).map(|()| instance)
+        });
+        self.evaluator.leave(instance).map_err(|fault| {
+            let names = parameter_names(declaration);
+            let parameters: Vec<&str> = names.iter().map(String::as_str).collect();
+            let callee = Callee { name, parameters: &parameters, is_operation: false };
+            let named = |name: &str| written.iter().rfind(|own| own.name.as_ref().is_some_and(|own| own == name));
+            self.evaluator.explain(fault, &callee, arguments).at_blamed(|blame| match blame {
+                Blame::Position(position) => Some(written.get(position)?.value.to_token_stream()),
+                Blame::Parameter(name) => Some(named(&name)?.value.to_token_stream()),
+                Blame::Label(name) => Some(named(&name)?.name.to_token_stream()),
+            })
+        })
+    }
+
+    fn fields(&mut self, instance: &mut Instance, key: &str) -> Result<()> {
+        for (index, field) in instance.declaration.item.fields.iter().enumerate() {
+            let name =
+                field.ident.as_ref().map_or(index.to_string(), |name| syn::ext::IdentExt::unraw(name).to_string());
+            if instance.fields.iter().any(|(known, _)| *known == name) {
+                refuse!(at field.ident, "the field `{name}` is declared twice");
+            }
+            let first = self.slots.len();
+            let member = match self.field(field, &name, key).at(field) {
+                Err(fault) if self.evaluator.looks_further(&fault) => {
+                    self.slots.truncate(first);
+                    self.fault = Some(self.with_earlier(fault));
+                    instance.spoilt.push(name.clone());
+                    None
+                }
+                member => member?,
+            };
+            instance.fields.push((name, member));
+        }
+        Ok(())
+    }
+
+    fn ignore_keys(&mut self, attributes: &[Attribute], key: &str) -> Result<()> {
+        for found in attributes.iter().filter(|attribute| attribute.path().is_ident("ignore_keys")) {
+            for pattern in attribute_values(found)? {
+                self.ignored_keys.push(joined(key, self.evaluator.constant(&pattern)?.as_text().at(&pattern)?));
+            }
+        }
+        Ok(())
+    }
+
+    fn constants(&mut self, declaration: &Struct, arguments: Arguments) -> Result<Vec<(String, Constant)>> {
+        let (block, mut parameters) = (&declaration.item.ident, Vec::new());
+        for parameter in &declaration.item.generics.params {
+            let GenericParam::Const(parameter) = parameter else {
+                refuse!(at parameter, "a block takes only const parameters")
+            };
+            parameters.push(parameter);
+        }
+        let names = parameter_names(declaration);
+        let given = arguments.bind(&block.to_string(), &names.iter().map(String::as_str).collect::<Vec<_>>())?;
+        let mut constants = Vec::new();
+        for ((parameter, name), given) in parameters.into_iter().zip(&names).zip(given) {
+            let value = match (given, &parameter.default) {
+                (Some(value), _) => value,
+                (None, Some((_, default))) => self.evaluator.constant(default)?,
+                (None, None) => refuse!("`{block}![{}]` needs `{name}`", names.join(", ")),
+            };
+            let value = self.evaluator.conform(value, &parameter.ty, &format!("`{name}` of `{block}`"))?;
+            let Some(constant) = value.to_constant() else {
+                refuse!("`{name}` of `{block}` should be a constant, but it is {}", self.evaluator.describe(&value));
+            };
+            self.evaluator.define(&parameter.ident.to_string(), value, false);
+            constants.push((parameter.ident.to_string(), constant));
+        }
+        Ok(constants)
+    }
+}
+
+fn parameter_names(declaration: &Struct) -> Vec<String> {
+    declaration.item.generics.const_params().map(|parameter| parameter.ident.to_string().to_lowercase()).collect()
+}
+
+pub(super) fn joined(outer: &str, inner: &str) -> String {
+    if outer.is_empty() || inner.is_empty() { format!("{outer}{inner}") } else { format!("{outer}.{inner}") }
+}

@@ -1,0 +1,141 @@
+//! A block's fields: their attributes, and the tensors that they declare.
+
+use super::blocks::{Builder, joined};
+use super::init;
+use crate::diagnostic::{Locate, Result, refuse, suggestion};
+use crate::eval::Value;
+use crate::hosts::{Init, Member, MemberKind, Slot, Transience};
+use crate::origin::Origin;
+use crate::syntax::{self, TensorType, attribute, attribute_value, attribute_values};
+use quote::ToTokens;
+use std::rc::Rc;
+use syn::{Attribute, Expr, Field};
+use tensor_compiler::Layout;
+use tensor_compiler::graph::{DType, Function};
+
+impl Builder<'_, '_> {
+    /// Gives `None` if its `#[when]` does not hold.
+    pub fn field(&mut self, field: &Field, name: &str, outer_key: &str) -> Result<Option<Rc<Member>>> {
+        let known =
+            ["init", "when", "frozen", "bf16", "key", "transient", "packed", "cache_length", "cache_rows", "zero_row"];
+        let is_library = self.evaluator.origin() == Origin::Library;
+        syntax::check_attributes(&field.attrs, if is_library { &known } else { &known[..6] })?;
+        if let Some(when) = attribute(&field.attrs, "when")
+            && !self.condition(when)?
+        {
+            return Ok(None);
+        }
+        let own_key = match attribute(&field.attrs, "key") {
+            Some(key) => self.evaluator.constant(&attribute_value(key)?)?.as_text().at(key)?.to_string(),
+            None => name.into(),
+        };
+        let mut member = self.member(&field.ty, &joined(outer_key, &own_key), &field.attrs)?;
+        let is_bf16 = self.flag(&field.attrs, "bf16")?;
+        member.is_frozen = self.flag(&field.attrs, "frozen")? || is_bf16;
+        for slot in &mut self.slots[member.slots.clone()] {
+            slot.is_frozen |= member.is_frozen;
+            // Biases and norms' scales are few, and their rounding would reach every result.
+            if is_bf16 && slot.is_parameter && slot.shape.len() >= 2 {
+                slot.dtype = DType::Bf16;
+            }
+        }
+        if let Some(transient) = attribute(&field.attrs, "transient").filter(|_| !holds_only_tensors(&member)) {
+            refuse!(at transient, "only a `Buffer![..]` can be transient");
+        }
+        for init in field.attrs.iter().filter(|attribute| attribute.path().is_ident("init")) {
+            for written in attribute_values(init)? {
+                self.initialise(&written, &member)?;
+            }
+        }
+        Ok(Some(Rc::new(member)))
+    }
+
+    pub fn slot(&mut self, call: &syn::Macro, key: &str, attributes: &[Attribute], is_parameter: bool) -> Result<()> {
+        let (sizes, dtype) = TensorType::in_model(&call.tokens)?;
+        let mut shape = Vec::new();
+        for written in &sizes {
+            if syntax::declared_dimension(written).is_some() {
+                refuse!(at written, "a field's sizes are constants; only an entry point's arguments have bounded ones");
+            }
+            // A list stands for several sizes.
+            for size in self.evaluator.constant(written)?.as_sizes().at(written)? {
+                shape.push(Value::Int(size).as_integer().at(written)?);
+            }
+        }
+        if is_parameter && !dtype.is_float() {
+            refuse!("a parameter is trained, so it is f32; a `Buffer![..]` can hold {}", dtype.name());
+        }
+        let transient = attribute(attributes, "transient");
+        if let Some(transient) = transient.filter(|_| is_parameter) {
+            refuse!(at transient, "only a `Buffer![..]` can be transient");
+        }
+        let zero_row = attribute(attributes, "zero_row").map(|row| self.evaluator.constant(&attribute_value(row)?));
+        let slot = Slot {
+            zero_row: zero_row.transpose()?.and_then(|row| row.as_count().ok()),
+            key: key.into(),
+            dtype,
+            layout: if attribute(attributes, "packed").is_some() { Layout::Panels } else { Layout::RowMajor },
+            init: if is_parameter { init::default_for(&shape) } else { Init::Constant(0.0) },
+            shape,
+            is_parameter,
+            is_frozen: false,
+            transience: [
+                ("transient", Transience::Plain),
+                ("cache_length", Transience::CacheLength),
+                ("cache_rows", Transience::CacheRows),
+            ]
+            .into_iter()
+            .find_map(|(name, kind)| attribute(attributes, name).map(|_| kind)),
+            offset: 0,
+        };
+        self.evaluator.graph.check_shape(&slot.sizes())?;
+        self.slots.push(slot);
+        Ok(())
+    }
+
+    /// `written` is an initialiser, or `name = initialiser` for each tensor of that name in a block.
+    fn initialise(&mut self, written: &Expr, member: &Member) -> Result<()> {
+        let (suffix, initialiser) = match syntax::bare(written) {
+            Expr::Assign(assign) => (format!(".{}", assign.left.to_token_stream()).replace(' ', ""), &*assign.right),
+            _ if holds_only_tensors(member) => (String::new(), written),
+            _ => {
+                refuse!(at written, "on a block, name the tensor: `#[init(weight = {})]`", written.to_token_stream().to_string().replace(" (", "("))
+            }
+        };
+        let mut found = false;
+        for slot in self.slots[member.slots.clone()].iter_mut().filter(|slot| slot.key.ends_with(&suffix)) {
+            slot.init = init::evaluate(self.evaluator, initialiser, &slot.shape)?;
+            let is_exact = |value: f64| Function::Cast.evaluate(&[(value as f32).into()], slot.dtype) == value;
+            if !slot.dtype.is_float() && !matches!(slot.init, Init::Constant(value) if is_exact(value)) {
+                refuse!(at written, "a {} buffer starts at a constant that both it and an f32 can hold", slot.dtype.name());
+            }
+            found = true;
+        }
+        if !found && !member.slots.is_empty() && self.fault.is_none() {
+            let known = self.slots[member.slots.clone()].iter().filter_map(|slot| slot.key.rsplit('.').next());
+            refuse!(at written, "this field has no tensor named `{}`{}", &suffix[1..], suggestion(&suffix[1..], known));
+        }
+        Ok(())
+    }
+
+    /// Whether an attribute is there, alone or with a condition that holds.
+    fn flag(&mut self, attributes: &[Attribute], name: &str) -> Result<bool> {
+        match attribute(attributes, name) {
+            Some(found) if !attribute_values(found)?.is_empty() => self.condition(found),
+            found => Ok(found.is_some()),
+        }
+    }
+
+    fn condition(&mut self, attribute: &Attribute) -> Result<bool> {
+        let condition = attribute_value(attribute)?;
+        self.evaluator.constant(&condition)?.as_bool().at(&condition)
+    }
+}
+
+fn holds_only_tensors(member: &Member) -> bool {
+    match &member.kind {
+        MemberKind::Tensor => true,
+        MemberKind::Block(_) => false,
+        MemberKind::Sequence(members) => members.iter().all(|member| holds_only_tensors(member)),
+    }
+}

@@ -1,0 +1,144 @@
+//! Inlines a function or a closure: binds its arguments, evaluates its body and checks its result.
+
+use super::value::Closure;
+use super::{Arguments, Callee, Evaluator, Flow, Stop, Value};
+use crate::diagnostic::{Blame, Fault, Locate, Result, Topic, advice, refuse};
+use crate::items::Function;
+use crate::origin::Origin;
+use crate::syntax::{as_name, attribute, attribute_value};
+use syn::{FnArg, Pat, ReturnType, Stmt};
+
+impl Evaluator<'_> {
+    pub(super) fn call_closure(&mut self, closure: &Closure, arguments: Arguments) -> Result<Value> {
+        let patterns: Vec<&Pat> = closure.syntax.inputs.iter().collect();
+        let names: Vec<String> = patterns.iter().map(|pattern| pattern_name(pattern)).collect();
+        let (taken, count) = (names.len(), arguments.positional.len());
+        let given = if count > taken { vec![None] } else { arguments.bind("closure", &as_strs(&names))? };
+        let Some(given) = given.into_iter().collect::<Option<Vec<Value>>>() else {
+            refuse!(
+                "the closure `|{}|` is called with {count} argument{}",
+                names.join(", "),
+                if count == 1 { "" } else { "s" }
+            )
+        };
+        self.enter(closure.origin, closure.captured.clone())?;
+        let bound = patterns.into_iter().zip(given).try_for_each(|(pattern, value)| self.bind(pattern, value));
+        let result = bound.and_then(|()| returned(self.eval(&closure.syntax.body))).and_then(|value| {
+            match &closure.syntax.output {
+                ReturnType::Type(_, ty) => self.conform(value, ty, "the result").at(ty),
+                ReturnType::Default => Ok(value),
+            }
+        });
+        self.leave(result)
+    }
+
+    pub fn call_function(
+        &mut self,
+        function: &Function,
+        receiver: Option<Value>,
+        arguments: Arguments,
+    ) -> Result<Value> {
+        let (line, given) = (self.graph.line, (self.origin() != Origin::Library).then(|| arguments.clone()));
+        self.enter(function.origin, Vec::new())?;
+        let result = self.bind_receiver(function, receiver).and_then(|()| self.bind_arguments(function, arguments));
+        let result = result
+            .and_then(|()| returned(self.block(&function.body)))
+            .and_then(|value| self.check_result(function, value));
+        self.graph.line = line;
+        match (self.leave(result), given) {
+            (Err(fault), Some(given)) => Err(self.leave_call(fault, function, given)),
+            (result, _) => result,
+        }
+    }
+
+    fn leave_call(&self, mut fault: Fault, function: &Function, given: Arguments) -> Fault {
+        let is_entry = self.frames.len() == 1;
+        if function.origin == Origin::User && !is_entry {
+            fault = fault.called_from(self.graph.line);
+        }
+        let names: Vec<String> = parameters(function).map(|parameter| pattern_name(&parameter.pat)).collect();
+        let (name, is_operation) = (&callee_name(function), function.origin == Origin::Library);
+        self.explain(fault, &Callee { name, parameters: &as_strs(&names), is_operation }, given)
+    }
+
+    fn bind_receiver(&mut self, function: &Function, receiver: Option<Value>) -> Result<()> {
+        let name = &function.signature.ident;
+        let receiver = match (function.signature.receiver(), receiver) {
+            (Some(_), Some(receiver)) => receiver,
+            (None, None) => return Ok(()),
+            (Some(_), None) => refuse!("`{name}` is a method; call it as `block.{name}(..)`"),
+            (None, Some(_)) => refuse!("`{name}` takes no `self`; give it `&self`, or call it as `Self::{name}(..)`"),
+        };
+        if let Value::Block(block) = &receiver
+            && let Some(instance) = block.instance()
+        {
+            self.set_training(block.training);
+            for (name, value) in self.method_constants(function, instance)?.into_iter().flatten() {
+                self.define(&name, value, false);
+            }
+        }
+        self.define("self", receiver, false);
+        Ok(())
+    }
+
+    fn bind_arguments(&mut self, function: &Function, arguments: Arguments) -> Result<()> {
+        let callee = callee_name(function);
+        let names: Vec<String> = parameters(function).map(|parameter| pattern_name(&parameter.pat)).collect();
+        let given = arguments.bind(&callee, &as_strs(&names))?;
+        for ((parameter, name), given) in parameters(function).zip(&names).zip(given) {
+            let value = match (given, attribute(&parameter.attrs, "default")) {
+                (Some(value), _) => value,
+                (None, Some(default)) => self.constant(&attribute_value(default)?)?,
+                (None, None) => {
+                    let usage = advice(Topic::Usage, if function.origin == Origin::Library { &callee } else { "" });
+                    refuse!("`{callee}({})` needs the argument `{name}`{usage}", names.join(", "))
+                }
+            };
+            let value = self.conform(value, &parameter.ty, &format!("`{name}` of `{callee}`"));
+            let value = value.map_err(|fault| fault.blaming(Blame::Parameter(name.clone())))?;
+            self.bind(&parameter.pat, value)?;
+        }
+        Ok(())
+    }
+
+    fn check_result(&mut self, function: &Function, value: Value) -> Result<Value> {
+        let what = format!("the result of `{}`", function.signature.ident);
+        let checked = match &function.signature.output {
+            // The library's functions also fold constants, whatever they declare.
+            _ if function.origin == Origin::Library => Ok(value),
+            ReturnType::Type(_, ty) => self.conform(value, ty, &what),
+            ReturnType::Default if value.as_list().is_ok_and(<[Value]>::is_empty) => Ok(value),
+            ReturnType::Default => Err(format!("{what} is {}, but no `->` declares one", self.describe(&value)).into()),
+        };
+        match function.body.stmts.last() {
+            Some(Stmt::Expr(tail, None)) => checked.at(tail),
+            _ => checked.at(&function.signature.output),
+        }
+    }
+}
+
+fn returned(flow: Flow) -> Result<Value> {
+    flow.or_else(|stop| if let Stop::Return(value) = stop { Ok(value) } else { Err(stop.into_fault()) })
+}
+
+/// A layer of the library goes by its own name, since the user never wrote `forward`.
+fn callee_name(function: &Function) -> String {
+    let name = &function.signature.ident;
+    function.owner().filter(|_| function.origin == Origin::Library && name == "forward").unwrap_or(name).to_string()
+}
+
+fn parameters(function: &Function) -> impl Iterator<Item = &syn::PatType> {
+    function
+        .signature
+        .inputs
+        .iter()
+        .filter_map(|input| if let FnArg::Typed(typed) = input { Some(typed) } else { None })
+}
+
+fn pattern_name(pattern: &Pat) -> String {
+    as_name(pattern).map_or("_".into(), ToString::to_string)
+}
+
+fn as_strs(names: &[String]) -> Vec<&str> {
+    names.iter().map(String::as_str).collect()
+}

@@ -1,0 +1,45 @@
+//! A model as a tree of blocks, sequences and tensors.
+
+use crate::items::Struct;
+use crate::origin::Origin;
+use std::ops::Range;
+use std::rc::Rc;
+use syn::Ident;
+use tensor_compiler::graph::DType;
+
+pub struct Member {
+    pub kind: MemberKind,
+    /// Every slot at or below it.
+    pub slots: Range<usize>,
+    pub is_frozen: bool,
+}
+
+pub enum MemberKind {
+    Tensor,
+    Block(Instance),
+    /// An array or a tuple.
+    Sequence(Vec<Rc<Member>>),
+}
+
+/// A struct with values for its const parameters.
+pub struct Instance {
+    pub declaration: Rc<Struct>,
+    pub constants: Vec<(String, Constant)>,
+    /// Those that its type was written through, by module and name.
+    pub aliases: Vec<(Origin, Ident)>,
+    /// `None` where `#[when]` does not hold, and for the spoilt ones.
+    pub fields: Vec<(String, Option<Rc<Member>>)>,
+    /// The fields that have an error.
+    pub spoilt: Vec<String>,
+}
+
+/// The value of a const parameter.
+pub enum Constant {
+    None,
+    Bool(bool),
+    Int(i64),
+    Float(f64),
+    Text(Rc<str>),
+    DType(DType),
+    List(Vec<Constant>),
+}

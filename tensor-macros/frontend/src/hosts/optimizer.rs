@@ -1,0 +1,43 @@
+//! An optimizer's hyperparameters, and the state that it keeps for each parameter.
+
+use super::{Address, HostType};
+use crate::items::Struct;
+use std::rc::Rc;
+use syn::{Field, Ident};
+use tensor_compiler::graph::DType;
+
+pub struct Optimizer {
+    pub declaration: Rc<Struct>,
+    pub address: Address,
+    pub settings: Vec<Setting>,
+    pub states: Vec<State>,
+}
+
+/// A hyperparameter: a scalar, or a tuple of them. A call passes each scalar as one word.
+pub struct Setting {
+    pub field: Field,
+    pub name: Ident,
+    pub is_tuple: bool,
+    /// Each scalar's type and default.
+    pub words: Vec<(DType, f64)>,
+}
+
+/// Floats that start at zero: one for each element of a parameter, or one for the whole of it.
+pub struct State {
+    pub name: String,
+    pub is_scalar: bool,
+    /// What a file that lacks it is read as holding.
+    pub if_absent: Option<f64>,
+}
+
+impl Optimizer {
+    /// How many scalars its hyperparameters have.
+    pub fn words(&self) -> usize {
+        self.settings.iter().map(|setting| setting.words.len()).sum()
+    }
+
+    /// A call passes them once for the optimizer, and then once for each trained parameter.
+    pub fn words_for(&self, host: &HostType) -> usize {
+        self.words() * (1 + host.model.as_ref().map_or(0, |model| model.trained.len()))
+    }
+}
