@@ -49,6 +49,7 @@ tensor_tests::cases! { check_everything;
     layer_norm_twice_differentiated(x: [B, 19], y: [19]) -> [B, 19] = grad((layer_norm(x, [19]) * y / 64).sin().sum(), x);
     cat(x: [B, 3, 5], y: [B, 17, 5]) -> [B, 23, 10] = cat([cat([x, y * 2, x], 1), ones([B, 23, 5])], -1);
     cat_along_a_bounded_size(x: [B, 19], y: [2, 19]) -> [2 * B + 2, 19] = cat([x.tanh(), y, x]) * 2;
+    pixel_shuffle(x: [B, 18, 2, 3]) -> [B, 2, 6, 9] = pixel_shuffle(x, 3);
     flip(x: [B, 3, 19]) -> [B, 3, 19] = x + flip(x, [0, 2]) * x.flip([-2]);
     pad(x: [B, 4, 19]) -> [B + 1, 5, 20] = pad(x, [2, -1, -1, 2, 0, 1], value = 1.5);
     pad_from_within(x: [B, 2, 4, 5]) -> [B, 2, 7, 11] = pad(x, [2, 4, 3, 0], "reflect") + pad(x, [5, 1, 1, 2], "circular") * 2 + pad(x, [7, -1, 0, 3], "replicate") * 4;
@@ -62,5 +63,6 @@ tensor_tests::cases! { check_finite;
     batch_norm_in_training(x: [B, 19, 7], w: [19], b: [19]) -> [B, 19, 7] = batch_norm(x, None, None, w, b, training = true);
     batch_norm_in_evaluation(x: [B, 19], w: [19], b: [19]) -> [B, 19] = batch_norm(x, arange(19) / 8, arange(19) + 0.5, w, b);
     binary_cross_entropy(x: [B, 19], y: [B, 19]) -> [] = binary_cross_entropy_with_logits(x, (y / 4).sigmoid());
+    binary_cross_entropy_of_probabilities(x: [B, 19]) -> [B, 19] = binary_cross_entropy(x.abs().masked_fill(logical_not(x.isfinite()), 0.0) / 200, (arange(19) / 18).expand([B, 19]), arange(19) / 4, reduction = "none");
     binary_cross_entropy_weighted(x: [B, 19], y: [B, 19]) -> [B, 19] = binary_cross_entropy_with_logits(x, (y / 4).sigmoid(), arange(19) / 4, reduction = "none", pos_weight = arange(19) + 0.5);
 }

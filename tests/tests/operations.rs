@@ -27,6 +27,7 @@ tensor_tests::cases! { check_everything;
     sigmoid(x: [B, 19]) -> [B, 19] = x.sigmoid();
     relu(x: [B, 19]) -> [B, 19] = x.relu();
     leaky_relu(x: [B, 19]) -> [B, 19] = leaky_relu(x) + leaky_relu(x, negative_slope = 0.3);
+    prelu(x: [B, 3, 5], y: [3], z: [1]) -> [B, 3, 5] = prelu(x, y) + x.prelu(z);
     elu(x: [B, 19]) -> [B, 19] = elu(x) + elu(x, alpha = 0.3);
     gelu(x: [B, 19]) -> [B, 19] = gelu(x.clamp(max = 1e4));
     gelu_tanh(x: [B, 19]) -> [B, 19] = gelu(x, approximate = "tanh");
@@ -91,6 +92,7 @@ tensor_tests::cases! { check_everything;
     matmul_of_vectors(x: [7], y: [B, 7, 3], z: [3]) -> [B] = x.matmul(y).matmul(z) + z.matmul(z);
     matmul_of_batches(x: [B, 1, 3, 4], y: [2, 4, 5]) -> [B, 2, 3, 5] = x.matmul(y);
     matmul_of_views(x: [B, 3, 8], y: [5, 9]) -> [3, B, 5] = x.transpose(0, 1).matmul(y.narrow(1, 1, 8).t());
+    outer(x: [B], y: [19]) -> [B, 19] = outer(x, y);
     linear(x: [B, 3, 7], y: [19, 7], z: [19]) -> [B, 3, 19] = linear(x, y, z);
 
     mse_loss(x: [B, 5], y: [B, 5]) -> [B, 5] = mse_loss(x, y) + mse_loss(x, y, reduction = "sum") + mse_loss(x, y, reduction = "none");

@@ -11,6 +11,9 @@ tensor_tests::cases! { check_finite;
     attention_over_split_heads(x: [B, 5, 48]) -> [B, 5, 16] = scaled_dot_product_attention(x.chunk(3, -1)[0].unflatten(-1, [2, 8]).transpose(1, 2), x.chunk(3, -1)[1].unflatten(-1, [2, 8]).transpose(1, 2), x.chunk(3, -1)[2].unflatten(-1, [2, 8]).transpose(1, 2), scale = 0.001).transpose(1, 2).flatten(2);
     attention_twice_differentiated(q: [B, 4, 3], k: [B, 5, 3]) -> [B, 4, 3] = grad(scaled_dot_product_attention(q / 64, k / 64, k / 64).square().sum(), q) * 64;
 
+    einsum(x: [B, 2, 3, 4], y: [B, 5, 2, 4]) -> [5, B, 3] = einsum("bhqd,bkhd->kbq", [x / 8, y / 8]) + einsum("bhqd -> bq", [x]) + einsum("bhqd,bkhd->kbq", [x.narrow(3, 0, 1) / 8, y / 8]);
+    einsum_of_three(x: [B, 2, 3], y: [2, 3, 4], z: [4, 5]) -> [B, 2, 5] = einsum("...j,...jk,kA", [x / 8, y / 8, z]) + einsum("ij,ij,->", [z, z, x.mean() / 64]);
+
     rms_norm(x: [B, 3, 19], w: [19]) -> [B, 3, 19] = rms_norm(x, [19], w) + rms_norm(x, [3, 19], eps = 0.1);
     kl_div(x: [B, 19], y: [B, 19]) -> [] = kl_div(x, (y / 64).softmax(1), reduction = "batchmean") + kl_div(x, y / 64, reduction = "sum", log_target = true);
     scan_with_a_weight(x: [B + 1, 3, 5], w: [5, 5], h: [3, 5]) -> [B + 1, 3, 5] = scan(|h, x| ((h.matmul(w / 64) + x / 16).tanh(), h * x), h, x).1, "scan(lambda h, x: ((h.matmul(w / 64) + x / 16).tanh(), h * x), h, x)[1]";
@@ -23,6 +26,7 @@ tensor_tests::cases! { check_everything;
     chunk(x: [B, 19]) -> [B, 7] = x.chunk(3, 1)[0] * x.chunk(3, -1)[1] + x.chunk(3, 1)[2].sum();
     split(x: [B + 2, 19]) -> [B, 4] = x.split([2, B])[1].split(5, -1)[3] + x.split([2, B])[0].sum();
     stack(x: [B, 19], y: [B, 19]) -> [B, 19, 3] = stack([x, y, x * y], -1);
+    repeat(x: [B, 1, 3]) -> [2, 2 * B, B, 9] = x.repeat([2, 2, B, 3]);
     repeat_interleave(x: [B, 5]) -> [B * 15] = x.repeat_interleave(3) + x.repeat_interleave(3, dim = 0).flatten();
     triangles(x: [2, B + 2, 19]) -> [2, B + 2, 19] = x.tril() + x.triu(2) * 2 + x.tril(-1) * 4 + eye(B + 2, 19);
     cumsum(x: [B, 3, 7]) -> [B, 3, 7] = x.cumsum(0) + x.cumsum(-1) + x.gt(0).cumsum(1);
@@ -42,5 +46,6 @@ tensor_tests::cases! { check_everything;
 }
 
 tensor_tests::cases! { check_without_differences;
+    embedding_with_max_norm(x: [B, 6, 4], w: [4, 19]) -> [B, 6, 19] = embedding(x.argmin(2), w.clamp(-9.0, 9.0), max_norm = 8.5);
     embedding_with_padding(x: [B, 6, 4], w: [4, 19]) -> [B, 6, 19] = embedding(x.argmin(2), w, padding_idx = -3);
 }

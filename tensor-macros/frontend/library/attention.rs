@@ -46,16 +46,8 @@ fn attention((query, key, value): _, mask: _, dropout_p: f32, diagonal: _, scale
     let (q, factor) = if is_constant(factor) { (q, factor) } else { (q * factor, 1.0) };
     let written_out = |q, k, v| {
         let by_group = |tensor| tensor.unflatten(1, [key_heads, -1]);
-        let mut scores = by_group(q).matmul(by_group(k).transpose(-2, -1)).flatten(1, 2) * factor;
-        if bias != None {
-            scores += bias;
-        }
-        if diagonal != None {
-            scores = if_else(iota(k.size(2)) <= iota(q.size(2)).unsqueeze(1) + diagonal, scores, f32::NEG_INFINITY);
-        }
-        // A query that sees no key gets zeros.
-        let is_blind = (scores == f32::NEG_INFINITY).all(-1, keepdim = true);
-        let weights = if_else(is_blind, 0.0, if_else(is_blind, 0.0, scores).softmax(-1));
+        let scores = by_group(q).matmul(by_group(k).transpose(-2, -1)).flatten(1, 2) * factor;
+        let weights = attention_weights(scores, bias, diagonal);
         by_group(weights.dropout(dropout_p, true)).matmul(by_group(v)).flatten(1, 2)
     };
     let output = if is_proved(dropout_p == 0.0) {
@@ -64,6 +56,17 @@ fn attention((query, key, value): _, mask: _, dropout_p: f32, diagonal: _, scale
         written_out(q, k, v)
     };
     output.reshape(batch.chain(output.shape()[1..])[-rank..])
+}
+
+// A query that sees no key gets zeros.
+fn attention_weights(products: Tensor, bias: _, diagonal: _) -> Tensor {
+    let mut scores = shifted(products, bias);
+    if diagonal != None {
+        let is_seen = iota(scores.size(-1)) <= iota(scores.size(-2)).unsqueeze(1) + diagonal;
+        scores = if_else(is_seen, scores, f32::NEG_INFINITY);
+    }
+    let is_blind = (scores == f32::NEG_INFINITY).all(-1, keepdim = true);
+    if_else(is_blind, 0.0, if_else(is_blind, 0.0, scores).softmax(-1))
 }
 
 // The keys and values that attention has seen so far. A call that would overfill it is an error, and

@@ -88,6 +88,12 @@ pub fn leaky_relu(input: Tensor, #[default(0.01)] negative_slope: f32) -> Tensor
     if_else(input > 0.0, input, input * negative_slope)
 }
 
+pub fn prelu(input: Tensor, weight: Tensor) -> Tensor {
+    let slope =
+        if is_proved(weight.numel() == 1) { weight.reshape([]) } else { per_channel(weight, input, 1, "weight") };
+    if_else(input > 0.0, input, input * slope)
+}
+
 pub fn elu(input: Tensor, #[default(1.0)] alpha: f32) -> Tensor {
     let positive = input > 0.0;
     if_else(positive, input, alpha * if_else(positive, 0.0, input).expm1())

@@ -29,10 +29,20 @@ pub fn index_select(input: Tensor, dim: isize, index: Tensor) -> Tensor {
 }
 
 // The row `padding_idx` gets no gradient.
-pub fn embedding(input: Tensor, weight: Tensor, #[default(None)] padding_idx: _) -> Tensor {
+pub fn embedding(
+    input: Tensor,
+    weight: Tensor,
+    #[default(None)] padding_idx: _,
+    #[default(None)] max_norm: _,
+    #[default(2.0)] norm_type: f32,
+) -> Tensor {
     assert!(weight.dim() == 2, "an embedding's weight is [rows, width], not {}", weight.shape());
     check_positions(input, weight.size(0), "index");
-    let rows = select(weight, 0, input.flatten()).reshape(input.shape().chain([weight.size(1)]));
+    let mut rows = select(weight, 0, input.flatten()).reshape(input.shape().chain([weight.size(1)]));
+    if max_norm != None {
+        // PyTorch shortens the weight's rows in place, so the gradient knows nothing of it.
+        rows = shortened(rows, max_norm, norm_type).detach() + (rows - rows.detach());
+    }
     if padding_idx == None {
         return rows;
     }
@@ -42,6 +52,11 @@ pub fn embedding(input: Tensor, weight: Tensor, #[default(None)] padding_idx: _)
 pub fn one_hot(tensor: Tensor, num_classes: usize) -> Tensor {
     check_positions(tensor, num_classes, "class");
     (tensor.unsqueeze(-1) == iota(num_classes)) as u32
+}
+
+fn shortened(rows: Tensor, max_norm: f32, norm_type: f32) -> Tensor {
+    let norms = rows.norm(norm_type, -1, keepdim = true);
+    rows * if_else(norms > max_norm, max_norm / (norms + 1e-7), 1.0)
 }
 
 fn row_number(row: isize, rows: usize) -> usize {
@@ -82,7 +97,13 @@ fn select(input: Tensor, dim: isize, positions: Tensor) -> Tensor {
     primitive::gather(input, dim, indices.expand(with_size(input, dim, positions.numel())))
 }
 
-pub struct Embedding<const NUM_EMBEDDINGS: usize, const EMBEDDING_DIM: usize, const PADDING_IDX: _ = None> {
+pub struct Embedding<
+    const NUM_EMBEDDINGS: usize,
+    const EMBEDDING_DIM: usize,
+    const PADDING_IDX: _ = None,
+    const MAX_NORM: _ = None,
+    const NORM_TYPE: f32 = 2.0,
+> {
     #[init(normal())]
     #[zero_row(if PADDING_IDX == None { None } else { row_number(PADDING_IDX, NUM_EMBEDDINGS) })]
     weight: Param![NUM_EMBEDDINGS, EMBEDDING_DIM],
@@ -90,6 +111,12 @@ pub struct Embedding<const NUM_EMBEDDINGS: usize, const EMBEDDING_DIM: usize, co
 
 impl Embedding {
     fn forward(&self, input: Tensor) -> Tensor {
-        embedding(input, self.weight, PADDING_IDX)
+        let rows = embedding(input, self.weight, PADDING_IDX, MAX_NORM, NORM_TYPE);
+        if MAX_NORM != None && self.training() {
+            let uses = primitive::scatter_add(zeros(NUM_EMBEDDINGS), 0, input.flatten(), ones(input.numel()));
+            let weight = shortened(self.weight, MAX_NORM, NORM_TYPE);
+            self.weight.assign(if_else(uses.unsqueeze(1) > 0.0, weight, self.weight));
+        }
+        rows
     }
 }

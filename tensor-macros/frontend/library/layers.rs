@@ -49,6 +49,73 @@ impl Gelu {
     }
 }
 
+pub struct Silu;
+
+impl Silu {
+    fn forward(&self, input: Tensor) -> Tensor {
+        input.silu()
+    }
+}
+
+pub struct Sigmoid;
+
+impl Sigmoid {
+    fn forward(&self, input: Tensor) -> Tensor {
+        input.sigmoid()
+    }
+}
+
+pub struct Tanh;
+
+impl Tanh {
+    fn forward(&self, input: Tensor) -> Tensor {
+        input.tanh()
+    }
+}
+
+pub struct LeakyRelu<const NEGATIVE_SLOPE: f32 = 0.01>;
+
+impl LeakyRelu {
+    fn forward(&self, input: Tensor) -> Tensor {
+        input.leaky_relu(NEGATIVE_SLOPE)
+    }
+}
+
+pub struct Prelu<const NUM_PARAMETERS: usize = 1, const INIT: f32 = 0.25> {
+    #[init(constant(INIT))]
+    weight: Param![NUM_PARAMETERS],
+}
+
+impl Prelu {
+    fn forward(&self, input: Tensor) -> Tensor {
+        input.prelu(self.weight)
+    }
+}
+
+pub struct Flatten<const START_DIM: isize = 1, const END_DIM: isize = -1>;
+
+impl Flatten {
+    fn forward(&self, input: Tensor) -> Tensor {
+        input.flatten(START_DIM, END_DIM)
+    }
+}
+
+pub struct Unflatten<const DIM: isize, const UNFLATTENED_SIZE: _>;
+
+impl Unflatten {
+    fn forward(&self, input: Tensor) -> Tensor {
+        input.unflatten(DIM, UNFLATTENED_SIZE)
+    }
+}
+
+pub struct PixelShuffle<const UPSCALE_FACTOR: usize>;
+
+impl PixelShuffle {
+    fn forward(&self, input: Tensor) -> Tensor {
+        input.pixel_shuffle(UPSCALE_FACTOR)
+    }
+}
+
 pub struct Dropout<const P: f32 = 0.5>;
 
 impl Dropout {

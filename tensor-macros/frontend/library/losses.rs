@@ -149,7 +149,9 @@ fn class_loss(
         input.shape(),
         target.shape()
     );
-    let counts = target != ignore_index;
+    // A negative label, such as PyTorch's -100, reaches a `u32` tensor wrapped around.
+    let is_negative = is_integer(ignore_index) && is_proved(ignore_index < 0);
+    let counts = target != if is_negative { ignore_index + u32::MAX + 1 } else { ignore_index };
     check_index(if_else(counts, target, 0), classes, "class");
     let is_target = if_else(counts, target as u32, u32::MAX).unsqueeze(dim) == positions_along(input, dim);
     let mut losses = -if_else(is_target, scores, 0.0).sum(dim);
@@ -168,6 +170,27 @@ fn reduce_losses(losses: Tensor, reduction: &str, count: _) -> Tensor {
     } else {
         losses
     }
+}
+
+// As in PyTorch, a logarithm is at least -100, and the gradient's divisor at least 1e-12.
+pub fn binary_cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    #[default(None)] weight: _,
+    #[default("mean")] reduction: &str,
+) -> Tensor {
+    check_same_shape(input, target, "binary_cross_entropy");
+    check(
+        ((input >= 0.0) & (input <= 1.0) & (target >= 0.0) & (target <= 1.0)).all(),
+        "the input and the target of `binary_cross_entropy` must be from 0 to 1",
+    );
+    let fixed = input.detach();
+    let is_sure = fixed * (1.0 - fixed) < 1e-12;
+    let chance = if_else(is_sure, fixed, input);
+    let [if_so, if_not] = [chance.log(), (-chance).log1p()].map(|log| log.clamp(min = -100.0));
+    let losses =
+        (target - 1.0) * if_not - target * if_so + if_else(is_sure, input - fixed, 0.0) * (fixed - target) * 1e12;
+    reduce_losses(if weight == None { losses } else { losses * weight.expand(input.shape()) }, reduction, input.numel())
 }
 
 pub fn binary_cross_entropy_with_logits(

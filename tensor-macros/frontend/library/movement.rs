@@ -37,6 +37,22 @@ pub fn stack(tensors: _, #[default(0)] dim: isize) -> Tensor {
     cat(tensors.map(|tensor| tensor.unsqueeze(dim)), dim)
 }
 
+// More counts than dimensions add dimensions in front.
+pub fn repeat(input: Tensor, repeats: _) -> Tensor {
+    let counts = as_list(repeats);
+    assert!(
+        counts.len() >= input.dim(),
+        "`repeat` needs a count for each dimension of {}, not {repeats}",
+        input.shape()
+    );
+    let raised = input.reshape([1; counts.len() - input.dim()].chain(input.shape()));
+    counts.enumerate().fold(raised, |tiled, (axis, count)| {
+        assert!(count > 0, "each count of `repeat` is at least 1, but they are {repeats}");
+        let single = tiled.unsqueeze(axis);
+        single.expand(with_size(single, axis, count)).flatten(axis, axis + 1)
+    })
+}
+
 pub fn repeat_interleave(input: Tensor, repeats: usize, #[default(None)] dim: _) -> Tensor {
     if dim == None {
         return input.flatten().repeat_interleave(repeats, 0);
@@ -45,6 +61,19 @@ pub fn repeat_interleave(input: Tensor, repeats: usize, #[default(None)] dim: _)
     let axis = if dim < 0 { dim + input.dim() } else { dim };
     let single = input.unsqueeze(axis + 1);
     single.expand(with_size(single, axis + 1, repeats)).flatten(axis, axis + 1)
+}
+
+pub fn pixel_shuffle(input: Tensor, upscale_factor: usize) -> Tensor {
+    let side = upscale_factor;
+    assert!(
+        side > 0 && input.dim() >= 3 && input.size(-3) % (side * side) == 0,
+        "`pixel_shuffle` by {side} takes [.., channels, height, width] with a multiple of {} channels, not {}",
+        side * side,
+        input.shape()
+    );
+    let [channels, height, width] = input.shape()[-3..];
+    let shuffled = input.unflatten(-3, [-1, side, side]).transpose(-4, -2).transpose(-3, -2).transpose(-2, -1);
+    shuffled.reshape(input.shape()[..-3].chain([channels / (side * side), height * side, width * side]))
 }
 
 pub fn tril(input: Tensor, #[default(0)] diagonal: _) -> Tensor {
@@ -108,4 +137,18 @@ fn with_size(input: Tensor, dim: isize, size: usize) -> _ {
     let mut shape = input.shape();
     shape[dim] = size;
     shape
+}
+
+// Sequences come with their batch first, second or absent. This puts it at `dim`, which is 0 or 1.
+fn with_batch_at(dim: usize, sequences: Tensor, batch_first: bool) -> Tensor {
+    if sequences.dim() == 2 {
+        sequences.unsqueeze(dim)
+    } else {
+        sequences.transpose(dim, if batch_first { 0 } else { 1 })
+    }
+}
+
+// Undoes for `result` what `with_batch_at` did to `sequences`.
+fn with_batch_as_in(sequences: Tensor, dim: usize, result: Tensor, batch_first: bool) -> Tensor {
+    if sequences.dim() == 2 { result.squeeze(dim) } else { with_batch_at(dim, result, batch_first) }
 }

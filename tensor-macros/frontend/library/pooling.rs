@@ -158,3 +158,55 @@ fn scaled(size: usize, factor: f32) -> usize {
     );
     size * (factor * 1024.0) as usize / 1024
 }
+
+pub struct MaxPool2d<
+    const KERNEL_SIZE: _,
+    const STRIDE: _ = None,
+    const PADDING: _ = 0,
+    const DILATION: _ = 1,
+    const RETURN_INDICES: bool = false,
+    const CEIL_MODE: bool = false,
+>;
+
+impl MaxPool2d {
+    fn forward(&self, input: Tensor) -> Tensor {
+        input.max_pool2d(KERNEL_SIZE, STRIDE, PADDING, DILATION, CEIL_MODE, RETURN_INDICES)
+    }
+}
+
+pub struct AvgPool2d<
+    const KERNEL_SIZE: _,
+    const STRIDE: _ = None,
+    const PADDING: _ = 0,
+    const CEIL_MODE: bool = false,
+    const COUNT_INCLUDE_PAD: bool = true,
+    const DIVISOR_OVERRIDE: _ = None,
+>;
+
+impl AvgPool2d {
+    fn forward(&self, input: Tensor) -> Tensor {
+        input.avg_pool2d(KERNEL_SIZE, STRIDE, PADDING, CEIL_MODE, COUNT_INCLUDE_PAD, DIVISOR_OVERRIDE)
+    }
+}
+
+pub struct AdaptiveAvgPool2d<const OUTPUT_SIZE: _>;
+
+impl AdaptiveAvgPool2d {
+    fn forward(&self, input: Tensor) -> Tensor {
+        input.adaptive_avg_pool2d(OUTPUT_SIZE)
+    }
+}
+
+pub struct Upsample<
+    const SIZE: _ = None,
+    const SCALE_FACTOR: _ = None,
+    const MODE: &str = "nearest",
+    const ALIGN_CORNERS: _ = None,
+    const RECOMPUTE_SCALE_FACTOR: bool = false,
+>;
+
+impl Upsample {
+    fn forward(&self, input: Tensor) -> Tensor {
+        input.interpolate(SIZE, SCALE_FACTOR, MODE, ALIGN_CORNERS, RECOMPUTE_SCALE_FACTOR)
+    }
+}

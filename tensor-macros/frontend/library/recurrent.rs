@@ -26,10 +26,7 @@ impl LstmCell {
             h.shape(),
             c.shape()
         );
-        let (from_input, from_state) = gate_inputs(self, input, h, BIAS);
-        let [admit, keep, candidate, reveal] = (from_input + from_state).chunk(4, -1);
-        let next = keep.sigmoid() * c + admit.sigmoid() * candidate.tanh();
-        (reveal.sigmoid() * next.tanh(), next)
+        lstm_turn(gate_inputs(self, input, h, BIAS), c)
     }
 }
 
@@ -51,10 +48,7 @@ pub struct GruCell<const INPUT_SIZE: usize, const HIDDEN_SIZE: usize, const BIAS
 impl GruCell {
     fn forward(&self, input: Tensor, #[default(None)] hx: _) -> Tensor {
         let h = if hx == None { zeros(with_size(input, -1, HIDDEN_SIZE)) } else { hx };
-        let [from_input, from_state] = gate_inputs(self, input, h, BIAS).map(|gates| gates.chunk(3, -1));
-        let [reset, update] = [0, 1].map(|gate| (from_input[gate] + from_state[gate]).sigmoid());
-        let candidate = (from_input[2] + reset * from_state[2]).tanh();
-        candidate + update * (h - candidate)
+        gru_turn(gate_inputs(self, input, h, BIAS), h)
     }
 }
 
@@ -68,4 +62,186 @@ fn gate_inputs(cell: _, input: Tensor, state: Tensor, has_bias: bool) -> _ {
     );
     let (input_bias, state_bias) = if has_bias { (cell.bias_ih, cell.bias_hh) } else { (None, None) };
     (linear(input, cell.weight_ih, input_bias), linear(state, cell.weight_hh, state_bias))
+}
+
+fn lstm_turn((from_input, from_state): _, c: Tensor) -> _ {
+    let [admit, keep, candidate, reveal] = (from_input + from_state).chunk(4, -1);
+    let next = keep.sigmoid() * c + admit.sigmoid() * candidate.tanh();
+    (reveal.sigmoid() * next.tanh(), next)
+}
+
+fn gru_turn(inputs: _, h: Tensor) -> Tensor {
+    let [from_input, from_state] = inputs.map(|gates| gates.chunk(3, -1));
+    let [reset, update] = [0, 1].map(|gate| (from_input[gate] + from_state[gate]).sigmoid());
+    let candidate = (from_input[2] + reset * from_state[2]).tanh();
+    candidate + update * (h - candidate)
+}
+
+pub struct Lstm<
+    const INPUT_SIZE: usize,
+    const HIDDEN_SIZE: usize,
+    const NUM_LAYERS: usize = 1,
+    const BIAS: bool = true,
+    const BATCH_FIRST: bool = false,
+    const DROPOUT: f32 = 0.0,
+    const BIDIRECTIONAL: bool = false,
+> {
+    #[key = ""]
+    layers: RecurrentLayers![4, INPUT_SIZE, HIDDEN_SIZE, BIAS, BIDIRECTIONAL, NUM_LAYERS],
+}
+
+impl Lstm {
+    fn forward(&self, input: Tensor, #[default(None)] hx: _, #[default(None)] lengths: _) -> _ {
+        assert!(hx == None || (is_list(hx) && hx.len() == 2), "an `Lstm` takes its state as a pair: `lstm(x, (h, c))`");
+        recur(self.layers.cells(), input, if hx == None { [None; 2] } else { hx }, lengths, BATCH_FIRST, DROPOUT)
+    }
+}
+
+pub struct Gru<
+    const INPUT_SIZE: usize,
+    const HIDDEN_SIZE: usize,
+    const NUM_LAYERS: usize = 1,
+    const BIAS: bool = true,
+    const BATCH_FIRST: bool = false,
+    const DROPOUT: f32 = 0.0,
+    const BIDIRECTIONAL: bool = false,
+> {
+    #[key = ""]
+    layers: RecurrentLayers![3, INPUT_SIZE, HIDDEN_SIZE, BIAS, BIDIRECTIONAL, NUM_LAYERS],
+}
+
+impl Gru {
+    fn forward(&self, input: Tensor, #[default(None)] hx: _, #[default(None)] lengths: _) -> _ {
+        let (output, [h]) = recur(self.layers.cells(), input, [hx], lengths, BATCH_FIRST, DROPOUT);
+        (output, h)
+    }
+}
+
+// A chain, because each layer's number is part of its tensors' names.
+struct RecurrentLayers<
+    const GATES: usize,
+    const INPUT_SIZE: usize,
+    const HIDDEN_SIZE: usize,
+    const BIAS: bool,
+    const BIDIRECTIONAL: bool,
+    const NUM_LAYERS: usize,
+    const LAYER: usize = 0,
+> {
+    #[key = ""]
+    forwards: RecurrentCell![GATES, INPUT_SIZE, HIDDEN_SIZE, BIAS, text(["_l", LAYER])],
+    #[when(BIDIRECTIONAL)]
+    #[key = ""]
+    backwards: RecurrentCell![GATES, INPUT_SIZE, HIDDEN_SIZE, BIAS, text(["_l", LAYER, "_reverse"])],
+    #[when(LAYER + 1 < NUM_LAYERS)]
+    #[key = ""]
+    later: RecurrentLayers![
+        GATES,
+        (1 + BIDIRECTIONAL as usize) * HIDDEN_SIZE,
+        HIDDEN_SIZE,
+        BIAS,
+        BIDIRECTIONAL,
+        NUM_LAYERS,
+        LAYER + 1
+    ],
+}
+
+impl RecurrentLayers {
+    // For each layer, a cell for each direction.
+    fn cells(&self) -> _ {
+        assert!(NUM_LAYERS > 0, "`num_layers` is at least 1");
+        let own = if BIDIRECTIONAL { [self.forwards, self.backwards] } else { [self.forwards] };
+        if LAYER + 1 < NUM_LAYERS { [own].chain(self.later.cells()) } else { [own] }
+    }
+}
+
+struct RecurrentCell<
+    const GATES: usize,
+    const INPUT_SIZE: usize,
+    const HIDDEN_SIZE: usize,
+    const BIAS: bool,
+    const SUFFIX: &str,
+> {
+    #[packed]
+    #[key(text(["weight_ih", SUFFIX]))]
+    #[init(uniform(-rsqrt(HIDDEN_SIZE), rsqrt(HIDDEN_SIZE)))]
+    weight_ih: Param![GATES * HIDDEN_SIZE, INPUT_SIZE],
+    #[packed]
+    #[key(text(["weight_hh", SUFFIX]))]
+    #[init(uniform(-rsqrt(HIDDEN_SIZE), rsqrt(HIDDEN_SIZE)))]
+    weight_hh: Param![GATES * HIDDEN_SIZE, HIDDEN_SIZE],
+    #[when(BIAS)]
+    #[key(text(["bias_ih", SUFFIX]))]
+    #[init(uniform(-rsqrt(HIDDEN_SIZE), rsqrt(HIDDEN_SIZE)))]
+    bias_ih: Param![GATES * HIDDEN_SIZE],
+    #[when(BIAS)]
+    #[key(text(["bias_hh", SUFFIX]))]
+    #[init(uniform(-rsqrt(HIDDEN_SIZE), rsqrt(HIDDEN_SIZE)))]
+    bias_hh: Param![GATES * HIDDEN_SIZE],
+}
+
+impl RecurrentCell {
+    fn forward(&self, input: Tensor, states: _) -> _ {
+        let gates = gate_inputs(self, input, states[0], BIAS);
+        if GATES == 4 { lstm_turn(gates, states[1]) } else { [gru_turn(gates, states[0])] }
+    }
+}
+
+// `states` is `[h]` or `[h, c]`, and `None` stands for zeros. Gives the outputs and the last states.
+fn recur(layers: _, input: Tensor, states: _, lengths: _, batch_first: bool, dropout: f32) -> _ {
+    let (width, hidden) = (layers[0][0].weight_ih.size(1), layers[0][0].weight_hh.size(1));
+    let order = if batch_first { "batch, length" } else { "length, batch" };
+    assert!(
+        (input.dim() == 2 || input.dim() == 3) && input.size(-1) == width,
+        "this recurrent layer takes inputs of shape [{order:words}, {width}], but this one is {}",
+        input.shape()
+    );
+    let mut x = with_batch_at(1, input, batch_first);
+    let (batch, directions) = (if input.dim() == 3 { [x.size(1)] } else { [] }, layers[0].len());
+    let shape = [layers.len() * directions].chain(batch).chain([hidden]);
+    let starts = states.map(|given| {
+        let state = if given == None { zeros(shape) } else { given };
+        assert!(
+            state.shape() == shape,
+            "the input {} needs a state of shape {shape}, not {}",
+            input.shape(),
+            state.shape()
+        );
+        state.reshape([shape[0], -1, hidden])
+    });
+    let mut is_live = None;
+    if lengths != None {
+        assert!(
+            lengths.dtype() == u32 && lengths.shape() == batch,
+            "the input {} needs u32 `lengths` of shape {batch}, not {lengths}",
+            input.shape()
+        );
+        check(
+            ((lengths >= 1) & (lengths <= x.size(0))).all(),
+            "each of `lengths` must be from 1 to the input's length",
+        );
+        is_live = iota(x.size(0)).reshape([-1, 1, 1]) < lengths.reshape([-1, 1]);
+        // The padding may hold anything, even a NaN.
+        x = if_else(is_live, x, 0.0);
+    }
+    let mut ends = [];
+    for (layer, cells) in layers.enumerate() {
+        let xs = if layer == 0 { x } else { x.dropout(dropout) };
+        let passes = cells.enumerate().map(|(direction, cell)| {
+            sweep(cell, starts.map(|state| state[layer * directions + direction]), xs, is_live, direction == 1)
+        });
+        ends = ends.chain(passes.map(|pass| pass.0));
+        x = cat(passes.map(|pass| pass.1), -1);
+    }
+    let last = (0..states.len()).map(|part| stack(ends.map(|end| end[part])).reshape(shape));
+    (with_batch_as_in(input, 1, x, batch_first), last)
+}
+
+// A turn that is not live keeps the states, and gives zeros.
+fn sweep(cell: _, start: _, xs: Tensor, is_live: _, reverse: bool) -> _ {
+    let turn = |states, (x, is_own)| {
+        let next = cell(x, states);
+        let kept = |new, old| if is_live == None { new } else { if_else(is_own, new, old) };
+        (next.zip(states).map(|(new, old)| kept(new, old)), kept(next[0], 0.0))
+    };
+    scan(turn, start, (xs, if is_live == None { () } else { is_live }), 0, reverse)
 }

@@ -29,6 +29,11 @@ pub use expand::{expand_library_optimizers, expand_model, expand_tensor_type, re
 
 use tensor_compiler::graph::Graph;
 
+/// Each public operation that is not written in the library, as in `cat(tensors, dim = 0)`, for tests.
+pub fn builtin_signatures() -> Vec<String> {
+    builtins::Builtin::public_signatures().collect()
+}
+
 /// The graph of each entry point in the text of a module that imports nothing,
 /// by its path (`Mlp::train`), for tests.
 pub fn graphs(module: &str) -> syn::Result<Vec<(String, Graph)>> {

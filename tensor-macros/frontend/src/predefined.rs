@@ -10,6 +10,6 @@ const OF_THE_LANGUAGE: &str = "Buffer DType Gradients None Option Param ScalarSt
 
 pub fn names() -> BTreeSet<&'static str> {
     let library = Items::library().library;
-    let written = library.public_functions().chain(library.structs.keys().copied());
+    let written = library.public_functions().chain(library.public_structs());
     OF_THE_LANGUAGE.split(' ').chain(initialiser_names()).chain(Builtin::public_names()).chain(written).collect()
 }

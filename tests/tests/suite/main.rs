@@ -10,6 +10,7 @@ mod effects;
 mod hazards;
 mod hoisting;
 mod language;
+mod layers;
 mod numerics;
 mod optimizers;
 mod passes;

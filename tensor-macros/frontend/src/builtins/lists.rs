@@ -1,6 +1,6 @@
 //! Methods of arrays, ranges and constants, as Rust spells them. Iterators are evaluated at once.
 
-use super::{Definition, define, given};
+use super::{Definition, define};
 use crate::diagnostic::{Result, refuse};
 use crate::eval::{Arguments, Evaluator, Range, Value};
 use std::rc::Rc;
@@ -35,21 +35,14 @@ pub const PUBLIC: &[Definition] = &[
             this.call_value(&given[2], Arguments::positional(vec![total, item]))
         })
     }),
-    define("scan", "combine_fn init xs dim? reverse?", |this, arguments| {
-        let dim = given(&arguments[3]).map_or(Ok(0), Value::as_integer)?;
-        this.scan(
-            &arguments[0],
-            &arguments[1],
-            &arguments[2],
-            dim,
-            given(&arguments[4]).map_or(Ok(false), Value::as_bool)?,
-        )
+    define("scan", "combine_fn init xs dim=0 reverse=false", |this, given| {
+        this.scan(&given[0], &given[1], &given[2], given[3].as_integer()?, given[4].as_bool()?)
     }),
     define("step_by", "range step", step_by),
     define("Some", "value", |_, given| Ok(given[0].clone())),
     define("clone", "value", |_, given| Ok(given[0].clone())),
-    define("max", "value other?", |this, given| extreme(this, given, Function::Maximum, "max")),
-    define("min", "value other?", |this, given| extreme(this, given, Function::Minimum, "min")),
+    define("max", "value other=None", |this, given| extreme(this, given, Function::Maximum, "max")),
+    define("min", "value other=None", |this, given| extreme(this, given, Function::Minimum, "min")),
     define("ln", "value", |this, given| this.apply(Function::Log, given)),
     define("powf", "value exponent", |this, given| this.apply(Function::Pow, given)),
     define("powi", "value exponent", |this, given| this.apply(Function::Pow, given)),

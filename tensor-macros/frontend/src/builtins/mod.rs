@@ -3,6 +3,7 @@
 mod lists;
 mod placement;
 mod shapes;
+mod subscripts;
 mod tensors;
 mod training;
 mod windows;
@@ -20,7 +21,7 @@ pub enum Builtin {
 
 pub struct Definition {
     name: &'static str,
-    /// Separated by spaces. One that ends in `?` may be left out, and is then `None`.
+    /// Separated by spaces. A default is `None`, a `bool` or an integer, as in `dim=-1`.
     parameters: &'static str,
     run: fn(&mut Evaluator, &[Value]) -> Result<Value>,
 }
@@ -44,10 +45,15 @@ pub fn takes_blocks(name: &str) -> bool {
 
 impl Builtin {
     pub fn named(name: &str, from: Origin) -> Option<Builtin> {
-        let hidden = [placement::FOR_THE_LIBRARY, tensors::FOR_THE_LIBRARY, windows::FOR_THE_LIBRARY]
-            .into_iter()
-            .flatten()
-            .filter(|_| from == Origin::Library);
+        let hidden = [
+            placement::FOR_THE_LIBRARY,
+            subscripts::FOR_THE_LIBRARY,
+            tensors::FOR_THE_LIBRARY,
+            windows::FOR_THE_LIBRARY,
+        ]
+        .into_iter()
+        .flatten()
+        .filter(|_| from == Origin::Library);
         let listed = public().chain(hidden).find(|definition| definition.name == name).map(Builtin::Listed);
         listed.or_else(|| {
             Function::named()
@@ -60,7 +66,17 @@ impl Builtin {
         public().map(|definition| definition.name).chain(Function::named().map(|(name, _)| name))
     }
 
-    pub fn call(self, evaluator: &mut Evaluator, arguments: Arguments) -> Result<Value> {
+    pub fn public_signatures() -> impl Iterator<Item = String> {
+        Self::public_names().filter_map(|name| Self::named(name, Origin::User)).map(|builtin| {
+            let (name, parameters) = builtin.signature();
+            let written =
+                |(name, default): (&str, Option<_>)| default.map_or(name.into(), |own| format!("{name} = {own}"));
+            format!("{name}({})", parameters.into_iter().map(written).collect::<Vec<_>>().join(", "))
+        })
+    }
+
+    /// Its name, and each parameter's name and default.
+    fn signature(self) -> (&'static str, Vec<(&'static str, Option<&'static str>)>) {
         let (name, parameters) = match self {
             Builtin::Listed(definition) => (definition.name, definition.parameters),
             Builtin::Elementwise(name, Function::Pow) => (name, "input exponent"),
@@ -68,12 +84,19 @@ impl Builtin {
                 (name, ["input", "input other", "condition input other"][function.arity() - 1])
             }
         };
-        let names: Vec<&str> = parameters.split_whitespace().map(|parameter| parameter.trim_end_matches('?')).collect();
+        let split =
+            |own: &'static str| own.split_once('=').map_or((own, None), |(name, default)| (name, Some(default)));
+        (name, parameters.split_whitespace().map(split).collect())
+    }
+
+    pub fn call(self, evaluator: &mut Evaluator, arguments: Arguments) -> Result<Value> {
+        let (name, parameters) = self.signature();
+        let names: Vec<&str> = parameters.iter().map(|(name, _)| *name).collect();
         let given = (evaluator.origin() != Origin::Library).then(|| arguments.clone());
         let result = arguments.bind(name, &names).and_then(|bound| {
             let mut values = Vec::new();
-            for (given, parameter) in bound.into_iter().zip(parameters.split_whitespace()) {
-                let Some(value) = given.or(parameter.ends_with('?').then_some(Value::None)) else {
+            for (given, (parameter, default)) in bound.into_iter().zip(parameters) {
+                let Some(value) = given.or_else(|| default.map(default_value)) else {
                     refuse!(
                         "`{name}({})` needs the argument `{parameter}`{}",
                         names.join(", "),
@@ -99,6 +122,14 @@ impl Builtin {
         };
         // A position would be in a call that the builtin made, as `map` does.
         result.map_err(|fault| fault.change_blame(|blame| matches!(blame, Blame::Parameter(_)).then_some(blame)))
+    }
+}
+
+fn default_value(written: &str) -> Value {
+    match written {
+        "None" => Value::None,
+        "true" | "false" => Value::Bool(written == "true"),
+        _ => Value::Int(written.parse::<i64>().expect("any other default is an integer").into()),
     }
 }
 

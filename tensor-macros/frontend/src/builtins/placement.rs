@@ -7,7 +7,7 @@ use crate::eval::{Evaluator, Value};
 use tensor_compiler::graph::{self, DType, Landing, Window, agree_off};
 use tensor_compiler::size::ShapeText;
 
-pub const PUBLIC: &[Definition] = &[define("cat", "tensors dim?", cat)];
+pub const PUBLIC: &[Definition] = &[define("cat", "tensors dim=0", cat)];
 
 /// The library has checked their shapes. An index that is out of range counts as the last.
 pub const FOR_THE_LIBRARY: &[Definition] = &[
@@ -53,7 +53,7 @@ fn cat(this: &mut Evaluator, arguments: &[Value]) -> Result<Value> {
         refuse!("`cat` needs at least one tensor")
     };
     let first = this.graph[pieces[0]].shape.clone();
-    let axis = axis(super::given(&arguments[1]).unwrap_or(&Value::int(0)), &first)?;
+    let axis = axis(&arguments[1], &first)?;
     if let Some(other) =
         pieces.iter().map(|&piece| &this.graph[piece].shape).find(|shape| !agree_off(axis, shape, &first))
     {

@@ -8,13 +8,13 @@ use tensor_compiler::size::{ShapeText, Size};
 
 pub const PUBLIC: &[Definition] = &[
     define("shape", "input", |this, given| Ok(Value::sizes(&shaped(this, &given[0])?.1))),
-    define("size", "input dim?", size),
+    define("size", "input dim=None", size),
     define("dim", "input", |this, given| Ok(Value::int(shaped(this, &given[0])?.1.len()))),
     define("numel", "input", |this, given| Ok(Value::Int(Size::product(&shaped(this, &given[0])?.1)))),
     define("reshape", "input shape", reshape),
-    define("flatten", "input start_dim? end_dim?", flatten),
+    define("flatten", "input start_dim=0 end_dim=-1", flatten),
     define("unflatten", "input dim sizes", unflatten),
-    define("squeeze", "input dim?", squeeze),
+    define("squeeze", "input dim=None", squeeze),
     define("unsqueeze", "input dim", unsqueeze),
     define("permute", "input dims", permute),
     define("transpose", "input dim0 dim1", transpose),
@@ -139,8 +139,7 @@ fn flatten(this: &mut Evaluator, arguments: &[Value]) -> Result<Value> {
     if shape.is_empty() {
         shape.push(Size::ONE);
     }
-    let first = given(&arguments[1]).map_or(Ok(0), |dim| axis(dim, &shape))?;
-    let last = given(&arguments[2]).map_or(Ok(shape.len() - 1), |dim| axis(dim, &shape))?;
+    let (first, last) = (axis(&arguments[1], &shape)?, axis(&arguments[2], &shape)?);
     if first > last {
         refuse!("`start_dim` {first} comes after `end_dim` {last}");
     }

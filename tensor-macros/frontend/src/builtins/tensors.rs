@@ -8,14 +8,14 @@ use tensor_compiler::graph::{Attention, DType, Function, Reduction, Role, broadc
 use tensor_compiler::size::Size;
 
 pub const PUBLIC: &[Definition] = &[
-    define("sum", "input dim? keepdim?", |this, given| reduce(this, given, Reduction::Sum)),
-    define("amax", "input dim? keepdim?", |this, given| reduce(this, given, Reduction::Max)),
-    define("amin", "input dim? keepdim?", |this, given| reduce(this, given, Reduction::Min)),
+    define("sum", "input dim=None keepdim=false", |this, given| reduce(this, given, Reduction::Sum)),
+    define("amax", "input dim=None keepdim=false", |this, given| reduce(this, given, Reduction::Max)),
+    define("amin", "input dim=None keepdim=false", |this, given| reduce(this, given, Reduction::Min)),
     define("matmul", "input other", |this, given| {
         let (lhs, rhs) = (this.tensor(&given[0])?, this.tensor(&given[1])?);
         Ok(Value::Tensor(this.graph.matmul(lhs, rhs)?))
     }),
-    define("full", "size fill_value dtype?", full),
+    define("full", "size fill_value dtype=None", full),
     define("rand", "size", rand),
 ];
 
@@ -26,6 +26,14 @@ pub const FOR_THE_LIBRARY: &[Definition] = &[
     define("is_list", "value", |_, given| Ok(Value::Bool(matches!(given[0], Value::List(_))))),
     define("is_text", "value", |_, given| Ok(Value::Bool(matches!(given[0], Value::Text(_))))),
     define("is_integer", "value", |_, given| Ok(Value::Bool(matches!(given[0], Value::Int(_))))),
+    define("is_same", "tensor other", |this, given| {
+        Ok(Value::Bool(this.tensor(&given[0])? == this.tensor(&given[1])?))
+    }),
+    // Joins strings and numbers, for a key.
+    define("text", "parts", |this, given| {
+        let written = |part: &Value| part.as_text().map_or_else(|_| this.show(part), String::from);
+        Ok(Value::Text(given[0].as_list()?.iter().map(written).collect::<String>().into()))
+    }),
     // Whether a condition holds for all bounded sizes.
     define("is_proved", "condition", |_, given| Ok(Value::Bool(matches!(given[0], Value::Bool(true))))),
     define("surrogate", "value stand_in", |this, given| {
@@ -69,7 +77,7 @@ fn reduce(this: &mut Evaluator, arguments: &[Value], reduction: Reduction) -> Re
     let (tensor, shape) = shaped(this, &arguments[0])?;
     let axes = axes(&arguments[1], &shape)?;
     let reduced = this.graph.reduce(reduction, tensor, &axes);
-    if given(&arguments[2]).map_or(Ok(false), Value::as_bool)? {
+    if arguments[2].as_bool()? {
         return Ok(Value::Tensor(reduced));
     }
     let kept: Vec<Size> =
@@ -122,7 +130,7 @@ fn fused_attention(this: &mut Evaluator, arguments: &[Value]) -> Result<Value> {
 
 /// Fails the call unless every index is below the limit.
 fn check_index(this: &mut Evaluator, arguments: &[Value]) -> Result<Value> {
-    let largest = reduce(this, &[arguments[0].clone(), Value::None, Value::None], Reduction::Max)?;
+    let largest = reduce(this, &[arguments[0].clone(), Value::None, Value::Bool(false)], Reduction::Max)?;
     let (largest, noun) = (this.tensor(&largest)?, arguments[2].as_text()?);
     let source = this.argument_behind(largest).map_or("a tensor".into(), |name| format!("`{name}`"));
     this.guard_each_turn(

@@ -25,7 +25,7 @@ pub const PUBLIC: &[Definition] = &[
         this.blend(&this.block_behind(&given[0])?, &this.block_behind(&given[1])?, &given[2]).map(|()| Value::unit())
     }),
     define("assign", "field value", |this, given| this.assign_place(&given[0], &given[1]).map(|()| Value::unit())),
-    define("training", "block?", |this, arguments| match given(&arguments[0]) {
+    define("training", "block=None", |this, arguments| match given(&arguments[0]) {
         None => Ok(Value::Bool(this.training())),
         Some(Value::Block(block)) => Ok(Value::Bool(block.training)),
         Some(other) => other.mismatch("a block"),

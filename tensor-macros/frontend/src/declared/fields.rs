@@ -102,7 +102,9 @@ impl Builder<'_, '_> {
                 refuse!(at written, "on a block, name the tensor: `#[init(weight = {})]`", written.to_token_stream().to_string().replace(" (", "("))
             }
         };
-        let mut found = false;
+        // A tensor whose `#[when]` does not hold needs no values.
+        let is_absent = |(field, own): &(String, Option<_>)| own.is_none() && suffix.strip_prefix('.') == Some(field);
+        let mut found = matches!(&member.kind, MemberKind::Block(block) if block.fields.iter().any(is_absent));
         for slot in self.slots[member.slots.clone()].iter_mut().filter(|slot| slot.key.ends_with(&suffix)) {
             slot.init = init::evaluate(self.evaluator, initialiser, &slot.shape)?;
             let is_exact = |value: f64| Function::Cast.evaluate(&[(value as f32).into()], slot.dtype) == value;

@@ -10,6 +10,7 @@ use syn::{ImplItem, Item};
 
 const SOURCES: &[&str] = &[
     include_str!("../../library/attention.rs"),
+    include_str!("../../library/contraction.rs"),
     include_str!("../../library/convolution.rs"),
     include_str!("../../library/creation.rs"),
     include_str!("../../library/elementwise.rs"),
@@ -23,6 +24,7 @@ const SOURCES: &[&str] = &[
     include_str!("../../library/pooling.rs"),
     include_str!("../../library/recurrent.rs"),
     include_str!("../../library/reductions.rs"),
+    include_str!("../../library/transformer.rs"),
 ];
 
 /// A model uses few of its items, so each stays text until it is first needed.
@@ -42,9 +44,8 @@ impl Library {
     pub fn read() -> Library {
         let mut library = Library::default();
         for source in SOURCES.iter().flat_map(|file| items(file)) {
-            let Some(opening) = source.lines().find(|line| line.starts_with("pub ") || line.starts_with("fn ")) else {
-                continue;
-            };
+            let is_opening = |line: &&str| ["pub ", "fn ", "struct "].iter().any(|word| line.starts_with(word));
+            let Some(opening) = source.lines().find(is_opening) else { continue };
             let (kind, rest) = opening.trim_start_matches("pub ").split_once(' ').expect("an item has a name");
             let (name, is_public) =
                 (rest.split(['(', '<', ';', ' ']).next().unwrap_or(rest), opening.starts_with("pub "));
@@ -55,6 +56,10 @@ impl Library {
             assert!(is_new, "`{name}` is defined twice");
         }
         library
+    }
+
+    pub fn public_structs(&self) -> impl Iterator<Item = &'static str> {
+        self.structs.iter().filter(|(_, own)| own.is_public).map(|(name, _)| *name)
     }
 
     pub fn public_functions(&self) -> impl Iterator<Item = &'static str> {

@@ -17,7 +17,8 @@ fn module(heading: &str, line: &str) -> String {
             pub struct Net {{
                 fc: Linear<6, 2>, conv: Conv2d<3, 4, 3>, stack: (Linear<6, 5>, Relu, Linear<4, 2>),
                 table: Embedding<9, 4>, layers: [Linear<6, 6>; 2], gain: Param![6], count: Buffer![],
-                #[frozen] fixed: Linear<6, 2>, cell: LstmCell<6, 3>, {field}
+                #[frozen] fixed: Linear<6, 2>, cell: LstmCell<6, 3>,
+                gru: Gru![10, 3, batch_first = true], attention: MultiheadAttention![10, 2, batch_first = true], {field}
             }}
             impl Net {{ pub fn run{signature} {{ {body} }} }}
             {items}
