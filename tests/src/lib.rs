@@ -81,18 +81,32 @@ pub fn pytorch(key: &str) -> &'static [f32] {
 mod manual {
     #[doc = include_str!("../../README.md")]
     struct Readme;
-    #[doc = include_str!("../../docs/language.md")]
-    struct Language;
-    #[doc = include_str!("../../docs/host-api.md")]
-    struct HostApi;
-    #[doc = include_str!("../../docs/debugging.md")]
-    struct Debugging;
-    #[doc = include_str!("../../docs/profiling.md")]
-    struct Profiling;
+    #[doc = include_str!("../../docs/architecture.md")]
+    struct Architecture;
+    #[doc = include_str!("../../docs/benchmarks.md")]
+    struct Benchmarks;
+    #[doc = include_str!("../../docs/cuda.md")]
+    struct Cuda;
     #[doc = include_str!("../../docs/data.md")]
     struct Data;
+    #[doc = include_str!("../../docs/debugging.md")]
+    struct Debugging;
     #[doc = include_str!("../../docs/distributed.md")]
     struct Distributed;
+    #[doc = include_str!("../../docs/host-api.md")]
+    struct HostApi;
+    #[doc = include_str!("../../docs/language.md")]
+    struct Language;
+    #[doc = include_str!("../../docs/limits.md")]
+    struct Limits;
+    #[doc = include_str!("../../docs/operations.md")]
+    struct Operations;
     #[doc = include_str!("../../docs/ownership.md")]
     struct Ownership;
+    #[doc = include_str!("../../docs/profiling.md")]
+    struct Profiling;
+    #[doc = include_str!("../../docs/pytorch.md")]
+    struct Pytorch;
+    #[doc = include_str!("../../docs/tutorial.md")]
+    struct Tutorial;
 }

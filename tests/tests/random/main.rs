@@ -67,12 +67,13 @@ fn programs_that_once_failed_match_the_interpreter() {
 #[test]
 fn every_documented_operation_has_a_recipe() {
     let manual = include_str!("../../../docs/operations.md");
-    let rows = manual.lines().skip_while(|line| !line.starts_with("| arithmetic")).take_while(|line| !line.is_empty());
+    let rows = manual.lines().take_while(|line| *line != "## Gradients and state");
+    let cells = rows.filter_map(|row| Some(row.strip_prefix("| `")?.split_once("` |")?.0));
+    let names = cells.flat_map(|cell| cell.split("`, `")).filter_map(|signature| Some(signature.split_once('(')?.0));
     let has_recipe = |name: &&str| {
         recipe::TEXT.split(|letter: char| !letter.is_alphanumeric() && letter != '_').any(|word| word == *name)
     };
-    let missing: Vec<&str> =
-        rows.flat_map(|row| row.split('`').nth(1).unwrap().split(' ')).filter(|name| !has_recipe(name)).collect();
+    let missing: Vec<&str> = names.filter(|name| !has_recipe(name)).collect();
     assert_eq!(missing, ["add", "sub", "mul", "div"], "only the operators go by other names");
 }
 

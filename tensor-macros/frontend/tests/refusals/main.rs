@@ -1,6 +1,7 @@
-//! What the macro does with source that is wrong, huge or mangled.
+//! What the macro does with source that is wrong, huge or mangled, and whether the manual is true to it.
 
 mod limits;
+mod manual;
 mod mistakes;
 mod mutants;
 mod warnings;
