@@ -33,10 +33,11 @@ pub struct Buffer {
     pub(crate) device: Option<DeviceId>,
 }
 
+#[doc(hidden)]
 impl Buffer {
     #[inline(always)]
     pub fn of<D: Device>(name: &'static str, memory: &D::Memory) -> Buffer {
-        Buffer { name, pointer: memory.pointer(), device: D::id(memory.context()) }
+        Buffer { name, pointer: memory.pointer(), device: D::id(D::context_of(memory)) }
     }
 }
 
@@ -60,6 +61,7 @@ impl Given {
     }
 }
 
+#[doc(hidden)]
 pub trait Source {
     fn argument(&self, name: &'static str) -> Argument;
 
@@ -78,23 +80,18 @@ pub trait Target {
 #[diagnostic::do_not_recommend]
 impl<S: Shape, E: Element, D: Device> Input<D, E, S> for &Tensor<S, E, D> {}
 #[diagnostic::do_not_recommend]
-impl<S: Shape, E: Element, D: Device> Input<D, E, S> for View<'_, S, E, D> {}
-#[diagnostic::do_not_recommend]
-impl<S: Shape, E: Element, D: Device> Input<D, E, S> for &View<'_, S, E, D> {}
-#[diagnostic::do_not_recommend]
-impl<S: Shape, E: Element, D: Device> Input<D, E, S> for View<'_, S, E, Host> {}
-#[diagnostic::do_not_recommend]
-impl<S: Shape, E: Element, D: Device> Input<D, E, S> for &View<'_, S, E, Host> {}
-#[diagnostic::do_not_recommend]
-impl<S: Shape, E: Element, D: Device> Input<D, E, S> for Strided<'_, S, E, D> {}
-#[diagnostic::do_not_recommend]
-impl<S: Shape, E: Element, D: Device> Input<D, E, S> for &Strided<'_, S, E, D> {}
-#[diagnostic::do_not_recommend]
-impl<S: Shape, E: Element, D: Device> Input<D, E, S> for Strided<'_, S, E, Host> {}
-#[diagnostic::do_not_recommend]
-impl<S: Shape, E: Element, D: Device> Input<D, E, S> for &Strided<'_, S, E, Host> {}
-#[diagnostic::do_not_recommend]
 impl<S: Shape, E: Element, D: Device> Output<D, E, S> for Tensor<S, E, D> {}
+
+macro_rules! views {
+    ($($view:ident on $location:ident),*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<S: Shape, E: Element, D: Device> Input<D, E, S> for $view<'_, S, E, $location> {}
+        #[diagnostic::do_not_recommend]
+        impl<S: Shape, E: Element, D: Device> Input<D, E, S> for &$view<'_, S, E, $location> {}
+    )*};
+}
+
+views!(View on D, View on Host, Strided on D, Strided on Host);
 
 macro_rules! slices {
     ($rank:literal; $($dim:ident $dynamic:ident),*) => {

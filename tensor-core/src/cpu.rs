@@ -128,6 +128,11 @@ impl Backend for Cpu {
     }
 
     #[inline]
+    fn context_of(memory: &CpuMemory) -> &Owner {
+        &memory.owner
+    }
+
+    #[inline]
     fn allocate(&self, bytes: usize) -> Result<CpuMemory> {
         let Some(start) = layout_for(bytes).and_then(zeroed) else {
             fail!(OutOfMemory, "cannot allocate {bytes} bytes")
@@ -217,16 +222,16 @@ pub struct CpuMemory {
 unsafe impl Send for CpuMemory {}
 unsafe impl Sync for CpuMemory {}
 
-impl Memory<Cpu> for CpuMemory {
+impl Memory for CpuMemory {
     #[inline]
     fn pointer(&self) -> *mut u8 {
         let mask = if self.bytes < ALIGNMENT { 0 } else { ALIGNMENT - 1 };
         self.start.as_ptr().map_addr(|address| (address + mask) & !mask)
     }
 
-    #[inline]
-    fn context(&self) -> &Owner {
-        &self.owner
+    unsafe fn read(&self, offset: usize, bytes: &mut [u8]) -> Result<()> {
+        unsafe { self.pointer().add(offset).copy_to_nonoverlapping(bytes.as_mut_ptr(), bytes.len()) };
+        Ok(())
     }
 
     #[inline]

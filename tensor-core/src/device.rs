@@ -8,7 +8,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use tensor_kernels::{Gather, Isa};
 
 /// Where models, tensors and workspaces live and run. Clones are the same device.
-pub trait Device: Backend {
+///
+/// Only this crate implements it.
+pub trait Device: Location + Clone + Debug + Send + Sync + Backend {
     /// Waits for all work that was given to this device.
     ///
     /// # Errors
@@ -31,19 +33,29 @@ impl DeviceId {
     }
 }
 
-/// A device, or the host.
-pub trait Location: 'static {
+/// Where the elements of a view lie: a [`Device`], or the [`Host`].
+pub trait Location: Sealed + 'static {
     /// What memory there needs to remember of its owner.
+    #[doc(hidden)]
     type Context: Send + Sync;
 
     /// Whether that memory is the host's.
+    #[doc(hidden)]
     const IS_HOST: bool = true;
 
     /// `None` for the host.
+    #[doc(hidden)]
     fn id(context: &Self::Context) -> Option<DeviceId>;
+
+    /// The number of the GPU, if it is one.
+    #[doc(hidden)]
+    fn ordinal(_: &Self::Context) -> Option<usize> {
+        None
+    }
 
     /// # Safety
     /// `source` is `bytes` of this location's memory, and `target` as many of the host's.
+    #[doc(hidden)]
     #[inline]
     unsafe fn download(_: &Self::Context, source: *const u8, target: *mut u8, bytes: usize) -> Result<()> {
         unsafe { source.copy_to_nonoverlapping(target, bytes) };
@@ -53,11 +65,19 @@ pub trait Location: 'static {
     /// # Safety
     /// This location has the elements of `gather` at `source`, and the host may write them at `target`, where its
     /// strides leave no gaps. There is at least one.
+    #[doc(hidden)]
     unsafe fn gather(_: &Self::Context, source: *const u8, gather: &Gather, target: *mut u8) -> Result<()> {
         unsafe { gather.run(source, target, Isa::best(), None) };
         Ok(())
     }
 }
+
+pub trait Sealed {}
+
+impl Sealed for Host {}
+impl Sealed for crate::Cpu {}
+#[cfg(feature = "cuda")]
+impl Sealed for crate::Cuda {}
 
 impl Location for Host {
     type Context = ();
@@ -68,17 +88,20 @@ impl Location for Host {
     }
 }
 
-/// A location whose memory the host can read directly.
+/// A location whose elements can be borrowed as a slice: the [`Cpu`](crate::Cpu), or the [`Host`].
 pub trait HostReadable: Location {}
 
 impl HostReadable for Host {}
 
-pub trait Backend: Location + Clone + Debug + Send + Sync {
-    type Memory: Memory<Self>;
+#[doc(hidden)]
+pub trait Backend: Location {
+    type Memory: Memory;
     /// What a workspace keeps besides its memory.
     type Runner: Send + Sync;
 
     fn context(&self) -> &Self::Context;
+
+    fn context_of(memory: &Self::Memory) -> &Self::Context;
 
     /// Zeroed, and aligned to 64 bytes, or to 16 if it has fewer than 64.
     fn allocate(&self, bytes: usize) -> Result<Self::Memory>;
@@ -116,10 +139,9 @@ pub struct Launch<'a> {
 }
 
 /// An owned allocation. Whoever holds it decides, by its own borrows, who may write through the pointer.
-pub trait Memory<D: Location>: Send + Sync {
+#[doc(hidden)]
+pub trait Memory: Send + Sync {
     fn pointer(&self) -> *mut u8;
-
-    fn context(&self) -> &D::Context;
 
     /// # Safety
     /// The range is inside the allocation, and nothing else uses it meanwhile.
@@ -140,7 +162,5 @@ pub trait Memory<D: Location>: Send + Sync {
 
     /// # Safety
     /// The range is inside the allocation, and nothing writes it meanwhile.
-    unsafe fn read(&self, offset: usize, bytes: &mut [u8]) -> Result<()> {
-        unsafe { D::download(self.context(), self.pointer().wrapping_add(offset), bytes.as_mut_ptr(), bytes.len()) }
-    }
+    unsafe fn read(&self, offset: usize, bytes: &mut [u8]) -> Result<()>;
 }

@@ -4,6 +4,7 @@ use bytemuck::{NoUninit, Zeroable};
 pub trait Element: Sealed + Copy + Default + std::fmt::Debug + Send + Sync + 'static {}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(hidden)]
 pub enum ElementKind {
     F32,
     /// Only a parameter has this. Its words are those of `F32`, and storing rounds them.
@@ -98,17 +99,20 @@ fn nearest_bf16(word: u32) -> u16 {
     (rounded >> 16) as u16
 }
 
+#[doc(hidden)]
 pub const fn element_kind<E: Element>() -> ElementKind {
     E::KIND
 }
 
 /// A scalar, as calls pass it.
 #[inline]
+#[doc(hidden)]
 pub fn to_word<E: Element>(scalar: E) -> u32 {
     scalar.to_word()
 }
 
 #[inline]
+#[doc(hidden)]
 pub fn from_word<E: Element>(word: u32) -> E {
     E::from_word(word)
 }

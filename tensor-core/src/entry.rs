@@ -1,17 +1,15 @@
 //! What the macro records about an entry point.
 
 use crate::inspection::Inspection;
-use crate::profile::KernelInfo;
-use std::fmt;
+use crate::plan::description::Description;
 use tensor_kernels::Program;
-
-/// The type that names an entry point, such as `net::MlpTrain` for `net::Mlp::train`.
-pub trait Entry: Compiled + 'static {}
 
 /// # Safety
 /// Only `#[model]` implements this. The table describes the program truthfully.
 pub unsafe trait Compiled {
     fn info() -> &'static EntryInfo;
+
+    fn description() -> &'static Description;
 }
 
 pub struct EntryInfo {
@@ -23,13 +21,6 @@ pub struct EntryInfo {
     pub words: usize,
     /// Whether it has scalar results or guards.
     pub writes_words: bool,
-    pub plan: &'static str,
-    /// That declares it.
-    pub file: &'static str,
-    pub kernels: &'static [KernelInfo],
-    /// For each step of the plan, its position among `kernels`.
-    pub steps: &'static [usize],
-    pub arena_bytes: usize,
     /// The arena, and after it the results.
     pub bytes: usize,
     pub dims: &'static [DimInfo],
@@ -51,11 +42,6 @@ impl EntryInfo {
         buffers: 0,
         words: 0,
         writes_words: false,
-        plan: "",
-        file: "",
-        kernels: &[],
-        steps: &[],
-        arena_bytes: 0,
         bytes: 0,
         dims: &[],
         requirements: &[],
@@ -125,36 +111,5 @@ impl TensorInfo {
         let mut sizes = Sizes::default();
         sizes.as_mut().iter_mut().zip(self.sizes).for_each(|(size, extent)| *size = extent.size(dims));
         sizes
-    }
-}
-
-/// What the compiler made of an entry point.
-///
-/// It prints one kernel a line: its phase, what it computes, reads and writes, and the source lines
-/// that were fused into it. Kernels of one phase are independent.
-#[derive(Clone, Copy)]
-pub struct Plan(pub(crate) &'static EntryInfo);
-
-impl Plan {
-    /// How many kernels one call runs.
-    pub fn kernels(&self) -> usize {
-        self.0.steps.len()
-    }
-
-    /// The size of the arena that all temporaries share.
-    pub fn arena_bytes(&self) -> usize {
-        self.0.arena_bytes
-    }
-}
-
-impl fmt::Display for Plan {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}: {}", self.0.name, self.0.plan)
-    }
-}
-
-impl fmt::Debug for Plan {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        fmt::Display::fmt(self, f)
     }
 }

@@ -15,6 +15,8 @@ pub struct Gradients<M: Model> {
     /// until it is reached. So the mean of several machines' allocations is valid as it stands.
     /// It is written only while this is borrowed exclusively.
     memory: <M::Device as Backend>::Memory,
+    /// What ranks compare before they average. Their first call computes it.
+    pub(crate) layout_hash: Option<u64>,
 }
 
 impl<M: Model> Gradients<M> {
@@ -23,7 +25,7 @@ impl<M: Model> Gradients<M> {
     /// # Errors
     /// If the device has no memory for them.
     pub fn new(model: &M) -> Result<Self> {
-        Ok(Gradients { memory: model.store().device.allocate(Self::bytes())? })
+        Ok(Gradients { memory: model.store().device.allocate(Self::bytes())?, layout_hash: None })
     }
 
     /// Empties them, as PyTorch's `zero_grad` does.
@@ -45,7 +47,7 @@ impl<M: Model> Gradients<M> {
             fail!(Key, "`{}` has no trained parameter `{key}`; it has {}", info.name, info.trained_keys());
         };
         // SAFETY: the memory has every trained slot, and a shared borrow keeps writers away.
-        unsafe { slot.read::<M::Device>(&self.memory) }.map(bytemuck::cast_vec)
+        unsafe { slot.read(&self.memory) }.map(bytemuck::cast_vec)
     }
 
     #[doc(hidden)]
@@ -75,7 +77,7 @@ unsafe impl<M: Model> Saved for Gradients<M> {
         let items = info.trained().enumerate().flat_map(|(position, &slot)| {
             let offset = info.trained_bytes + size_of::<f32>() * position;
             [("grad", slot), ("reached", Slot { shape: &[], packed: false, offset, ..slot })]
-                .map(|(name, slot)| Item::new::<M::Device>(format!("{}.{name}", slot.key), slot, memory))
+                .map(|(name, slot)| Item::new(format!("{}.{name}", slot.key), slot, memory))
         });
         Contents { owner: format!("Gradients<{}>", info.name), items: items.collect(), ..Contents::default() }
     }

@@ -3,7 +3,7 @@
 use crate::checkpoint::Section;
 use crate::element::ElementKind;
 use crate::error::{Result, fail};
-use crate::model::ModelInfo;
+use crate::model::stored::ModelInfo;
 use crate::optimizer::{OptimizerInfo, SettingInfo};
 use std::collections::HashSet;
 use wildmatch::WildMatch;

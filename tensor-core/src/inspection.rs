@@ -1,7 +1,8 @@
 //! What an entry point with `#[inspect]` or `#[check(..)]` keeps, and how a failed check is told.
 
-use crate::entry::{EntryInfo, Extent};
+use crate::entry::{Compiled, EntryInfo, Extent};
 use crate::error::{Error, ErrorKind, Result, fail};
+use crate::plan::Plan;
 
 /// A copy of a tensor that the model's code bound to a variable. See
 /// [`Workspace::intermediate`](crate::Workspace::intermediate).
@@ -16,11 +17,15 @@ pub struct Intermediate {
     pub line: u32,
 }
 
+#[doc(hidden)]
 pub struct Inspection {
     pub intermediates: &'static [IntermediateInfo],
     pub checks: &'static [CheckInfo],
+    /// Through this pointer, so that only a program with these attributes links the plan's texts.
+    pub kernel_text: fn(usize) -> String,
 }
 
+#[doc(hidden)]
 pub struct IntermediateInfo {
     pub name: &'static str,
     pub line: u32,
@@ -30,6 +35,7 @@ pub struct IntermediateInfo {
 }
 
 /// A guard that counts NaNs.
+#[doc(hidden)]
 pub struct CheckInfo {
     pub guard: usize,
     /// The kernel that computes what it checks, by its place in the plan.
@@ -65,15 +71,18 @@ impl EntryInfo {
         let limit = (self.program.guards[guard].limit)(dims);
         let mut message =
             self.guard_messages[guard].replace("{value}", &value.to_string()).replace("{limit}", &limit.to_string());
-        let Some(check) = self.inspection.and_then(|own| own.checks.iter().find(|check| check.guard == guard)) else {
-            return Error::new(ErrorKind::OutOfRange, message);
-        };
-        // The plan's first line is its heading.
-        if let Some(kernel) = check.kernel.and_then(|kernel| self.plan.lines().nth(1 + kernel)) {
-            message += &format!("\nit is computed by this kernel of `{}`:\n{kernel}", self.name);
+        let check = self.inspection.and_then(|own| Some((own, own.checks.iter().find(|check| check.guard == guard)?)));
+        let Some((inspection, check)) = check else { return Error::new(ErrorKind::OutOfRange, message) };
+        if let Some(kernel) = check.kernel {
+            message += &format!("\nit is computed in `{}` by {}", self.name, (inspection.kernel_text)(kernel));
         }
         Error::new(ErrorKind::NotFinite, message)
     }
+}
+
+/// A kernel of `E`'s plan, as that prints it.
+pub fn kernel_text<E: Compiled>(kernel: usize) -> String {
+    Plan::__new(E::info(), E::description(), None).kernels()[kernel].to_string()
 }
 
 /// `h`, of `h.1`.

@@ -39,6 +39,8 @@
 //! # }
 //! ```
 
+#![warn(missing_docs)]
+
 // The library's optimizers expand to the same paths as a user's do.
 extern crate self as tensor_core;
 
@@ -53,11 +55,13 @@ pub mod data;
 mod device;
 pub mod distributed;
 mod element;
+#[doc(hidden)]
 mod entry;
 mod error;
 mod executor;
 mod file;
 mod gradients;
+#[doc(hidden)]
 mod groups;
 mod inspection;
 mod join;
@@ -65,14 +69,19 @@ mod layout;
 mod model;
 #[cfg(feature = "ndarray")]
 mod ndarray;
+#[doc(hidden)]
 mod optimizer;
 mod pieces;
+mod plan;
+mod print;
 mod profile;
 pub mod schedule;
 pub mod shape;
+#[doc(hidden)]
 mod slot;
 mod strided;
 mod tensor;
+mod text;
 mod view;
 mod workspace;
 
@@ -81,21 +90,21 @@ pub use as_view::AsView;
 pub use cpu::Cpu;
 #[cfg(feature = "cuda")]
 pub use cuda::{Cuda, Pinned};
-pub use device::{Device, Host};
+pub use device::{Device, Host, HostReadable, Location};
 pub use element::Element;
-pub use entry::{Entry, Plan};
 pub use error::{Error, ErrorKind, Result};
 pub use executor::{Executor, Lease};
 pub use gradients::Gradients;
 pub use inspection::Intermediate;
 pub use join::{Parts, concat, stack};
 pub use model::Model;
+pub use plan::{Kernel, Plan};
 pub use profile::{KernelProfile, Profile};
 pub use strided::Strided;
 pub use tensor::Tensor;
 pub use tensor_macros::{Tensor, model};
 pub use view::View;
-pub use workspace::Workspace;
+pub use workspace::{Entry, Workspace};
 
 tensor_macros::library_optimizers!();
 
@@ -121,7 +130,7 @@ pub mod __private {
     pub use crate::element::{ElementKind, element_kind, from_word, to_word};
     pub use crate::entry::Compiled;
     pub use crate::groups::Group;
-    pub use crate::model::{ModelInfo, Store, Stored};
+    pub use crate::model::stored::{ModelInfo, Store, Stored};
     pub use crate::optimizer::{OptimizerInfo, OptimizerState, SettingInfo, StateInfo};
     pub use crate::slot::{Init, Slot, SlotRole};
     pub use tensor_kernels::Isa;
@@ -129,8 +138,8 @@ pub mod __private {
 
     pub mod generated {
         pub use crate::entry::{Compiled, DimInfo, EntryInfo, Extent, Requirement, TensorInfo};
-        pub use crate::inspection::{CheckInfo, Inspection, IntermediateInfo};
-        pub use crate::profile::KernelInfo;
+        pub use crate::inspection::{CheckInfo, Inspection, IntermediateInfo, kernel_text};
+        pub use crate::plan::description::{Description, ModuleText, Work};
         pub use tensor_kernels::cuda;
         pub use tensor_kernels::generated::*;
     }

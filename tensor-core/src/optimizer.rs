@@ -156,7 +156,7 @@ impl<M: Model, G: Group> OptimizerState<M, G> {
             for (state, memory) in self.info.states.iter().zip(&self.memories) {
                 let scalar = Slot { shape: &[], packed: false, offset: size_of::<f32>() * index, ..*slot };
                 let key = format!("{}.{}", slot.key, state.name);
-                let item = Item::new::<M::Device>(key, if state.is_scalar { scalar } else { *slot }, memory);
+                let item = Item::new(key, if state.is_scalar { scalar } else { *slot }, memory);
                 items.push(Item { if_absent: state.if_absent, ..item });
             }
         }

@@ -1,6 +1,6 @@
 //! Moves a slot's elements between its storage and PyTorch's order, a cache-sized piece at a time.
 
-use crate::device::{Device, Memory};
+use crate::device::Memory;
 use crate::error::Result;
 use crate::slot::Slot;
 use std::ops::Range;
@@ -26,9 +26,9 @@ impl Slot {
     ///
     /// # Safety
     /// `memory` has this slot, `source` gives valid elements, and nothing else uses the slot meanwhile.
-    pub(crate) unsafe fn write_from<D: Device>(
+    pub(crate) unsafe fn write_from(
         &self,
-        memory: &D::Memory,
+        memory: &dyn Memory,
         mut source: impl FnMut(usize, &mut [u32]) -> Result<()>,
     ) -> Result<()> {
         let (mut plain, mut packed, mut narrow) = (Vec::new(), Vec::new(), Vec::new());
@@ -45,9 +45,9 @@ impl Slot {
     ///
     /// # Safety
     /// `memory` has this slot, and nothing writes it meanwhile.
-    pub(crate) unsafe fn read_into<D: Device>(
+    pub(crate) unsafe fn read_into(
         &self,
-        memory: &D::Memory,
+        memory: &dyn Memory,
         mut sink: impl FnMut(usize, &[u32]) -> Result<()>,
     ) -> Result<()> {
         let (mut stored, mut plain) = (Vec::new(), Vec::new());

@@ -1,26 +1,19 @@
 //! Where the time of a workspace's calls goes.
 
-use crate::entry::{EntryInfo, Extent};
+use crate::plan::description::{Description, Work};
+use crate::text;
 use std::cmp::Reverse;
 use std::fmt;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
-
-/// What the macro records about kernels that do the same work for the same lines.
-pub struct KernelInfo {
-    pub kind: &'static str,
-    pub lines: &'static [u32],
-    /// Of one of them in one call, or zero if that is not known.
-    pub operations: Extent,
-    pub bytes: Extent,
-}
 
 /// The time and the work of each kernel over some calls, from [`Workspace::stop_profile`](crate::Workspace::stop_profile).
 ///
 /// It prints as a table, with the most time first.
 #[derive(Clone)]
 pub struct Profile {
-    entry: &'static EntryInfo,
+    name: &'static str,
+    description: &'static Description,
     calls: u32,
     kernels: Vec<KernelProfile>,
 }
@@ -59,7 +52,7 @@ impl fmt::Display for Profile {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let total: f64 = self.kernels.iter().map(|kernel| kernel.time.as_secs_f64()).sum();
         let micros_a_call = |seconds: f64| seconds * 1e6 / f64::from(self.calls.max(1));
-        let (EntryInfo { name, file, .. }, calls) = (self.entry, self.calls);
+        let (name, file, calls) = (self.name, self.description.file, self.calls);
         writeln!(f, "{name} in {file}: {:.1} µs a call, over {calls}", micros_a_call(total))?;
         writeln!(f, "share         µs  GFLOP/s    GB/s  count  kernel")?;
         for kernel in self.kernels.iter().filter(|kernel| !kernel.time.is_zero()) {
@@ -68,9 +61,8 @@ impl fmt::Display for Profile {
             let rate = |&work: &u64| if work == 0 { "-".into() } else { format!("{:.1}", work as f64 / seconds / 1e9) };
             let (share, micros, arithmetic, memory) =
                 (100.0 * seconds / total, micros_a_call(seconds), rate(operations), rate(bytes));
-            let noun = if lines.len() == 1 { "line" } else { "lines" };
-            let lines = lines.iter().map(u32::to_string).collect::<Vec<_>>().join(", ");
-            writeln!(f, "{share:4.1}% {micros:10.1} {arithmetic:>8} {memory:>7} {count:6}  {kind}  {noun} {lines}")?;
+            let lines = text::lines(lines);
+            writeln!(f, "{share:4.1}% {micros:10.1} {arithmetic:>8} {memory:>7} {count:6}  {kind}  {lines}")?;
         }
         Ok(())
     }
@@ -85,13 +77,15 @@ impl fmt::Debug for Profile {
 /// A profile that is being taken.
 pub(crate) struct Recording {
     profile: Profile,
+    /// For each of the plan's steps, its position among the profile's kernels.
+    rows: Vec<usize>,
     /// For each of the plan's steps. The device adds to them.
     pub nanoseconds: Vec<AtomicU64>,
 }
 
 impl Recording {
-    pub fn new(entry: &'static EntryInfo) -> Recording {
-        let unused = |&KernelInfo { kind, lines, .. }| KernelProfile {
+    pub fn new(name: &'static str, description: &'static Description) -> Recording {
+        let unused = |&Work { kind, lines, .. }| KernelProfile {
             kind,
             lines,
             count: 0,
@@ -99,19 +93,20 @@ impl Recording {
             operations: 0,
             bytes: 0,
         };
-        let mut kernels: Vec<KernelProfile> = entry.kernels.iter().map(unused).collect();
-        entry.steps.iter().for_each(|&kernel| kernels[kernel].count += 1);
-        let nanoseconds = entry.steps.iter().map(|_| AtomicU64::new(0)).collect();
-        Recording { profile: Profile { entry, calls: 0, kernels }, nanoseconds }
+        let mut kernels: Vec<KernelProfile> = description.work.iter().map(unused).collect();
+        let rows: Vec<usize> = description.steps().map(|step| step.work).collect();
+        rows.iter().for_each(|&row| kernels[row].count += 1);
+        let nanoseconds = rows.iter().map(|_| AtomicU64::new(0)).collect();
+        Recording { profile: Profile { name, description, calls: 0, kernels }, rows, nanoseconds }
     }
 
     /// Counts the call that has just run, unless it failed and so may have skipped kernels.
     pub fn end_call(&mut self, dims: &[usize], succeeded: bool) {
-        let Profile { entry, calls, kernels } = &mut self.profile;
+        let Profile { description, calls, kernels, .. } = &mut self.profile;
         *calls += u32::from(succeeded);
-        for (&step, nanoseconds) in entry.steps.iter().zip(&mut self.nanoseconds) {
+        for (&row, nanoseconds) in self.rows.iter().zip(&mut self.nanoseconds) {
             let (info, kernel, time) =
-                (&entry.kernels[step], &mut kernels[step], std::mem::take(nanoseconds.get_mut()));
+                (&description.work[row], &mut kernels[row], std::mem::take(nanoseconds.get_mut()));
             if succeeded {
                 kernel.time += Duration::from_nanos(time);
                 kernel.operations += info.operations.size(dims) as u64;

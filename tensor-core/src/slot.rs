@@ -1,6 +1,6 @@
 //! One parameter or buffer: where it lies, how it starts, and its elements in PyTorch's order.
 
-use crate::device::{Device, Memory};
+use crate::device::Memory;
 use crate::element::ElementKind;
 use crate::error::Result;
 use std::f64::consts::TAU;
@@ -30,8 +30,8 @@ pub enum Init {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum SlotRole {
     Trained,
-    /// A buffer, or a frozen parameter.
-    Saved,
+    Frozen,
+    Buffer,
     Transient,
     /// A `u32` that counts a cache's rows.
     CacheLength,
@@ -41,7 +41,7 @@ pub enum SlotRole {
 
 impl SlotRole {
     pub(crate) fn is_saved(self) -> bool {
-        matches!(self, SlotRole::Trained | SlotRole::Saved)
+        matches!(self, SlotRole::Trained | SlotRole::Frozen | SlotRole::Buffer)
     }
 }
 
@@ -69,10 +69,10 @@ impl Slot {
     ///
     /// # Safety
     /// As for `write`.
-    pub(crate) unsafe fn restart<D: Device>(&self, memory: &D::Memory) -> Result<()> {
+    pub(crate) unsafe fn restart(&self, memory: &dyn Memory) -> Result<()> {
         let (low, size) = match self.init {
             Init::Uniform(low, high) if low == high && !self.packed => (low, self.element.bytes()),
-            _ => return unsafe { self.write::<D>(memory, &self.initial_words(&mut fastrand::Rng::with_seed(0))) },
+            _ => return unsafe { self.write(memory, &self.initial_words(&mut fastrand::Rng::with_seed(0))) },
         };
         let word = self.element.encode(low.into()).expect("the macro checks constants");
         let words = [if size == 1 { word * 0x0101_0101 } else { word }; 4096];
@@ -85,23 +85,23 @@ impl Slot {
 
     /// # Safety
     /// `memory` has this slot, and nothing writes it meanwhile.
-    pub(crate) unsafe fn read<D: Device>(&self, memory: &D::Memory) -> Result<Vec<u32>> {
+    pub(crate) unsafe fn read(&self, memory: &dyn Memory) -> Result<Vec<u32>> {
         let mut words = vec![0; self.len()];
         let sink = |first: usize, run: &[u32]| {
             words[first..][..run.len()].copy_from_slice(run);
             Ok(())
         };
-        unsafe { self.read_into::<D>(memory, sink) }.map(|()| words)
+        unsafe { self.read_into(memory, sink) }.map(|()| words)
     }
 
     /// # Safety
     /// `memory` has this slot, and nothing else uses it meanwhile.
-    pub(crate) unsafe fn write<D: Device>(&self, memory: &D::Memory, words: &[u32]) -> Result<()> {
+    pub(crate) unsafe fn write(&self, memory: &dyn Memory, words: &[u32]) -> Result<()> {
         assert_eq!(words.len(), self.len());
         let source = |first: usize, run: &mut [u32]| {
             run.copy_from_slice(&words[first..][..run.len()]);
             Ok(())
         };
-        unsafe { self.write_from::<D>(memory, source) }
+        unsafe { self.write_from(memory, source) }
     }
 }

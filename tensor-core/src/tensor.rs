@@ -92,7 +92,7 @@ impl<S: Shape, E: Element, D: Device> Tensor<S, E, D> {
         let (shape, buffer) = (source.shape(), source.buffer("source"));
         check_fits::<S>("`source`", shape.as_ref(), self.sizes)?;
         let from_host = V::Location::IS_HOST;
-        if !from_host && !D::IS_HOST && buffer.device != D::id(self.memory.context()) {
+        if !from_host && !D::IS_HOST && buffer.device != D::id(D::context_of(&self.memory)) {
             fail!(Device, "`source` and the tensor were made on different GPUs; copy through a tensor on the CPU");
         }
         self.sizes.as_mut().copy_from_slice(shape.as_ref());
@@ -111,7 +111,7 @@ impl<S: Shape, E: Element, D: Device> Tensor<S, E, D> {
     #[inline]
     pub fn view(&self) -> View<'_, S, E, D> {
         // SAFETY: writing takes `&mut self`.
-        unsafe { View::new(self.memory.pointer(), self.sizes, self.memory.context()) }
+        unsafe { View::new(self.memory.pointer(), self.sizes, D::context_of(&self.memory)) }
     }
 
     /// The size of each dimension.

@@ -103,6 +103,8 @@ mod manual {
     struct Operations;
     #[doc = include_str!("../../docs/ownership.md")]
     struct Ownership;
+    #[doc = include_str!("../../docs/plans.md")]
+    struct Plans;
     #[doc = include_str!("../../docs/profiling.md")]
     struct Profiling;
     #[doc = include_str!("../../docs/pytorch.md")]

@@ -2,12 +2,13 @@
 //! so neither a file nor one of its tensors is ever held whole.
 
 use super::{Checkpoint, fit, run};
-use crate::device::Device;
+use crate::device::Memory;
 use crate::error::Result;
 use crate::pieces::PIECE;
 use crate::slot::Slot;
 
 #[derive(Default)]
+#[doc(hidden)]
 pub struct Contents<'a> {
     /// What they belong to, for a message.
     pub(crate) owner: String,
@@ -23,32 +24,14 @@ pub struct Contents<'a> {
 pub(crate) struct Item<'a> {
     pub key: String,
     pub slot: Slot,
-    pub memory: Box<dyn AnyMemory + 'a>,
+    pub memory: &'a dyn Memory,
     /// What to fill it with if the file lacks it.
     pub if_absent: Option<f32>,
 }
 
-/// Lets one file hold tensors of several devices. The contracts are those of the slot's methods.
-pub(crate) trait AnyMemory {
-    unsafe fn write_from(&self, slot: &Slot, source: &mut dyn FnMut(usize, &mut [u32]) -> Result<()>) -> Result<()>;
-    unsafe fn read_into(&self, slot: &Slot, sink: &mut dyn FnMut(usize, &[u32]) -> Result<()>) -> Result<()>;
-}
-
-struct MemoryOf<'a, D: Device>(&'a D::Memory);
-
-impl<D: Device> AnyMemory for MemoryOf<'_, D> {
-    unsafe fn write_from(&self, slot: &Slot, source: &mut dyn FnMut(usize, &mut [u32]) -> Result<()>) -> Result<()> {
-        unsafe { slot.write_from::<D>(self.0, source) }
-    }
-
-    unsafe fn read_into(&self, slot: &Slot, sink: &mut dyn FnMut(usize, &[u32]) -> Result<()>) -> Result<()> {
-        unsafe { slot.read_into::<D>(self.0, sink) }
-    }
-}
-
 impl<'a> Item<'a> {
-    pub fn new<D: Device>(key: String, slot: Slot, memory: &'a D::Memory) -> Self {
-        Item { key, slot, memory: Box::new(MemoryOf::<D>(memory)), if_absent: None }
+    pub fn new(key: String, slot: Slot, memory: &'a dyn Memory) -> Self {
+        Item { key, slot, memory, if_absent: None }
     }
 }
 
@@ -89,12 +72,12 @@ impl Checkpoint {
         let mut bytes = Vec::new();
         items.iter().try_for_each(|Item { key, slot, memory, if_absent }| {
             let filler = if_absent.filter(|_| self.tensor(key).is_none());
-            let mut source = |first: usize, words: &mut [u32]| {
+            let source = |first: usize, words: &mut [u32]| {
                 let Some(filler) = filler else { return self.read(key, slot.element, first, words, &mut bytes) };
                 words.fill(filler.to_bits());
                 Ok(())
             };
-            unsafe { memory.write_from(slot, &mut source) }
+            unsafe { slot.write_from(*memory, source) }
         })
     }
 }

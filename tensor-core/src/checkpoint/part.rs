@@ -15,6 +15,7 @@ impl<T: Saved> Part for T {}
 
 /// # Safety
 /// Each item of `contents` has its slot in its memory, which is written only while `self` is borrowed exclusively.
+#[doc(hidden)]
 pub unsafe trait Saved {
     /// What the file calls such a part.
     fn kind(&self) -> &'static str;

@@ -33,12 +33,12 @@ pub(crate) unsafe fn write(path: &Path, Contents { mut items, metadata, .. }: Co
     file.write_all(&bytes).map_err(unwritable)?;
     let mut start = bytes.len();
     for item in &items {
-        let mut sink = |first: usize, words: &[u32]| {
+        let sink = |first: usize, words: &[u32]| {
             convert::encode(item.slot.element, words, &mut bytes);
             let position = SeekFrom::Start((start + first * width(item)) as u64);
             file.seek(position).and_then(|_| file.write_all(&bytes)).map_err(unwritable)
         };
-        unsafe { item.memory.read_into(&item.slot, &mut sink) }?;
+        unsafe { item.slot.read_into(item.memory, sink) }?;
         start += item.slot.len() * width(item);
     }
     file.commit().map_err(unwritable)

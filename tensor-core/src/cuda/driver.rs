@@ -44,6 +44,7 @@ pub(super) fn checked(result: CUresult, function: &str) -> Result<()> {
 
 pub struct Gpu {
     pub(super) id: DeviceId,
+    pub(super) ordinal: usize,
     pub(super) name: String,
     /// 90 for `sm_90`.
     pub(super) architecture: i32,
@@ -105,7 +106,8 @@ impl Gpu {
             call!(cuDevicePrimaryCtxRetain(&mut context, device))?;
 
             // From here on, dropping it releases whatever has been made.
-            let gpu = Gpu { id: DeviceId::fresh(), name, architecture, device, context, queue: Mutex::default() };
+            let gpu =
+                Gpu { id: DeviceId::fresh(), ordinal, name, architecture, device, context, queue: Mutex::default() };
             let mut queue = gpu.lock()?;
             call!(cuStreamCreate(&mut queue.stream, sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32))?;
             queue.staging.allocate()?;

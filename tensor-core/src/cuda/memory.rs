@@ -1,6 +1,5 @@
 //! Device memory, and pinned host memory. Each waits for the stream before it is freed.
 
-use super::Cuda;
 use super::driver::{Gpu, call};
 use crate::argument::Buffer;
 use crate::device::Memory;
@@ -14,7 +13,7 @@ use std::sync::Arc;
 use tensor_kernels::Gather;
 
 pub struct CudaMemory {
-    gpu: Arc<Gpu>,
+    pub(super) gpu: Arc<Gpu>,
     address: u64,
 }
 
@@ -31,13 +30,13 @@ impl CudaMemory {
     }
 }
 
-impl Memory<Cuda> for CudaMemory {
+impl Memory for CudaMemory {
     fn pointer(&self) -> *mut u8 {
         self.address as *mut u8
     }
 
-    fn context(&self) -> &Arc<Gpu> {
-        &self.gpu
+    unsafe fn read(&self, offset: usize, bytes: &mut [u8]) -> Result<()> {
+        unsafe { self.gpu.lock()?.download(self.address + offset as u64, bytes.as_mut_ptr(), bytes.len()) }
     }
 
     unsafe fn upload(&self, offset: usize, bytes: &[u8]) -> Result<()> {

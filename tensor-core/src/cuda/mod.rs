@@ -84,6 +84,10 @@ impl Location for Cuda {
         Some(gpu.id)
     }
 
+    fn ordinal(gpu: &Arc<Gpu>) -> Option<usize> {
+        Some(gpu.ordinal)
+    }
+
     unsafe fn download(gpu: &Arc<Gpu>, source: *const u8, target: *mut u8, bytes: usize) -> Result<()> {
         unsafe { gpu.lock()?.download(source as u64, target, bytes) }
     }
@@ -106,6 +110,10 @@ impl Backend for Cuda {
 
     fn context(&self) -> &Arc<Gpu> {
         &self.gpu
+    }
+
+    fn context_of(memory: &CudaMemory) -> &Arc<Gpu> {
+        &memory.gpu
     }
 
     fn allocate(&self, bytes: usize) -> Result<CudaMemory> {

@@ -69,7 +69,7 @@ impl Communicator {
                           folder on LD_LIBRARY_PATH";
             Error::new(ErrorKind::Device, format!("NCCL cannot be loaded ({cause}); {advice}"))
         })?;
-        let gpu = memory.context();
+        let gpu = &memory.gpu;
         let cubin = compile(include_str!("scale.cuh"), gpu.architecture, false)?;
         let mut own = Communicator { library, gpu: Arc::clone(gpu), scale: Module::default(), handle: null_mut() };
         // SAFETY: the lock makes the context current, and the cubin is NVRTC's.
@@ -98,7 +98,7 @@ impl Communicator {
     /// # Safety
     /// It is connected. `memory` has that many `floats`, at least one, and is borrowed exclusively.
     pub unsafe fn weighted_sum(&self, memory: &CudaMemory, floats: usize, mut weight: f32) -> Result<()> {
-        if memory.context().id != self.gpu.id {
+        if memory.gpu.id != self.gpu.id {
             fail!(Device, "`gradients` are on another `Cuda` than the first that this group averaged; use its clones");
         }
         let (queue, mut start, mut count) = (self.gpu.lock()?, memory.pointer().cast::<c_void>(), floats as u64);

@@ -20,7 +20,8 @@ impl ProcessGroup {
     /// If the ranks differ in their trained parameters or kind of device, are out of step, or cannot load NCCL. Nothing
     /// changes then. A device that fails during the exchange ends the job.
     pub fn average_gradients<M: Model>(&self, gradients: &mut Gradients<M>, samples: usize) -> Result<usize> {
-        let answers = self.roll_call(Call::AverageGradients, layout_hash::<M>(), samples as u64)?;
+        let hash = *gradients.layout_hash.get_or_insert_with(layout_hash::<M>);
+        let answers = self.roll_call(Call::AverageGradients, hash, samples as u64)?;
         let (total, agree) = (answers.values().fold(0, u64::saturating_add) as usize, answers.hashes_agree());
         drop(answers);
         if !agree {

@@ -41,23 +41,10 @@ impl ProcessGroup {
     /// # Safety
     /// The item's memory has its slot, and nothing else uses that meanwhile. Rank 0's has the same shape and type.
     unsafe fn broadcast_tensor(&self, Item { slot, memory, .. }: &Item) -> Result<()> {
-        let mut words = vec![0u32; slot.len()];
-        if self.rank() == 0 {
-            let mut sink = |first: usize, run: &[u32]| {
-                words[first..][..run.len()].copy_from_slice(run);
-                Ok(())
-            };
-            unsafe { memory.read_into(slot, &mut sink) }?;
-        }
+        let is_source = self.rank() == 0;
+        let mut words = if is_source { unsafe { slot.read(*memory) }? } else { vec![0; slot.len()] };
         self.engine.broadcast(0, bytemuck::cast_slice_mut(&mut words));
-        if self.rank() != 0 {
-            let mut source = |first: usize, run: &mut [u32]| {
-                run.copy_from_slice(&words[first..][..run.len()]);
-                Ok(())
-            };
-            unsafe { memory.write_from(slot, &mut source) }?;
-        }
-        Ok(())
+        if is_source { Ok(()) } else { unsafe { slot.write(*memory, &words) } }
     }
 }
 

@@ -103,6 +103,8 @@ pub(crate) mod sealed {
         const LIMITS: &'static [(usize, usize)];
     }
 
+    pub trait Shapes {}
+
     pub trait Unfixed: super::Dim {}
 
     /// A bound on typenum's answer, rather than an equality, keeps its types out of error messages.

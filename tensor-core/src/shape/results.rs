@@ -1,7 +1,7 @@
 //! The shapes that `concat`, `stack` and `flatten` give.
 
 use super::list::{Collapse, Insert, Join, List, Merge, Position, Scale, ToList, ToPosition, ToShape};
-use super::{Const, Dynamic, Shape};
+use super::{Const, Dynamic, Shape, sealed};
 
 /// Names the dimension `DIM`, counting from 0, where a result's type depends on it: `Axis::<1>`.
 #[derive(Clone, Copy, Debug)]
@@ -13,7 +13,7 @@ pub struct Axis<const DIM: usize>;
     label = "each needs that dimension, and the same sizes in all others",
     note = "a size above 1024 cannot always be computed while the crate builds; for one, pass `.view().dynamic()`"
 )]
-pub trait Concat<const DIM: usize> {
+pub trait Concat<const DIM: usize>: sealed::Shapes {
     /// The result's shape.
     type Output: Shape;
 }
@@ -23,7 +23,7 @@ pub trait Concat<const DIM: usize> {
     message = "cannot stack the shapes `{Self}`",
     label = "they must be equal, with at most 7 dimensions, and the new one must be among or just after those"
 )]
-pub trait Stack<const DIM: usize> {
+pub trait Stack<const DIM: usize>: sealed::Shapes {
     /// The result's shape.
     type Output: Shape;
 }
@@ -48,6 +48,12 @@ where
 {
     type Output = <<List<S> as Collapse<Position<FIRST>, Position<LAST>>>::Output as ToShape>::Shape;
 }
+
+impl<S, const N: usize> sealed::Shapes for [S; N] {}
+impl<S> sealed::Shapes for [S] {}
+impl<A, B> sealed::Shapes for (A, B) {}
+impl<A, B, C> sealed::Shapes for (A, B, C) {}
+impl<A, B, C, D> sealed::Shapes for (A, B, C, D) {}
 
 /// Implements both for any number of one shape.
 macro_rules! repeated {

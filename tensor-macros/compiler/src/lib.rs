@@ -20,6 +20,7 @@ mod simplify;
 pub mod size;
 mod strides;
 pub mod summary;
+pub mod tables;
 
 pub use layout::Layout;
 pub use memory::live_bytes;

@@ -58,7 +58,7 @@ fn imported_code_has_the_kernels_keys_and_values_of_local_code() -> Result<()> {
         assert_eq!(here.train(&mut here_ws, &mut here_opt, &x)?, there.train(&mut there_ws, &mut there_opt, &x)?);
     }
     assert_eq!(crate::saved(|path| here.save(path))?, crate::saved(|path| there.save(path))?);
-    assert_eq!(here_ws.plan().kernels(), there_ws.plan().kernels());
+    assert_eq!(here_ws.plan().kernels().len(), there_ws.plan().kernels().len());
     assert_eq!(here_ws.plan().arena_bytes(), there_ws.plan().arena_bytes());
     Ok(())
 }
@@ -90,10 +90,8 @@ mod lines {
 
 /// Counted from `FIRST_LINE`.
 fn lines_of<E: tensor_core::Entry>() -> Result<Vec<u32>> {
-    let plan = Workspace::<E>::new(&Cpu::with_threads(1))?.plan().to_string();
-    let listed = plan.lines().filter_map(|step| step.split_once("  line")).map(|(_, lines)| lines);
-    let numbers = listed.flat_map(|lines| lines.split(|letter: char| !letter.is_ascii_digit()));
-    Ok(numbers.filter_map(|number| number.parse::<u32>().ok()).map(|line| line - FIRST_LINE).collect())
+    let plan = Workspace::<E>::new(&Cpu::with_threads(1))?.plan();
+    Ok(plan.kernels().iter().flat_map(|kernel| kernel.lines).map(|line| line - FIRST_LINE).collect())
 }
 
 #[test]

@@ -6,7 +6,7 @@ use tensor_compiler::graph::{DType, Graph, Role, Storage, WORDS};
 use tensor_compiler::interpret::Tensors;
 use tensor_compiler::plan::Plan;
 use tensor_compiler::size::Size;
-use tensor_core::__private::generated::{Compiled, EntryInfo, Program, cuda};
+use tensor_core::__private::generated::{Compiled, Description, EntryInfo, Program, cuda};
 use tensor_core::__private::{Buffer, Memory};
 use tensor_core::{Device, Entry, ErrorKind, Workspace};
 
@@ -27,6 +27,10 @@ impl Entry for Current {}
 unsafe impl Compiled for Current {
     fn info() -> &'static EntryInfo {
         CURRENT.get().unwrap()
+    }
+
+    fn description() -> &'static Description {
+        unreachable!("no plan or profile is asked for")
     }
 }
 

@@ -109,12 +109,15 @@ fn line(comment: &str) -> usize {
 /// Checks a failure's first line, and gives the kernel that it names, which must be one of `plan`'s.
 #[track_caller]
 fn blamed(failure: String, comment: &str, words: &str, plan: tensor_core::Plan) -> String {
-    let [first, _, kernel] = failure.lines().collect::<Vec<_>>()[..] else { panic!("no kernel in: {failure}") };
+    let (first, rest) = failure.split_once('\n').unwrap_or_else(|| panic!("no kernel in: {failure}"));
     assert_eq!(first, format!("NotFinite: {}:{}: {words} of its elements", file!(), line(comment)));
-    assert!(plan.to_string().lines().any(|own| own == kernel), "{failure}\nis not in {plan}");
-    let body = line(if comment == "scan" { "turn" } else { comment }).to_string();
-    assert!(kernel.rsplit_once("line").unwrap().1.contains(&body), "{failure}\n{plan}");
-    kernel.into()
+    let kernel = plan.kernels().iter().find(|kernel| rest.ends_with(&format!("` by {kernel}")));
+    let kernel = kernel.unwrap_or_else(|| panic!("{failure}\nis not in {plan}"));
+    assert!(
+        kernel.lines.contains(&(line(if comment == "scan" { "turn" } else { comment }) as u32)),
+        "{failure}\n{plan}"
+    );
+    kernel.to_string()
 }
 
 #[test]

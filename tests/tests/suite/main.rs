@@ -15,6 +15,7 @@ mod numerics;
 mod optimizers;
 mod passes;
 mod plans;
+mod printing;
 mod profiles;
 mod randomness;
 mod resuming;

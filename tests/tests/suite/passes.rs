@@ -33,7 +33,7 @@ fn a_gradient_undoes_a_broadcast() {
 fn a_softmax_is_three_passes_over_each_row() {
     let mut emitter = Emitter::default();
     emitter.program(&compile(&function("(x: Tensor![B <= 8, 10]) -> Tensor![B, 10] { x.softmax(-1) }")), 1);
-    assert_snapshot!(emitter.kernels());
+    assert_snapshot!(emitter.kernels().trim_end());
 }
 
 #[test]

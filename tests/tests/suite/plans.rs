@@ -1,4 +1,4 @@
-//! What the compiler makes of typical models: kernel counts and arena sizes.
+//! What the compiler makes of typical models: kernel counts and arena sizes. `examples/kernels` has whole plans.
 
 use tensor_core::prelude::*;
 
@@ -53,7 +53,7 @@ mod net {
 
 fn counts<E: tensor_core::Entry>() -> (usize, usize) {
     let plan = Workspace::<E>::new(&Cpu::with_threads(1)).unwrap().plan();
-    (plan.kernels(), plan.arena_bytes())
+    (plan.kernels().len(), plan.arena_bytes())
 }
 
 #[test]
@@ -81,8 +81,25 @@ fn a_deep_model_reuses_two_buffers() {
 #[test]
 fn a_training_step() {
     let plan = Workspace::<net::MlpTrain>::new(&Cpu::with_threads(1)).unwrap().plan();
-    let without_lines: Vec<String> =
-        plan.to_string().lines().map(|line| line.split("  line").next().unwrap().into()).collect();
+    let text = plan.to_string();
+    let without_lines: Vec<&str> =
+        text.lines().filter(|line| !line.is_empty() && !line.starts_with("  line")).collect();
     insta::assert_snapshot!(without_lines.join("\n"));
     assert_eq!(counts::<net::MlpTrain>(), (15, 199_808));
+}
+
+#[test]
+fn each_kernel_has_its_own_code_in_a_module_of_several_entry_points() -> tensor_core::Result<()> {
+    let plan = Workspace::<net::MlpForward>::new(&Cpu::with_threads(1))?.plan();
+    for (kernel, depth) in plan.kernels().iter().zip([784, 256, 128]) {
+        let (rust, cuda) = (kernel.rust(), kernel.cuda());
+        assert!(rust.contains("self.fc3(self.fc2(self.fc1(x).relu()).relu())\n"), "{rust}");
+        assert!(
+            rust.contains(&format!("depth: ({depth}) as usize")) && rust.matches("pub struct").count() == 1,
+            "{rust}"
+        );
+        assert_eq!(cuda.is_some(), cfg!(feature = "cuda"));
+        assert!(cuda.is_none_or(|code| code.matches("KERNEL(").count() == 1));
+    }
+    Ok(())
 }

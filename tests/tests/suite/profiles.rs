@@ -49,7 +49,7 @@ fn a_profile_counts_the_work_of_the_calls_that_succeed() -> Result<()> {
         assert_eq!((profile.calls(), products.count, products.lines), (2, 3, &[FIRST_LINE + 13][..]));
         assert_eq!(products.operations, 3 * 305 * 64 * 64 * 2);
         assert_eq!(products.bytes, 3 * 4 * (2 * 305 * 64 + 2 * 64 * 64));
-        assert_eq!(profile.kernels().iter().map(|kernel| kernel.count).sum::<usize>(), ws.plan().kernels());
+        assert_eq!(profile.kernels().iter().map(|kernel| kernel.count).sum::<usize>(), ws.plan().kernels().len());
         assert!(!products.time.is_zero() && profile.kernels().is_sorted_by(|a, b| a.time >= b.time));
 
         let text = profile.to_string();

@@ -171,8 +171,8 @@ fn an_optimizer_may_have_no_hyperparameters() -> Result<()> {
 
 #[test]
 fn eight_parameters_share_a_kernel_for_their_bias_corrections() -> Result<()> {
-    let plan = Workspace::<net::DeepTrain>::new(&Cpu::with_threads(1))?.plan().to_string();
-    assert_eq!(plan.lines().filter(|line| line.contains(".step")).count(), 4, "{plan}");
+    let plan = Workspace::<net::DeepTrain>::new(&Cpu::with_threads(1))?.plan();
+    assert_eq!(plan.kernels().iter().filter(|kernel| kernel.to_string().contains(".step []")).count(), 4, "{plan}");
     Ok(())
 }
 

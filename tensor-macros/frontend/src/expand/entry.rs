@@ -11,7 +11,6 @@ use syn::ext::IdentExt;
 use tensor_compiler::emit::cpu::{Emitter, size_function};
 use tensor_compiler::emit::cuda;
 use tensor_compiler::size::{ShapeText, Size};
-use tensor_compiler::summary::{Summary, summaries};
 
 /// Results that stay in the workspace start on cache lines.
 const ALIGNMENT: usize = 64;
@@ -56,28 +55,35 @@ pub fn table(
     report: &mut Report,
 ) -> TokenStream {
     let marker = marker(signature);
-    let info =
-        body.as_ref().and_then(|body| report.keep(info(signature, body, emitter, with_cuda).at(signature.place())));
-    let info = info.map_or(quote!(unreachable!()), |info| quote!(static INFO: EntryInfo = #info; &INFO));
+    let tables =
+        body.as_ref().and_then(|body| report.keep(tables(signature, body, emitter, with_cuda).at(signature.place())));
+    let [info, description] = tables.map_or([quote!(unreachable!()), quote!(unreachable!())], |[info, description]| {
+        [
+            quote!(static INFO: EntryInfo = #info; &INFO),
+            quote!(static DESCRIPTION: Description = #description; &DESCRIPTION),
+        ]
+    });
     quote! {
         unsafe impl Compiled for super::#marker {
             #[inline(always)]
             fn info() -> &'static EntryInfo { #info }
+            #[inline]
+            fn description() -> &'static Description { #description }
         }
     }
 }
 
-fn info(
+/// An `EntryInfo` and a `Description`.
+fn tables(
     signature: &Signature,
     body @ Body { graph, interface, result_words, .. }: &Body,
     emitter: &mut Emitter,
     with_cuda: bool,
-) -> Result<TokenStream> {
+) -> Result<[TokenStream; 2]> {
     let plan = tensor_compiler::compile(graph);
     let function = |size: &Size| tokens_of(&size_function(size, signature.dims.len()));
     let program = tokens_of(&emitter.program(&plan, signature.dims.len()));
-    let (name, text, arena_bytes) = (signature.path(), plan.to_string(), plan.arena_bytes);
-    let file = signature.function.signature.ident.span().file();
+    let name = signature.path();
     let dims = signature.dims.iter().map(|dim| {
         let (name, bound) = (&dim.name, dim.bound as usize);
         quote!(DimInfo { name: #name, bound: #bound })
@@ -94,12 +100,9 @@ fn info(
         }
         _ => tokens_of(&format!("Extent::Derived({})", size_function(size, signature.dims.len()))),
     };
-    let (kernels, steps) = summaries(&plan);
-    let kernels = kernels.iter().map(|Summary { kind, lines, operations, bytes }| {
-        let (operations, bytes) = (extent(operations), extent(bytes));
-        quote!(KernelInfo { kind: #kind, lines: &[#(#lines),*], operations: #operations, bytes: #bytes })
-    });
-    let inspection = super::inspection::table(body, &plan, extent);
+    let file = signature.function.signature.ident.span().file();
+    let description = super::description::table(&plan, &file, emitter.routines(), extent);
+    let inspection = super::inspection::table(body, &plan, &marker(signature), extent);
     let tensor = |name: String, shape: &TensorShape, offset: usize| {
         let declared = ShapeText(&shape.sizes).to_string();
         let sizes = shape.sizes.iter().map(extent);
@@ -126,7 +129,7 @@ fn info(
         ParameterKind::Tensor(shape) => Some(tensor(parameter.name.to_string(), shape, 0)),
         _ => None,
     });
-    let (mut outputs, mut bytes) = (Vec::new(), arena_bytes);
+    let (mut outputs, mut bytes) = (Vec::new(), plan.arena_bytes);
     for (name, shape) in tensor_results(signature) {
         outputs.push(tensor(name, shape, bytes));
         bytes += shape.bytes().next_multiple_of(ALIGNMENT);
@@ -136,7 +139,7 @@ fn info(
         (interface.buffers, interface.words, result_words.len() + plan.guards.len() > 0);
     let counts = cuda::Counts { buffers, dims: signature.dims.len() };
     let cuda = if with_cuda { cuda_program(&cuda::program(&plan, counts)?) } else { quote!(None) };
-    Ok(quote! {
+    let info = quote! {
         EntryInfo {
             name: #name,
             program: #program,
@@ -144,11 +147,6 @@ fn info(
             buffers: #buffers,
             words: #words,
             writes_words: #writes_words,
-            plan: #text,
-            file: #file,
-            kernels: &[#(#kernels),*],
-            steps: &[#(#steps),*],
-            arena_bytes: #arena_bytes,
             bytes: #bytes,
             dims: &[#(#dims),*],
             requirements: &[#(#requirements),*],
@@ -158,7 +156,8 @@ fn info(
             guard_messages: &[#(#guard_messages),*],
             inspection: #inspection,
         }
-    })
+    };
+    Ok([info, description])
 }
 
 fn cuda_program(cuda::Program { source, kernels, launches }: &cuda::Program) -> TokenStream {

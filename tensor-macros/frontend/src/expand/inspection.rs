@@ -1,14 +1,14 @@
 //! The part of an entry point's table that `#[inspect]` and `#[check(..)]` ask for.
 
 use crate::trace::Body;
-use proc_macro2::TokenStream;
+use proc_macro2::{Ident, TokenStream};
 use quote::quote;
 use tensor_compiler::inspect::{Kept, step_behind};
 use tensor_compiler::plan::Plan;
 use tensor_compiler::size::Size;
 
 /// An `Option<&Inspection>`. `extent` prints a size as an `Extent`.
-pub fn table(body: &Body, plan: &Plan, extent: impl Fn(&Size) -> TokenStream) -> TokenStream {
+pub fn table(body: &Body, plan: &Plan, marker: &Ident, extent: impl Fn(&Size) -> TokenStream) -> TokenStream {
     let Some(inspection) = &body.inspection else { return quote!(None) };
     let intermediates = inspection.kept.iter().map(|Kept { name, value, storage }| {
         let (line, storage) = (body.graph.line_of(*value), &plan.storages[*storage]);
@@ -19,5 +19,11 @@ pub fn table(body: &Body, plan: &Plan, extent: impl Fn(&Size) -> TokenStream) ->
         let kernel = step_behind(plan, plan.guards[guard].storage).map_or(quote!(None), |step| quote!(Some(#step)));
         quote!(CheckInfo { guard: #guard, kernel: #kernel })
     });
-    quote!(Some(&Inspection { intermediates: &[#(#intermediates),*], checks: &[#(#checks),*] }))
+    quote! {
+        Some(&Inspection {
+            intermediates: &[#(#intermediates),*],
+            checks: &[#(#checks),*],
+            kernel_text: kernel_text::<super::#marker>,
+        })
+    }
 }

@@ -2,6 +2,7 @@
 //! methods are still printed, so that host code gets no errors of its own from their absence.
 
 mod constant;
+mod description;
 mod entry;
 mod exports;
 mod group;
@@ -100,7 +101,8 @@ fn items_or_questions(module: &syn::ItemMod, answers: &[Group], with_cuda: bool)
     let mut emitter = Emitter::default();
     let tables: Vec<TokenStream> =
         traced.entries.iter().map(|entry| entry::table(entry, &mut emitter, with_cuda, &mut report)).collect();
-    let kernels = tokens_of(&emitter.kernels());
+    let routines = emitter.kernels();
+    let (kernels, module_text) = (tokens_of(&routines), description::module_text(module, &routines));
     let errors = report.into_result().err().map(|errors| messages::errors(errors, &items, &traced));
     quote! {
         #uses
@@ -113,6 +115,7 @@ fn items_or_questions(module: &syn::ItemMod, answers: &[Group], with_cuda: bool)
         mod __compiled {
             use ::tensor_core::__private::generated::*;
             #kernels
+            #module_text
             #(#tables)*
         }
         #errors

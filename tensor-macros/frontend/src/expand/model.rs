@@ -29,6 +29,12 @@ pub fn host_type(host: &HostType) -> TokenStream {
             type On<__Target: ::tensor_core::Device> = #name<__Target>;
         }
 
+        impl<Dev: ::tensor_core::Device> ::core::fmt::Display for #name<Dev> {
+            fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+                ::core::fmt::Display::fmt(<Self as ::tensor_core::__private::Stored<Dev>>::info(), f)
+            }
+        }
+
         unsafe impl<Dev: ::tensor_core::Device> ::tensor_core::__private::Stored<Dev> for #name<Dev> {
             fn info() -> &'static ::tensor_core::__private::ModelInfo {
                 use ::tensor_core::__private::{ElementKind, Init, ModelInfo, Slot, SlotRole, element_kind};
@@ -73,7 +79,8 @@ fn slot(slot: &Slot) -> TokenStream {
         (_, Some(Transience::Plain)) => quote!(Transient),
         (_, Some(Transience::CacheLength)) => quote!(CacheLength),
         (_, Some(Transience::CacheRows)) => quote!(CacheRows),
-        (_, None) => quote!(Saved),
+        (_, None) if slot.is_parameter => quote!(Frozen),
+        (_, None) => quote!(Buffer),
     };
     quote! {
         Slot {

@@ -21,6 +21,8 @@ use std::fmt::Write;
 pub struct Emitter {
     numbers: HashMap<Kernel, usize>,
     source: String,
+    /// The routine of each step of the latest plan.
+    launched: Vec<usize>,
     /// Whether threads share even the smallest kernel.
     is_eager: bool,
 }
@@ -33,6 +35,7 @@ impl Emitter {
 
     /// A constant expression of type `Program`, for a plan with `dims` bounded dimensions.
     pub fn program(&mut self, plan: &Plan, dims: usize) -> String {
+        self.launched.clear();
         let (unguarded, guarded) = plan.steps.split_at(plan.unguarded_steps);
         let [unguarded, guarded] =
             [unguarded, guarded].map(|steps| self.table(plan, &nested(steps, &plan.loops), dims, false));
@@ -57,7 +60,12 @@ impl Emitter {
         )
     }
 
-    /// The items that the programs refer to.
+    /// For each step of the latest program, the position of its routine among those of `kernels`.
+    pub fn routines(&self) -> &[usize] {
+        &self.launched
+    }
+
+    /// The items that the programs refer to. A form feed, which is white space to rustc, ends each routine's.
     pub fn kernels(self) -> String {
         self.source
     }
@@ -76,6 +84,7 @@ impl Emitter {
                     let operands: Vec<String> = step.operands.iter().map(|&storage| place(plan, storage)).collect();
                     let (number, operands) = (self.kernel(&step.kernel), operands.join(", "));
                     let step = plan.number_of(step);
+                    self.launched.push(number);
                     writeln!(
                         table,
                         "Step::Launch {{ step: {step}, kernel: &KERNEL_{number}, operands: &[{operands}], barrier: {barrier} }},"
@@ -103,10 +112,10 @@ impl Emitter {
             Kernel::Attention(attention) => (plain, called(attention::kernel_body(attention))),
         };
         // With a module each, rustc can compile them side by side.
-        let _ = writeln!(
+        let _ = write!(
             self.source,
             "mod kernel{number} {{ pub struct {name}; }}\nuse kernel{number}::{name};\n\
-             static KERNEL_{number}: Dispatch<Call> = {runner};\n{routines}"
+             static KERNEL_{number}: Dispatch<Call> = {runner};\n{routines}\x0c"
         );
         self.numbers.insert(kernel.clone(), number);
         number

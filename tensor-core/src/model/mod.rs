@@ -1,16 +1,23 @@
-use crate::argument::Buffer;
+//! What a model can do apart from its entry points.
+
+#[doc(hidden)]
+pub(crate) mod stored;
+mod summary;
+
 use crate::checkpoint::{self, Checkpoint, Contents, Item, Saved, Section};
 use crate::device::{Backend, Device, Memory};
 use crate::error::{Result, fail};
 use crate::slot::{Slot, SlotRole};
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::fmt;
 use std::path::Path;
+use stored::{Store, Stored};
 
 /// What every `pub struct` of a `#[model]` module can do. It owns its parameters and buffers.
 ///
-/// Keys and element order are PyTorch's, whatever layout the kernels use.
-pub trait Model: Stored<Self::Device> + Sized + fmt::Debug + Send + Sync + 'static {
+/// Keys and element order are PyTorch's, whatever layout the kernels use. It prints as a table of its
+/// tensors, with totals. Only `#[model]` implements this trait.
+pub trait Model: Stored<Self::Device> + Sized + fmt::Debug + fmt::Display + Send + Sync + 'static {
     /// The device that it is on.
     type Device: Device;
     /// The same model on another device.
@@ -58,7 +65,7 @@ pub trait Model: Stored<Self::Device> + Sized + fmt::Debug + Send + Sync + 'stat
         let stored = slots.into_iter().map(|(key, slot)| (file.stored_key(key), slot));
         let fitting: Vec<Item> = stored
             .filter(|(key, slot)| file.tensor(key).is_some_and(|tensor| tensor.shape == slot.shape))
-            .map(|(key, &slot)| Item::new::<Self::Device>(key.into(), slot, memory))
+            .map(|(key, &slot)| Item::new(key.into(), slot, memory))
             .collect();
         file.rehearse(&fitting)?;
         // SAFETY: the items are the model's own slots, and the borrow is exclusive.
@@ -96,7 +103,7 @@ pub trait Model: Stored<Self::Device> + Sized + fmt::Debug + Send + Sync + 'stat
         let slots = Self::info().slots.iter();
         let mut transients = slots.filter(|slot| matches!(slot.role, SlotRole::Transient | SlotRole::CacheLength));
         // SAFETY: the slots are the model's own, and the borrow is exclusive.
-        transients.try_for_each(|slot| unsafe { slot.restart::<Self::Device>(&self.store().memory) })
+        transients.try_for_each(|slot| unsafe { slot.restart(&self.store().memory) })
     }
 
     /// Keeps the first `length` positions of each `KvCache`. One that is no longer stays as it is.
@@ -149,81 +156,6 @@ pub trait Model: Stored<Self::Device> + Sized + fmt::Debug + Send + Sync + 'stat
     }
 }
 
-/// # Safety
-/// Only `#[model]` implements this. Every slot lies within `bytes`, the trained ones within
-/// `trained_bytes`, and `store` gives what `from_store` took.
-pub unsafe trait Stored<D: Device> {
-    fn info() -> &'static ModelInfo;
-
-    /// # Safety
-    /// `store` was allocated for `info`.
-    unsafe fn from_store(store: Store<D>) -> Self;
-
-    fn store(&self) -> &Store<D>;
-}
-
-pub struct ModelInfo {
-    pub name: &'static str,
-    pub slots: &'static [Slot],
-    pub bytes: usize,
-    pub trained_bytes: usize,
-    pub ignored_keys: &'static [&'static str],
-}
-
-impl ModelInfo {
-    pub(crate) fn trained(&self) -> impl Iterator<Item = &'static Slot> + use<> {
-        self.slots.iter().filter(|slot| slot.role == SlotRole::Trained)
-    }
-
-    /// For a message.
-    pub(crate) fn trained_keys(&self) -> String {
-        checkpoint::listed(self.trained().map(|slot| slot.key).collect::<Vec<_>>().into_iter())
-    }
-
-    fn slot(&self, key: &str) -> Result<&Slot> {
-        let Some(slot) = self.slots.iter().find(|slot| slot.key == key) else {
-            fail!(
-                Key,
-                "`{}` has no tensor `{key}`; it has {}",
-                self.name,
-                checkpoint::listed(self.slots.iter().map(|slot| slot.key))
-            );
-        };
-        Ok(slot)
-    }
-
-    /// The tensors that a file of the block at `prefix` would hold, by their keys in that file.
-    fn saved_under(&self, prefix: &str) -> Result<BTreeMap<&str, &Slot>> {
-        let start = if prefix.is_empty() || prefix.ends_with('.') { prefix.into() } else { format!("{prefix}.") };
-        let saved = self.slots.iter().filter(|slot| slot.role.is_saved());
-        let slots: BTreeMap<_, _> = saved.filter_map(|slot| Some((slot.key.strip_prefix(&start)?, slot))).collect();
-        if slots.is_empty() && !prefix.is_empty() {
-            let keys = checkpoint::listed(self.slots.iter().map(|slot| slot.key));
-            fail!(Key, "`{}` has no tensors under `{prefix}`; it has {keys}", self.name);
-        }
-        Ok(slots)
-    }
-}
-
-/// A model's memory. It is written only while the model is borrowed exclusively.
-pub struct Store<D: Device> {
-    pub(crate) device: D,
-    memory: D::Memory,
-}
-
-impl<D: Device> Store<D> {
-    #[inline(always)]
-    pub fn buffer(&self, name: &'static str) -> Buffer {
-        Buffer::of::<D>(name, &self.memory)
-    }
-}
-
-impl<D: Device> fmt::Debug for Store<D> {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.device.fmt(f)
-    }
-}
-
 fn zeroed<M: Model>(device: &M::Device) -> Result<M> {
     let memory = device.allocate(M::info().bytes)?;
     // SAFETY: it was just allocated for this model.
@@ -233,12 +165,12 @@ fn zeroed<M: Model>(device: &M::Device) -> Result<M> {
 /// `slot` is one of `M`'s, here and in `write`.
 fn read<M: Model>(model: &M, slot: &Slot) -> Result<Vec<u32>> {
     // SAFETY: a shared borrow keeps writers away.
-    unsafe { slot.read::<M::Device>(&model.store().memory) }
+    unsafe { slot.read(&model.store().memory) }
 }
 
 fn write<M: Model>(model: &mut M, slot: &Slot, words: &[u32]) -> Result<()> {
     // SAFETY: the borrow is exclusive.
-    unsafe { slot.write::<M::Device>(&model.store().memory, words) }
+    unsafe { slot.write(&model.store().memory, words) }
 }
 
 // SAFETY: the items are the model's own slots, and writing those takes `&mut self`.
@@ -250,7 +182,7 @@ unsafe impl<M: Model> Saved for M {
     fn contents(&self) -> Contents<'_> {
         let (info, memory) = (M::info(), &self.store().memory);
         let saved = info.slots.iter().filter(|slot| slot.role.is_saved());
-        let items = saved.map(|&slot| Item::new::<M::Device>(slot.key.into(), slot, memory)).collect();
+        let items = saved.map(|&slot| Item::new(slot.key.into(), slot, memory)).collect();
         Contents { owner: info.name.into(), items, ignored: info.ignored_keys, ..Contents::default() }
     }
 

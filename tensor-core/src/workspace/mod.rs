@@ -1,16 +1,23 @@
-use crate::argument::{Buffer, Source, Target};
+//! The memory and state that the calls of one entry point share.
+
+mod call;
+
+use crate::Cpu;
 use crate::checkpoint::{Contents, Saved, Section};
-use crate::device::{Device, Launch, Memory};
-use crate::entry::{Entry, Plan};
-use crate::error::{Error, ErrorKind, Result, fail};
+use crate::device::{Device, Memory};
+use crate::entry::Compiled;
+use crate::error::{Result, fail};
 use crate::inspection::Intermediate;
+use crate::plan::Plan;
 use crate::profile::{Profile, Recording};
-use crate::shape::{MAX_RANK, Shape};
 use crate::view::zeroed_vec;
-use crate::{Cpu, Element, View};
 use std::fmt;
 use std::marker::PhantomData;
-use tensor_kernels::Gather;
+
+/// The type that names an entry point, such as `net::MlpTrain` for `net::Mlp::train`.
+///
+/// Only `#[model]` implements it.
+pub trait Entry: Compiled + 'static {}
 
 /// Every temporary and result of the entry point `E`, in one allocation, and its random state.
 ///
@@ -62,20 +69,23 @@ impl<E: Entry, D: Device> Workspace<E, D> {
         Self::bytes_on(&self.device)
     }
 
-    /// The kernels that a call runs.
+    /// The kernels that a call runs, with their generated code, and pictures of them and of the arena.
     pub fn plan(&self) -> Plan {
-        Plan(E::info())
+        Plan::__new(E::info(), E::description(), E::info().cuda)
     }
 
     /// Times each kernel of the calls that follow, until [`stop_profile`](Self::stop_profile). Their results are the same,
     /// but each kernel waits for the one before it, so small calls take longer.
     pub fn start_profile(&mut self) {
-        self.recording = Some(Box::new(Recording::new(E::info())));
+        self.recording = Some(Box::new(Recording::new(E::info().name, E::description())));
     }
 
     /// The profile of the calls that succeeded since [`start_profile`](Self::start_profile). Without that, it covers none.
     pub fn stop_profile(&mut self) -> Profile {
-        self.recording.take().map_or_else(|| Recording::new(E::info()), |recording| *recording).finish()
+        self.recording
+            .take()
+            .map_or_else(|| Recording::new(E::info().name, E::description()), |recording| *recording)
+            .finish()
     }
 
     /// A copy of what the variable `name` held in the last call that ran, even if a check then stopped it.
@@ -104,113 +114,6 @@ impl<E: Entry, D: Device> Workspace<E, D> {
 
     fn bytes_on(device: &D) -> usize {
         E::info().bytes + device.scratch_bytes(E::info())
-    }
-
-    #[inline(always)]
-    fn check_device(&self, buffer: &Buffer) -> Result<()> {
-        if buffer.device.is_some() && buffer.device != D::id(self.device.context()) {
-            return Err(foreign(buffer.name));
-        }
-        Ok(())
-    }
-
-    /// # Safety
-    /// `gather` packs the elements at `source`, which are no more than this input's bounds allow.
-    unsafe fn gather(&mut self, position: usize, source: Buffer, gather: &Gather) -> Result<Buffer> {
-        self.check_device(&source)?;
-        let inputs = E::info().inputs;
-        self.gathered.resize_with(inputs.len(), || None);
-        let room = match &mut self.gathered[position] {
-            Some(room) => room,
-            empty => empty.insert(self.device.allocate(inputs[position].most_bytes)?),
-        };
-        unsafe { room.fill(0, source, gather) }.map(|()| Buffer::of::<D>(source.name, room))
-    }
-}
-
-#[cold]
-fn foreign(name: &str) -> Error {
-    let message =
-        format!("`{name}` and the workspace were made on different devices; make both from one, or from its clones");
-    Error::new(ErrorKind::Device, message)
-}
-
-/// The steps of a generated method.
-#[doc(hidden)]
-impl<E: Entry, D: Device> Workspace<E, D> {
-    /// Where the kernels read an input.
-    ///
-    /// # Safety
-    /// `buffer` is that of `source`, which `bind` has accepted for this position.
-    #[inline(always)]
-    pub unsafe fn input(&mut self, position: usize, source: &impl Source, buffer: Buffer) -> Result<Buffer> {
-        match source.gather() {
-            Some(gather) => unsafe { self.gather(position, buffer, &gather) },
-            None => Ok(buffer),
-        }
-    }
-
-    #[inline(always)]
-    pub fn output(&self, position: usize) -> Buffer {
-        let info = &E::info().outputs[position];
-        Buffer {
-            name: info.name,
-            pointer: self.memory.pointer().wrapping_add(info.offset),
-            device: D::id(self.memory.context()),
-        }
-    }
-
-    #[inline(always)]
-    pub fn output_into(&self, position: usize, dims: &[usize], out: &mut (impl Target + ?Sized)) -> Result<Buffer> {
-        let info = &E::info().outputs[position];
-        out.target(info.name, &info.shape::<[usize; MAX_RANK]>(dims)[..info.sizes.len()])
-    }
-
-    /// # Safety
-    /// `dims` came from `bind` on these `tensors`, and the rest is in the order that the entry point
-    /// was compiled for. Whatever it writes is borrowed exclusively.
-    #[inline(always)]
-    pub unsafe fn run<const BUFFERS: usize>(
-        &mut self,
-        dims: &[usize],
-        words: &mut [u32],
-        states: &[Buffer],
-        tensors: &[Buffer],
-    ) -> Result<()> {
-        let (info, mut random) = (E::info(), self.random.clone());
-        info.random_words.iter().for_each(|&word| words[word] = random.u32(..));
-        states.iter().chain(tensors).try_for_each(|buffer| self.check_device(buffer))?;
-        let nanoseconds = self.recording.as_ref().map(|recording| &recording.nanoseconds[..]);
-        let launch =
-            Launch { entry: info, workspace: self.memory.pointer(), dims, words, states, tensors, nanoseconds };
-        let outcome = unsafe { self.device.run::<BUFFERS>(&mut self.runner, launch) };
-        if let Some(recording) = &mut self.recording {
-            recording.end_call(dims, matches!(outcome, Ok(None)));
-        }
-        if info.inspection.is_some() {
-            self.inspected_dims.copy_from_slice(dims);
-            self.has_intermediates = outcome.is_ok();
-        }
-        if let Some((guard, value)) = outcome? {
-            return Err(info.failure(guard, value, dims));
-        }
-        self.random = random;
-        Ok(())
-    }
-
-    /// # Safety
-    /// The last call had these `dims`, succeeded, and left this result here, with this type and rank.
-    #[inline(always)]
-    pub unsafe fn view<S: Shape, T: Element>(&self, position: usize, dims: &[usize]) -> View<'_, S, T, D> {
-        unsafe {
-            View::new(self.output(position).pointer, E::info().outputs[position].shape(dims), self.memory.context())
-        }
-    }
-
-    /// Fills everything with NaN, for tests that no kernel reads what none wrote.
-    pub fn poison(&mut self) -> Result<()> {
-        // SAFETY: that is the whole allocation, and no view of it is alive.
-        unsafe { self.memory.upload(0, &vec![0xff; self.bytes()]) }
     }
 }
 

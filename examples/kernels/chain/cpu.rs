@@ -1,0 +1,45 @@
+// kernel 0, phase 0: map [N]
+//   line 6    let mixed = (x * 0.5 + y).leaky_relu(slope);
+//   line 7    mixed * x.sigmoid() + 3.0
+//   d0        N <= 10000
+//   p0        reads x [N]
+//   p1        reads y [N]
+//   p2        reads slope []
+//   p3        writes result [N]
+mod kernel0 { pub struct Kernel0; }
+use kernel0::Kernel0;
+static KERNEL_0: Dispatch<Call> = Dispatch::interleaved::<Kernel0>();
+impl Routine<Call> for Kernel0 {
+    #[inline(always)]
+    unsafe fn run<V: Vector>(call: &Call) {
+        unsafe {
+            let d0 = call.dim(0);
+            let p0 = call.operand::<f32>(0);
+            let p1 = call.operand::<f32>(1);
+            let p2 = call.operand::<f32>(2);
+            let p3 = call.operand::<f32>(3);
+            let Some(parts) = call.share(quotient(d0 + 15, 16), 66) else { return };
+            let v0 = V::splat(0.0);
+            let v2 = V::splat(0.5);
+            let v7 = broadcast::<V, _>(p2);
+            let v12 = V::splat(3.0);
+            for part in parts {
+                for (row, start, end) in spans(part, d0) {
+                    sweep::<V, false>(start, end, #[inline(always)] |i0, count| {
+                        let v1 = load::<V, _>(p0.offset(i0), count);
+                        let v3 = V::mul(v1, v2);
+                        let v4 = load::<V, _>(p1.offset(i0), count);
+                        let v5 = V::add(v3, v4);
+                        let v6 = V::lt(v0, v5);
+                        let v8 = V::mul(v5, v7);
+                        let v9 = V::select(v6, v5, v8);
+                        let v10 = math::sigmoid(v1);
+                        let v11 = V::mul(v9, v10);
+                        let v13 = V::add(v11, v12);
+                        store(v13, p3.offset(i0), count);
+                    });
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,45 @@
+// kernel 0, phase 0: map [N]
+//   line 6    let mixed = (x * 0.5 + y).leaky_relu(slope);
+//   line 7    mixed * x.sigmoid() + 3.0
+//   d0        N <= 10000
+//   p0        reads x [N]
+//   p1        reads y [N]
+//   p2        reads slope []
+//   p3        writes result [N]
+KERNEL(kernel0)(const u64* __restrict__ frame, const Places<4> places) {
+    READABLE(frame, 8 * FRAME_SLOTS);
+    const Index d0 = frame[5];
+    const float* __restrict__ p0 = operand<const float>(frame, places.of[0]);
+    const float* __restrict__ p1 = operand<const float>(frame, places.of[1]);
+    const float* __restrict__ p2 = operand<const float>(frame, places.of[2]);
+    float* __restrict__ p3 = operand<float>(frame, places.of[3]);
+    const Index thread = Index(blockIdx.x) * THREADS + threadIdx.x;
+    if (thread >= quotient(d0 + 3, 4)) return;
+    const Index first = 4 * remainder(thread, quotient(d0 + 3, 4));
+    Index i0 = first;
+    const int count = d0 - first < 4 ? d0 - first : 4;
+    const auto in1 = load_quad(&p0[i0], count);
+    const auto in4 = load_quad(&p1[i0], count);
+    Quad<float> out0 = {};
+    UNROLL for (int lane = 0; lane < 4; lane++) {
+        if (lane >= count) break;
+        i0 = first + lane;
+        const float v1 = in1.of[lane];
+        const float v4 = in4.of[lane];
+        const float v0 = 0.0f;
+        const float v2 = 0.5f;
+        const float v3 = v1 * v2;
+        const float v5 = v3 + v4;
+        const bool v6 = v0 < v5;
+        const float v7 = p2[0];
+        const float v8 = v5 * v7;
+        const float v9 = v6 ? v5 : v8;
+        const float v10 = sigmoid(v1);
+        const float v11 = v9 * v10;
+        const float v12 = 3.0f;
+        const float v13 = v11 + v12;
+        out0.of[lane] = v13;
+    }
+    i0 = first;
+    store_quad(&p3[i0], out0, count);
+}

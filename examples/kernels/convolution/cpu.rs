@@ -1,0 +1,155 @@
+// kernel 0, phase 0: convolution [1, 1024 * B, 16] over 27
+//   line 12   let planes = self.conv(x);
+//   d0        B <= 8
+//   p0        reads x [B, 3, 32, 32]
+//   p1        reads self.conv.weight [16, 3, 3, 3]
+//   p2        writes t0 [1, 1024 * B, 16]
+mod kernel0 { pub struct Kernel0; }
+use kernel0::Kernel0;
+static KERNEL_0: Dispatch<Call> = Dispatch::of::<Kernel0>();
+impl Routine<Call> for Kernel0 {
+    #[inline(always)]
+    unsafe fn run<V: Vector>(call: &Call) {
+        unsafe {
+            let d0 = call.dim(0);
+            let p0 = call.operand::<f32>(0);
+            let p1 = call.operand::<f32>(1);
+            let p2 = call.operand::<f32>(2);
+            let product = Product {
+                batches: (1) as usize,
+                rows: (1024 * d0) as usize,
+                depth: (27) as usize,
+                columns: (16) as usize,
+                lhs: Left::Patches(Patches {
+                    data: p0.offset(0),
+                    image_stride: 3072,
+                    channel_stride: 1024,
+                    down: Slide { size: 32, stride: 32, outputs: 32, taps: 3, step: 1, dilation: 1, padding: 1 },
+                    across: Slide { size: 32, stride: 1, outputs: 32, taps: 3, step: 1, dilation: 1, padding: 1 },
+                    transposed: false,
+                }),
+                rhs: Right::F32(Matrix { data: p1.offset(0), rows: Stride::new(256, 16), columns: Stride::new(16, 1) }),
+                rhs_padded: true,
+            };
+            static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel0>(), footprint: |call, batch, rows, columns, ahead| {
+                unsafe {
+                    let p2 = call.operand::<f32>(2);
+                    let i0 = batch;
+                    let mut i2 = columns.start;
+                    while i2 < columns.end {
+                        let i1 = rows.start; ahead.list_apart(p2.wrapping_offset(16 * i1 + i2), (16) as usize, rows.len());
+                        i2 += 16;
+                    }
+                }
+            } };
+            product.run(call, |call: &Call, batch: isize| {
+                let i0 = batch;
+                Batch { offsets: [0, 0], depth: 0..27 }
+            }, &EPILOGUE);
+        }
+    }
+}
+impl Routine<Block> for Kernel0 {
+    #[inline(always)]
+    unsafe fn run<V: Vector>(block: &Block) {
+        unsafe {
+            let call = &block.call;
+            let p2 = call.operand::<f32>(2);
+            let i0 = block.batch;
+            for i1 in block.rows.clone() {
+                sweep::<V, true>(block.columns.start, block.columns.end, #[inline(always)] |i2, count| {
+                    let v0 = block.load::<V>(i1, i2);
+                    store(v0, p2.offset(16 * i1 + i2), count);
+                });
+            }
+        }
+    }
+}
+
+// kernel 1, phase 0: map [16]
+//   line 13   let planes = self.norm(planes).relu();
+//   d0        B <= 8
+//   p0        reads self.norm.running_var [16]
+//   p1        reads self.norm.weight [16]
+//   p2        writes t1 [1, 16, 1, 1]
+mod kernel1 { pub struct Kernel1; }
+use kernel1::Kernel1;
+static KERNEL_1: Dispatch<Call> = Dispatch::of::<Kernel1>();
+impl Routine<Call> for Kernel1 {
+    #[inline(always)]
+    unsafe fn run<V: Vector>(call: &Call) {
+        unsafe {
+            let p0 = call.operand::<f32>(0);
+            let p1 = call.operand::<f32>(1);
+            let p2 = call.operand::<f32>(2);
+            let Some(parts) = call.share(1, 102) else { return };
+            let v0 = V::splat(1.0);
+            let v2 = V::splat(1e-5);
+            for part in parts {
+                for (row, start, end) in spans(part, 16) {
+                    sweep::<V, true>(start, end, #[inline(always)] |i0, count| {
+                        let v1 = load::<V, _>(p0.offset(i0), count);
+                        let v3 = V::add(v1, v2);
+                        let v4 = V::sqrt(v3);
+                        let v5 = V::div(v0, v4);
+                        let v6 = load::<V, _>(p1.offset(i0), count);
+                        let v7 = V::mul(v5, v6);
+                        store(v7, p2.offset(i0), count);
+                    });
+                }
+            }
+        }
+    }
+}
+
+// kernel 2, phase 1: reduce [B, 16, 2, 16, 2, 16] over [2, 2]
+//   line 13   let planes = self.norm(planes).relu();
+//   line 14   planes.max_pool2d(2)
+//   d0        B <= 8
+//   p0        reads t0 [1, 1024 * B, 16]
+//   p1        reads self.norm.running_mean [16]
+//   p2        reads t1 [1, 16, 1, 1]
+//   p3        reads self.norm.bias [16]
+//   p4        writes result [B, 16, 16, 16]
+mod kernel2 { pub struct Kernel2; }
+use kernel2::Kernel2;
+static KERNEL_2: Dispatch<Call> = Dispatch::interleaved::<Kernel2>();
+impl Routine<Call> for Kernel2 {
+    #[inline(always)]
+    unsafe fn run<V: Vector>(call: &Call) {
+        unsafe {
+            let d0 = call.dim(0);
+            let p0 = call.operand::<f32>(0);
+            let p1 = call.operand::<f32>(1);
+            let p2 = call.operand::<f32>(2);
+            let p3 = call.operand::<f32>(3);
+            let p4 = call.operand::<f32>(4);
+            let Some(parts) = call.share_helping(256 * d0, 30) else { return };
+            for part in parts {
+                for (row, start, end) in spans(part, 16) {
+                    let i0 = quotient(row, 256);
+                    let i1 = remainder(quotient(row, 16), 16);
+                    let i3 = remainder(row, 16);
+                    sweep::<V, true>(start, end, #[inline(always)] |i5, count| {
+                        let mut v8 = V::splat(f32::from_bits(0xff800000));
+                        let v1 = load::<V, _>(p1.offset(i5), count);
+                        let v3 = load::<V, _>(p2.offset(i5), count);
+                        let v5 = load::<V, _>(p3.offset(i5), count);
+                        for i2 in 0isize..2 {
+                            for i4 in 0isize..2 {
+                                let v0 = load::<V, _>(p0.offset(16384 * i0 + 1024 * i1 + 512 * i2 + 32 * i3 + 16 * i4 + i5), count);
+                                let v2 = V::sub(v0, v1);
+                                let v4 = V::mul(v2, v3);
+                                let v6 = V::add(v4, v5);
+                                let v7 = math::relu(v6);
+                                v8 = math::maximum(v8, v7);
+                            }
+                        }
+                        let v9 = v8;
+                        scatter(v9, p4, count, |lane| { let i5 = i5 + lane; (4096 * i0 + 16 * i1 + i3 + 256 * i5) });
+                    });
+                }
+            }
+        }
+    }
+}

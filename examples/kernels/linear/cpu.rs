@@ -1,0 +1,57 @@
+// kernel 0, phase 0: product [B, 128] over 128
+//   line 11   let h = self.layer(x).relu();
+//   line 12   x + h
+//   d0        B <= 64
+//   p0        reads x [B, 128]
+//   p1        reads self.layer.weight [128, 128]
+//   p2        reads self.layer.bias [128]
+//   p3        writes result [B, 128]
+mod kernel0 { pub struct Kernel0; }
+use kernel0::Kernel0;
+static KERNEL_0: Dispatch<Call> = Dispatch::of::<Kernel0>();
+impl Routine<Call> for Kernel0 {
+    #[inline(always)]
+    unsafe fn run<V: Vector>(call: &Call) {
+        unsafe {
+            let d0 = call.dim(0);
+            let p0 = call.operand::<f32>(0);
+            let p1 = call.operand::<f32>(1);
+            let product = Product {
+                batches: (1) as usize,
+                rows: (d0) as usize,
+                depth: (128) as usize,
+                columns: (128) as usize,
+                lhs: Left::Matrix(Matrix { data: p0.offset(0), rows: Stride::new(2048, 128), columns: Stride::new(16, 1) }),
+                rhs: Right::F32(Matrix { data: p1.offset(0), rows: Stride::new(256, 16), columns: Stride::new(2048, 1) }),
+                rhs_padded: true,
+            };
+            static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel0>(), footprint: |call, batch, rows, columns, ahead| {
+            } };
+            product.run(call, |call: &Call, batch: isize| {
+                Batch { offsets: [0, 0], depth: 0..128 }
+            }, &EPILOGUE);
+        }
+    }
+}
+impl Routine<Block> for Kernel0 {
+    #[inline(always)]
+    unsafe fn run<V: Vector>(block: &Block) {
+        unsafe {
+            let call = &block.call;
+            let p0 = call.operand::<f32>(0);
+            let p2 = call.operand::<f32>(2);
+            let p3 = call.operand::<f32>(3);
+            for i0 in block.rows.clone() {
+                sweep::<V, true>(block.columns.start, block.columns.end, #[inline(always)] |i1, count| {
+                    let v1 = load::<V, _>(p0.offset(128 * i0 + i1), count);
+                    let v0 = block.load::<V>(i0, i1);
+                    let v2 = load::<V, _>(p2.offset(i1), count);
+                    let v3 = V::add(v0, v2);
+                    let v4 = math::relu(v3);
+                    let v5 = V::add(v1, v4);
+                    store(v5, p3.offset(128 * i0 + i1), count);
+                });
+            }
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! The files beside each model are what the compiler makes of it. `UPDATE_EXPECT=1` rewrites them.
+
+use super::{Show, chain, convolution, linear, softmax, text, training};
+use expect_test::expect_file;
+use std::path::Path;
+use tensor_compiler::emit::cuda;
+use tensor_core::__private::generated::cuda::{Launch, Program};
+use tensor_core::prelude::*;
+use tensor_core::{Entry, Plan};
+
+const TEXTS: [(Show, &str); 3] = [(Show::Plan, "plan.txt"), (Show::Rust, "cpu.rs"), (Show::Cuda, "cuda.cu")];
+const PICTURES: [(Show, &str); 2] = [(Show::Graph, "graph.svg"), (Show::Lifetimes, "lifetimes.svg")];
+
+fn check<E: Entry>(name: &str, files: &[(Show, &str)]) {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("kernels").join(name);
+    let plan = Workspace::<E>::new(&Cpu::with_threads(1)).unwrap().plan();
+    for &(show, file) in files {
+        let text = text(&plan, show).or_else(|| text(&plan_with_cuda::<E>(&folder), show));
+        expect_file![folder.join(file)].assert_eq(&text.unwrap());
+    }
+}
+
+/// Without the `cuda` feature the macro prints no CUDA C, so this calls the emitter as the macro would.
+fn plan_with_cuda<E: Entry>(folder: &Path) -> Plan {
+    // To the parser of a module, the file's own comment is a stray attribute.
+    let source = std::fs::read_to_string(folder.join("model.rs")).unwrap().replace("//!", "//");
+    let (_, graph) = &tensor_frontend::graphs(&source).unwrap()[0];
+    let counts = cuda::Counts { buffers: E::info().buffers, dims: E::info().dims.len() };
+    let cuda::Program { source, kernels, launches } = cuda::program(&tensor_compiler::compile(graph), counts).unwrap();
+    let launch = |cuda::Launch { step, kernel, blocks, places }| Launch { step, kernel, blocks, places: places.leak() };
+    let launches = Vec::from_iter(launches.into_iter().map(launch)).leak();
+    Plan::__new(E::info(), E::description(), Some(&Program { source: source.leak(), kernels, launches }))
+}
+
+#[test]
+fn the_files_are_what_the_compiler_makes() {
+    check::<chain::net::Chain>("chain", &TEXTS);
+    check::<softmax::net::Softmax>("softmax", &TEXTS);
+    check::<linear::net::BlockForward>("linear", &TEXTS);
+    check::<convolution::net::BlockForward>("convolution", &TEXTS);
+    check::<training::net::MlpTrain>("training", &[&TEXTS[..], &PICTURES].concat());
+}

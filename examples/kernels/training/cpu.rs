@@ -1,0 +1,869 @@
+// kernel 0, phase 0: product [B, 32] over 64
+//   line 12   let h = self.fc1(x).relu();
+//   d0        B <= 32
+//   p0        reads x [B, 64]
+//   p1        reads self.fc1.weight [32, 64]
+//   p2        reads self.fc1.bias [32]
+//   p3        writes t0 [B, 32]
+mod kernel0 { pub struct Kernel0; }
+use kernel0::Kernel0;
+static KERNEL_0: Dispatch<Call> = Dispatch::of::<Kernel0>();
+impl Routine<Call> for Kernel0 {
+    #[inline(always)]
+    unsafe fn run<V: Vector>(call: &Call) {
+        unsafe {
+            let d0 = call.dim(0);
+            let p0 = call.operand::<f32>(0);
+            let p1 = call.operand::<f32>(1);
+            let product = Product {
+                batches: (1) as usize,
+                rows: (d0) as usize,
+                depth: (64) as usize,
+                columns: (32) as usize,
+                lhs: Left::Matrix(Matrix { data: p0.offset(0), rows: Stride::new(1024, 64), columns: Stride::new(16, 1) }),
+                rhs: Right::F32(Matrix { data: p1.offset(0), rows: Stride::new(256, 16), columns: Stride::new(1024, 1) }),
+                rhs_padded: true,
+            };
+            static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel0>(), footprint: |call, batch, rows, columns, ahead| {
+            } };
+            product.run(call, |call: &Call, batch: isize| {
+                Batch { offsets: [0, 0], depth: 0..64 }
+            }, &EPILOGUE);
+        }
+    }
+}
+impl Routine<Block> for Kernel0 {
+    #[inline(always)]
+    unsafe fn run<V: Vector>(block: &Block) {
+        unsafe {
+            let call = &block.call;
+            let p2 = call.operand::<f32>(2);
+            let p3 = call.operand::<f32>(3);
+            for i0 in block.rows.clone() {
+                sweep::<V, true>(block.columns.start, block.columns.end, #[inline(always)] |i1, count| {
+                    let v0 = block.load::<V>(i0, i1);
+                    let v1 = load::<V, _>(p2.offset(i1), count);
+                    let v2 = V::add(v0, v1);
+                    let v3 = math::relu(v2);
+                    store(v3, p3.offset(32 * i0 + i1), count);
+                });
+            }
+        }
+    }
+}
+
+// kernel 1, phase 0: reduce [B] over [B]
+//   line 14   let loss = cross_entropy(logits, y);
+//   d0        B <= 32
+//   p0        reads y [B] u32
+//   p1        writes t4 [B] u32
+//   p2        writes t5 [1] u32
+//   p3        writes t6 [1]
+//   p4        writes guard.0 [] u32
+mod kernel1 { pub struct Kernel1; }
+use kernel1::Kernel1;
+static KERNEL_1: Dispatch<Call> = Dispatch::of::<Kernel1>();
+impl Routine<Call> for Kernel1 {
+    #[inline(always)]
+    unsafe fn run<V: Vector>(call: &Call) {
+        unsafe {
+            let d0 = call.dim(0);
+            let p0 = call.operand::<u32>(0);
+            let p1 = call.operand::<u32>(1);
+            let p2 = call.operand::<u32>(2);
+            let p3 = call.operand::<f32>(3);
+            let p4 = call.operand::<u32>(4);
+            let Some(parts) = call.share(1, 36) else { return };
+            let v1 = splat_u32::<V>(4294967295);
+            let v4 = splat_u32::<V>(0);
+            let v10 = V::splat(1.0);
+            for part in parts {
+                for row in part {
+                    let mut v6 = splat_u32::<V>(0);
+                    let mut v9 = splat_u32::<V>(0);
+                    sweep::<V, false>(0, d0, #[inline(always)] |i0, count| {
+                        let v0 = load::<V, _>(p0.offset(i0), count);
+                        let v2 = v0.eq_u32(v1);
+                        let v3 = V::not(v2);
+                        let v5 = V::select(v3, v0, v4);
+                        v6 = v6.max_u32(fill_rest(v5, count, splat_u32::<V>(0)));
+                        let v8 = V::select(v3, splat_u32::<V>(1), V::splat(0.0));
+                        v9 = v9.add_u32(fill_rest(v8, count, splat_u32::<V>(0)));
+                        let v7 = V::select(v3, v0, v1);
+                        store(v7, p1.offset(i0), count);
+                    });
+                    v6 = fold(v6, #[inline(always)] |a: V, b: V| a.max_u32(b));
+                    v9 = fold(v9, #[inline(always)] |a: V, b: V| a.add_u32(b));
+                    let v11 = math::u32_to_f32(v9);
+                    let v12 = V::div(v10, v11);
+                    let v13 = math::neg(v12);
+                    let v14 = v6;
+                    store(v9, p2, 1);
+                    store(v13, p3, 1);
+                    store(v14, p4, 1);
+                }
+            }
+        }
+    }
+}
+
+// kernel 2, phase 1: product [B, 10] over 32
+//   line 13   let logits = self.fc2(h);
+//   d0        B <= 32
+//   p0        reads t0 [B, 32]
+//   p1        reads self.fc2.weight [10, 32]
+//   p2        writes t1 [B, 10]
+mod kernel2 { pub struct Kernel2; }
+use kernel2::Kernel2;
+static KERNEL_2: Dispatch<Call> = Dispatch::of::<Kernel2>();
+impl Routine<Call> for Kernel2 {
+    #[inline(always)]
+    unsafe fn run<V: Vector>(call: &Call) {
+        unsafe {
+            let d0 = call.dim(0);
+            let p0 = call.operand::<f32>(0);
+            let p1 = call.operand::<f32>(1);
+            let product = Product {
+                batches: (1) as usize,
+                rows: (d0) as usize,
+                depth: (32) as usize,
+                columns: (10) as usize,
+                lhs: Left::Matrix(Matrix { data: p0.offset(0), rows: Stride::new(512, 32), columns: Stride::new(16, 1) }),
+                rhs: Right::F32(Matrix { data: p1.offset(0), rows: Stride::new(256, 16), columns: Stride::new(16, 1) }),
+                rhs_padded: true,
+            };
+            static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel2>(), footprint: |call, batch, rows, columns, ahead| {
+            } };
+            product.run(call, |call: &Call, batch: isize| {
+                Batch { offsets: [0, 0], depth: 0..32 }
+            }, &EPILOGUE);
+        }
+    }
+}
+impl Routine<Block> for Kernel2 {
+    #[inline(always)]
+    unsafe fn run<V: Vector>(block: &Block) {
+        unsafe {
+            let call = &block.call;
+            let p2 = call.operand::<f32>(2);
+            for i0 in block.rows.clone() {
+                sweep::<V, false>(block.columns.start, block.columns.end, #[inline(always)] |i1, count| {
+                    let v0 = block.load::<V>(i0, i1);
+                    store(v0, p2.offset(10 * i0 + i1), count);
+                });
+            }
+        }
+    }
+}
+
+// kernel 3, phase 1: map []
+//   line 15   opt.step(self, loss.backward());
+//   d0        B <= 32
+//   p0        reads opt.zero []
+//   p1        updates opt.fc1.weight.step []
+//   p2        reads opt.fc1.weight.betas.1 []
+//   p3        reads opt.fc1.weight.lr []
+//   p4        reads opt.fc1.weight.betas.0 []
+//   p5        updates opt.fc1.bias.step []
+//   p6        reads opt.fc1.bias.betas.1 []
+//   p7        reads opt.fc1.bias.lr []
+//   p8        reads opt.fc1.bias.betas.0 []
+//   p9        updates opt.fc2.weight.step []
+//   p10       reads opt.fc2.weight.betas.1 []
+//   p11       reads opt.fc2.weight.lr []
+//   p12       reads opt.fc2.weight.betas.0 []
+//   p13       updates opt.fc2.bias.step []
+//   p14       reads opt.fc2.bias.betas.1 []
+//   p15       reads opt.fc2.bias.lr []
+//   p16       reads opt.fc2.bias.betas.0 []
+//   p17       writes t8 []
+//   p18       writes t9 []
+//   p19       writes t10 []
+//   p20       writes t11 []
+//   p21       writes t12 []
+//   p22       writes t13 []
+//   p23       writes t14 []
+//   p24       writes t15 []
+mod kernel3 { pub struct Kernel3; }
+use kernel3::Kernel3;
+static KERNEL_3: Dispatch<Call> = Dispatch::of::<Kernel3>();
+impl Routine<Call> for Kernel3 {
+    #[inline(always)]
+    unsafe fn run<V: Vector>(call: &Call) {
+        unsafe {
+            let p0 = call.operand::<f32>(0);
+            let p1 = call.operand::<f32>(1);
+            let p2 = call.operand::<f32>(2);
+            let p3 = call.operand::<f32>(3);
+            let p4 = call.operand::<f32>(4);
+            let p5 = call.operand::<f32>(5);
+            let p6 = call.operand::<f32>(6);
+            let p7 = call.operand::<f32>(7);
+            let p8 = call.operand::<f32>(8);
+            let p9 = call.operand::<f32>(9);
+            let p10 = call.operand::<f32>(10);
+            let p11 = call.operand::<f32>(11);
+            let p12 = call.operand::<f32>(12);
+            let p13 = call.operand::<f32>(13);
+            let p14 = call.operand::<f32>(14);
+            let p15 = call.operand::<f32>(15);
+            let p16 = call.operand::<f32>(16);
+            let p17 = call.operand::<f32>(17);
+            let p18 = call.operand::<f32>(18);
+            let p19 = call.operand::<f32>(19);
+            let p20 = call.operand::<f32>(20);
+            let p21 = call.operand::<f32>(21);
+            let p22 = call.operand::<f32>(22);
+            let p23 = call.operand::<f32>(23);
+            let p24 = call.operand::<f32>(24);
+            let Some(parts) = call.share(1, 78) else { return };
+            let v2 = broadcast::<V, _>(p1);
+            let v0 = broadcast::<V, _>(p0);
+            let v1 = v0;
+            let v3 = V::add(v2, v1);
+            let v4 = V::splat(1.0);
+            let v5 = V::add(v3, v4);
+            let v6 = broadcast::<V, _>(p2);
+            let v7 = V::sub(v6, v4);
+            let v8 = math::log1p(v7);
+            let v9 = V::mul(v5, v8);
+            let v10 = math::expm1(v9);
+            let v11 = math::neg(v10);
+            let v12 = V::sqrt(v11);
+            let v13 = V::div(v4, v12);
+            let v14 = broadcast::<V, _>(p3);
+            let v15 = broadcast::<V, _>(p4);
+            let v16 = V::sub(v15, v4);
+            let v17 = math::log1p(v16);
+            let v18 = V::mul(v5, v17);
+            let v19 = math::expm1(v18);
+            let v20 = math::neg(v19);
+            let v21 = V::div(v14, v20);
+            let v22 = broadcast::<V, _>(p5);
+            let v23 = V::add(v22, v1);
+            let v24 = V::add(v23, v4);
+            let v25 = broadcast::<V, _>(p6);
+            let v26 = V::sub(v25, v4);
+            let v27 = math::log1p(v26);
+            let v28 = V::mul(v24, v27);
+            let v29 = math::expm1(v28);
+            let v30 = math::neg(v29);
+            let v31 = V::sqrt(v30);
+            let v32 = V::div(v4, v31);
+            let v33 = broadcast::<V, _>(p7);
+            let v34 = broadcast::<V, _>(p8);
+            let v35 = V::sub(v34, v4);
+            let v36 = math::log1p(v35);
+            let v37 = V::mul(v24, v36);
+            let v38 = math::expm1(v37);
+            let v39 = math::neg(v38);
+            let v40 = V::div(v33, v39);
+            let v41 = broadcast::<V, _>(p9);
+            let v42 = V::add(v41, v1);
+            let v43 = V::add(v42, v4);
+            let v44 = broadcast::<V, _>(p10);
+            let v45 = V::sub(v44, v4);
+            let v46 = math::log1p(v45);
+            let v47 = V::mul(v43, v46);
+            let v48 = math::expm1(v47);
+            let v49 = math::neg(v48);
+            let v50 = V::sqrt(v49);
+            let v51 = V::div(v4, v50);
+            let v52 = broadcast::<V, _>(p11);
+            let v53 = broadcast::<V, _>(p12);
+            let v54 = V::sub(v53, v4);
+            let v55 = math::log1p(v54);
+            let v56 = V::mul(v43, v55);
+            let v57 = math::expm1(v56);
+            let v58 = math::neg(v57);
+            let v59 = V::div(v52, v58);
+            let v60 = broadcast::<V, _>(p13);
+            let v61 = V::add(v60, v1);
+            let v62 = V::add(v61, v4);
+            let v63 = broadcast::<V, _>(p14);
+            let v64 = V::sub(v63, v4);
+            let v65 = math::log1p(v64);
+            let v66 = V::mul(v62, v65);
+            let v67 = math::expm1(v66);
+            let v68 = math::neg(v67);
+            let v69 = V::sqrt(v68);
+            let v70 = V::div(v4, v69);
+            let v71 = broadcast::<V, _>(p15);
+            let v72 = broadcast::<V, _>(p16);
+            let v73 = V::sub(v72, v4);
+            let v74 = math::log1p(v73);
+            let v75 = V::mul(v62, v74);
+            let v76 = math::expm1(v75);
+            let v77 = math::neg(v76);
+            let v78 = V::div(v71, v77);
+            for part in parts {
+                for row in part {
+                    store(v5, p1, 1);
+                    store(v13, p17, 1);
+                    store(v21, p18, 1);
+                    store(v24, p5, 1);
+                    store(v32, p19, 1);
+                    store(v40, p20, 1);
+                    store(v43, p9, 1);
+                    store(v51, p21, 1);
+                    store(v59, p22, 1);
+                    store(v62, p13, 1);
+                    store(v70, p23, 1);
+                    store(v78, p24, 1);
+                }
+            }
+        }
+    }
+}
+
+// kernel 4, phase 2: reduce [B, 10] over [10]
+//   line 13   let logits = self.fc2(h);
+//   line 14   let loss = cross_entropy(logits, y);
+//   d0        B <= 32
+//   p0        reads t1 [B, 10]
+//   p1        reads self.fc2.bias [10]
+//   p2        reads t4 [B] u32
+//   p3        reads t6 [1]
+//   p4        writes t2 [B, 1]
+//   p5        writes t3 [B, 10]
+mod kernel4 { pub struct Kernel4; }
+use kernel4::Kernel4;
+static KERNEL_4: Dispatch<Call> = Dispatch::of::<Kernel4>();
+impl Routine<Call> for Kernel4 {
+    #[inline(always)]
+    unsafe fn run<V: Vector>(call: &Call) {
+        unsafe {
+            let d0 = call.dim(0);
+            let p0 = call.operand::<f32>(0);
+            let p1 = call.operand::<f32>(1);
+            let p2 = call.operand::<u32>(2);
+            let p3 = call.operand::<f32>(3);
+            let p4 = call.operand::<f32>(4);
+            let p5 = call.operand::<f32>(5);
+            let Some(parts) = call.share(d0, 48) else { return };
+            let v15 = broadcast::<V, _>(p3);
+            let v12 = V::splat(0.0);
+            for part in parts {
+                for row in part {
+                    let i0 = row;
+                    let mut v3 = V::splat(f32::from_bits(0xff800000));
+                    let mut v18 = V::splat(0.0);
+                    let v8 = broadcast::<V, _>(p2.offset(i0));
+                    sweep::<V, false>(0, 10, #[inline(always)] |i1, count| {
+                        let v0 = load::<V, _>(p0.offset(10 * i0 + i1), count);
+                        let v1 = load::<V, _>(p1.offset(i1), count);
+                        let v2 = V::add(v0, v1);
+                        v3 = math::maximum(v3, fill_rest(v2, count, V::splat(f32::from_bits(0xff800000))));
+                        let v9 = progression::<V>(i1, 1);
+                        let v10 = v8.eq_u32(v9);
+                        let v16 = V::select(v10, v15, v12);
+                        let v17 = math::neg(v16);
+                        v18 = V::add(v18, fill_rest(v17, count, V::splat(0.0)));
+                    });
+                    v3 = fold(v3, #[inline(always)] |a: V, b: V| math::maximum(a, b));
+                    v18 = fold(v18, #[inline(always)] |a: V, b: V| V::add(a, b));
+                    let mut v6 = V::splat(0.0);
+                    sweep::<V, false>(0, 10, #[inline(always)] |i1, count| {
+                        let v0 = load::<V, _>(p0.offset(10 * i0 + i1), count);
+                        let v1 = load::<V, _>(p1.offset(i1), count);
+                        let v2 = V::add(v0, v1);
+                        let v4 = V::sub(v2, v3);
+                        let v5 = math::exp(v4);
+                        v6 = V::add(v6, fill_rest(v5, count, V::splat(0.0)));
+                    });
+                    v6 = fold(v6, #[inline(always)] |a: V, b: V| V::add(a, b));
+                    let mut v14 = V::splat(0.0);
+                    let v7 = math::log(v6);
+                    let v19 = V::div(v18, v6);
+                    sweep::<V, false>(0, 10, #[inline(always)] |i1, count| {
+                        let v9 = progression::<V>(i1, 1);
+                        let v10 = v8.eq_u32(v9);
+                        let v0 = load::<V, _>(p0.offset(10 * i0 + i1), count);
+                        let v1 = load::<V, _>(p1.offset(i1), count);
+                        let v2 = V::add(v0, v1);
+                        let v4 = V::sub(v2, v3);
+                        let v11 = V::sub(v4, v7);
+                        let v13 = V::select(v10, v11, v12);
+                        v14 = V::add(v14, fill_rest(v13, count, V::splat(0.0)));
+                        let v16 = V::select(v10, v15, v12);
+                        let v5 = math::exp(v4);
+                        let v20 = V::mul(v19, v5);
+                        let v21 = V::add(v16, v20);
+                        store(v21, p5.offset(10 * i0 + i1), count);
+                    });
+                    v14 = fold(v14, #[inline(always)] |a: V, b: V| V::add(a, b));
+                    store(v14, p4.offset(i0), 1);
+                }
+            }
+        }
+    }
+}
+
+// kernel 5, phase 3: reduce [B] over [B]
+//   line 14   let loss = cross_entropy(logits, y);
+//   d0        B <= 32
+//   p0        reads t2 [B, 1]
+//   p1        reads t5 [1] u32
+//   p2        writes result []
+mod kernel5 { pub struct Kernel5; }
+use kernel5::Kernel5;
+static KERNEL_5: Dispatch<Call> = Dispatch::of::<Kernel5>();
+impl Routine<Call> for Kernel5 {
+    #[inline(always)]
+    unsafe fn run<V: Vector>(call: &Call) {
+        unsafe {
+            let d0 = call.dim(0);
+            let p0 = call.operand::<f32>(0);
+            let p1 = call.operand::<u32>(1);
+            let p2 = call.operand::<f32>(2);
+            let Some(parts) = call.share(1, 64) else { return };
+            let v3 = broadcast::<V, _>(p1);
+            let v4 = math::u32_to_f32(v3);
+            for part in parts {
+                for row in part {
+                    let mut v2 = V::splat(0.0);
+                    sweep::<V, false>(0, d0, #[inline(always)] |i0, count| {
+                        let v0 = load::<V, _>(p0.offset(i0), count);
+                        let v1 = math::neg(v0);
+                        v2 = V::add(v2, fill_rest(v1, count, V::splat(0.0)));
+                    });
+                    v2 = fold(v2, #[inline(always)] |a: V, b: V| V::add(a, b));
+                    let v5 = V::div(v2, v4);
+                    store(v5, p2, 1);
+                }
+            }
+        }
+    }
+}
+
+// kernel 6, phase 3: reduce [B, 10] over [B]
+//   line 13   let logits = self.fc2(h);
+//   line 15   opt.step(self, loss.backward());
+//   d0        B <= 32
+//   p0        reads t3 [B, 10]
+//   p1        reads opt.fc2.bias.maximize [] u32
+//   p2        reads opt.fc2.bias.weight_decay []
+//   p3        updates self.fc2.bias [10]
+//   p4        updates opt.fc2.bias.exp_avg [10]
+//   p5        reads opt.fc2.bias.betas.0 []
+//   p6        reads opt.fc2.bias.betas.1 []
+//   p7        updates opt.fc2.bias.exp_avg_sq [10]
+//   p8        reads t15 []
+//   p9        reads t14 []
+//   p10       reads opt.fc2.bias.eps []
+mod kernel6 { pub struct Kernel6; }
+use kernel6::Kernel6;
+static KERNEL_6: Dispatch<Call> = Dispatch::of::<Kernel6>();
+impl Routine<Call> for Kernel6 {
+    #[inline(always)]
+    unsafe fn run<V: Vector>(call: &Call) {
+        unsafe {
+            let d0 = call.dim(0);
+            let p0 = call.operand::<f32>(0);
+            let p1 = call.operand::<u32>(1);
+            let p2 = call.operand::<f32>(2);
+            let p3 = call.operand::<f32>(3);
+            let p4 = call.operand::<f32>(4);
+            let p5 = call.operand::<f32>(5);
+            let p6 = call.operand::<f32>(6);
+            let p7 = call.operand::<f32>(7);
+            let p8 = call.operand::<f32>(8);
+            let p9 = call.operand::<f32>(9);
+            let p10 = call.operand::<f32>(10);
+            let Some(parts) = call.share(1, 1) else { return };
+            let v5 = V::splat(1.0);
+            let v13 = broadcast::<V, _>(p5);
+            let v14 = V::sub(v5, v13);
+            let v2 = broadcast::<V, _>(p1);
+            let v3 = V::not(V::eq_u32(v2, V::splat(0.0)));
+            let v4 = V::splat(-1.0);
+            let v6 = V::select(v3, v4, v5);
+            let v8 = broadcast::<V, _>(p2);
+            let v18 = broadcast::<V, _>(p6);
+            let v21 = V::sub(v5, v18);
+            let v25 = broadcast::<V, _>(p8);
+            let v27 = broadcast::<V, _>(p9);
+            let v29 = broadcast::<V, _>(p10);
+            for part in parts {
+                for (row, start, end) in spans(part, 10) {
+                    sweep::<V, false>(start, end, #[inline(always)] |i1, count| {
+                        let mut v1 = V::splat(0.0);
+                        for i0 in 0isize..d0 {
+                            let v0 = load::<V, _>(p0.offset(10 * i0 + i1), count);
+                            v1 = V::add(v1, v0);
+                        }
+                        let v12 = load::<V, _>(p4.offset(i1), count);
+                        let v7 = V::mul(v1, v6);
+                        let v9 = load::<V, _>(p3.offset(i1), count);
+                        let v10 = V::mul(v8, v9);
+                        let v11 = V::add(v7, v10);
+                        let v15 = V::sub(v11, v12);
+                        let v16 = V::mul(v14, v15);
+                        let v17 = V::add(v12, v16);
+                        let v19 = load::<V, _>(p7.offset(i1), count);
+                        let v20 = V::mul(v18, v19);
+                        let v22 = V::mul(v21, v11);
+                        let v23 = V::mul(v22, v11);
+                        let v24 = V::add(v20, v23);
+                        let v26 = V::sqrt(v24);
+                        let v28 = V::mul(v26, v27);
+                        let v30 = V::add(v28, v29);
+                        let v31 = V::div(v17, v30);
+                        let v32 = V::mul(v25, v31);
+                        let v33 = V::sub(v9, v32);
+                        store(v17, p4.offset(i1), count);
+                        store(v24, p7.offset(i1), count);
+                        store(v33, p3.offset(i1), count);
+                    });
+                }
+            }
+        }
+    }
+}
+
+// kernel 7, phase 3: product [B, 32] over 10
+//   line 12   let h = self.fc1(x).relu();
+//   line 13   let logits = self.fc2(h);
+//   d0        B <= 32
+//   p0        reads t3 [B, 10]
+//   p1        reads self.fc2.weight [10, 32]
+//   p2        reads t0 [B, 32]
+//   p3        writes t7 [B, 32]
+mod kernel7 { pub struct Kernel7; }
+use kernel7::Kernel7;
+static KERNEL_7: Dispatch<Call> = Dispatch::of::<Kernel7>();
+impl Routine<Call> for Kernel7 {
+    #[inline(always)]
+    unsafe fn run<V: Vector>(call: &Call) {
+        unsafe {
+            let d0 = call.dim(0);
+            let p0 = call.operand::<f32>(0);
+            let p1 = call.operand::<f32>(1);
+            let product = Product {
+                batches: (1) as usize,
+                rows: (d0) as usize,
+                depth: (10) as usize,
+                columns: (32) as usize,
+                lhs: Left::Matrix(Matrix { data: p0.offset(0), rows: Stride::new(160, 10), columns: Stride::new(16, 1) }),
+                rhs: Right::F32(Matrix { data: p1.offset(0), rows: Stride::new(16, 1), columns: Stride::new(256, 16) }),
+                rhs_padded: false,
+            };
+            static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel7>(), footprint: |call, batch, rows, columns, ahead| {
+            } };
+            product.run(call, |call: &Call, batch: isize| {
+                Batch { offsets: [0, 0], depth: 0..10 }
+            }, &EPILOGUE);
+        }
+    }
+}
+impl Routine<Block> for Kernel7 {
+    #[inline(always)]
+    unsafe fn run<V: Vector>(block: &Block) {
+        unsafe {
+            let call = &block.call;
+            let p2 = call.operand::<f32>(2);
+            let p3 = call.operand::<f32>(3);
+            let v2 = V::splat(0.0);
+            for i0 in block.rows.clone() {
+                sweep::<V, true>(block.columns.start, block.columns.end, #[inline(always)] |i1, count| {
+                    let v1 = load::<V, _>(p2.offset(32 * i0 + i1), count);
+                    let v3 = V::le(v1, v2);
+                    let v0 = block.load::<V>(i0, i1);
+                    let v4 = V::select(v3, v2, v0);
+                    store(v4, p3.offset(32 * i0 + i1), count);
+                });
+            }
+        }
+    }
+}
+
+// kernel 8, phase 4: product [32, 10] over B
+//   line 13   let logits = self.fc2(h);
+//   line 15   opt.step(self, loss.backward());
+//   d0        B <= 32
+//   p0        reads t0 [B, 32]
+//   p1        reads t3 [B, 10]
+//   p2        reads opt.fc2.weight.maximize [] u32
+//   p3        reads opt.fc2.weight.weight_decay []
+//   p4        updates self.fc2.weight [10, 32]
+//   p5        updates opt.fc2.weight.exp_avg [10, 32]
+//   p6        reads opt.fc2.weight.betas.0 []
+//   p7        reads opt.fc2.weight.betas.1 []
+//   p8        updates opt.fc2.weight.exp_avg_sq [10, 32]
+//   p9        reads t13 []
+//   p10       reads t12 []
+//   p11       reads opt.fc2.weight.eps []
+mod kernel8 { pub struct Kernel8; }
+use kernel8::Kernel8;
+static KERNEL_8: Dispatch<Call> = Dispatch::of::<Kernel8>();
+impl Routine<Call> for Kernel8 {
+    #[inline(always)]
+    unsafe fn run<V: Vector>(call: &Call) {
+        unsafe {
+            let d0 = call.dim(0);
+            let p0 = call.operand::<f32>(0);
+            let p1 = call.operand::<f32>(1);
+            let product = Product {
+                batches: (1) as usize,
+                rows: (32) as usize,
+                depth: (d0) as usize,
+                columns: (10) as usize,
+                lhs: Left::Matrix(Matrix { data: p0.offset(0), rows: Stride::new(16, 1), columns: Stride::new(512, 32) }),
+                rhs: Right::F32(Matrix { data: p1.offset(0), rows: Stride::new(160, 10), columns: Stride::new(16, 1) }),
+                rhs_padded: false,
+            };
+            static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel8>(), footprint: |call, batch, rows, columns, ahead| {
+            } };
+            product.run(call, |call: &Call, batch: isize| {
+                let d0 = call.dim(0);
+                Batch { offsets: [0, 0], depth: 0..d0 }
+            }, &EPILOGUE);
+        }
+    }
+}
+impl Routine<Block> for Kernel8 {
+    #[inline(always)]
+    unsafe fn run<V: Vector>(block: &Block) {
+        unsafe {
+            let call = &block.call;
+            let p2 = call.operand::<u32>(2);
+            let p3 = call.operand::<f32>(3);
+            let p4 = call.operand::<f32>(4);
+            let p5 = call.operand::<f32>(5);
+            let p6 = call.operand::<f32>(6);
+            let p7 = call.operand::<f32>(7);
+            let p8 = call.operand::<f32>(8);
+            let p9 = call.operand::<f32>(9);
+            let p10 = call.operand::<f32>(10);
+            let p11 = call.operand::<f32>(11);
+            let v4 = V::splat(1.0);
+            let v12 = broadcast::<V, _>(p6);
+            let v13 = V::sub(v4, v12);
+            let v1 = broadcast::<V, _>(p2);
+            let v2 = V::not(V::eq_u32(v1, V::splat(0.0)));
+            let v3 = V::splat(-1.0);
+            let v5 = V::select(v2, v3, v4);
+            let v7 = broadcast::<V, _>(p3);
+            let v17 = broadcast::<V, _>(p7);
+            let v20 = V::sub(v4, v17);
+            let v24 = broadcast::<V, _>(p9);
+            let v26 = broadcast::<V, _>(p10);
+            let v28 = broadcast::<V, _>(p11);
+            for i0 in block.rows.clone() {
+                sweep::<V, false>(block.columns.start, block.columns.end, #[inline(always)] |i1, count| {
+                    let v11 = load::<V, _>(p5.offset(16 * i0 + i1), count);
+                    let v0 = block.load::<V>(i0, i1);
+                    let v6 = V::mul(v0, v5);
+                    let v8 = load::<V, _>(p4.offset(16 * i0 + i1), count);
+                    let v9 = V::mul(v7, v8);
+                    let v10 = V::add(v6, v9);
+                    let v14 = V::sub(v10, v11);
+                    let v15 = V::mul(v13, v14);
+                    let v16 = V::add(v11, v15);
+                    let v18 = load::<V, _>(p8.offset(16 * i0 + i1), count);
+                    let v19 = V::mul(v17, v18);
+                    let v21 = V::mul(v20, v10);
+                    let v22 = V::mul(v21, v10);
+                    let v23 = V::add(v19, v22);
+                    let v25 = V::sqrt(v23);
+                    let v27 = V::mul(v25, v26);
+                    let v29 = V::add(v27, v28);
+                    let v30 = V::div(v16, v29);
+                    let v31 = V::mul(v24, v30);
+                    let v32 = V::sub(v8, v31);
+                    store(v16, p5.offset(16 * i0 + i1), count);
+                    store(v23, p8.offset(16 * i0 + i1), count);
+                    store(v32, p4.offset(16 * i0 + i1), count);
+                });
+            }
+        }
+    }
+}
+
+// kernel 9, phase 4: reduce [B, 32] over [B]
+//   line 12   let h = self.fc1(x).relu();
+//   line 15   opt.step(self, loss.backward());
+//   d0        B <= 32
+//   p0        reads t7 [B, 32]
+//   p1        reads opt.fc1.bias.maximize [] u32
+//   p2        reads opt.fc1.bias.weight_decay []
+//   p3        updates self.fc1.bias [32]
+//   p4        updates opt.fc1.bias.exp_avg [32]
+//   p5        reads opt.fc1.bias.betas.0 []
+//   p6        reads opt.fc1.bias.betas.1 []
+//   p7        updates opt.fc1.bias.exp_avg_sq [32]
+//   p8        reads t11 []
+//   p9        reads t10 []
+//   p10       reads opt.fc1.bias.eps []
+mod kernel9 { pub struct Kernel9; }
+use kernel9::Kernel9;
+static KERNEL_9: Dispatch<Call> = Dispatch::of::<Kernel9>();
+impl Routine<Call> for Kernel9 {
+    #[inline(always)]
+    unsafe fn run<V: Vector>(call: &Call) {
+        unsafe {
+            let d0 = call.dim(0);
+            let p0 = call.operand::<f32>(0);
+            let p1 = call.operand::<u32>(1);
+            let p2 = call.operand::<f32>(2);
+            let p3 = call.operand::<f32>(3);
+            let p4 = call.operand::<f32>(4);
+            let p5 = call.operand::<f32>(5);
+            let p6 = call.operand::<f32>(6);
+            let p7 = call.operand::<f32>(7);
+            let p8 = call.operand::<f32>(8);
+            let p9 = call.operand::<f32>(9);
+            let p10 = call.operand::<f32>(10);
+            let Some(parts) = call.share(2, 1) else { return };
+            let v5 = V::splat(1.0);
+            let v13 = broadcast::<V, _>(p5);
+            let v14 = V::sub(v5, v13);
+            let v2 = broadcast::<V, _>(p1);
+            let v3 = V::not(V::eq_u32(v2, V::splat(0.0)));
+            let v4 = V::splat(-1.0);
+            let v6 = V::select(v3, v4, v5);
+            let v8 = broadcast::<V, _>(p2);
+            let v18 = broadcast::<V, _>(p6);
+            let v21 = V::sub(v5, v18);
+            let v25 = broadcast::<V, _>(p8);
+            let v27 = broadcast::<V, _>(p9);
+            let v29 = broadcast::<V, _>(p10);
+            for part in parts {
+                for (row, start, end) in spans(part, 32) {
+                    sweep::<V, true>(start, end, #[inline(always)] |i1, count| {
+                        let mut v1 = V::splat(0.0);
+                        for i0 in 0isize..d0 {
+                            let v0 = load::<V, _>(p0.offset(32 * i0 + i1), count);
+                            v1 = V::add(v1, v0);
+                        }
+                        let v12 = load::<V, _>(p4.offset(i1), count);
+                        let v7 = V::mul(v1, v6);
+                        let v9 = load::<V, _>(p3.offset(i1), count);
+                        let v10 = V::mul(v8, v9);
+                        let v11 = V::add(v7, v10);
+                        let v15 = V::sub(v11, v12);
+                        let v16 = V::mul(v14, v15);
+                        let v17 = V::add(v12, v16);
+                        let v19 = load::<V, _>(p7.offset(i1), count);
+                        let v20 = V::mul(v18, v19);
+                        let v22 = V::mul(v21, v11);
+                        let v23 = V::mul(v22, v11);
+                        let v24 = V::add(v20, v23);
+                        let v26 = V::sqrt(v24);
+                        let v28 = V::mul(v26, v27);
+                        let v30 = V::add(v28, v29);
+                        let v31 = V::div(v17, v30);
+                        let v32 = V::mul(v25, v31);
+                        let v33 = V::sub(v9, v32);
+                        store(v17, p4.offset(i1), count);
+                        store(v24, p7.offset(i1), count);
+                        store(v33, p3.offset(i1), count);
+                    });
+                }
+            }
+        }
+    }
+}
+
+// kernel 10, phase 4: product [64, 32] over B
+//   line 12   let h = self.fc1(x).relu();
+//   line 15   opt.step(self, loss.backward());
+//   d0        B <= 32
+//   p0        reads x [B, 64]
+//   p1        reads t7 [B, 32]
+//   p2        reads opt.fc1.weight.maximize [] u32
+//   p3        reads opt.fc1.weight.weight_decay []
+//   p4        updates self.fc1.weight [32, 64]
+//   p5        updates opt.fc1.weight.exp_avg [32, 64]
+//   p6        reads opt.fc1.weight.betas.0 []
+//   p7        reads opt.fc1.weight.betas.1 []
+//   p8        updates opt.fc1.weight.exp_avg_sq [32, 64]
+//   p9        reads t9 []
+//   p10       reads t8 []
+//   p11       reads opt.fc1.weight.eps []
+mod kernel10 { pub struct Kernel10; }
+use kernel10::Kernel10;
+static KERNEL_10: Dispatch<Call> = Dispatch::of::<Kernel10>();
+impl Routine<Call> for Kernel10 {
+    #[inline(always)]
+    unsafe fn run<V: Vector>(call: &Call) {
+        unsafe {
+            let d0 = call.dim(0);
+            let p0 = call.operand::<f32>(0);
+            let p1 = call.operand::<f32>(1);
+            let product = Product {
+                batches: (1) as usize,
+                rows: (64) as usize,
+                depth: (d0) as usize,
+                columns: (32) as usize,
+                lhs: Left::Matrix(Matrix { data: p0.offset(0), rows: Stride::new(16, 1), columns: Stride::new(1024, 64) }),
+                rhs: Right::F32(Matrix { data: p1.offset(0), rows: Stride::new(512, 32), columns: Stride::new(16, 1) }),
+                rhs_padded: false,
+            };
+            static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel10>(), footprint: |call, batch, rows, columns, ahead| {
+            } };
+            product.run(call, |call: &Call, batch: isize| {
+                let d0 = call.dim(0);
+                Batch { offsets: [0, 0], depth: 0..d0 }
+            }, &EPILOGUE);
+        }
+    }
+}
+impl Routine<Block> for Kernel10 {
+    #[inline(always)]
+    unsafe fn run<V: Vector>(block: &Block) {
+        unsafe {
+            let call = &block.call;
+            let p2 = call.operand::<u32>(2);
+            let p3 = call.operand::<f32>(3);
+            let p4 = call.operand::<f32>(4);
+            let p5 = call.operand::<f32>(5);
+            let p6 = call.operand::<f32>(6);
+            let p7 = call.operand::<f32>(7);
+            let p8 = call.operand::<f32>(8);
+            let p9 = call.operand::<f32>(9);
+            let p10 = call.operand::<f32>(10);
+            let p11 = call.operand::<f32>(11);
+            let v4 = V::splat(1.0);
+            let v12 = broadcast::<V, _>(p6);
+            let v13 = V::sub(v4, v12);
+            let v1 = broadcast::<V, _>(p2);
+            let v2 = V::not(V::eq_u32(v1, V::splat(0.0)));
+            let v3 = V::splat(-1.0);
+            let v5 = V::select(v2, v3, v4);
+            let v7 = broadcast::<V, _>(p3);
+            let v17 = broadcast::<V, _>(p7);
+            let v20 = V::sub(v4, v17);
+            let v24 = broadcast::<V, _>(p9);
+            let v26 = broadcast::<V, _>(p10);
+            let v28 = broadcast::<V, _>(p11);
+            for i0 in block.rows.clone() {
+                sweep::<V, true>(block.columns.start, block.columns.end, #[inline(always)] |i1, count| {
+                    let v11 = load::<V, _>(p5.offset(16 * i0 + i1 + 1008 * quotient(i1, 16)), count);
+                    let v0 = block.load::<V>(i0, i1);
+                    let v6 = V::mul(v0, v5);
+                    let v8 = load::<V, _>(p4.offset(16 * i0 + i1 + 1008 * quotient(i1, 16)), count);
+                    let v9 = V::mul(v7, v8);
+                    let v10 = V::add(v6, v9);
+                    let v14 = V::sub(v10, v11);
+                    let v15 = V::mul(v13, v14);
+                    let v16 = V::add(v11, v15);
+                    let v18 = load::<V, _>(p8.offset(16 * i0 + i1 + 1008 * quotient(i1, 16)), count);
+                    let v19 = V::mul(v17, v18);
+                    let v21 = V::mul(v20, v10);
+                    let v22 = V::mul(v21, v10);
+                    let v23 = V::add(v19, v22);
+                    let v25 = V::sqrt(v23);
+                    let v27 = V::mul(v25, v26);
+                    let v29 = V::add(v27, v28);
+                    let v30 = V::div(v16, v29);
+                    let v31 = V::mul(v24, v30);
+                    let v32 = V::sub(v8, v31);
+                    store(v16, p5.offset(16 * i0 + i1 + 1008 * quotient(i1, 16)), count);
+                    store(v23, p8.offset(16 * i0 + i1 + 1008 * quotient(i1, 16)), count);
+                    store(v32, p4.offset(16 * i0 + i1 + 1008 * quotient(i1, 16)), count);
+                });
+            }
+        }
+    }
+}

@@ -1,0 +1,768 @@
+// kernel 0, phase 0: product [B, 32] over 64
+//   line 12   let h = self.fc1(x).relu();
+//   d0        B <= 32
+//   p0        reads x [B, 64]
+//   p1        reads self.fc1.weight [32, 64]
+//   p2        reads self.fc1.bias [32]
+//   p3        writes t0 [B, 32]
+KERNEL(kernel0)(const u64* __restrict__ frame, const Places<4> places) {
+    READABLE(frame, 8 * FRAME_SLOTS);
+    __shared__ __align__(16) float shared[3072];
+    SHARED(shared, sizeof(shared));
+    const Index d0 = frame[8];
+    const float* __restrict__ p0 = operand<const float>(frame, places.of[0]);
+    const float* __restrict__ p1 = operand<const float>(frame, places.of[1]);
+    const float* __restrict__ p2 = operand<const float>(frame, places.of[2]);
+    float* __restrict__ p3 = operand<float>(frame, places.of[3]);
+    const Index block = blockIdx.x, each = d0 <= THIN_ROWS ? 1 : 2 * quotient(d0 + 15, 16);
+    if (block >= each * (1)) return;
+    const auto lhs = [=](Index row, Index step) {
+        return p0[0 + row * (64) + step * (1)];
+    };
+    const auto rhs = [=](Index column, Index step) -> float { return p1[0 + step * (16) + quotient(column, 16) * (1024) + remainder(column, 16) * (1)]; };
+    const auto epilogue = [=](Index row, Index i1, float sum) {
+        const Index i0 = row;
+        const float v0 = sum;
+        const float v1 = p2[i1];
+        const float v2 = v0 + v1;
+        const float v3 = relu(v2);
+        p3[32 * i0 + i1] = v3;
+    };
+    if (d0 <= THIN_ROWS) {
+        const Extent<Index> columns = {32 * remainder(block, each), 32};
+        multiply_thin<false>(shared, Index(d0), columns, Index(64), lhs, rhs, epilogue);
+        return;
+    }
+    const Extent<Index> rows = {16 * quotient(remainder(block, each), 2), d0};
+    const Extent<Index> columns = {16 * remainder(block, 2), 32};
+    multiply<16, 64, true, false>(shared, rows, columns, Index(64), lhs, rhs, epilogue);
+}
+
+// kernel 1, phase 0: reduce [B] over [B]
+//   line 14   let loss = cross_entropy(logits, y);
+//   d0        B <= 32
+//   p0        reads y [B] u32
+//   p1        writes t4 [B] u32
+//   p2        writes t5 [1] u32
+//   p3        writes t6 [1]
+//   p4        writes guard.0 [] u32
+KERNEL(kernel1)(const u64* __restrict__ frame, const Places<5> places) {
+    READABLE(frame, 8 * FRAME_SLOTS);
+    const Index d0 = frame[8];
+    const u32* __restrict__ p0 = operand<const u32>(frame, places.of[0]);
+    u32* __restrict__ p1 = operand<u32>(frame, places.of[1]);
+    u32* __restrict__ p2 = operand<u32>(frame, places.of[2]);
+    float* __restrict__ p3 = operand<float>(frame, places.of[3]);
+    u32* __restrict__ p4 = operand<u32>(frame, places.of[4]);
+    const Index rows = 1, first_row = Index(blockIdx.x) * 8;
+    if (first_row >= rows) return;
+    const int member = threadIdx.x / 1 % 32, team = threadIdx.x / 32 % 8;
+    // A team beyond the last row stays for the block's barriers, and stores nothing.
+    const bool is_live = first_row + team < rows;
+    const Index row = is_live ? first_row + team : first_row, length = is_live ? d0 : 0;
+    u32 v6 = 0u;
+    u32 v9 = 0u;
+    for (Index position = member; position < length; position += 32) {
+        const Index i0 = position;
+        const u32 v0 = p0[i0];
+        const u32 v1 = 4294967295u;
+        const bool v2 = v0 == v1;
+        const bool v3 = !v2;
+        const u32 v4 = 0u;
+        const u32 v5 = v3 ? v0 : v4;
+        v6 = maximum(v6, v5);
+        const u32 v8 = u32(v3);
+        v9 = v9 + v8;
+        const u32 v7 = v3 ? v0 : v1;
+        p1[i0] = v7;
+    }
+    v6 = team_reduce<32, 1>(v6, nullptr, [](u32 a, u32 b) { return maximum(a, b); });
+    v9 = team_reduce<32, 1>(v9, nullptr, [](u32 a, u32 b) { return a + b; });
+    const float v10 = 1.0f;
+    const float v11 = float(v9);
+    const float v12 = v10 / v11;
+    const float v13 = -v12;
+    const u32 v14 = u32(v6);
+    if (is_live && member == 0) {
+        p2[0] = v9;
+        p3[0] = v13;
+        p4[0] = v14;
+    }
+}
+
+// kernel 2, phase 1: product [B, 10] over 32
+//   line 13   let logits = self.fc2(h);
+//   d0        B <= 32
+//   p0        reads t0 [B, 32]
+//   p1        reads self.fc2.weight [10, 32]
+//   p2        writes t1 [B, 10]
+KERNEL(kernel2)(const u64* __restrict__ frame, const Places<3> places) {
+    READABLE(frame, 8 * FRAME_SLOTS);
+    __shared__ __align__(16) float shared[3072];
+    SHARED(shared, sizeof(shared));
+    const Index d0 = frame[8];
+    const float* __restrict__ p0 = operand<const float>(frame, places.of[0]);
+    const float* __restrict__ p1 = operand<const float>(frame, places.of[1]);
+    float* __restrict__ p2 = operand<float>(frame, places.of[2]);
+    const Index block = blockIdx.x, each = quotient(d0 + 15, 16);
+    if (block >= each * (1)) return;
+    const auto lhs = [=](Index row, Index step) {
+        return p0[0 + row * (32) + step * (1)];
+    };
+    const auto rhs = [=](Index column, Index step) -> float { return p1[0 + step * (16) + column * (1)]; };
+    const auto epilogue = [=](Index row, Index i1, float sum) {
+        const Index i0 = row;
+        const float v0 = sum;
+        p2[10 * i0 + i1] = v0;
+    };
+    const Extent<Index> rows = {16 * quotient(remainder(block, each), 1), d0};
+    const Extent<Index> columns = {16 * remainder(block, 1), 10};
+    multiply<16, 64, true, false>(shared, rows, columns, Index(32), lhs, rhs, epilogue);
+}
+
+// kernel 3, phase 1: map []
+//   line 15   opt.step(self, loss.backward());
+//   d0        B <= 32
+//   p0        reads opt.zero []
+//   p1        updates opt.fc1.weight.step []
+//   p2        reads opt.fc1.weight.betas.1 []
+//   p3        reads opt.fc1.weight.lr []
+//   p4        reads opt.fc1.weight.betas.0 []
+//   p5        updates opt.fc1.bias.step []
+//   p6        reads opt.fc1.bias.betas.1 []
+//   p7        reads opt.fc1.bias.lr []
+//   p8        reads opt.fc1.bias.betas.0 []
+//   p9        updates opt.fc2.weight.step []
+//   p10       reads opt.fc2.weight.betas.1 []
+//   p11       reads opt.fc2.weight.lr []
+//   p12       reads opt.fc2.weight.betas.0 []
+//   p13       updates opt.fc2.bias.step []
+//   p14       reads opt.fc2.bias.betas.1 []
+//   p15       reads opt.fc2.bias.lr []
+//   p16       reads opt.fc2.bias.betas.0 []
+//   p17       writes t8 []
+//   p18       writes t9 []
+//   p19       writes t10 []
+//   p20       writes t11 []
+//   p21       writes t12 []
+//   p22       writes t13 []
+//   p23       writes t14 []
+//   p24       writes t15 []
+KERNEL(kernel3)(const u64* __restrict__ frame, const Places<25> places) {
+    READABLE(frame, 8 * FRAME_SLOTS);
+    if (a_guard_failed(frame)) return;
+    const float* __restrict__ p0 = operand<const float>(frame, places.of[0]);
+    float* __restrict__ p1 = operand<float>(frame, places.of[1]);
+    const float* __restrict__ p2 = operand<const float>(frame, places.of[2]);
+    const float* __restrict__ p3 = operand<const float>(frame, places.of[3]);
+    const float* __restrict__ p4 = operand<const float>(frame, places.of[4]);
+    float* __restrict__ p5 = operand<float>(frame, places.of[5]);
+    const float* __restrict__ p6 = operand<const float>(frame, places.of[6]);
+    const float* __restrict__ p7 = operand<const float>(frame, places.of[7]);
+    const float* __restrict__ p8 = operand<const float>(frame, places.of[8]);
+    float* __restrict__ p9 = operand<float>(frame, places.of[9]);
+    const float* __restrict__ p10 = operand<const float>(frame, places.of[10]);
+    const float* __restrict__ p11 = operand<const float>(frame, places.of[11]);
+    const float* __restrict__ p12 = operand<const float>(frame, places.of[12]);
+    float* __restrict__ p13 = operand<float>(frame, places.of[13]);
+    const float* __restrict__ p14 = operand<const float>(frame, places.of[14]);
+    const float* __restrict__ p15 = operand<const float>(frame, places.of[15]);
+    const float* __restrict__ p16 = operand<const float>(frame, places.of[16]);
+    float* __restrict__ p17 = operand<float>(frame, places.of[17]);
+    float* __restrict__ p18 = operand<float>(frame, places.of[18]);
+    float* __restrict__ p19 = operand<float>(frame, places.of[19]);
+    float* __restrict__ p20 = operand<float>(frame, places.of[20]);
+    float* __restrict__ p21 = operand<float>(frame, places.of[21]);
+    float* __restrict__ p22 = operand<float>(frame, places.of[22]);
+    float* __restrict__ p23 = operand<float>(frame, places.of[23]);
+    float* __restrict__ p24 = operand<float>(frame, places.of[24]);
+    const Index thread = Index(blockIdx.x) * THREADS + threadIdx.x;
+    if (thread >= 1) return;
+    const float v2 = p1[0];
+    const float v0 = p0[0];
+    const float v1 = float(v0);
+    const float v3 = v2 + v1;
+    const float v4 = 1.0f;
+    const float v5 = v3 + v4;
+    const float v6 = p2[0];
+    const float v7 = v6 - v4;
+    const float v8 = log1pf(v7);
+    const float v9 = v5 * v8;
+    const float v10 = expm1f(v9);
+    const float v11 = -v10;
+    const float v12 = sqrtf(v11);
+    const float v13 = v4 / v12;
+    const float v14 = p3[0];
+    const float v15 = p4[0];
+    const float v16 = v15 - v4;
+    const float v17 = log1pf(v16);
+    const float v18 = v5 * v17;
+    const float v19 = expm1f(v18);
+    const float v20 = -v19;
+    const float v21 = v14 / v20;
+    const float v22 = p5[0];
+    const float v23 = v22 + v1;
+    const float v24 = v23 + v4;
+    const float v25 = p6[0];
+    const float v26 = v25 - v4;
+    const float v27 = log1pf(v26);
+    const float v28 = v24 * v27;
+    const float v29 = expm1f(v28);
+    const float v30 = -v29;
+    const float v31 = sqrtf(v30);
+    const float v32 = v4 / v31;
+    const float v33 = p7[0];
+    const float v34 = p8[0];
+    const float v35 = v34 - v4;
+    const float v36 = log1pf(v35);
+    const float v37 = v24 * v36;
+    const float v38 = expm1f(v37);
+    const float v39 = -v38;
+    const float v40 = v33 / v39;
+    const float v41 = p9[0];
+    const float v42 = v41 + v1;
+    const float v43 = v42 + v4;
+    const float v44 = p10[0];
+    const float v45 = v44 - v4;
+    const float v46 = log1pf(v45);
+    const float v47 = v43 * v46;
+    const float v48 = expm1f(v47);
+    const float v49 = -v48;
+    const float v50 = sqrtf(v49);
+    const float v51 = v4 / v50;
+    const float v52 = p11[0];
+    const float v53 = p12[0];
+    const float v54 = v53 - v4;
+    const float v55 = log1pf(v54);
+    const float v56 = v43 * v55;
+    const float v57 = expm1f(v56);
+    const float v58 = -v57;
+    const float v59 = v52 / v58;
+    const float v60 = p13[0];
+    const float v61 = v60 + v1;
+    const float v62 = v61 + v4;
+    const float v63 = p14[0];
+    const float v64 = v63 - v4;
+    const float v65 = log1pf(v64);
+    const float v66 = v62 * v65;
+    const float v67 = expm1f(v66);
+    const float v68 = -v67;
+    const float v69 = sqrtf(v68);
+    const float v70 = v4 / v69;
+    const float v71 = p15[0];
+    const float v72 = p16[0];
+    const float v73 = v72 - v4;
+    const float v74 = log1pf(v73);
+    const float v75 = v62 * v74;
+    const float v76 = expm1f(v75);
+    const float v77 = -v76;
+    const float v78 = v71 / v77;
+    p1[0] = v5;
+    p17[0] = v13;
+    p18[0] = v21;
+    p5[0] = v24;
+    p19[0] = v32;
+    p20[0] = v40;
+    p9[0] = v43;
+    p21[0] = v51;
+    p22[0] = v59;
+    p13[0] = v62;
+    p23[0] = v70;
+    p24[0] = v78;
+}
+
+// kernel 4, phase 2: reduce [B, 10] over [10]
+//   line 13   let logits = self.fc2(h);
+//   line 14   let loss = cross_entropy(logits, y);
+//   d0        B <= 32
+//   p0        reads t1 [B, 10]
+//   p1        reads self.fc2.bias [10]
+//   p2        reads t4 [B] u32
+//   p3        reads t6 [1]
+//   p4        writes t2 [B, 1]
+//   p5        writes t3 [B, 10]
+KERNEL(kernel4)(const u64* __restrict__ frame, const Places<6> places) {
+    READABLE(frame, 8 * FRAME_SLOTS);
+    const Index d0 = frame[8];
+    const float* __restrict__ p0 = operand<const float>(frame, places.of[0]);
+    const float* __restrict__ p1 = operand<const float>(frame, places.of[1]);
+    const u32* __restrict__ p2 = operand<const u32>(frame, places.of[2]);
+    const float* __restrict__ p3 = operand<const float>(frame, places.of[3]);
+    float* __restrict__ p4 = operand<float>(frame, places.of[4]);
+    float* __restrict__ p5 = operand<float>(frame, places.of[5]);
+    const Index rows = d0, first_row = Index(blockIdx.x) * 16;
+    if (first_row >= rows) return;
+    const int member = threadIdx.x / 1 % 16, team = threadIdx.x / 16 % 16;
+    // A team beyond the last row stays for the block's barriers, and stores nothing.
+    const bool is_live = first_row + team < rows;
+    const Index row = is_live ? first_row + team : first_row, length = is_live ? 10 : 0;
+    const Index i0 = row;
+    float v3 = __uint_as_float(0xff800000u);
+    float v18 = 0.0f;
+    for (Index position = member; position < length; position += 16) {
+        const Index i1 = position;
+        const float v0 = p0[10 * i0 + i1];
+        const float v1 = p1[i1];
+        const float v2 = v0 + v1;
+        v3 = maximum(v3, v2);
+        const u32 v8 = p2[i0];
+        const u32 v9 = i1;
+        const bool v10 = v8 == v9;
+        const float v15 = p3[0];
+        const float v12 = 0.0f;
+        const float v16 = v10 ? v15 : v12;
+        const float v17 = -v16;
+        v18 = v18 + v17;
+    }
+    v3 = team_reduce<16, 1>(v3, nullptr, [](float a, float b) { return maximum(a, b); });
+    v18 = team_reduce<16, 1>(v18, nullptr, [](float a, float b) { return a + b; });
+    float v6 = 0.0f;
+    for (Index position = member; position < length; position += 16) {
+        const Index i1 = position;
+        const float v0 = p0[10 * i0 + i1];
+        const float v1 = p1[i1];
+        const float v2 = v0 + v1;
+        const float v4 = v2 - v3;
+        const float v5 = expf(v4);
+        v6 = v6 + v5;
+    }
+    v6 = team_reduce<16, 1>(v6, nullptr, [](float a, float b) { return a + b; });
+    float v14 = 0.0f;
+    for (Index position = member; position < length; position += 16) {
+        const Index i1 = position;
+        const u32 v8 = p2[i0];
+        const u32 v9 = i1;
+        const bool v10 = v8 == v9;
+        const float v0 = p0[10 * i0 + i1];
+        const float v1 = p1[i1];
+        const float v2 = v0 + v1;
+        const float v4 = v2 - v3;
+        const float v7 = logf(v6);
+        const float v11 = v4 - v7;
+        const float v12 = 0.0f;
+        const float v13 = v10 ? v11 : v12;
+        v14 = v14 + v13;
+        const float v15 = p3[0];
+        const float v16 = v10 ? v15 : v12;
+        const float v19 = v18 / v6;
+        const float v5 = expf(v4);
+        const float v20 = v19 * v5;
+        const float v21 = v16 + v20;
+        p5[10 * i0 + i1] = v21;
+    }
+    v14 = team_reduce<16, 1>(v14, nullptr, [](float a, float b) { return a + b; });
+    if (is_live && member == 0) {
+        p4[i0] = v14;
+    }
+}
+
+// kernel 5, phase 3: reduce [B] over [B]
+//   line 14   let loss = cross_entropy(logits, y);
+//   d0        B <= 32
+//   p0        reads t2 [B, 1]
+//   p1        reads t5 [1] u32
+//   p2        writes result []
+KERNEL(kernel5)(const u64* __restrict__ frame, const Places<3> places) {
+    READABLE(frame, 8 * FRAME_SLOTS);
+    const Index d0 = frame[8];
+    const float* __restrict__ p0 = operand<const float>(frame, places.of[0]);
+    const u32* __restrict__ p1 = operand<const u32>(frame, places.of[1]);
+    float* __restrict__ p2 = operand<float>(frame, places.of[2]);
+    const Index rows = 1, first_row = Index(blockIdx.x) * 8;
+    if (first_row >= rows) return;
+    const int member = threadIdx.x / 1 % 32, team = threadIdx.x / 32 % 8;
+    // A team beyond the last row stays for the block's barriers, and stores nothing.
+    const bool is_live = first_row + team < rows;
+    const Index row = is_live ? first_row + team : first_row, length = is_live ? d0 : 0;
+    float v2 = 0.0f;
+    for (Index position = member; position < length; position += 32) {
+        const Index i0 = position;
+        const float v0 = p0[i0];
+        const float v1 = -v0;
+        v2 = v2 + v1;
+    }
+    v2 = team_reduce<32, 1>(v2, nullptr, [](float a, float b) { return a + b; });
+    const u32 v3 = p1[0];
+    const float v4 = float(v3);
+    const float v5 = v2 / v4;
+    if (is_live && member == 0) {
+        p2[0] = v5;
+    }
+}
+
+// kernel 6, phase 3: reduce [B, 10] over [B]
+//   line 13   let logits = self.fc2(h);
+//   line 15   opt.step(self, loss.backward());
+//   d0        B <= 32
+//   p0        reads t3 [B, 10]
+//   p1        reads opt.fc2.bias.maximize [] u32
+//   p2        reads opt.fc2.bias.weight_decay []
+//   p3        updates self.fc2.bias [10]
+//   p4        updates opt.fc2.bias.exp_avg [10]
+//   p5        reads opt.fc2.bias.betas.0 []
+//   p6        reads opt.fc2.bias.betas.1 []
+//   p7        updates opt.fc2.bias.exp_avg_sq [10]
+//   p8        reads t15 []
+//   p9        reads t14 []
+//   p10       reads opt.fc2.bias.eps []
+KERNEL(kernel6)(const u64* __restrict__ frame, const Places<11> places) {
+    READABLE(frame, 8 * FRAME_SLOTS);
+    if (a_guard_failed(frame)) return;
+    __shared__ __align__(16) float shared[256];
+    SHARED(shared, sizeof(shared));
+    const Index d0 = frame[8];
+    const float* __restrict__ p0 = operand<const float>(frame, places.of[0]);
+    const u32* __restrict__ p1 = operand<const u32>(frame, places.of[1]);
+    const float* __restrict__ p2 = operand<const float>(frame, places.of[2]);
+    float* __restrict__ p3 = operand<float>(frame, places.of[3]);
+    float* __restrict__ p4 = operand<float>(frame, places.of[4]);
+    const float* __restrict__ p5 = operand<const float>(frame, places.of[5]);
+    const float* __restrict__ p6 = operand<const float>(frame, places.of[6]);
+    float* __restrict__ p7 = operand<float>(frame, places.of[7]);
+    const float* __restrict__ p8 = operand<const float>(frame, places.of[8]);
+    const float* __restrict__ p9 = operand<const float>(frame, places.of[9]);
+    const float* __restrict__ p10 = operand<const float>(frame, places.of[10]);
+    const Index rows = 10, first_row = Index(blockIdx.x) * 32;
+    if (first_row >= rows) return;
+    const int member = threadIdx.x / 32 % 8, team = threadIdx.x / 1 % 32;
+    // A team beyond the last row stays for the block's barriers, and stores nothing.
+    const bool is_live = first_row + team < rows;
+    const Index row = is_live ? first_row + team : first_row, length = is_live ? d0 : 0;
+    const Index i1 = row;
+    float v1 = 0.0f;
+    for (Index position = member; position < length; position += 8) {
+        const Index i0 = position;
+        const float v0 = p0[10 * i0 + i1];
+        v1 = v1 + v0;
+    }
+    v1 = team_reduce<8, 32>(v1, shared, [](float a, float b) { return a + b; });
+    const float v12 = p4[i1];
+    const float v5 = 1.0f;
+    const float v13 = p5[0];
+    const float v14 = v5 - v13;
+    const u32 v2 = p1[0];
+    const bool v3 = bool(v2);
+    const float v4 = -1.0f;
+    const float v6 = v3 ? v4 : v5;
+    const float v7 = v1 * v6;
+    const float v8 = p2[0];
+    const float v9 = p3[i1];
+    const float v10 = v8 * v9;
+    const float v11 = v7 + v10;
+    const float v15 = v11 - v12;
+    const float v16 = v14 * v15;
+    const float v17 = v12 + v16;
+    const float v18 = p6[0];
+    const float v19 = p7[i1];
+    const float v20 = v18 * v19;
+    const float v21 = v5 - v18;
+    const float v22 = v21 * v11;
+    const float v23 = v22 * v11;
+    const float v24 = v20 + v23;
+    const float v25 = p8[0];
+    const float v26 = sqrtf(v24);
+    const float v27 = p9[0];
+    const float v28 = v26 * v27;
+    const float v29 = p10[0];
+    const float v30 = v28 + v29;
+    const float v31 = v17 / v30;
+    const float v32 = v25 * v31;
+    const float v33 = v9 - v32;
+    __syncthreads();
+    if (is_live && member == 0) {
+        p4[i1] = v17;
+        p7[i1] = v24;
+        p3[i1] = v33;
+    }
+}
+
+// kernel 7, phase 3: product [B, 32] over 10
+//   line 12   let h = self.fc1(x).relu();
+//   line 13   let logits = self.fc2(h);
+//   d0        B <= 32
+//   p0        reads t3 [B, 10]
+//   p1        reads self.fc2.weight [10, 32]
+//   p2        reads t0 [B, 32]
+//   p3        writes t7 [B, 32]
+KERNEL(kernel7)(const u64* __restrict__ frame, const Places<4> places) {
+    READABLE(frame, 8 * FRAME_SLOTS);
+    __shared__ __align__(16) float shared[3072];
+    SHARED(shared, sizeof(shared));
+    const Index d0 = frame[8];
+    const float* __restrict__ p0 = operand<const float>(frame, places.of[0]);
+    const float* __restrict__ p1 = operand<const float>(frame, places.of[1]);
+    const float* __restrict__ p2 = operand<const float>(frame, places.of[2]);
+    float* __restrict__ p3 = operand<float>(frame, places.of[3]);
+    const Index block = blockIdx.x, each = 2 * quotient(d0 + 15, 16);
+    if (block >= each * (1)) return;
+    const auto lhs = [=](Index row, Index step) {
+        return p0[0 + row * (10) + step * (1)];
+    };
+    const auto rhs = [=](Index column, Index step) -> float { return p1[0 + step * (1) + column * (16)]; };
+    const auto epilogue = [=](Index row, Index i1, float sum) {
+        const Index i0 = row;
+        const float v1 = p2[32 * i0 + i1];
+        const float v2 = 0.0f;
+        const bool v3 = v1 <= v2;
+        const float v0 = sum;
+        const float v4 = v3 ? v2 : v0;
+        p3[32 * i0 + i1] = v4;
+    };
+    const Extent<Index> rows = {16 * quotient(remainder(block, each), 2), d0};
+    const Extent<Index> columns = {16 * remainder(block, 2), 32};
+    multiply<16, 64, true, true>(shared, rows, columns, Index(10), lhs, rhs, epilogue);
+}
+
+// kernel 8, phase 4: product [32, 10] over B
+//   line 13   let logits = self.fc2(h);
+//   line 15   opt.step(self, loss.backward());
+//   d0        B <= 32
+//   p0        reads t0 [B, 32]
+//   p1        reads t3 [B, 10]
+//   p2        reads opt.fc2.weight.maximize [] u32
+//   p3        reads opt.fc2.weight.weight_decay []
+//   p4        updates self.fc2.weight [10, 32]
+//   p5        updates opt.fc2.weight.exp_avg [10, 32]
+//   p6        reads opt.fc2.weight.betas.0 []
+//   p7        reads opt.fc2.weight.betas.1 []
+//   p8        updates opt.fc2.weight.exp_avg_sq [10, 32]
+//   p9        reads t13 []
+//   p10       reads t12 []
+//   p11       reads opt.fc2.weight.eps []
+KERNEL(kernel8)(const u64* __restrict__ frame, const Places<12> places) {
+    READABLE(frame, 8 * FRAME_SLOTS);
+    if (a_guard_failed(frame)) return;
+    __shared__ __align__(16) float shared[3072];
+    SHARED(shared, sizeof(shared));
+    const Index d0 = frame[8];
+    const float* __restrict__ p0 = operand<const float>(frame, places.of[0]);
+    const float* __restrict__ p1 = operand<const float>(frame, places.of[1]);
+    const u32* __restrict__ p2 = operand<const u32>(frame, places.of[2]);
+    const float* __restrict__ p3 = operand<const float>(frame, places.of[3]);
+    float* __restrict__ p4 = operand<float>(frame, places.of[4]);
+    float* __restrict__ p5 = operand<float>(frame, places.of[5]);
+    const float* __restrict__ p6 = operand<const float>(frame, places.of[6]);
+    const float* __restrict__ p7 = operand<const float>(frame, places.of[7]);
+    float* __restrict__ p8 = operand<float>(frame, places.of[8]);
+    const float* __restrict__ p9 = operand<const float>(frame, places.of[9]);
+    const float* __restrict__ p10 = operand<const float>(frame, places.of[10]);
+    const float* __restrict__ p11 = operand<const float>(frame, places.of[11]);
+    const Index block = blockIdx.x, each = 2;
+    if (block >= each * (1)) return;
+    const auto lhs = [=](Index row, Index step) {
+        return p0[0 + row * (1) + step * (32)];
+    };
+    const auto rhs = [=](Index column, Index step) -> float { return p1[0 + step * (10) + column * (1)]; };
+    const auto epilogue = [=](Index row, Index i1, float sum) {
+        const Index i0 = row;
+        const float v11 = p5[16 * i0 + i1];
+        const float v4 = 1.0f;
+        const float v12 = p6[0];
+        const float v13 = v4 - v12;
+        const float v0 = sum;
+        const u32 v1 = p2[0];
+        const bool v2 = bool(v1);
+        const float v3 = -1.0f;
+        const float v5 = v2 ? v3 : v4;
+        const float v6 = v0 * v5;
+        const float v7 = p3[0];
+        const float v8 = p4[16 * i0 + i1];
+        const float v9 = v7 * v8;
+        const float v10 = v6 + v9;
+        const float v14 = v10 - v11;
+        const float v15 = v13 * v14;
+        const float v16 = v11 + v15;
+        const float v17 = p7[0];
+        const float v18 = p8[16 * i0 + i1];
+        const float v19 = v17 * v18;
+        const float v20 = v4 - v17;
+        const float v21 = v20 * v10;
+        const float v22 = v21 * v10;
+        const float v23 = v19 + v22;
+        const float v24 = p9[0];
+        const float v25 = sqrtf(v23);
+        const float v26 = p10[0];
+        const float v27 = v25 * v26;
+        const float v28 = p11[0];
+        const float v29 = v27 + v28;
+        const float v30 = v16 / v29;
+        const float v31 = v24 * v30;
+        const float v32 = v8 - v31;
+        p5[16 * i0 + i1] = v16;
+        p8[16 * i0 + i1] = v23;
+        p4[16 * i0 + i1] = v32;
+    };
+    const Extent<Index> rows = {16 * quotient(remainder(block, each), 1), 32};
+    const Extent<Index> columns = {16 * remainder(block, 1), 10};
+    multiply<16, 64, false, false>(shared, rows, columns, Index(d0), lhs, rhs, epilogue);
+}
+
+// kernel 9, phase 4: reduce [B, 32] over [B]
+//   line 12   let h = self.fc1(x).relu();
+//   line 15   opt.step(self, loss.backward());
+//   d0        B <= 32
+//   p0        reads t7 [B, 32]
+//   p1        reads opt.fc1.bias.maximize [] u32
+//   p2        reads opt.fc1.bias.weight_decay []
+//   p3        updates self.fc1.bias [32]
+//   p4        updates opt.fc1.bias.exp_avg [32]
+//   p5        reads opt.fc1.bias.betas.0 []
+//   p6        reads opt.fc1.bias.betas.1 []
+//   p7        updates opt.fc1.bias.exp_avg_sq [32]
+//   p8        reads t11 []
+//   p9        reads t10 []
+//   p10       reads opt.fc1.bias.eps []
+KERNEL(kernel9)(const u64* __restrict__ frame, const Places<11> places) {
+    READABLE(frame, 8 * FRAME_SLOTS);
+    if (a_guard_failed(frame)) return;
+    __shared__ __align__(16) float shared[256];
+    SHARED(shared, sizeof(shared));
+    const Index d0 = frame[8];
+    const float* __restrict__ p0 = operand<const float>(frame, places.of[0]);
+    const u32* __restrict__ p1 = operand<const u32>(frame, places.of[1]);
+    const float* __restrict__ p2 = operand<const float>(frame, places.of[2]);
+    float* __restrict__ p3 = operand<float>(frame, places.of[3]);
+    float* __restrict__ p4 = operand<float>(frame, places.of[4]);
+    const float* __restrict__ p5 = operand<const float>(frame, places.of[5]);
+    const float* __restrict__ p6 = operand<const float>(frame, places.of[6]);
+    float* __restrict__ p7 = operand<float>(frame, places.of[7]);
+    const float* __restrict__ p8 = operand<const float>(frame, places.of[8]);
+    const float* __restrict__ p9 = operand<const float>(frame, places.of[9]);
+    const float* __restrict__ p10 = operand<const float>(frame, places.of[10]);
+    const Index rows = 32, first_row = Index(blockIdx.x) * 32;
+    if (first_row >= rows) return;
+    const int member = threadIdx.x / 32 % 8, team = threadIdx.x / 1 % 32;
+    // A team beyond the last row stays for the block's barriers, and stores nothing.
+    const bool is_live = first_row + team < rows;
+    const Index row = is_live ? first_row + team : first_row, length = is_live ? d0 : 0;
+    const Index i1 = row;
+    float v1 = 0.0f;
+    for (Index position = member; position < length; position += 8) {
+        const Index i0 = position;
+        const float v0 = p0[32 * i0 + i1];
+        v1 = v1 + v0;
+    }
+    v1 = team_reduce<8, 32>(v1, shared, [](float a, float b) { return a + b; });
+    const float v12 = p4[i1];
+    const float v5 = 1.0f;
+    const float v13 = p5[0];
+    const float v14 = v5 - v13;
+    const u32 v2 = p1[0];
+    const bool v3 = bool(v2);
+    const float v4 = -1.0f;
+    const float v6 = v3 ? v4 : v5;
+    const float v7 = v1 * v6;
+    const float v8 = p2[0];
+    const float v9 = p3[i1];
+    const float v10 = v8 * v9;
+    const float v11 = v7 + v10;
+    const float v15 = v11 - v12;
+    const float v16 = v14 * v15;
+    const float v17 = v12 + v16;
+    const float v18 = p6[0];
+    const float v19 = p7[i1];
+    const float v20 = v18 * v19;
+    const float v21 = v5 - v18;
+    const float v22 = v21 * v11;
+    const float v23 = v22 * v11;
+    const float v24 = v20 + v23;
+    const float v25 = p8[0];
+    const float v26 = sqrtf(v24);
+    const float v27 = p9[0];
+    const float v28 = v26 * v27;
+    const float v29 = p10[0];
+    const float v30 = v28 + v29;
+    const float v31 = v17 / v30;
+    const float v32 = v25 * v31;
+    const float v33 = v9 - v32;
+    __syncthreads();
+    if (is_live && member == 0) {
+        p4[i1] = v17;
+        p7[i1] = v24;
+        p3[i1] = v33;
+    }
+}
+
+// kernel 10, phase 4: product [64, 32] over B
+//   line 12   let h = self.fc1(x).relu();
+//   line 15   opt.step(self, loss.backward());
+//   d0        B <= 32
+//   p0        reads x [B, 64]
+//   p1        reads t7 [B, 32]
+//   p2        reads opt.fc1.weight.maximize [] u32
+//   p3        reads opt.fc1.weight.weight_decay []
+//   p4        updates self.fc1.weight [32, 64]
+//   p5        updates opt.fc1.weight.exp_avg [32, 64]
+//   p6        reads opt.fc1.weight.betas.0 []
+//   p7        reads opt.fc1.weight.betas.1 []
+//   p8        updates opt.fc1.weight.exp_avg_sq [32, 64]
+//   p9        reads t9 []
+//   p10       reads t8 []
+//   p11       reads opt.fc1.weight.eps []
+KERNEL(kernel10)(const u64* __restrict__ frame, const Places<12> places) {
+    READABLE(frame, 8 * FRAME_SLOTS);
+    if (a_guard_failed(frame)) return;
+    __shared__ __align__(16) float shared[3072];
+    SHARED(shared, sizeof(shared));
+    const Index d0 = frame[8];
+    const float* __restrict__ p0 = operand<const float>(frame, places.of[0]);
+    const float* __restrict__ p1 = operand<const float>(frame, places.of[1]);
+    const u32* __restrict__ p2 = operand<const u32>(frame, places.of[2]);
+    const float* __restrict__ p3 = operand<const float>(frame, places.of[3]);
+    float* __restrict__ p4 = operand<float>(frame, places.of[4]);
+    float* __restrict__ p5 = operand<float>(frame, places.of[5]);
+    const float* __restrict__ p6 = operand<const float>(frame, places.of[6]);
+    const float* __restrict__ p7 = operand<const float>(frame, places.of[7]);
+    float* __restrict__ p8 = operand<float>(frame, places.of[8]);
+    const float* __restrict__ p9 = operand<const float>(frame, places.of[9]);
+    const float* __restrict__ p10 = operand<const float>(frame, places.of[10]);
+    const float* __restrict__ p11 = operand<const float>(frame, places.of[11]);
+    const Index block = blockIdx.x, each = 8;
+    if (block >= each * (1)) return;
+    const auto lhs = [=](Index row, Index step) {
+        return p0[0 + row * (1) + step * (64)];
+    };
+    const auto rhs = [=](Index column, Index step) -> float { return p1[0 + step * (32) + column * (1)]; };
+    const auto epilogue = [=](Index row, Index i1, float sum) {
+        const Index i0 = row;
+        const float v11 = p5[16 * i0 + i1 + 1008 * quotient(i1, 16)];
+        const float v4 = 1.0f;
+        const float v12 = p6[0];
+        const float v13 = v4 - v12;
+        const float v0 = sum;
+        const u32 v1 = p2[0];
+        const bool v2 = bool(v1);
+        const float v3 = -1.0f;
+        const float v5 = v2 ? v3 : v4;
+        const float v6 = v0 * v5;
+        const float v7 = p3[0];
+        const float v8 = p4[16 * i0 + i1 + 1008 * quotient(i1, 16)];
+        const float v9 = v7 * v8;
+        const float v10 = v6 + v9;
+        const float v14 = v10 - v11;
+        const float v15 = v13 * v14;
+        const float v16 = v11 + v15;
+        const float v17 = p7[0];
+        const float v18 = p8[16 * i0 + i1 + 1008 * quotient(i1, 16)];
+        const float v19 = v17 * v18;
+        const float v20 = v4 - v17;
+        const float v21 = v20 * v10;
+        const float v22 = v21 * v10;
+        const float v23 = v19 + v22;
+        const float v24 = p9[0];
+        const float v25 = sqrtf(v23);
+        const float v26 = p10[0];
+        const float v27 = v25 * v26;
+        const float v28 = p11[0];
+        const float v29 = v27 + v28;
+        const float v30 = v16 / v29;
+        const float v31 = v24 * v30;
+        const float v32 = v8 - v31;
+        p5[16 * i0 + i1 + 1008 * quotient(i1, 16)] = v16;
+        p8[16 * i0 + i1 + 1008 * quotient(i1, 16)] = v23;
+        p4[16 * i0 + i1 + 1008 * quotient(i1, 16)] = v32;
+    };
+    const Extent<Index> rows = {16 * quotient(remainder(block, each), 2), 64};
+    const Extent<Index> columns = {16 * remainder(block, 2), 32};
+    multiply<16, 64, false, false>(shared, rows, columns, Index(d0), lhs, rhs, epilogue);
+}

@@ -1,0 +1,84 @@
+//! What the macro records about a model, and the memory that its type wraps.
+
+use crate::argument::Buffer;
+use crate::checkpoint;
+use crate::device::Device;
+use crate::error::{Result, fail};
+use crate::slot::{Slot, SlotRole};
+use std::collections::BTreeMap;
+use std::fmt;
+
+/// # Safety
+/// Only `#[model]` implements this. Every slot lies within `bytes`, the trained ones within
+/// `trained_bytes`, and `store` gives what `from_store` took.
+pub unsafe trait Stored<D: Device> {
+    fn info() -> &'static ModelInfo;
+
+    /// # Safety
+    /// `store` was allocated for `info`.
+    unsafe fn from_store(store: Store<D>) -> Self;
+
+    fn store(&self) -> &Store<D>;
+}
+
+pub struct ModelInfo {
+    pub name: &'static str,
+    pub slots: &'static [Slot],
+    pub bytes: usize,
+    pub trained_bytes: usize,
+    pub ignored_keys: &'static [&'static str],
+}
+
+impl ModelInfo {
+    pub(crate) fn trained(&self) -> impl Iterator<Item = &'static Slot> + use<> {
+        self.slots.iter().filter(|slot| slot.role == SlotRole::Trained)
+    }
+
+    /// For a message.
+    pub(crate) fn trained_keys(&self) -> String {
+        checkpoint::listed(self.trained().map(|slot| slot.key).collect::<Vec<_>>().into_iter())
+    }
+
+    pub(super) fn slot(&self, key: &str) -> Result<&Slot> {
+        let Some(slot) = self.slots.iter().find(|slot| slot.key == key) else {
+            fail!(
+                Key,
+                "`{}` has no tensor `{key}`; it has {}",
+                self.name,
+                checkpoint::listed(self.slots.iter().map(|slot| slot.key))
+            );
+        };
+        Ok(slot)
+    }
+
+    /// The tensors that a file of the block at `prefix` would hold, by their keys in that file.
+    pub(super) fn saved_under(&self, prefix: &str) -> Result<BTreeMap<&str, &Slot>> {
+        let start = if prefix.is_empty() || prefix.ends_with('.') { prefix.into() } else { format!("{prefix}.") };
+        let saved = self.slots.iter().filter(|slot| slot.role.is_saved());
+        let slots: BTreeMap<_, _> = saved.filter_map(|slot| Some((slot.key.strip_prefix(&start)?, slot))).collect();
+        if slots.is_empty() && !prefix.is_empty() {
+            let keys = checkpoint::listed(self.slots.iter().map(|slot| slot.key));
+            fail!(Key, "`{}` has no tensors under `{prefix}`; it has {keys}", self.name);
+        }
+        Ok(slots)
+    }
+}
+
+/// A model's memory. It is written only while the model is borrowed exclusively.
+pub struct Store<D: Device> {
+    pub(crate) device: D,
+    pub(super) memory: D::Memory,
+}
+
+impl<D: Device> Store<D> {
+    #[inline(always)]
+    pub fn buffer(&self, name: &'static str) -> Buffer {
+        Buffer::of::<D>(name, &self.memory)
+    }
+}
+
+impl<D: Device> fmt::Debug for Store<D> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.device.fmt(f)
+    }
+}

@@ -1,0 +1,168 @@
+//! Prints elements to the letter as PyTorch does with its default options.
+
+use crate::device::{Device, Location};
+use crate::element::{Element, ElementKind};
+use crate::error::Result;
+use crate::layout::Layout;
+use crate::shape::{MAX_RANK, Shape, element_count};
+use crate::{Host, Intermediate, Strided, Tensor, View};
+use std::fmt;
+
+const OPENING: &str = "tensor(";
+const LINE_WIDTH: usize = 80;
+const PRECISION: usize = 4;
+/// With more elements than this, only the edges of each dimension are shown.
+const THRESHOLD: usize = 1000;
+const EDGE: usize = 3;
+
+/// As PyTorch prints it. `{:.2}` sets the precision. Only the elements that are shown leave the device.
+impl<S: Shape, E: Element, L: Location> fmt::Display for Strided<'_, S, E, L> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let (shape, mut words) = (self.shape(), Vec::new());
+        match read_shown(*self, is_summarised(shape.as_ref()), &mut words) {
+            Ok(()) => print(f, shape.as_ref(), &words, E::KIND, L::ordinal(self.context)),
+            // A `fmt::Error` would make `println!` panic, and lose the cause.
+            Err(error) => write!(f, "{OPENING}<{error}>)"),
+        }
+    }
+}
+
+/// As PyTorch prints it. `{:.2}` sets the precision.
+impl<S: Shape, E: Element, L: Location> fmt::Display for View<'_, S, E, L> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.strided().fmt(f)
+    }
+}
+
+/// As PyTorch prints it. `{:.2}` sets the precision.
+impl<S: Shape, E: Element, D: Device> fmt::Display for Tensor<S, E, D> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.view().fmt(f)
+    }
+}
+
+/// As a tensor prints.
+impl fmt::Display for Intermediate {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Intermediate { shape, values, .. } = self;
+        // Its fields are public, so they may no longer agree.
+        let view = (shape.len() <= MAX_RANK).then(|| View::from_slice(values, Layout::row_major(shape).sizes));
+        let mut words = Vec::new();
+        match view.map(|view| read_shown::<_, _, Host>(view?.strided(), is_summarised(shape), &mut words)) {
+            Some(Ok(())) => print(f, shape, &words, ElementKind::F32, None),
+            _ => write!(f, "{OPENING}<{} elements for the shape {shape:?}>)", values.len()),
+        }
+    }
+}
+
+fn is_summarised(shape: &[usize]) -> bool {
+    element_count(shape).is_none_or(|count| count > THRESHOLD)
+}
+
+/// Appends the elements that are shown, in row-major order.
+fn read_shown<S: Shape, E: Element, L: Location>(
+    view: Strided<'_, S, E, L>,
+    is_summarised: bool,
+    words: &mut Vec<u32>,
+) -> Result<()> {
+    let shape = view.shape();
+    let mut dims = shape.as_ref().iter().copied().enumerate().filter(|&(_, size)| size > 1);
+    let is_cut = |(_, size): (usize, usize)| is_summarised && size > 2 * EDGE;
+    match dims.next() {
+        Some((dim, size)) if dims.any(is_cut) => (0..EDGE.min(size))
+            .chain(size.saturating_sub(EDGE).max(EDGE)..size)
+            .try_for_each(|position| read_shown(view.narrow(dim, position, 1)?, true, words)),
+        Some((dim, size)) if is_cut((dim, size)) => {
+            [0, size - EDGE].into_iter().try_for_each(|start| read_shown(view.narrow(dim, start, EDGE)?, false, words))
+        }
+        _ => view.to_vec().map(|elements| words.extend(elements.into_iter().map(E::to_word))),
+    }
+}
+
+fn print(f: &mut fmt::Formatter, shape: &[usize], words: &[u32], kind: ElementKind, gpu: Option<usize>) -> fmt::Result {
+    let mut suffixes = Vec::from_iter(gpu.map(|ordinal| format!("device='cuda:{ordinal}'")));
+    if words.is_empty() && shape.len() != 1 {
+        suffixes.push(format!("size=({})", format!("{shape:?}").trim_matches(['[', ']'])));
+    }
+    // `u32` stands where PyTorch has `int64`, which like `bool` is named only if no element shows it.
+    suffixes.extend(match kind {
+        ElementKind::U8 => Some("dtype=torch.uint8".into()),
+        ElementKind::U32 if words.is_empty() => Some("dtype=torch.uint32".into()),
+        ElementKind::Bool if words.is_empty() => Some("dtype=torch.bool".into()),
+        _ => None,
+    });
+
+    let (cells, width) = cells(words, kind, f.precision().unwrap_or(PRECISION));
+    let mut nesting = Nesting { cells: cells.into_iter(), width, is_summarised: is_summarised(shape) };
+    let text = OPENING.to_string() + &if words.is_empty() { "[]".into() } else { nesting.text(shape, OPENING.len()) };
+    f.write_str(&text)?;
+    let mut column = text.lines().last().map_or(0, str::len) + 2;
+    for suffix in suffixes {
+        column += suffix.len() + 2;
+        if column > LINE_WIDTH {
+            column = OPENING.len() + suffix.len();
+            write!(f, ",\n{:1$}{suffix}", "", OPENING.len())?;
+        } else {
+            write!(f, ", {suffix}")?;
+        }
+    }
+    f.write_str(")")
+}
+
+/// Each element's text, and the width that they are padded to.
+fn cells(words: &[u32], kind: ElementKind, precision: usize) -> (Vec<String>, usize) {
+    let cells: Vec<String> = match kind {
+        ElementKind::F32 | ElementKind::Bf16 => return float_cells(bytemuck::cast_slice(words), precision),
+        ElementKind::Bool => words.iter().map(|&word| if word == 0 { "False" } else { "True" }.into()).collect(),
+        ElementKind::U32 | ElementKind::U8 => words.iter().map(u32::to_string).collect(),
+    };
+    let width = cells.iter().map(String::len).max().unwrap_or(1);
+    (cells, width)
+}
+
+/// Zeros, infinities and NaNs have no say in the notation or the width.
+fn float_cells(values: &[f32], precision: usize) -> (Vec<String>, usize) {
+    let deciding = || values.iter().copied().filter(|value| value.is_finite() && *value != 0.0);
+    let magnitudes = || deciding().map(|value| f64::from(value.abs()));
+    let (least, most) = (magnitudes().fold(f64::INFINITY, f64::min), magnitudes().fold(0.0, f64::max));
+    let is_scientific = most / least > 1000.0 || most > 1e8 || least < 1e-4;
+    let are_integers = deciding().all(|value| value.fract() == 0.0);
+    let cell = |value: f32| {
+        if !value.is_finite() {
+            value.to_string().to_lowercase()
+        } else if is_scientific {
+            let text = format!("{value:.precision$e}");
+            let (digits, exponent) = text.split_once('e').expect("it is in scientific notation");
+            format!("{digits}e{:+03}", exponent.parse::<i32>().expect("an exponent is an integer"))
+        } else if are_integers {
+            format!("{value:.0}.")
+        } else {
+            format!("{value:.precision$}")
+        }
+    };
+    (values.iter().copied().map(cell).collect(), deciding().map(|value| cell(value).len()).max().unwrap_or(1))
+}
+
+/// Puts brackets around the cells as it takes them.
+struct Nesting {
+    cells: std::vec::IntoIter<String>,
+    width: usize,
+    is_summarised: bool,
+}
+
+impl Nesting {
+    /// `indent` is the column of its opening bracket.
+    fn text(&mut self, shape: &[usize], indent: usize) -> String {
+        let Some((&size, inner)) = shape.split_first() else {
+            return format!("{:>1$}", self.cells.next().expect("each element that is shown has a cell"), self.width);
+        };
+        let shown = if self.is_summarised { size.min(2 * EDGE) } else { size };
+        let mut parts: Vec<String> = (0..shown).map(|_| self.text(inner, indent + 1)).collect();
+        if shown < size {
+            parts.insert(EDGE, if inner.is_empty() { " ..." } else { "..." }.into());
+        }
+        let on_a_line = if inner.is_empty() { ((LINE_WIDTH - indent) / (self.width + 2)).max(1) } else { 1 };
+        let lines: Vec<String> = parts.chunks(on_a_line).map(|line| line.join(", ")).collect();
+        format!("[{}]", lines.join(&format!(",{}{}", "\n".repeat(inner.len().max(1)), " ".repeat(indent + 1))))
+    }
+}
