@@ -1,9 +1,9 @@
 //! What can be passed for an entry point's tensors.
 
-use crate::device::{Device, DeviceId, Host, Location, Memory};
+use crate::device::{Buffer, Device, Host, Location};
 use crate::element::Element;
-use crate::error::{Result, fail};
-use crate::shape::{Dynamic, MAX_RANK, Shape, element_count, for_each_rank};
+use crate::error::Result;
+use crate::shape::{Dynamic, MAX_RANK, Shape, check_length, for_each_rank};
 use crate::{Strided, Tensor, View};
 use tensor_kernels::Gather;
 
@@ -23,23 +23,6 @@ pub trait Input<D, E, S>: Source {}
     note = "pass a `Tensor`, or a slice, `Vec` or array, as `&mut`"
 )]
 pub trait Output<D, E, S>: Target {}
-
-/// Memory that a call uses.
-#[derive(Clone, Copy)]
-pub struct Buffer {
-    pub(crate) name: &'static str,
-    pub(crate) pointer: *mut u8,
-    /// `None` for the host's own memory.
-    pub(crate) device: Option<DeviceId>,
-}
-
-#[doc(hidden)]
-impl Buffer {
-    #[inline(always)]
-    pub fn of<D: Device>(name: &'static str, memory: &D::Memory) -> Buffer {
-        Buffer { name, pointer: memory.pointer(), device: D::id(D::context_of(memory)) }
-    }
-}
 
 pub struct Argument {
     pub buffer: Buffer,
@@ -61,8 +44,10 @@ impl Given {
     }
 }
 
+/// # Safety
+/// Only this crate implements it. The buffer holds what each `Input` that the type implements says.
 #[doc(hidden)]
-pub trait Source {
+pub unsafe trait Source {
     fn argument(&self, name: &'static str) -> Argument;
 
     /// What brings its elements into row-major order, unless they are in it.
@@ -111,7 +96,7 @@ for_each_rank!(slices);
 
 macro_rules! sources_and_targets {
     ($($slice:ty $(where $length:ident)?),*) => {$(
-        impl<T: Element $(, const $length: usize)?> Source for $slice {
+        unsafe impl<T: Element $(, const $length: usize)?> Source for $slice {
             #[inline(always)]
             fn argument(&self, name: &'static str) -> Argument {
                 let buffer = Buffer { name, pointer: self.as_ptr().cast_mut().cast(), device: None };
@@ -133,7 +118,7 @@ sources_and_targets!([T], Vec<T>, [T; N] where N);
 #[cfg(feature = "cuda")]
 sources_and_targets!(crate::Pinned<T>);
 
-impl<T: Source + ?Sized> Source for &T {
+unsafe impl<T: Source + ?Sized> Source for &T {
     #[inline(always)]
     fn argument(&self, name: &'static str) -> Argument {
         (**self).argument(name)
@@ -145,14 +130,14 @@ impl<T: Source + ?Sized> Source for &T {
     }
 }
 
-impl<S: Shape, E: Element, L: Location> Source for View<'_, S, E, L> {
+unsafe impl<S: Shape, E: Element, L: Location> Source for View<'_, S, E, L> {
     #[inline(always)]
     fn argument(&self, name: &'static str) -> Argument {
         Argument { buffer: self.buffer(name), given: Given::shape(self.shape().as_ref()) }
     }
 }
 
-impl<S: Shape, E: Element, L: Location> Source for Strided<'_, S, E, L> {
+unsafe impl<S: Shape, E: Element, L: Location> Source for Strided<'_, S, E, L> {
     fn argument(&self, name: &'static str) -> Argument {
         Argument { buffer: self.buffer(name), given: Given::shape(self.shape().as_ref()) }
     }
@@ -162,18 +147,16 @@ impl<S: Shape, E: Element, L: Location> Source for Strided<'_, S, E, L> {
     }
 }
 
-impl<S: Shape, E: Element, D: Device> Source for Tensor<S, E, D> {
+unsafe impl<S: Shape, E: Element, D: Device> Source for Tensor<S, E, D> {
     #[inline(always)]
     fn argument(&self, name: &'static str) -> Argument {
         self.view().argument(name)
     }
 }
 
-#[inline(always)]
-pub(crate) fn check_length(name: &str, length: usize, shape: &[usize]) -> Result<()> {
-    match element_count(shape) {
-        Some(needed) if needed == length => Ok(()),
-        Some(needed) => fail!(Shape, "`{name}` has {length} elements, but the shape {shape:?} has {needed}"),
-        None => fail!(Shape, "`{name}` has {length} elements, but the shape {shape:?} has more than can be counted"),
+impl<S: Shape, E: Element, D: Device> Target for Tensor<S, E, D> {
+    #[inline(always)]
+    fn target(&mut self, name: &'static str, shape: &[usize]) -> Result<Buffer> {
+        self.take_shape(name, shape).map(|()| self.view().buffer(name))
     }
 }

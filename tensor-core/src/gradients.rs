@@ -1,9 +1,7 @@
-use crate::argument::Buffer;
 use crate::checkpoint::{Contents, Item, Saved};
-use crate::device::{Backend, Memory};
+use crate::device::{Backend, Buffer, Memory};
 use crate::error::{Result, fail};
 use crate::model::Model;
-use crate::slot::Slot;
 use std::fmt;
 
 /// The gradients of a model's trained parameters, kept between calls.
@@ -76,7 +74,7 @@ unsafe impl<M: Model> Saved for Gradients<M> {
         let (info, memory) = (M::info(), &self.memory);
         let items = info.trained().enumerate().flat_map(|(position, &slot)| {
             let offset = info.trained_bytes + size_of::<f32>() * position;
-            [("grad", slot), ("reached", Slot { shape: &[], packed: false, offset, ..slot })]
+            [("grad", slot), ("reached", slot.scalar_at(offset))]
                 .map(|(name, slot)| Item::new(format!("{}.{name}", slot.key), slot, memory))
         });
         Contents { owner: format!("Gradients<{}>", info.name), items: items.collect(), ..Contents::default() }

@@ -45,8 +45,6 @@
 extern crate self as tensor_core;
 
 mod argument;
-mod as_view;
-mod binding;
 pub mod checkpoint;
 mod cpu;
 #[cfg(feature = "cuda")]
@@ -61,32 +59,21 @@ mod error;
 mod executor;
 mod file;
 mod gradients;
-#[doc(hidden)]
-mod groups;
-mod inspection;
-mod join;
-mod layout;
+mod intermediate;
 mod model;
-#[cfg(feature = "ndarray")]
-mod ndarray;
 #[doc(hidden)]
 mod optimizer;
-mod pieces;
 mod plan;
-mod print;
 mod profile;
 pub mod schedule;
 pub mod shape;
 #[doc(hidden)]
 mod slot;
-mod strided;
 mod tensor;
 mod text;
-mod view;
 mod workspace;
 
 pub use argument::{Input, Output};
-pub use as_view::AsView;
 pub use cpu::Cpu;
 #[cfg(feature = "cuda")]
 pub use cuda::{Cuda, Pinned};
@@ -95,15 +82,12 @@ pub use element::Element;
 pub use error::{Error, ErrorKind, Result};
 pub use executor::{Executor, Lease};
 pub use gradients::Gradients;
-pub use inspection::Intermediate;
-pub use join::{Parts, concat, stack};
+pub use intermediate::Intermediate;
 pub use model::Model;
 pub use plan::{Kernel, Plan};
 pub use profile::{KernelProfile, Profile};
-pub use strided::Strided;
-pub use tensor::Tensor;
+pub use tensor::{AsView, Parts, Strided, Tensor, View, concat, stack};
 pub use tensor_macros::{Tensor, model};
-pub use view::View;
 pub use workspace::{Entry, Workspace};
 
 tensor_macros::library_optimizers!();
@@ -123,23 +107,23 @@ pub mod prelude {
 /// For generated code and this project's tests. It changes without notice.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::argument::{Buffer, Source};
-    pub use crate::binding::bind;
+    pub use crate::argument::Source;
     pub use crate::checkpoint::{contents::Contents, open::Section, part::Saved};
-    pub use crate::device::{Backend, Memory};
+    pub use crate::device::{Backend, Buffer, Memory};
     pub use crate::element::{ElementKind, element_kind, from_word, to_word};
     pub use crate::entry::Compiled;
-    pub use crate::groups::Group;
     pub use crate::model::stored::{ModelInfo, Store, Stored};
-    pub use crate::optimizer::{OptimizerInfo, OptimizerState, SettingInfo, StateInfo};
+    pub use crate::optimizer::{Group, OptimizerInfo, OptimizerState, SettingInfo, StateInfo};
     pub use crate::slot::{Init, Slot, SlotRole};
+    pub use crate::workspace::binding::bind;
     pub use tensor_kernels::Isa;
     pub use tensor_macros::resume_model;
 
     pub mod generated {
+        pub use crate::entry::description::{Description, ModuleText, Work};
+        pub use crate::entry::inspection::{CheckInfo, Inspection, IntermediateInfo};
         pub use crate::entry::{Compiled, DimInfo, EntryInfo, Extent, Requirement, TensorInfo};
-        pub use crate::inspection::{CheckInfo, Inspection, IntermediateInfo, kernel_text};
-        pub use crate::plan::description::{Description, ModuleText, Work};
+        pub use crate::plan::kernel_text;
         pub use tensor_kernels::cuda;
         pub use tensor_kernels::generated::*;
     }

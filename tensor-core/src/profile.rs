@@ -1,6 +1,6 @@
 //! Where the time of a workspace's calls goes.
 
-use crate::plan::description::{Description, Work};
+use crate::entry::description::{Description, Work};
 use crate::text;
 use std::cmp::Reverse;
 use std::fmt;

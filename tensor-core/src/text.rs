@@ -1,4 +1,7 @@
-//! Numbers as a reader wants them.
+//! Numbers and lists as a reader wants them.
+
+/// A message that offers keys lists at most so many.
+const MAX_LISTED: usize = 20;
 
 /// `1,234,567`.
 pub(crate) fn grouped(number: usize) -> String {
@@ -27,4 +30,14 @@ pub(crate) fn bytes(count: usize) -> String {
 pub(crate) fn lines(numbers: &[u32]) -> String {
     let listed: Vec<String> = numbers.iter().map(u32::to_string).collect();
     format!("line{} {}", if numbers.len() == 1 { "" } else { "s" }, listed.join(", "))
+}
+
+/// `a; b; and 3 more`.
+pub(crate) fn listed<'a>(keys: impl IntoIterator<Item = &'a str>) -> String {
+    let mut keys = keys.into_iter();
+    let shown = keys.by_ref().take(MAX_LISTED).collect::<Vec<_>>().join("; ");
+    match keys.count() {
+        0 => shown,
+        rest => format!("{shown}; and {rest} more"),
+    }
 }

@@ -4,8 +4,7 @@
 use super::{Checkpoint, fit, run};
 use crate::device::Memory;
 use crate::error::Result;
-use crate::pieces::PIECE;
-use crate::slot::Slot;
+use crate::slot::{PIECE, Slot};
 
 #[derive(Default)]
 #[doc(hidden)]

@@ -44,14 +44,6 @@ use crate::error::{Error, ErrorKind};
 use std::fmt::Display;
 use std::path::Path;
 
-/// A message that offers keys lists at most so many.
-const MAX_LISTED: usize = 20;
-
-pub(crate) fn listed<'a>(keys: impl ExactSizeIterator<Item = &'a str>) -> String {
-    let rest = (keys.len() > MAX_LISTED).then(|| format!("and {} more", keys.len() - MAX_LISTED));
-    keys.take(MAX_LISTED).map(String::from).chain(rest).collect::<Vec<_>>().join("; ")
-}
-
 fn file_error(action: &str, path: &Path, cause: impl Display) -> Error {
     Error::new(ErrorKind::Checkpoint, format!("cannot {action} {}: {cause}", path.display()))
 }

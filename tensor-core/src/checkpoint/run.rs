@@ -1,7 +1,8 @@
 //! Several named parts in one file. A part's keys and metadata are those of its own file, after its name and a dot.
 
-use super::{Checkpoint, Contents, Part, fit, listed, write};
+use super::{Checkpoint, Contents, Part, fit, write};
 use crate::error::{Result, fail};
+use crate::text::listed;
 use std::path::Path;
 
 /// In the metadata, this and a part's name give its kind.
@@ -51,7 +52,7 @@ pub fn restore(path: impl AsRef<Path>, parts: &mut [(&str, &mut dyn Part)]) -> R
 pub(super) fn check_is_no_run(file: &Checkpoint) -> Result<()> {
     let names = file.section(KIND_PREFIX).names();
     if !names.is_empty() {
-        let (path, names) = (file.path().display(), listed(names.into_iter()));
+        let (path, names) = (file.path().display(), listed(names));
         fail!(Checkpoint, "{path} is from `checkpoint::save`, so read it with `checkpoint::restore`; it has {names}");
     }
     Ok(())
@@ -79,6 +80,6 @@ fn check_kind(file: &Checkpoint, name: &str, wanted: &str) -> Result<()> {
                 "{path} is not from `checkpoint::save`; a model or optimizer reads its own file with `load`"
             )
         }
-        (None, names) => fail!(Checkpoint, "{path} has no part `{name}`; it has {}", listed(names.into_iter())),
+        (None, names) => fail!(Checkpoint, "{path} has no part `{name}`; it has {}", listed(names)),
     }
 }

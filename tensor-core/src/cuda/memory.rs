@@ -1,8 +1,7 @@
 //! Device memory, and pinned host memory. Each waits for the stream before it is freed.
 
 use super::driver::{Gpu, call};
-use crate::argument::Buffer;
-use crate::device::Memory;
+use crate::device::{Buffer, Memory};
 use crate::element::Element;
 use crate::error::{Error, Result};
 use cudarc::driver::sys;

@@ -15,7 +15,7 @@ pub use memory::Pinned;
 pub(crate) use memory::CudaMemory;
 pub(crate) use nccl::Communicator;
 
-use crate::device::{Backend, Device, DeviceId, Launch, Location, Memory};
+use crate::device::{Backend, Device, DeviceId, Launch, Location, Memory, Sealed};
 use crate::element::Element;
 use crate::entry::EntryInfo;
 use crate::error::Result;
@@ -74,6 +74,8 @@ impl Device for Cuda {
         self.gpu.lock()?.synchronize()
     }
 }
+
+impl Sealed for Cuda {}
 
 impl Location for Cuda {
     type Context = Arc<Gpu>;

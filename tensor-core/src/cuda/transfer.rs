@@ -5,8 +5,8 @@
 
 use super::driver::{Queue, call};
 use crate::error::Result;
-use crate::layout::Layout;
 use crate::shape::MAX_RANK;
+use crate::tensor::layout::Layout;
 use cudarc::driver::sys;
 use std::ops::Range;
 use tensor_kernels::cuda::THREADS;

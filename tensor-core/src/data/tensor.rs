@@ -1,7 +1,7 @@
 use super::dataset::{Dataset, check_index};
-use crate::argument::check_length;
 use crate::element::Element;
 use crate::error::{Result, fail};
+use crate::shape::check_length;
 use std::fmt;
 
 /// One tensor in memory, whose first dimension counts the samples.

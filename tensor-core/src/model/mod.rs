@@ -106,7 +106,7 @@ pub trait Model: Stored<Self::Device> + Sized + fmt::Debug + fmt::Display + Send
         transients.try_for_each(|slot| unsafe { slot.restart(&self.store().memory) })
     }
 
-    /// Keeps the first `length` positions of each `KvCache`. One that is no longer stays as it is.
+    /// Keeps the first `length` positions of each `KvCache`. One that holds fewer stays as it is.
     ///
     /// # Errors
     /// If the device fails.

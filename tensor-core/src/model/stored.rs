@@ -1,10 +1,9 @@
 //! What the macro records about a model, and the memory that its type wraps.
 
-use crate::argument::Buffer;
-use crate::checkpoint;
-use crate::device::Device;
+use crate::device::{Buffer, Device};
 use crate::error::{Result, fail};
 use crate::slot::{Slot, SlotRole};
+use crate::text::listed;
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -36,7 +35,7 @@ impl ModelInfo {
 
     /// For a message.
     pub(crate) fn trained_keys(&self) -> String {
-        checkpoint::listed(self.trained().map(|slot| slot.key).collect::<Vec<_>>().into_iter())
+        listed(self.trained().map(|slot| slot.key))
     }
 
     pub(super) fn slot(&self, key: &str) -> Result<&Slot> {
@@ -45,7 +44,7 @@ impl ModelInfo {
                 Key,
                 "`{}` has no tensor `{key}`; it has {}",
                 self.name,
-                checkpoint::listed(self.slots.iter().map(|slot| slot.key))
+                listed(self.slots.iter().map(|slot| slot.key))
             );
         };
         Ok(slot)
@@ -57,7 +56,7 @@ impl ModelInfo {
         let saved = self.slots.iter().filter(|slot| slot.role.is_saved());
         let slots: BTreeMap<_, _> = saved.filter_map(|slot| Some((slot.key.strip_prefix(&start)?, slot))).collect();
         if slots.is_empty() && !prefix.is_empty() {
-            let keys = checkpoint::listed(self.slots.iter().map(|slot| slot.key));
+            let keys = listed(self.slots.iter().map(|slot| slot.key));
             fail!(Key, "`{}` has no tensors under `{prefix}`; it has {keys}", self.name);
         }
         Ok(slots)

@@ -2,9 +2,9 @@
 //!
 //! A result goes straight down to the next kernel, and along a rail on the left to those further on.
 
-use super::description::{Access, Storage};
 use super::svg::{Area, HEADING, LETTER, MARGIN, Picture, colour, fitted};
 use super::{Kernel, Plan};
+use crate::entry::description::{Access, Storage};
 use crate::text;
 use std::collections::{BTreeSet, HashMap};
 

@@ -1,7 +1,7 @@
 //! One kernel of a plan, and its texts.
 
-use super::description::{Access, Storage};
 use crate::entry::DimInfo;
+use crate::entry::description::{Access, Storage};
 use std::fmt;
 
 /// A list of tensors goes on in a new line before it passes this column.
@@ -14,7 +14,6 @@ const LABEL_WIDTH: usize = 12;
 /// It prints what it computes, the source lines that it comes from, and the tensors that it touches.
 /// Those texts and the generated code are for reading, and may differ between releases.
 #[derive(Clone)]
-#[non_exhaustive]
 pub struct Kernel {
     /// Kernels of one phase are independent, and may run at the same time.
     pub phase: usize,

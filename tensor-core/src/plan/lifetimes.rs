@@ -1,8 +1,8 @@
 //! The picture of the arena: phases from left to right, and offsets from the bottom up.
 
 use super::Plan;
-use super::description::{Access, Lifetime};
 use super::svg::{Area, HEADING, LETTER, MARGIN, Picture, colour};
+use crate::entry::description::{Access, Lifetime};
 use crate::text::{bytes, counted};
 use std::collections::HashMap;
 

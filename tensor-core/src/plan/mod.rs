@@ -1,7 +1,5 @@
 //! What the compiler made of an entry point, as text and pictures.
 
-#[doc(hidden)]
-pub(crate) mod description;
 mod graph;
 mod kernel;
 mod lifetimes;
@@ -9,9 +7,9 @@ mod svg;
 
 pub use kernel::Kernel;
 
-use crate::entry::EntryInfo;
+use crate::entry::description::{Description, Lifetime, Step, Work};
+use crate::entry::{Compiled, EntryInfo};
 use crate::text::{bytes, counted};
-use description::{Description, Lifetime, Step, Work};
 use std::fmt;
 use tensor_kernels::cuda;
 
@@ -106,4 +104,10 @@ impl fmt::Debug for Plan {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         fmt::Display::fmt(self, f)
     }
+}
+
+/// A kernel of `E`'s plan, as that prints it.
+#[doc(hidden)]
+pub fn kernel_text<E: Compiled>(kernel: usize) -> String {
+    Plan::__new(E::info(), E::description(), None).kernels()[kernel].to_string()
 }

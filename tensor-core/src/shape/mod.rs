@@ -7,6 +7,7 @@ mod results;
 
 pub use results::{Axis, Concat, Flatten, Stack};
 
+use crate::error::{Result, fail};
 use std::fmt::Debug;
 use typenum::{IsLessOrEqual, ToUInt, True, U};
 
@@ -184,6 +185,15 @@ fits!(A S, B T, C U, D V, E W, F X, G Y, H Z);
 #[inline]
 pub(crate) fn element_count(sizes: &[usize]) -> Option<usize> {
     sizes.iter().try_fold(1usize, |count, &size| count.checked_mul(size)).or_else(|| sizes.contains(&0).then_some(0))
+}
+
+#[inline(always)]
+pub(crate) fn check_length(name: &str, length: usize, shape: &[usize]) -> Result<()> {
+    match element_count(shape) {
+        Some(needed) if needed == length => Ok(()),
+        Some(needed) => fail!(Shape, "`{name}` has {length} elements, but the shape {shape:?} has {needed}"),
+        None => fail!(Shape, "`{name}` has {length} elements, but the shape {shape:?} has more than can be counted"),
+    }
 }
 
 /// `[1..=64, 784]`, for a message.

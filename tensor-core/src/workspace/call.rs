@@ -1,8 +1,8 @@
 //! The steps of a generated method.
 
 use super::{Entry, Workspace};
-use crate::argument::{Buffer, Source, Target};
-use crate::device::{Device, Launch, Memory};
+use crate::argument::{Source, Target};
+use crate::device::{Buffer, Device, Launch, Memory};
 use crate::error::{Error, ErrorKind, Result};
 use crate::shape::{MAX_RANK, Shape};
 use crate::{Element, View};

@@ -1,5 +1,6 @@
 //! The memory and state that the calls of one entry point share.
 
+pub(crate) mod binding;
 mod call;
 
 use crate::Cpu;
@@ -7,10 +8,10 @@ use crate::checkpoint::{Contents, Saved, Section};
 use crate::device::{Device, Memory};
 use crate::entry::Compiled;
 use crate::error::{Result, fail};
-use crate::inspection::Intermediate;
+use crate::intermediate::Intermediate;
 use crate::plan::Plan;
 use crate::profile::{Profile, Recording};
-use crate::view::zeroed_vec;
+use crate::tensor::zeroed_vec;
 use std::fmt;
 use std::marker::PhantomData;
 

@@ -3,7 +3,7 @@
 //! No call refers to it, so the linker drops it from a program that asks for no plan or profile. Its long tables are
 //! text, which costs rustc one token: a row on each line, with tabs between the fields. The compiler's `tables` writes them.
 
-use crate::entry::Extent;
+use super::Extent;
 use std::str::FromStr;
 
 pub struct Description {

@@ -5,6 +5,7 @@ use crate::entry::{EntryInfo, Extent, TensorInfo};
 use crate::error::{Error, ErrorKind, Result, fail};
 
 /// Arguments with shapes give their dimensions first. Then each slice may give one more.
+#[doc(hidden)]
 #[inline(always)]
 pub fn bind<const DIMS: usize>(entry: &EntryInfo, arguments: &[Argument]) -> Result<[usize; DIMS]> {
     let mut dims = [1; DIMS];

@@ -1,5 +1,9 @@
 //! One parameter or buffer: where it lies, how it starts, and its elements in PyTorch's order.
 
+mod pieces;
+
+pub(crate) use pieces::PIECE;
+
 use crate::device::Memory;
 use crate::element::ElementKind;
 use crate::error::Result;
@@ -49,6 +53,11 @@ impl SlotRole {
 impl Slot {
     pub(crate) fn len(&self) -> usize {
         self.shape.iter().product()
+    }
+
+    /// One number about this slot, such as its count of steps, at the byte `offset` of another allocation.
+    pub(crate) fn scalar_at(&self, offset: usize) -> Slot {
+        Slot { shape: &[], packed: false, offset, ..*self }
     }
 
     pub(crate) fn initial_words(&self, random: &mut fastrand::Rng) -> Vec<u32> {

@@ -1,8 +1,8 @@
 //! Conversions to and from `ndarray`'s views, which copy nothing.
 
+use super::layout::Layout;
 use crate::device::{Device, Host, HostReadable};
 use crate::error::{Result, fail};
-use crate::layout::Layout;
 use crate::shape::{MAX_RANK, Shape, Sizes};
 use crate::{Element, Strided, Tensor, View};
 use ndarray::{ArrayView, Dim, Dimension, ShapeBuilder};

@@ -1,9 +1,26 @@
-use crate::argument::{Buffer, Target};
-use crate::device::{Device, HostReadable, Location, Memory};
+//! Tensors on the host's side of a call, and the views of them.
+
+mod as_view;
+mod join;
+pub(crate) mod layout;
+#[cfg(feature = "ndarray")]
+mod ndarray;
+mod print;
+mod strided;
+mod view;
+
+pub use as_view::AsView;
+pub use join::{Parts, concat, stack};
+pub use strided::Strided;
+pub use view::View;
+
+pub(crate) use view::zeroed_vec;
+
+use crate::Cpu;
+use crate::device::{Buffer, Device, HostReadable, Location, Memory};
 use crate::element::Element;
 use crate::error::{Result, fail};
 use crate::shape::{Fits, Shape, UNLIMITED, describe, element_count};
-use crate::{AsView, Cpu, View};
 use std::fmt;
 use std::marker::PhantomData;
 
@@ -31,7 +48,7 @@ impl<S: Shape, E: Element, D: Device> Tensor<S, E, D> {
     }
 
     #[inline(always)]
-    pub(crate) fn with_sizes(device: &D, sizes: S::Sizes) -> Result<Self> {
+    fn with_sizes(device: &D, sizes: S::Sizes) -> Result<Self> {
         check_fits::<S>("the result", sizes.as_ref(), sizes)?;
         let room = greatest_sizes::<S>(sizes);
         let Some(bytes) = element_count(room.as_ref()).and_then(|count| count.checked_mul(size_of::<E>())) else {
@@ -40,8 +57,18 @@ impl<S: Shape, E: Element, D: Device> Tensor<S, E, D> {
         Ok(Tensor { memory: device.allocate(bytes)?, sizes, element: PhantomData })
     }
 
-    pub(crate) fn memory(&self) -> &D::Memory {
-        &self.memory
+    /// For a result that is about to be written to it.
+    #[inline(always)]
+    pub(crate) fn take_shape(&mut self, name: &str, shape: &[usize]) -> Result<()> {
+        if !allows::<S>(shape, self.sizes) {
+            fail!(
+                Shape,
+                "`{name}` is a tensor of shape {}, but the result has shape {shape:?}",
+                describe(limits::<S>(self.sizes))
+            );
+        }
+        self.sizes.as_mut().copy_from_slice(shape);
+        Ok(())
     }
 
     /// A copy of row-major `data`, whose length may fix one bounded dimension.
@@ -147,21 +174,6 @@ impl<S: Shape, E: Element, D: Device + HostReadable> Tensor<S, E, D> {
         let length = self.as_slice().len();
         // SAFETY: it owns that many valid elements, and is borrowed exclusively.
         unsafe { std::slice::from_raw_parts_mut(self.memory.pointer().cast(), length) }
-    }
-}
-
-impl<S: Shape, E: Element, D: Device> Target for Tensor<S, E, D> {
-    #[inline(always)]
-    fn target(&mut self, name: &'static str, shape: &[usize]) -> Result<Buffer> {
-        if !allows::<S>(shape, self.sizes) {
-            fail!(
-                Shape,
-                "`{name}` is a tensor of shape {}, but the result has shape {shape:?}",
-                describe(limits::<S>(self.sizes))
-            );
-        }
-        self.sizes.as_mut().copy_from_slice(shape);
-        Ok(self.view().buffer(name))
     }
 }
 

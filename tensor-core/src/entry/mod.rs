@@ -1,7 +1,10 @@
 //! What the macro records about an entry point.
 
-use crate::inspection::Inspection;
-use crate::plan::description::Description;
+pub(crate) mod description;
+pub(crate) mod inspection;
+
+use description::Description;
+use inspection::Inspection;
 use tensor_kernels::Program;
 
 /// # Safety

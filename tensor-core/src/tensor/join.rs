@@ -1,9 +1,8 @@
 //! Joins tensors and views into a new tensor.
 
-use crate::argument::Buffer;
-use crate::device::{Device, Host, Memory};
+use super::layout::Layout;
+use crate::device::{Buffer, Device, Host, Memory};
 use crate::error::{Result, fail};
-use crate::layout::Layout;
 use crate::shape::{Axis, Concat, MAX_RANK, Shape, Stack};
 use crate::{AsView, Element, Tensor};
 use sealed::{Part, Reaches, Visit};
@@ -91,7 +90,7 @@ fn join<S: Shape, E: Element, D: Device>(
         let layout = placed(&part);
         if let Some(gather) = layout.gather::<E>(strides) {
             // SAFETY: the parts tile the new tensor, which nothing else has seen.
-            unsafe { tensor.memory().fill(start * strides[axis] * size_of::<E>(), part.buffer, &gather) }?;
+            unsafe { tensor.memory.fill(start * strides[axis] * size_of::<E>(), part.buffer, &gather) }?;
         }
         start += layout.sizes[axis];
         Ok(())

@@ -1,10 +1,10 @@
 //! Hyperparameters for groups of keys.
 
+use super::{OptimizerInfo, SettingInfo};
 use crate::checkpoint::Section;
 use crate::element::ElementKind;
 use crate::error::{Result, fail};
 use crate::model::stored::ModelInfo;
-use crate::optimizer::{OptimizerInfo, SettingInfo};
 use std::collections::HashSet;
 use wildmatch::WildMatch;
 
@@ -19,7 +19,7 @@ pub trait Group: Default + std::fmt::Debug {
 }
 
 /// In the order in which they were made.
-pub(crate) struct Groups<G>(Vec<Matched<G>>);
+pub(super) struct Groups<G>(Vec<Matched<G>>);
 
 struct Matched<G> {
     pattern: String,

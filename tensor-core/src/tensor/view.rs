@@ -1,9 +1,10 @@
+//! Views whose elements are in row-major order.
+
 use crate::Cpu;
-use crate::argument::{Buffer, check_length};
-use crate::device::{Host, HostReadable, Location};
+use crate::device::{Buffer, Host, HostReadable, Location};
 use crate::element::Element;
 use crate::error::{Result, fail};
-use crate::shape::{Axis, Flatten, Shape, Sizes, element_count};
+use crate::shape::{Axis, Flatten, Shape, Sizes, check_length, element_count};
 use std::fmt;
 use std::marker::PhantomData;
 

@@ -1,12 +1,11 @@
 //! Views whose elements need not be in row-major order.
 
-use crate::argument::{Buffer, check_length};
-use crate::device::{Host, HostReadable, Location};
+use super::layout::Layout;
+use super::zeroed_vec;
+use crate::device::{Buffer, Host, HostReadable, Location};
 use crate::element::Element;
 use crate::error::{Result, fail};
-use crate::layout::Layout;
-use crate::shape::{MAX_RANK, Shape};
-use crate::view::zeroed_vec;
+use crate::shape::{MAX_RANK, Shape, check_length};
 use crate::{Cpu, View};
 use std::fmt;
 use std::marker::PhantomData;

@@ -1,9 +1,9 @@
 //! Prints elements to the letter as PyTorch does with its default options.
 
+use super::layout::Layout;
 use crate::device::{Device, Location};
 use crate::element::{Element, ElementKind};
 use crate::error::Result;
-use crate::layout::Layout;
 use crate::shape::{MAX_RANK, Shape, element_count};
 use crate::{Host, Intermediate, Strided, Tensor, View};
 use std::fmt;

@@ -1,23 +1,8 @@
 //! What an entry point with `#[inspect]` or `#[check(..)]` keeps, and how a failed check is told.
 
-use crate::entry::{Compiled, EntryInfo, Extent};
+use super::{EntryInfo, Extent};
 use crate::error::{Error, ErrorKind, Result, fail};
-use crate::plan::Plan;
 
-/// A copy of a tensor that the model's code bound to a variable. See
-/// [`Workspace::intermediate`](crate::Workspace::intermediate).
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Intermediate {
-    /// The sizes that it had in the last call.
-    pub shape: Vec<usize>,
-    /// In row-major order. Other types are converted as by `as f32`.
-    pub values: Vec<f32>,
-    /// The line of source that computed it.
-    pub line: u32,
-}
-
-#[doc(hidden)]
 pub struct Inspection {
     pub intermediates: &'static [IntermediateInfo],
     pub checks: &'static [CheckInfo],
@@ -25,7 +10,6 @@ pub struct Inspection {
     pub kernel_text: fn(usize) -> String,
 }
 
-#[doc(hidden)]
 pub struct IntermediateInfo {
     pub name: &'static str,
     pub line: u32,
@@ -35,7 +19,6 @@ pub struct IntermediateInfo {
 }
 
 /// A guard that counts NaNs.
-#[doc(hidden)]
 pub struct CheckInfo {
     pub guard: usize,
     /// The kernel that computes what it checks, by its place in the plan.
@@ -78,11 +61,6 @@ impl EntryInfo {
         }
         Error::new(ErrorKind::NotFinite, message)
     }
-}
-
-/// A kernel of `E`'s plan, as that prints it.
-pub fn kernel_text<E: Compiled>(kernel: usize) -> String {
-    Plan::__new(E::info(), E::description(), None).kernels()[kernel].to_string()
 }
 
 /// `h`, of `h.1`.

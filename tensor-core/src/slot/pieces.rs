@@ -1,8 +1,8 @@
 //! Moves a slot's elements between its storage and PyTorch's order, a cache-sized piece at a time.
 
+use super::Slot;
 use crate::device::Memory;
 use crate::error::Result;
-use crate::slot::Slot;
 use std::ops::Range;
 use tensor_kernels::PANEL;
 

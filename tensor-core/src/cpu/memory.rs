@@ -1,0 +1,134 @@
+//! Zeroed and aligned allocations on the host.
+
+use crate::device::{Buffer, DeviceId, Memory};
+use crate::error::{Result, fail};
+use std::alloc::{self, Layout};
+use std::ptr::NonNull;
+use std::sync::{Arc, Weak};
+use tensor_kernels::{Gather, Isa, Pool};
+
+const ALIGNMENT: usize = 64;
+/// What the system's allocator gives at no extra cost.
+const SMALL_ALIGNMENT: usize = 16;
+
+pub struct CpuMemory {
+    start: NonNull<u8>,
+    bytes: usize,
+    pub(super) owner: Owner,
+}
+
+// SAFETY: it owns plain bytes, as a `Vec<u8>` does.
+unsafe impl Send for CpuMemory {}
+unsafe impl Sync for CpuMemory {}
+
+impl CpuMemory {
+    #[inline]
+    pub(super) fn new(owner: &Owner, bytes: usize) -> Result<CpuMemory> {
+        let Some(start) = layout_for(bytes).and_then(zeroed) else {
+            fail!(OutOfMemory, "cannot allocate {bytes} bytes")
+        };
+        let mut pool = Weak::new();
+        if bytes >= Gather::SHARED_BYTES {
+            pool = owner.pool.clone();
+            #[cfg(target_os = "linux")]
+            prefer_huge_pages(start.as_ptr(), bytes);
+        }
+        Ok(CpuMemory { start, bytes, owner: Owner { id: owner.id, pool } })
+    }
+}
+
+impl Memory for CpuMemory {
+    #[inline]
+    fn pointer(&self) -> *mut u8 {
+        let mask = if self.bytes < ALIGNMENT { 0 } else { ALIGNMENT - 1 };
+        self.start.as_ptr().map_addr(|address| (address + mask) & !mask)
+    }
+
+    unsafe fn read(&self, offset: usize, bytes: &mut [u8]) -> Result<()> {
+        unsafe { self.pointer().add(offset).copy_to_nonoverlapping(bytes.as_mut_ptr(), bytes.len()) };
+        Ok(())
+    }
+
+    #[inline]
+    unsafe fn upload(&self, offset: usize, bytes: &[u8]) -> Result<()> {
+        unsafe { self.pointer().add(offset).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+        Ok(())
+    }
+
+    unsafe fn clear(&self, bytes: usize) -> Result<()> {
+        unsafe { self.pointer().write_bytes(0, bytes) };
+        Ok(())
+    }
+
+    unsafe fn fill(&self, offset: usize, source: Buffer, gather: &Gather) -> Result<()> {
+        unsafe { self.owner.gather(source.pointer, gather, self.pointer().add(offset)) };
+        Ok(())
+    }
+}
+
+impl Drop for CpuMemory {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: `allocate` got `start` with this layout.
+        unsafe { alloc::dealloc(self.start.as_ptr(), layout_for(self.bytes).unwrap_unchecked()) }
+    }
+}
+
+/// What memory remembers of its `Cpu`.
+#[derive(Clone)]
+pub struct Owner {
+    pub(super) id: DeviceId,
+    /// For large copies. Small memory leaves it empty, so that making a small tensor writes nothing shared.
+    pool: Weak<Pool>,
+}
+
+impl Owner {
+    pub(super) fn new(pool: &Arc<Pool>) -> Owner {
+        Owner { id: DeviceId::fresh(), pool: Arc::downgrade(pool) }
+    }
+
+    /// # Safety
+    /// As for `Gather::run`.
+    pub(super) unsafe fn gather(&self, source: *const u8, gather: &Gather, target: *mut u8) {
+        let pool = if gather.bytes() >= Gather::SHARED_BYTES { self.pool.upgrade() } else { None };
+        unsafe { gather.run(source, target, Isa::best(), pool.as_deref()) }
+    }
+}
+
+/// Never empty.
+#[inline]
+fn layout_for(bytes: usize) -> Option<Layout> {
+    // Padded to be aligned by hand: at a small alignment the system hands out zero pages without touching them.
+    let size = if bytes < ALIGNMENT {
+        bytes.max(1).next_multiple_of(SMALL_ALIGNMENT)
+    } else {
+        bytes.checked_add(ALIGNMENT)?
+    };
+    Layout::from_size_align(size, if bytes < ALIGNMENT { SMALL_ALIGNMENT } else { 1 }).ok()
+}
+
+#[inline]
+fn zeroed(layout: Layout) -> Option<NonNull<u8>> {
+    // SAFETY: `layout_for` gave the layout, so it is not empty.
+    unsafe {
+        if layout.size() > ALIGNMENT {
+            return NonNull::new(alloc::alloc_zeroed(layout));
+        }
+        // `calloc` skips the thread's cache of small blocks. `black_box` keeps the compiler from bringing it back.
+        let start = NonNull::new(std::hint::black_box(alloc::alloc(layout)))?;
+        start.write_bytes(0, layout.size());
+        Some(start)
+    }
+}
+
+/// With small pages, a kernel that streams through memory waits on address translation.
+#[cfg(target_os = "linux")]
+fn prefer_huge_pages(start: *mut u8, bytes: usize) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let skipped = start.align_offset(HUGE_PAGE);
+    let length = bytes.saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+    if length > 0 {
+        // SAFETY: the range is inside the allocation. It is only advice, so a refusal does no harm.
+        unsafe { libc::madvise(start.add(skipped).cast(), length, libc::MADV_HUGEPAGE) };
+    }
+}

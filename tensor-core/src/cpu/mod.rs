@@ -1,0 +1,149 @@
+//! The device that runs kernels on this machine's threads.
+
+mod memory;
+
+use crate::device::{Backend, Device, DeviceId, HostReadable, Launch, Location, Sealed};
+use crate::entry::EntryInfo;
+use crate::error::Result;
+use memory::{CpuMemory, Owner};
+use std::fmt;
+use std::sync::Arc;
+use tensor_kernels::{Frame, Gather, Isa, Pool};
+
+/// This machine's processor, with a pool of threads and the best instruction set that it has.
+///
+/// Results do not depend on the number of threads. Clones share the pool. Calls that overlap divide
+/// its threads between them, and one that finds none idle runs on its own thread.
+#[derive(Clone)]
+pub struct Cpu {
+    owner: Owner,
+    isa: Isa,
+    pool: Arc<Pool>,
+}
+
+impl Cpu {
+    /// Uses every core that this process may run on.
+    pub fn new() -> Cpu {
+        Cpu::with_threads(std::thread::available_parallelism().map_or(1, usize::from))
+    }
+
+    /// Uses `threads` threads, counting the caller's, and at least that one.
+    pub fn with_threads(threads: usize) -> Cpu {
+        Cpu::with_isa(threads, Isa::best())
+    }
+
+    #[doc(hidden)]
+    pub fn with_isa(threads: usize, isa: Isa) -> Cpu {
+        let pool = Arc::new(Pool::new(threads));
+        Cpu { owner: Owner::new(&pool), isa, pool }
+    }
+
+    /// How many threads a large call uses.
+    pub fn threads(&self) -> usize {
+        self.pool.threads()
+    }
+
+    /// Runs two independent parts of a request side by side, and gives both results. It allocates nothing.
+    ///
+    /// `second` runs on one of the pool's threads, or after `first` if none can be spared, so neither may wait
+    /// for the other. Calls inside them divide the remaining threads. A panic in either resumes here.
+    pub fn join<A: Send, B: Send>(
+        &self,
+        first: impl FnOnce() -> A + Send,
+        second: impl FnOnce() -> B + Send,
+    ) -> (A, B) {
+        self.pool.join(first, second)
+    }
+
+    /// `AVX-512`, `AVX2`, `NEON` or `portable`.
+    pub fn instruction_set(&self) -> &'static str {
+        self.isa.name()
+    }
+}
+
+impl Default for Cpu {
+    fn default() -> Cpu {
+        Cpu::new()
+    }
+}
+
+impl fmt::Debug for Cpu {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Cpu")
+            .field("threads", &self.threads())
+            .field("instruction_set", &self.instruction_set())
+            .finish()
+    }
+}
+
+impl Device for Cpu {
+    #[inline]
+    fn synchronize(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl Sealed for Cpu {}
+
+impl Location for Cpu {
+    type Context = Owner;
+
+    #[inline]
+    fn id(owner: &Owner) -> Option<DeviceId> {
+        Some(owner.id)
+    }
+
+    unsafe fn gather(owner: &Owner, source: *const u8, gather: &Gather, target: *mut u8) -> Result<()> {
+        unsafe { owner.gather(source, gather, target) };
+        Ok(())
+    }
+}
+
+impl HostReadable for Cpu {}
+
+impl Backend for Cpu {
+    type Memory = CpuMemory;
+    type Runner = ();
+
+    #[inline]
+    fn context(&self) -> &Owner {
+        &self.owner
+    }
+
+    #[inline]
+    fn context_of(memory: &CpuMemory) -> &Owner {
+        &memory.owner
+    }
+
+    #[inline]
+    fn allocate(&self, bytes: usize) -> Result<CpuMemory> {
+        CpuMemory::new(&self.owner, bytes)
+    }
+
+    fn scratch_bytes(&self, entry: &EntryInfo) -> usize {
+        self.threads() * entry.program.scratch_floats * size_of::<f32>()
+    }
+
+    unsafe fn prepare(&self, _: &EntryInfo, _: *mut u8) -> Result<()> {
+        Ok(())
+    }
+
+    #[inline(always)]
+    unsafe fn run<const BUFFERS: usize>(&self, (): &mut (), launch: Launch) -> Result<Option<(usize, u32)>> {
+        let Launch { entry, workspace, dims, words, states, tensors, nanoseconds } = launch;
+        let mut buffers = [workspace; BUFFERS];
+        buffers[1] = words.as_mut_ptr().cast();
+        buffers[2..]
+            .iter_mut()
+            .zip(states.iter().chain(tensors))
+            .for_each(|(pointer, buffer)| *pointer = buffer.pointer);
+        let frame = Frame { buffers: &buffers, dims, scratch: workspace.wrapping_add(entry.bytes).cast() };
+        // SAFETY: the caller vouches for the buffers, and a workspace ends with `scratch_bytes`.
+        Ok(unsafe {
+            match nanoseconds {
+                None => entry.program.run(&frame, self.isa, &self.pool),
+                Some(nanoseconds) => entry.program.run_timed(&frame, self.isa, &self.pool, nanoseconds),
+            }
+        })
+    }
+}
