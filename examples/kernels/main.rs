@@ -1,4 +1,4 @@
-//! Shows what the compiler makes of five tiny models.
+//! Shows what the compiler makes of six tiny models.
 
 #[path = "chain/model.rs"]
 mod chain;
@@ -6,6 +6,8 @@ mod chain;
 mod convolution;
 #[path = "linear/model.rs"]
 mod linear;
+#[path = "recurrence/model.rs"]
+mod recurrence;
 #[path = "softmax/model.rs"]
 mod softmax;
 #[cfg(test)]
@@ -32,6 +34,7 @@ enum Example {
     Softmax,
     Linear,
     Convolution,
+    Recurrence,
     Training,
 }
 
@@ -51,6 +54,7 @@ fn main() -> anyhow::Result<()> {
         Example::Softmax => Workspace::<softmax::net::Softmax>::new(&cpu)?.plan(),
         Example::Linear => Workspace::<linear::net::BlockForward>::new(&cpu)?.plan(),
         Example::Convolution => Workspace::<convolution::net::BlockForward>::new(&cpu)?.plan(),
+        Example::Recurrence => Workspace::<recurrence::net::RnnForward>::new(&cpu)?.plan(),
         Example::Training => Workspace::<training::net::MlpTrain>::new(&cpu)?.plan(),
     };
     print!("{}", text(&plan, options.show).context("CUDA C needs `--features tensor-core/cuda`")?);

@@ -1,6 +1,6 @@
 //! The files beside each model are what the compiler makes of it. `UPDATE_EXPECT=1` rewrites them.
 
-use super::{Show, chain, convolution, linear, softmax, text, training};
+use super::{Show, chain, convolution, linear, recurrence, softmax, text, training};
 use expect_test::expect_file;
 use std::path::Path;
 use tensor_compiler::emit::cuda;
@@ -38,5 +38,6 @@ fn the_files_are_what_the_compiler_makes() {
     check::<softmax::net::Softmax>("softmax", &TEXTS);
     check::<linear::net::BlockForward>("linear", &TEXTS);
     check::<convolution::net::BlockForward>("convolution", &TEXTS);
+    check::<recurrence::net::RnnForward>("recurrence", &[&TEXTS[..], &PICTURES[..1]].concat());
     check::<training::net::MlpTrain>("training", &[&TEXTS[..], &PICTURES].concat());
 }

@@ -120,7 +120,7 @@ pub mod __private {
     pub use tensor_macros::resume_model;
 
     pub mod generated {
-        pub use crate::entry::description::{Description, ModuleText, Work};
+        pub use crate::entry::description::{Description, Work};
         pub use crate::entry::inspection::{CheckInfo, Inspection, IntermediateInfo};
         pub use crate::entry::{Compiled, DimInfo, EntryInfo, Extent, Requirement, TensorInfo};
         pub use crate::plan::kernel_text;

@@ -4,6 +4,8 @@
 //! text, which costs rustc one token: a row on each line, with tabs between the fields. The compiler's `tables` writes them.
 
 use super::Extent;
+use std::collections::HashMap;
+use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 pub struct Description {
@@ -17,7 +19,12 @@ pub struct Description {
     pub steps: &'static str,
     /// A storage in the arena, its offset and bytes, and its first and last phase.
     pub lifetimes: &'static str,
-    pub module: &'static ModuleText,
+    /// A loop's first and last phase, and its length.
+    pub loops: &'static str,
+    /// The number and text of a line of `file`. It is empty if the macro could not read that.
+    pub source: &'static str,
+    /// Each generated routine of the whole `#[model]`, and a form feed after it.
+    pub routines: &'static str,
 }
 
 /// What kernels have in common if they do the same for the same lines.
@@ -27,16 +34,6 @@ pub struct Work {
     /// Of one of them in one call, or zero if that is not known.
     pub operations: Extent,
     pub bytes: Extent,
-}
-
-/// What the entry points of one `#[model]` share.
-pub struct ModuleText {
-    pub file: &'static str,
-    pub first_line: u32,
-    /// As the user wrote it, or empty if rustc does not say.
-    pub source: &'static str,
-    /// Each generated routine, and a form feed after it.
-    pub routines: &'static str,
 }
 
 #[derive(Clone, Copy)]
@@ -70,6 +67,12 @@ pub(crate) struct Lifetime {
     pub bytes: usize,
     pub first: usize,
     pub last: usize,
+}
+
+#[derive(Clone)]
+pub(crate) struct Loop {
+    pub phases: RangeInclusive<usize>,
+    pub length: &'static str,
 }
 
 impl Description {
@@ -107,9 +110,12 @@ impl Description {
         rows(self.lifetimes).map(lifetime).collect()
     }
 
-    /// The user's lines, from the first of the module. There are none if a macro brought the module from another file.
-    pub(crate) fn source_lines(&self) -> Vec<&'static str> {
-        self.module.source.lines().filter(|_| self.module.file == self.file).map(str::trim).collect()
+    pub(crate) fn loops(&self) -> Vec<Loop> {
+        rows(self.loops).map(|[first, last, length]| Loop { phases: parsed(first)..=parsed(last), length }).collect()
+    }
+
+    pub(crate) fn source(&self) -> HashMap<u32, &'static str> {
+        rows(self.source).map(|[line, text]| (parsed(line), text)).collect()
     }
 }
 

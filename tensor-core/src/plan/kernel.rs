@@ -22,7 +22,7 @@ pub struct Kernel {
     /// The lines of the source that were fused into it.
     pub lines: &'static [u32],
     pub(super) number: usize,
-    /// Of each of `lines`. One outside the entry point's module is empty.
+    /// Of each of `lines`.
     pub(super) texts: Vec<&'static str>,
     pub(super) dims: &'static [DimInfo],
     pub(super) operands: Vec<(Access, Storage)>,

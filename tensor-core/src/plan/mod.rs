@@ -28,9 +28,8 @@ impl Plan {
     /// `cuda` is the entry point's own, except in a test that has no `cuda` feature.
     #[doc(hidden)]
     pub fn __new(entry: &'static EntryInfo, description: &'static Description, cuda: Option<&cuda::Program>) -> Plan {
-        let (storages, source_lines) = (description.storages(), description.source_lines());
-        let routines: Vec<&str> = description.module.routines.split('\x0c').collect();
-        let text_of = |line: &u32| source_lines.get(line.checked_sub(description.module.first_line)? as usize).copied();
+        let (storages, source) = (description.storages(), description.source());
+        let routines: Vec<&str> = description.routines.split('\x0c').collect();
         let kernel = |(number, Step { phase, work, routine, operands }): (usize, Step)| {
             let Work { kind, lines, .. } = description.work[work];
             Kernel {
@@ -38,7 +37,7 @@ impl Plan {
                 kind,
                 lines,
                 number,
-                texts: lines.iter().map(|line| text_of(line).unwrap_or("")).collect(),
+                texts: lines.iter().map(|line| source.get(line).copied().unwrap_or("")).collect(),
                 dims: entry.dims,
                 operands: operands.into_iter().map(|(access, storage)| (access, storages[storage])).collect(),
                 rust: routines[routine],

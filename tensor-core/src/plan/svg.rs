@@ -81,13 +81,21 @@ impl Picture {
         self.add(format_args!(r#"<rect x="{x:.1}" y="{y:.1}" width="{width:.1}" height="{height:.1}" {attributes}/>"#));
     }
 
-    /// A tinted rectangle with an outline.
+    /// A tinted rectangle with an outline. A band behind it does not change its colour.
     pub fn card(&mut self, area: Area, colour: &str, radius: f64) {
+        self.rectangle(area, format_args!(r#"rx="{radius}" class="paper""#));
         self.rectangle(area, format_args!(r#"rx="{radius}" fill="{colour}" fill-opacity="0.2" stroke="{colour}""#));
     }
 
     pub fn text(&mut self, [x, y]: [f64; 2], class: &str, text: &str) {
         self.add(format_args!(r#"<text x="{x:.1}" y="{y:.1}" class="{class}">{}</text>"#, escaped(text)));
+    }
+
+    /// Centred on the point, and read from the bottom up.
+    pub fn upright_text(&mut self, [x, y]: [f64; 2], text: &str) {
+        self.add(format_args!(r#"<g transform="rotate(-90 {x:.1} {y:.1})">"#));
+        self.text([x, y], "middle", text);
+        self.add("</g>");
     }
 
     /// A browser shows `tip` while the pointer is over what `draw` adds.

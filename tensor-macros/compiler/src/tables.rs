@@ -3,7 +3,7 @@
 use crate::HashMap;
 use crate::graph::{Role, Storage};
 use crate::memory::{Lifetime, lifetimes, outermost};
-use crate::plan::Plan;
+use crate::plan::{Loop, Plan};
 use crate::size::{ShapeText, Size};
 use std::fmt::Write;
 
@@ -43,6 +43,15 @@ pub fn arena(plan: &Plan) -> String {
     let mut table = String::new();
     for Lifetime { storage, bytes, first, last } in lifetimes(plan).into_iter().chain(kept(plan)) {
         let _ = writeln!(table, "{storage}\t{}\t{bytes}\t{first}\t{last}", plan.storages[storage].offset);
+    }
+    table
+}
+
+/// Each loop's first and last phase, and its length.
+pub fn loops(plan: &Plan) -> String {
+    let mut table = String::new();
+    for Loop { phases, length, .. } in plan.loops.iter().filter(|own| !own.phases.is_empty()) {
+        let _ = writeln!(table, "{}\t{}\t{length}", phases.start, phases.end - 1);
     }
     table
 }

@@ -99,5 +99,7 @@ fn a_plan_names_only_lines_of_the_importers_file() -> Result<()> {
     assert_eq!(lines_of::<lines::Near>()?, [4]);
     assert_eq!(lines_of::<lines::Far>()?, [19]);
     assert_eq!(lines_of::<lines::PairForward>()?, [22]);
+    let plan = Workspace::<lines::Near>::new(&Cpu::with_threads(1))?.plan().to_string();
+    assert!(plan.contains(&format!("  line {}   x.tanh()\n", FIRST_LINE + 4)), "{plan}");
     Ok(())
 }

@@ -1,31 +1,28 @@
 //! What `ws.plan()` and a profile show. No call refers to any of it, so a program that does not ask links none.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Span, TokenStream};
 use quote::quote;
+use std::collections::BTreeSet;
 use tensor_compiler::plan::Plan;
 use tensor_compiler::size::Size;
 use tensor_compiler::summary::{Summary, summaries};
 use tensor_compiler::tables;
 
 /// The static that the module's descriptions refer to. `routines` is its generated code.
-pub fn module_text(module: &syn::ItemMod, routines: &str) -> TokenStream {
-    let span = module.content.as_ref().map_or(module.ident.span(), |(braces, _)| braces.span.join());
-    let (file, first_line, source) = (span.file(), span.start().line as u32, span.source_text().unwrap_or_default());
-    quote! {
-        static MODULE: ModuleText =
-            ModuleText { file: #file, first_line: #first_line, source: #source, routines: #routines };
-    }
+pub fn routines(routines: &str) -> TokenStream {
+    quote!(static ROUTINES: &str = #routines;)
 }
 
-/// A `Description`. `extent` prints a size as an `Extent`.
-pub fn table(plan: &Plan, file: &str, routines: &[usize], extent: impl Fn(&Size) -> TokenStream) -> TokenStream {
+/// A `Description` of the entry point whose name is at `place`. `extent` prints a size as an `Extent`.
+pub fn table(plan: &Plan, place: Span, routines: &[usize], extent: impl Fn(&Size) -> TokenStream) -> TokenStream {
     let (work, work_of_steps) = summaries(plan);
     let work = work.iter().map(|Summary { kind, lines, operations, bytes }| {
         let (operations, bytes) = (extent(operations), extent(bytes));
         quote!(Work { kind: #kind, lines: &[#(#lines),*], operations: #operations, bytes: #bytes })
     });
     let (storages, steps) = (tables::storages(plan), tables::steps(plan, &work_of_steps, routines));
-    let (lifetimes, arena_bytes) = (tables::arena(plan), plan.arena_bytes);
+    let (lifetimes, loops, arena_bytes) = (tables::arena(plan), tables::loops(plan), plan.arena_bytes);
+    let (file, source) = (place.file(), source(plan, place));
     quote! {
         Description {
             file: #file,
@@ -34,7 +31,18 @@ pub fn table(plan: &Plan, file: &str, routines: &[usize], extent: impl Fn(&Size)
             storages: #storages,
             steps: #steps,
             lifetimes: #lifetimes,
-            module: &MODULE,
+            loops: #loops,
+            source: #source,
+            routines: ROUTINES,
         }
     }
+}
+
+/// The number and text of each line that a kernel comes from. They are read from the file, because a span gives the
+/// text of one module, and the plan also names lines of those that it imports from the same file.
+fn source(plan: &Plan, place: Span) -> String {
+    let file = place.local_file().and_then(|path| std::fs::read_to_string(path).ok()).unwrap_or_default();
+    let wanted: BTreeSet<&u32> = plan.steps.iter().flat_map(|step| &step.lines).collect();
+    let lines = (1..).zip(file.lines()).filter(|(number, _)| wanted.contains(number));
+    lines.flat_map(|(number, text)| [number.to_string(), format!("\t{}\n", text.trim())]).collect()
 }

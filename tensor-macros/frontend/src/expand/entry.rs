@@ -100,8 +100,8 @@ fn tables(
         }
         _ => tokens_of(&format!("Extent::Derived({})", size_function(size, signature.dims.len()))),
     };
-    let file = signature.function.signature.ident.span().file();
-    let description = super::description::table(&plan, &file, emitter.routines(), extent);
+    let place = signature.function.signature.ident.span();
+    let description = super::description::table(&plan, place, emitter.routines(), extent);
     let inspection = super::inspection::table(body, &plan, &marker(signature), extent);
     let tensor = |name: String, shape: &TensorShape, offset: usize| {
         let declared = ShapeText(&shape.sizes).to_string();

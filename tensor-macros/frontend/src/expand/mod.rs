@@ -102,7 +102,7 @@ fn items_or_questions(module: &syn::ItemMod, answers: &[Group], with_cuda: bool)
     let tables: Vec<TokenStream> =
         traced.entries.iter().map(|entry| entry::table(entry, &mut emitter, with_cuda, &mut report)).collect();
     let routines = emitter.kernels();
-    let (kernels, module_text) = (tokens_of(&routines), description::module_text(module, &routines));
+    let (kernels, kernels_as_text) = (tokens_of(&routines), description::routines(&routines));
     let errors = report.into_result().err().map(|errors| messages::errors(errors, &items, &traced));
     quote! {
         #uses
@@ -115,7 +115,7 @@ fn items_or_questions(module: &syn::ItemMod, answers: &[Group], with_cuda: bool)
         mod __compiled {
             use ::tensor_core::__private::generated::*;
             #kernels
-            #module_text
+            #kernels_as_text
             #(#tables)*
         }
         #errors

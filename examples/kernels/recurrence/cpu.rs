@@ -1,0 +1,200 @@
+// kernel 0, phase 0: product [8 * T, 32] over 16
+//   line 13   let seen = self.input(x);
+//   line 17   scan(turn, zeros([8, 32]), xs).1
+//   d0        T <= 100
+//   p0        reads xs [T, 8, 16]
+//   p1        reads self.input.weight [32, 16]
+//   p2        writes t2 [T, 8, 32]
+mod kernel0 { pub struct Kernel0; }
+use kernel0::Kernel0;
+static KERNEL_0: Dispatch<Call> = Dispatch::of::<Kernel0>();
+impl Routine<Call> for Kernel0 {
+    #[inline(always)]
+    unsafe fn run<V: Vector>(call: &Call) {
+        unsafe {
+            let d0 = call.dim(0);
+            let p0 = call.operand::<f32>(0);
+            let p1 = call.operand::<f32>(1);
+            let product = Product {
+                batches: (1) as usize,
+                rows: (8 * d0) as usize,
+                depth: (16) as usize,
+                columns: (32) as usize,
+                lhs: Left::Matrix(Matrix { data: p0.offset(0), rows: Stride::new(256, 16), columns: Stride::new(16, 1) }),
+                rhs: Right::F32(Matrix { data: p1.offset(0), rows: Stride::new(256, 16), columns: Stride::new(256, 1) }),
+                rhs_padded: true,
+            };
+            static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel0>(), footprint: |call, batch, rows, columns, ahead| {
+            } };
+            product.run(call, |call: &Call, batch: isize| {
+                Batch { offsets: [0, 0], depth: 0..16 }
+            }, &EPILOGUE);
+        }
+    }
+}
+impl Routine<Block> for Kernel0 {
+    #[inline(always)]
+    unsafe fn run<V: Vector>(block: &Block) {
+        unsafe {
+            let call = &block.call;
+            let p2 = call.operand::<f32>(2);
+            for i0 in block.rows.clone() {
+                sweep::<V, true>(block.columns.start, block.columns.end, #[inline(always)] |i1, count| {
+                    let v0 = block.load::<V>(i0, i1);
+                    let v1 = v0;
+                    store(v1, p2.offset(32 * i0 + i1), count);
+                });
+            }
+        }
+    }
+}
+
+// kernel 1, phase 0: map [256]
+//   line 17   scan(turn, zeros([8, 32]), xs).1
+//   d0        T <= 100
+//   p0        writes t0.0 [8, 32]
+mod kernel1 { pub struct Kernel1; }
+use kernel1::Kernel1;
+static KERNEL_1: Dispatch<Call> = Dispatch::of::<Kernel1>();
+impl Routine<Call> for Kernel1 {
+    #[inline(always)]
+    unsafe fn run<V: Vector>(call: &Call) {
+        unsafe {
+            let p0 = call.operand::<f32>(0);
+            let Some(parts) = call.share(16, 682) else { return };
+            let v0 = V::splat(0.0);
+            let v1 = v0;
+            for part in parts {
+                for (row, start, end) in spans(part, 256) {
+                    sweep::<V, true>(start, end, #[inline(always)] |i0, count| {
+                        store(v1, p0.offset(i0), count);
+                    });
+                }
+            }
+        }
+    }
+}
+
+// kernel 2, phase 1: T times product [8, 32] over 32
+//   line 13   let seen = self.input(x);
+//   line 14   let next = (seen + self.state(h)).tanh();
+//   d0        T <= 100
+//   p0        reads t0 [8, 32]
+//   p1        reads self.state.weight [32, 32]
+//   p2        reads t2 [1, 8, 32]
+//   p3        reads self.input.bias [32]
+//   p4        reads self.state.bias [32]
+//   p5        writes t10.t0 [8, 32]
+//   p6        writes t3 [1, 8, 32]
+mod kernel2 { pub struct Kernel2; }
+use kernel2::Kernel2;
+static KERNEL_2: Dispatch<Call> = Dispatch::of::<Kernel2>();
+impl Routine<Call> for Kernel2 {
+    #[inline(always)]
+    unsafe fn run<V: Vector>(call: &Call) {
+        unsafe {
+            let p0 = call.operand::<f32>(0);
+            let p1 = call.operand::<f32>(1);
+            let product = Product {
+                batches: (1) as usize,
+                rows: (8) as usize,
+                depth: (32) as usize,
+                columns: (32) as usize,
+                lhs: Left::Matrix(Matrix { data: p0.offset(0), rows: Stride::new(512, 32), columns: Stride::new(16, 1) }),
+                rhs: Right::F32(Matrix { data: p1.offset(0), rows: Stride::new(256, 16), columns: Stride::new(512, 1) }),
+                rhs_padded: true,
+            };
+            static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel2>(), footprint: |call, batch, rows, columns, ahead| {
+            } };
+            product.run(call, |call: &Call, batch: isize| {
+                Batch { offsets: [0, 0], depth: 0..32 }
+            }, &EPILOGUE);
+        }
+    }
+}
+impl Routine<Block> for Kernel2 {
+    #[inline(always)]
+    unsafe fn run<V: Vector>(block: &Block) {
+        unsafe {
+            let call = &block.call;
+            let d64 = call.dim(64);
+            let p2 = call.operand::<f32>(2);
+            let p3 = call.operand::<f32>(3);
+            let p4 = call.operand::<f32>(4);
+            let p5 = call.operand::<f32>(5);
+            let p6 = call.operand::<f32>(6);
+            for i0 in block.rows.clone() {
+                sweep::<V, true>(block.columns.start, block.columns.end, #[inline(always)] |i1, count| {
+                    let v1 = load::<V, _>(p2.offset(256 * d64 + 32 * i0 + i1 - 256), count);
+                    let v2 = load::<V, _>(p3.offset(i1), count);
+                    let v3 = V::add(v1, v2);
+                    let v0 = block.load::<V>(i0, i1);
+                    let v4 = load::<V, _>(p4.offset(i1), count);
+                    let v5 = V::add(v0, v4);
+                    let v6 = V::add(v3, v5);
+                    let v7 = math::tanh(v6);
+                    let v8 = v7;
+                    store(v7, p5.offset(32 * i0 + i1), count);
+                    store(v8, p6.offset(256 * d64 + 32 * i0 + i1 - 256), count);
+                });
+            }
+        }
+    }
+}
+
+// kernel 3, phase 2: T times map [256]
+//   line 14   let next = (seen + self.state(h)).tanh();
+//   d0        T <= 100
+//   p0        reads t10.t0 [8, 32]
+//   p1        writes t0 [8, 32]
+mod kernel3 { pub struct Kernel3; }
+use kernel3::Kernel3;
+static KERNEL_3: Dispatch<Call> = Dispatch::of::<Kernel3>();
+impl Routine<Call> for Kernel3 {
+    #[inline(always)]
+    unsafe fn run<V: Vector>(call: &Call) {
+        unsafe {
+            let p0 = call.operand::<f32>(0);
+            let p1 = call.operand::<f32>(1);
+            let Some(parts) = call.share(16, 409) else { return };
+            for part in parts {
+                for (row, start, end) in spans(part, 256) {
+                    sweep::<V, true>(start, end, #[inline(always)] |i0, count| {
+                        let v0 = load::<V, _>(p0.offset(i0), count);
+                        let v1 = v0;
+                        store(v1, p1.offset(i0), count);
+                    });
+                }
+            }
+        }
+    }
+}
+
+// kernel 4, phase 3: map [256 * T]
+//   line 17   scan(turn, zeros([8, 32]), xs).1
+//   d0        T <= 100
+//   p0        reads t3 [T, 8, 32]
+//   p1        writes result [T, 8, 32]
+mod kernel4 { pub struct Kernel4; }
+use kernel4::Kernel4;
+static KERNEL_4: Dispatch<Call> = Dispatch::of::<Kernel4>();
+impl Routine<Call> for Kernel4 {
+    #[inline(always)]
+    unsafe fn run<V: Vector>(call: &Call) {
+        unsafe {
+            let d0 = call.dim(0);
+            let p0 = call.operand::<f32>(0);
+            let p1 = call.operand::<f32>(1);
+            let Some(parts) = call.share(16 * d0, 409) else { return };
+            for part in parts {
+                for (row, start, end) in spans(part, 256 * d0) {
+                    sweep::<V, true>(start, end, #[inline(always)] |i0, count| {
+                        let v0 = load::<V, _>(p0.offset(i0), count);
+                        let v1 = v0;
+                        store(v1, p1.offset(i0), count);
+                    });
+                }
+            }
+        }
+    }
+}
