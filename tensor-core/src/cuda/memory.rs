@@ -68,7 +68,7 @@ impl Drop for CudaMemory {
     }
 }
 
-/// A slice in page-locked host memory, from [`Cuda::pinned`]. Use it wherever a slice goes.
+/// A slice in page-locked host memory, from [`Cuda::pinned`](crate::Cuda::pinned). Use it wherever a slice goes.
 pub struct Pinned<E> {
     gpu: Arc<Gpu>,
     start: *mut E,
