@@ -4,7 +4,7 @@ use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
 use std::alloc::System;
 use std::path::PathBuf;
 use std::time::Duration;
-use tensor_core::Result;
+use tensor_core::{Device, Entry, Result, Workspace};
 use tensor_timer::Timer;
 
 #[global_allocator]
@@ -15,17 +15,19 @@ pub struct Case {
     folder: PathBuf,
     /// Absent in a check.
     pub timer: Option<Timer>,
+    profiles: bool,
 }
 
 impl Case {
     pub fn from_arguments() -> Outcome<Self> {
         let mut arguments = std::env::args().skip(1);
-        let folder = arguments.next().ok_or("the arguments are FOLDER [SECONDS]; benchmarks/run gives them")?.into();
+        let folder =
+            arguments.next().ok_or("the arguments are FOLDER [SECONDS [--profile]]; benchmarks/run gives them")?.into();
         let timer = match arguments.next() {
             Some(seconds) => Some(Timer(Duration::try_from_secs_f64(seconds.parse()?)?)),
             None => None,
         };
-        Ok(Self { folder, timer })
+        Ok(Self { folder, timer, profiles: arguments.next().is_some_and(|flag| flag == "--profile") })
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -44,6 +46,19 @@ impl Case {
 
     pub fn write(&self, name: &str, values: &[f32]) -> Outcome {
         Ok(std::fs::write(self.path(name), bytemuck::cast_slice(values))?)
+    }
+
+    /// Makes `calls`, and prints their profile if the arguments ask for it.
+    pub fn profile<E: Entry, D: Device>(
+        &self,
+        ws: &mut Workspace<E, D>,
+        calls: impl FnOnce(&mut Workspace<E, D>) -> Outcome,
+    ) -> Outcome {
+        if !self.profiles {
+            return calls(ws);
+        }
+        ws.start_profile();
+        calls(ws).map(|()| println!("{}", ws.stop_profile()))
     }
 
     /// Prints a line of JSON with the time of a call, and the allocations of some more calls. A check does neither.

@@ -8,9 +8,11 @@ macro_rules! infer {
         let (model, mut ws) = (<$model>::load(&device, case.weights())?, Workspace::new(&device)?);
         let x = <$input>::from_slice(&device, &case.read("x0")?)?;
         case.write("output", &model.infer(&mut ws, &x)?.to_vec()?)?;
-        case.time(|| {
-            model.infer(&mut ws, &x)?;
-            device.synchronize()
+        case.profile(&mut ws, |ws| {
+            case.time(|| {
+                model.infer(ws, &x)?;
+                device.synchronize()
+            })
         })
     }};
 }
@@ -23,7 +25,7 @@ macro_rules! train {
         let (mut model, mut ws) = (<$model>::load(&device, case.weights())?, Workspace::new(&device)?);
         let mut opt = $optimizer::new(&model)?;
         $(opt.$setting = $value;)*
-        case.train(|x, y| model.train(&mut ws, &mut opt, x, y))?;
+        case.profile(&mut ws, |ws| case.train(|x, y| model.train(ws, &mut opt, x, y)))?;
         if case.timer.is_none() {
             opt.save(case.path("optimizer.safetensors"))?;
             model.save(case.path("trained.safetensors"))?;
@@ -39,11 +41,13 @@ macro_rules! decode {
         let (case, device) = ($crate::Case::from_arguments()?, $crate::device()?);
         let model = <$model>::load(&device, case.weights())?;
         let (mut text, mut ws) = (<$cache>::init(&device, 0)?, Workspace::new(&device)?);
-        case.decode($vocabulary, |is_prompt, ids, logits| {
-            if is_prompt {
-                text.reset()?;
-            }
-            model.next(&mut ws, &mut text, ids)?.copy_to(logits)
+        case.profile(&mut ws, |ws| {
+            case.decode($vocabulary, |is_prompt, ids, logits| {
+                if is_prompt {
+                    text.reset()?;
+                }
+                model.next(ws, &mut text, ids)?.copy_to(logits)
+            })
         })
     }};
 }

@@ -94,8 +94,10 @@ fn main() -> Outcome {
     let (ids, mask) = (View::from_slice(&ids, shape)?, View::from_slice(&mask, shape)?);
 
     case.write("output", &model.embed(&mut ws, ids, mask)?.to_vec()?)?;
-    case.time(|| {
-        model.embed(&mut ws, ids, mask)?;
-        device.synchronize()
+    case.profile(&mut ws, |ws| {
+        case.time(|| {
+            model.embed(ws, ids, mask)?;
+            device.synchronize()
+        })
     })
 }
