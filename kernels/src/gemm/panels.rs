@@ -35,12 +35,13 @@ impl Strided {
 }
 
 /// Several products of one shape.
-pub(crate) struct Repeats<'a> {
+#[derive(Clone, Copy)]
+pub(crate) struct Repeats {
     pub count: usize,
     /// From one product's left operand, right operand and target to the next's.
     pub strides: [usize; 3],
     /// Lines to fetch meanwhile.
-    pub ahead: &'a [*const u8],
+    pub ahead: *const [*const u8],
 }
 
 struct Job {
@@ -49,9 +50,7 @@ struct Job {
     rhs: Panels,
     target: (*mut f32, usize),
     adds: bool,
-    count: usize,
-    strides: [usize; 3],
-    ahead: *const [*const u8],
+    repeats: Repeats,
 }
 
 /// Writes or adds a product of rows, depth and columns to `target`, which is its first float and its pitch.
@@ -72,7 +71,7 @@ pub(crate) unsafe fn multiply_panels(
 }
 
 /// # Safety
-/// As for `multiply_panels`, for each of the products.
+/// As for `multiply_panels`, for each of the products, and the list of lines is readable.
 #[inline]
 pub(crate) unsafe fn multiply_repeatedly(
     isa: Isa,
@@ -81,17 +80,17 @@ pub(crate) unsafe fn multiply_repeatedly(
     rhs: Panels,
     target: (*mut f32, usize),
     adds: bool,
-    Repeats { count, strides, ahead }: Repeats,
+    repeats: Repeats,
 ) {
     static MULTIPLY: Dispatch<Job> = Dispatch::of::<Job>();
-    unsafe { MULTIPLY.run(isa, &Job { shape, lhs, rhs, target, adds, count, strides, ahead }) }
+    unsafe { MULTIPLY.run(isa, &Job { shape, lhs, rhs, target, adds, repeats }) }
 }
 
 impl Routine<Job> for Job {
     #[inline(always)]
     unsafe fn run<V: Vector>(job: &Job) {
-        let &Job { shape: [rows, depth, columns], lhs, rhs, target: (target, pitch), adds, count, strides, ahead } =
-            job;
+        let &Job { shape: [rows, depth, columns], lhs, rhs, target: (target, pitch), adds, repeats } = job;
+        let Repeats { count, strides, ahead } = repeats;
         let mut ahead = unsafe { &*ahead };
         for repeat in 0..count {
             let [lhs_start, rhs_start, target_start] = strides.map(|stride| repeat * stride);

@@ -2,7 +2,7 @@
 
 use super::tiles::{self, Square, Tiling};
 use super::transforms::{Collect, Evaluate, Transform};
-use super::{MAX_STRIP, POINTS, Planes, SIDE, TAPS, Worker, equal_runs, is_spoilt, strip};
+use super::{IMAGE_FLOATS, MAX_STRIP, POINTS, Planes, SIDE, TAPS, Worker, equal_runs, few, is_spoilt, strip};
 use crate::call::part_of;
 use crate::dispatch::Routine;
 use crate::gemm::share::{Grid, even_piece};
@@ -13,8 +13,6 @@ use std::ops::Range;
 
 /// The most tiles in a block, which it has if the weights are transformed again for each.
 const MAX_TILES: usize = 60;
-/// The most floats in a transformed block of the image.
-const IMAGE_FLOATS: usize = 1 << 19;
 /// Transformed weights up to this size are kept from one block to the next.
 const KEPT_FLOATS: usize = 5 << 16;
 /// The tiles in a block while they are.
@@ -24,7 +22,8 @@ const MAX_DEPTH: usize = 64;
 
 /// The floats for the image, the weights, their products, the outputs, and weights that need a copy.
 pub const fn regions(pixels: usize, channels: usize, columns: usize) -> [usize; 5] {
-    let (tiles, pitch, depth) = (min(pixels, MAX_TILES), channels.next_multiple_of(PANEL), min(channels, MAX_DEPTH));
+    let tiles = min(pixels.next_multiple_of(few::GROUP), MAX_TILES);
+    let (pitch, depth) = (channels.next_multiple_of(PANEL), min(channels, MAX_DEPTH));
     [
         min(Planes::floats(tiles, pitch), IMAGE_FLOATS + POINTS * PANEL),
         min(columns.div_ceil(PANEL) * Planes::floats(channels, MAX_STRIP), KEPT_FLOATS),
@@ -43,6 +42,9 @@ impl Routine<Task> for Forward {
         let Product { batches, rows, depth, columns, lhs: Left::Patches(patches), .. } = &task.product else { return };
         let tiles = Tiling::of(patches).covering(0..*rows).len();
         let (strip, channels) = (strip::<V>(), depth / TAPS);
+        if few::suits::<V>(tiles, channels) {
+            return unsafe { few::run::<V>(task, tiles) };
+        }
         let keeps = tiles > MAX_TILES && columns.div_ceil(strip) * Planes::floats(channels, strip) <= KEPT_FLOATS;
         let least = match keeps {
             true => [KEPT_TILES, usize::MAX],
@@ -156,7 +158,7 @@ unsafe fn evaluate_weights<V: Vector>(
 
 /// Turns the products into lines of outputs, and gives those to the epilogue.
 #[inline(always)]
-unsafe fn collect<V: Vector>(
+pub unsafe fn collect<V: Vector>(
     worker: &Worker,
     tiles: Range<usize>,
     columns: Range<usize>,

@@ -5,6 +5,7 @@
 //!
 //! A transform would spread a NaN or an infinity over its tile, so results that are not finite are computed again directly.
 
+mod few;
 mod forward;
 mod gradient;
 mod tiles;
@@ -27,6 +28,8 @@ const TAPS: usize = 9;
 const MAX_STRIP: usize = 2 * PANEL;
 /// With more, a block of the image would have too few tiles.
 const MAX_CHANNELS: usize = 2048;
+/// The most floats in a transformed block of the image.
+const IMAGE_FLOATS: usize = 1 << 19;
 /// Transforming costs as much as multiplying by this many more rows or columns would.
 const TRANSFORM_COST: usize = 6;
 
