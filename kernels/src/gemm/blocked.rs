@@ -6,6 +6,7 @@ use super::task::Task;
 use super::tile::{self, Offsets, Operands, Tiles};
 use super::{Ahead, Left, MAX_STRIP, Matrix, PANEL, Product, Right, min, pack, pieces, thin};
 use crate::dispatch::{Dispatch, Routine};
+use crate::generated::larger;
 use crate::lanes::Stored;
 use crate::simd::Vector;
 use std::ops::Range;
@@ -18,6 +19,10 @@ const LHS_FLOATS: usize = 48 * 1024;
 const SUM_FLOATS: usize = 64 * 1024;
 /// The epilogue gets about this many sums at once, while they are in the first-level cache.
 const EPILOGUE_FLOATS: usize = 768;
+/// Much of a shallow product's time goes into writing results, and long rows of those are cheaper. So it takes several
+/// strips at once, of up to so many floats and columns in all, and its epilogue gets three times as many sums.
+const SHALLOW_FLOATS: usize = 8192;
+const MAX_WIDTH: usize = 256;
 
 pub static DIRECT: Dispatch<Task> = Dispatch::of::<Direct>();
 
@@ -36,7 +41,12 @@ const fn scratch_regions([rows, depth, columns, taps]: [usize; 4]) -> [usize; 4]
         // However wide the window, a tile's pixels fit.
         _ => (LHS_FLOATS + 2 * PANEL * taps, MAX_PIXELS + MAX_DEPTH),
     };
-    [lhs, tables, depth * MAX_STRIP * PANEL, min(rows * columns, SUM_FLOATS)]
+    [
+        lhs,
+        tables,
+        larger(depth * MAX_STRIP * PANEL, min(depth * columns, SHALLOW_FLOATS)),
+        min(rows * columns, SUM_FLOATS),
+    ]
 }
 
 impl Routine<Task> for Direct {
@@ -74,6 +84,8 @@ unsafe fn multiply_part<V: Vector>(task: &Task, [batches, own_rows, own_columns]
     let [lhs_floats, table_floats, rhs_floats, _] = scratch_regions([rows, depth, columns, taps]);
     let [row_run, depth_run] = runs(&task.product, own_rows.len(), strip, lhs_floats);
     let column_run = if depth <= depth_run { own_columns.len() } else { SUM_FLOATS / row_run / strip * strip };
+    let widest = if depth <= depth_run { MAX_WIDTH.min(SHALLOW_FLOATS / depth) / strip * strip } else { 0 };
+    let width = even_piece(own_columns.len().next_multiple_of(strip), widest.max(strip), strip);
 
     let mut ahead = Ahead::new();
     for batch in batches {
@@ -84,6 +96,7 @@ unsafe fn multiply_part<V: Vector>(task: &Task, [batches, own_rows, own_columns]
                 task,
                 batch,
                 strip,
+                width,
                 fetches_rhs: own_rows.len() <= row_run || depth.len() * own_columns.len() > LHS_FLOATS,
                 depth,
                 lhs,
@@ -147,6 +160,8 @@ struct Worker<'a> {
     batch: usize,
     /// The columns of a full tile.
     strip: usize,
+    /// The columns that the epilogue gets at once: whole strips.
+    width: usize,
     depth: Range<usize>,
     /// Whether the right operand is read only once, or is too large to stay in a cache.
     fetches_rhs: bool,
@@ -169,28 +184,31 @@ impl Worker<'_> {
         let (first, last) = (depth.start == self.depth.start, depth.end == self.depth.end);
         let is_packed = unsafe { self.pack_lhs::<V>(rows.clone(), depth.clone(), columns.len()) };
 
-        let band_rows = EPILOGUE_FLOATS / self.strip;
+        let band_floats = if self.width > self.strip { 3 * EPILOGUE_FLOATS } else { EPILOGUE_FLOATS };
+        let band_rows = (band_floats / self.width).next_multiple_of(2 * tile::MAX_ROWS);
+        // Whole rows of results follow one another, so the hardware fetches them.
+        let fetches_results = self.width == self.strip || self.width < self.task.product.columns;
         let (last_column, bands) = (columns.end, rows.len().div_ceil(band_rows));
-        for (index, columns) in pieces(columns, self.strip).enumerate() {
+        for (index, columns) in pieces(columns, self.width).enumerate() {
             // Each band fetches some steps of the next strip.
             let (mut next_steps, next_columns) = match next_block {
                 _ if columns.end < last_column => (depth.clone(), columns.end..last_column),
                 Some([_, depth, columns]) => (depth.clone(), columns.clone()),
                 None => (0..0, 0..0),
             };
-            let next_columns = next_columns.start..next_columns.end.min(next_columns.start + self.strip);
+            let next_columns = next_columns.start..next_columns.end.min(next_columns.start + self.width);
             let steps_a_band = if self.fetches_rhs { next_steps.len().div_ceil(bands) } else { 0 };
             let (rhs, rhs_panel, rhs_step) = unsafe { self.rhs_strip::<V>(rows.len(), depth.clone(), columns.clone()) };
             // With one run of the depth nothing is kept, so every block can use the same warm lines.
             let keeps_sums = !(first && last);
-            let mut target = self.sums.wrapping_add(usize::from(keeps_sums) * index * rows.len() * self.strip);
+            let mut target = self.sums.wrapping_add(usize::from(keeps_sums) * index * rows.len() * self.width);
             let mut band = rows.start..rows.start;
             while band.end < rows.end {
                 // The last band also takes what would make a low tile.
                 let is_last = rows.end - band.end < band_rows + tile::tile_rows::<V>();
                 band = band.end..if is_last { rows.end } else { band.end + band_rows };
                 ahead.clear();
-                if last {
+                if last && fetches_results {
                     unsafe { self.task.list_footprint(self.batch, band.clone(), columns.clone(), ahead) };
                 }
                 let steps = next_steps.start..next_steps.end.min(next_steps.start + steps_a_band);
@@ -200,15 +218,20 @@ impl Worker<'_> {
                 }
 
                 let (lhs, offsets) = self.lhs_from(band.start, [&rows, &depth], is_packed);
-                let operands = Operands { lhs, rhs, rhs_panel, rhs_step, depth: depth.len() };
-                let mut tiles =
-                    Tiles { operands, offsets, target, pitch: self.strip, adds: !first, ahead: ahead.lines() };
-                unsafe { tile::multiply::<V>(band.len(), columns.len().div_ceil(PANEL), &mut tiles) };
+                let mut lines = ahead.lines();
+                for panels in pieces(0..columns.len().div_ceil(PANEL), self.strip / PANEL) {
+                    let rhs = rhs.wrapping_add(panels.start * rhs_panel);
+                    let operands = Operands { lhs, rhs, rhs_panel, rhs_step, depth: depth.len() };
+                    let target = target.wrapping_add(panels.start * PANEL);
+                    let mut tiles = Tiles { operands, offsets, target, pitch: self.width, adds: !first, ahead: lines };
+                    unsafe { tile::multiply::<V>(band.len(), panels.len(), &mut tiles) };
+                    lines = tiles.ahead;
+                }
                 if last {
-                    unsafe { self.task.finish(self.batch, band.clone(), columns.clone(), target, self.strip) };
+                    unsafe { self.task.finish(self.batch, band.clone(), columns.clone(), target, self.width) };
                 }
                 if keeps_sums {
-                    target = tiles.target;
+                    target = target.wrapping_add(band.len() * self.width);
                 }
             }
         }

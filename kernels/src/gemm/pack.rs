@@ -25,7 +25,14 @@ pub unsafe fn tiles<V: Vector>(
     let at_once = if source.rows.element == 1 { 8 } else { columns.len() };
     for own in pieces(0..columns.len(), at_once) {
         let mut row = rows.start;
+        let mut fetched = row;
         while row < rows.end {
+            if source.rows.element == 1 && fetched <= row {
+                // Later columns, whose runs are too short for the hardware to follow.
+                let next = source.at(fetched, columns.start + own.start + 2 * at_once);
+                (0..at_once).for_each(|column| lanes::prefetch(next.wrapping_add(column * source.columns.element)));
+                fetched += PANEL;
+            }
             let (height, target) =
                 (tile::next_height::<V>(rows.end - row), target.wrapping_add((row - rows.start) * columns.len()));
             let (from, mut done) = (source.at(row, columns.start), own.start);

@@ -118,13 +118,15 @@ fn check_spoilt_patches(
         };
         let (pixels, features) =
             (images * (down.outputs * across.outputs) as usize, channels * (down.taps * across.taps) as usize);
-        for (transposed, rows, depth) in [(false, pixels, features), (true, features, pixels)] {
+        let in_place = (channel_stride == 1).then_some((false, Form::ColumnPanels));
+        for (transposed, form) in [(false, Form::RowPanels), (true, Form::RowMajor)].into_iter().chain(in_place) {
+            let (rows, depth) = if transposed { (features, pixels) } else { (pixels, features) };
             let patches = Patches { data: data.as_ptr(), image_stride, channel_stride, down, across, transposed };
-            let (_rhs_data, rhs) =
-                operand(if transposed { Form::RowMajor } else { Form::RowPanels }, depth, columns, 5);
+            let (_rhs_data, rhs) = operand(form, depth, columns, 5);
+            let rhs_padded = matches!(form, Form::ColumnPanels);
             let steps = some_pixels.clone().filter(|_| transposed).unwrap_or(0..depth);
             let (lhs, rhs) = (Left::Patches(patches), Right::F32(rhs));
-            let product = Product { batches: 1, rows, depth: steps.len(), columns, lhs, rhs, rhs_padded: false };
+            let product = Product { batches: 1, rows, depth: steps.len(), columns, lhs, rhs, rhs_padded };
             let lhs = |row, step| if transposed { patch(step, row) } else { patch(row, step) };
             compare(product, steps.clone(), &sums([rows, columns], steps, lhs), threads, &format!("{patches:?}"));
         }
@@ -261,6 +263,14 @@ fn products_larger_than_a_block() {
 }
 
 #[test]
+fn shallow_products_take_several_strips_at_once() {
+    for (depth, columns) in [(2, 600), (16, 96), (24, 147), (100, 250), (256, 70)] {
+        check([1, 77, depth, columns], [Form::RowMajor, Form::ColumnPanels], 1);
+        check([2, 29, depth, columns], [Form::ColumnMajor, Form::RowMajor], 3);
+    }
+}
+
+#[test]
 fn threads_cover_each_result_once() {
     for threads in [2, 3, 4, 7, 16] {
         check([1, 100, 64, 130], [Form::RowMajor, Form::ColumnPanels], threads);
@@ -312,6 +322,15 @@ fn winograd_larger_than_a_block() {
     check_patches([1, 70, 270], [[5, 3, 1, 1, 1]; 2], 2);
     check_patches([63, 100, 100], [[1, 3, 1, 1, 1]; 2], 2);
     check_patches([4, 16, 16], [[30, 3, 1, 1, 1]; 2], 2);
+}
+
+#[test]
+fn winograd_of_a_few_tiles() {
+    for (images, channels, columns) in [(1, 33, 50), (2, 64, 17), (3, 15, 70)] {
+        check_patches([images, channels, columns], [[7, 3, 1, 1, 1]; 2], images);
+    }
+    check_patches([1, 81, 16], [[3, 3, 1, 1, 1], [9, 3, 1, 1, 1]], 1);
+    check_spoilt_patches([1, 9, 40], [[7, 3, 1, 1, 1]; 2], 2, &[(0, f32::INFINITY), (300, f32::NAN)], None);
 }
 
 #[test]
