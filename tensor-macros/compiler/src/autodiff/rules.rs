@@ -3,6 +3,7 @@
 use crate::graph::Function::{self, *};
 use crate::graph::{Graph, Landing, Movement, Node, Op, Reduction, Value, Window, inverse};
 use crate::size::Size;
+use crate::strides::as_matrix;
 use std::f64::consts::FRAC_2_SQRT_PI;
 
 /// What `gradient`, of `result`, contributes to the gradient of one input.
@@ -52,6 +53,12 @@ pub(super) fn pull_back(graph: &mut Graph, node: &Node, result: Value, position:
             let wanted = part.others()[position];
             let inputs = wanted.others().map(|other| if other == *part { gradient } else { node.inputs[1 - position] });
             graph.convolve(wanted, convolution.clone(), inputs, &shape)
+        }
+        // A gradient is computed in the order that its operand lies in, which is how it will be used.
+        Op::Matmul if lies_by_columns(graph, node.inputs[position], position) => {
+            let (other, gradient) = (node.inputs[1 - position], graph.transpose(gradient));
+            let turned = if position == 0 { graph.product(other, gradient) } else { graph.product(gradient, other) };
+            graph.transpose(turned)
         }
         Op::Matmul => {
             let other = graph.transpose(node.inputs[1 - position]);
@@ -119,4 +126,10 @@ fn elementwise(graph: &mut Graph, function: Function, inputs: &[Value], y: Value
         (Select, _) => is!(Select, first, [0.0], g),
         (Eq | Lt | Le | And | Or | Not | Uniform, _) => unreachable!("{function:?} is on no gradient's path"),
     }
+}
+
+/// Whether the elements of each column lie side by side. A computed left operand may yet be arranged otherwise.
+fn lies_by_columns(graph: &Graph, operand: Value, position: usize) -> bool {
+    let is_settled = position == 1 || matches!(graph[graph.base(operand)].op, Op::Load(_));
+    is_settled && as_matrix(graph, operand, 0).is_some_and(|own| own.rows.element.is(1) && !own.columns.element.is(1))
 }
