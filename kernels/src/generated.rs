@@ -36,6 +36,12 @@ pub fn floor_remainder(dividend: isize, divisor: isize) -> isize {
     dividend.rem_euclid(divisor)
 }
 
+/// An index as conditions compare it, so that a negative one is above every size.
+#[inline(always)]
+pub fn wrapped(index: isize) -> u32 {
+    index as u32
+}
+
 /// The nearest value in `0..extent`.
 #[inline(always)]
 pub fn clamp(index: isize, extent: isize) -> isize {

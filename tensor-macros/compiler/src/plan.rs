@@ -256,6 +256,27 @@ impl Formula {
         (self.exprs.iter().map(cost).sum::<usize>() + 2 * self.stores.len()) as i64
     }
 
+    /// For each expression, the axes that it varies along.
+    pub(crate) fn varying_axes(&self) -> Vec<Axes> {
+        let all: Axes = (1 << self.axes.len()) - 1;
+        let mut varies: Vec<Axes> = Vec::new();
+        for expr in &self.exprs {
+            varies.push(match &expr.kind {
+                ExprKind::Load(Access { address: index, .. }) | ExprKind::Index(index) => index.axes(),
+                ExprKind::Constant(_) => 0,
+                ExprKind::Apply(_, inputs) => inputs.iter().fold(0, |axes, &input| axes | varies[input]),
+                ExprKind::Reduce(..) => all & !self.reduced,
+                ExprKind::Product => all,
+            });
+        }
+        varies
+    }
+
+    /// How many points those axes have.
+    pub(crate) fn points_along(&self, axes: Axes) -> Size {
+        Size::product(self.axes.iter().enumerate().filter(|(axis, _)| axes & 1 << axis != 0).map(|own| own.1))
+    }
+
     pub(crate) fn loads(&self) -> impl Iterator<Item = &Access> {
         self.exprs.iter().filter_map(|expr| if let ExprKind::Load(access) = &expr.kind { Some(access) } else { None })
     }

@@ -1,7 +1,8 @@
 //! What a profile says of each kernel besides its time: the arithmetic that it does and the memory that it touches.
 
 use crate::HashMap;
-use crate::plan::{Access, Attention, Formula, Kernel, Plan, Step};
+use crate::graph::Function;
+use crate::plan::{Access, Attention, ExprKind, Formula, Kernel, Plan, Step};
 use crate::size::{Axes, Size};
 
 /// Kernels that do the same work for the same lines, as those of equal layers do.
@@ -34,11 +35,20 @@ fn summary(plan: &Plan, step: &Step) -> Summary {
     Summary { kind: plan.kind_of(step), lines: step.lines.clone(), operations, bytes }
 }
 
-/// A product counts two for each multiply-add of its definition. Elsewhere each function counts one.
+/// A product counts two for each multiply-add of its definition. Elsewhere each function of floats counts one.
 fn operations(kernel: &Kernel) -> Size {
     match kernel {
         Kernel::Loops(formula) | Kernel::Scatter(formula) => {
-            formula.points() * formula.exprs.iter().filter(|expr| !expr.kind.inputs().is_empty()).count() as i64
+            let mut counts: HashMap<Axes, i64> = HashMap::default();
+            for (expr, axes) in formula.exprs.iter().zip(formula.varying_axes()) {
+                match expr.kind {
+                    ExprKind::Apply(Function::Select | Function::Cast, _) => {}
+                    ExprKind::Apply(..) if expr.dtype.is_float() => *counts.entry(axes).or_default() += 1,
+                    ExprKind::Reduce(..) => *counts.entry(axes | formula.reduced).or_default() += 1,
+                    _ => {}
+                }
+            }
+            counts.into_iter().fold(Size::ZERO, |sum, (axes, count)| sum + formula.points_along(axes) * count)
         }
         Kernel::Product(product, epilogue) => {
             Size::product(&epilogue.axes[usize::from(product.run.is_some())..]) * &product.depth * 2
@@ -68,19 +78,22 @@ fn bytes(plan: &Plan, step: &Step) -> Size {
 
 /// The operand and the elements of each read, and of each write.
 fn touched(kernel: &Kernel) -> [Vec<(usize, Size)>; 2] {
-    let along = |formula: &Formula, axes: Axes| {
-        Size::product(formula.axes.iter().enumerate().filter(|(axis, _)| axes & 1 << axis != 0).map(|own| own.1))
-    };
     let accesses = |formula: &Formula| -> [Vec<_>; 2] {
-        let touched = |access: &Access| (access.operand, along(formula, access.address.axes()));
+        let touched = |access: &Access| (access.operand, formula.points_along(access.address.axes()));
         [formula.loads().map(touched).collect(), formula.stores.iter().map(|store| touched(&store.to)).collect()]
     };
     match kernel {
         Kernel::Loops(formula) | Kernel::Scatter(formula) => accesses(formula),
         Kernel::Product(product, epilogue) => {
             let ([mut read, written], (_, [rows, columns])) = (accesses(epilogue), epilogue.product_axes());
-            read.push((product.lhs.operand(), along(epilogue, product.lhs.offset().axes()) * rows * &product.depth));
-            read.push((product.rhs.operand, along(epilogue, product.rhs.offset.axes()) * columns * &product.depth));
+            read.push((
+                product.lhs.operand(),
+                epilogue.points_along(product.lhs.offset().axes()) * rows * &product.depth,
+            ));
+            read.push((
+                product.rhs.operand,
+                epilogue.points_along(product.rhs.offset.axes()) * columns * &product.depth,
+            ));
             [read, written]
         }
         Kernel::Attention(attention) => {

@@ -43,6 +43,14 @@ impl Size {
         })
     }
 
+    /// Its value where `index` is in `0..limit`.
+    pub(crate) fn unclamped(&self, index: &Size, limit: &Size) -> Size {
+        self.replace(&|atom| match atom {
+            Atom::Nested(Nesting::Clamp, sides) if sides[0] == *index && sides[1] == *limit => Some(index.clone()),
+            _ => None,
+        })
+    }
+
     /// The change for each step along `axis`, if that depends on no axis.
     pub(crate) fn stride(&self, axis: usize) -> Option<Size> {
         let mut stride = Vec::new();

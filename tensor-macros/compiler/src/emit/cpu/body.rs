@@ -3,8 +3,8 @@
 use super::instruction;
 use crate::emit::access::{Spread, spread};
 use crate::emit::{indented, mentioned};
-use crate::graph::DType;
-use crate::plan::{Access, ExprKind, Formula, Store};
+use crate::graph::{DType, Function};
+use crate::plan::{Access, Expr, ExprKind, Formula, Store};
 use crate::size::{Axes, Size};
 
 /// Sixteen megabytes of floats, which with their inputs fill a last-level cache.
@@ -31,22 +31,11 @@ pub(super) struct Body<'a> {
 
 impl<'a> Body<'a> {
     pub fn new(formula: &'a Formula, vector_axis: Option<usize>) -> Self {
-        let all: Axes = (1 << formula.axes.len()) - 1;
-        let mut varies: Vec<Axes> = Vec::new();
-        for expr in &formula.exprs {
-            varies.push(match &expr.kind {
-                ExprKind::Load(Access { address: index, .. }) | ExprKind::Index(index) => index.axes(),
-                ExprKind::Constant(_) => 0,
-                ExprKind::Apply(_, inputs) => inputs.iter().fold(0, |axes, &input| axes | varies[input]),
-                ExprKind::Reduce(..) => all & !formula.reduced,
-                ExprKind::Product => all,
-            });
-        }
         let top = Scope { axes: 0, text: String::new(), defined: Vec::new(), closing: "" };
         Body {
             formula,
             vector_axis,
-            varies,
+            varies: formula.varying_axes(),
             is_defined: vec![false; formula.exprs.len()],
             scopes: vec![top],
             may_stream: false,
@@ -115,8 +104,8 @@ impl<'a> Body<'a> {
     pub fn value(&mut self, expr: usize) -> String {
         if !self.is_defined[expr] {
             let code = self.code(expr);
+            let inputs: Vec<usize> = mentioned(&code, 'v').collect();
             let has_inputs = |scope: &usize| {
-                let inputs = self.formula.exprs[expr].kind.inputs();
                 self.scopes[scope + 1..].iter().all(|inner| !inputs.iter().any(|input| inner.defined.contains(input)))
             };
             let knows_axes = |scope: &usize| self.varies[expr] & !self.scopes[*scope].axes == 0;
@@ -157,12 +146,62 @@ impl<'a> Body<'a> {
                     format!("from_fn::<V>(count, {})", self.by_lane(index, " as u32"))
                 }
             },
+            ExprKind::Apply(Function::Select, inputs) if self.uniform(inputs[0], &mut Vec::new()).is_some() => {
+                self.branches(expr, Vec::new())
+            }
             ExprKind::Apply(function, inputs) => {
                 let names: Vec<String> = inputs.iter().map(|&input| self.value(input)).collect();
                 instruction::apply(*function, &names, formula.exprs[inputs[inputs.len() - 1]].dtype, dtype)
             }
             ExprKind::Product => format!("block.load::<V>(i{}, i{})", formula.axes.len() - 2, formula.axes.len() - 1),
             ExprKind::Reduce(..) => unreachable!("a reduction is declared before its pass"),
+        }
+    }
+
+    /// A choice that all lanes make alike, as padding's is, as a branch. Inside it the indices in `below` are
+    /// known to be below their limits, so a load needs no clamp, and a window's taps lie at constant distances.
+    fn branches(&mut self, expr: usize, mut below: Vec<[&'a Size; 2]>) -> String {
+        let Expr { kind, dtype } = &self.formula.exprs[expr];
+        match kind {
+            ExprKind::Apply(Function::Select, inputs) => match self.uniform(inputs[0], &mut below) {
+                Some(condition) => {
+                    let (yes, no) = (self.branches(inputs[1], below), self.value(inputs[2]));
+                    format!("if {condition} {{ {yes} }} else {{ {no} }}")
+                }
+                None => self.value(expr),
+            },
+            ExprKind::Load(Access { operand, address }) => {
+                let address = below.iter().fold(address.clone(), |own, [index, limit]| own.unclamped(index, limit));
+                instruction::cast(
+                    &self.load(&Access { operand: *operand, address }),
+                    instruction::stored(*dtype),
+                    *dtype,
+                )
+            }
+            _ => self.value(expr),
+        }
+    }
+
+    /// `expr` as a scalar condition, if it compares indices that are the same in all lanes. Adds to `below` what it proves.
+    fn uniform(&self, expr: usize, below: &mut Vec<[&'a Size; 2]>) -> Option<String> {
+        let exprs = &self.formula.exprs;
+        let index = |expr: usize| match &exprs[expr] {
+            Expr { kind: ExprKind::Index(index), dtype: DType::U32 } if self.spread(index) == Spread::Same => {
+                Some(index)
+            }
+            _ => None,
+        };
+        match &exprs[expr].kind {
+            ExprKind::Apply(Function::And, sides) => {
+                Some(format!("{} && {}", self.uniform(sides[0], below)?, self.uniform(sides[1], below)?))
+            }
+            ExprKind::Apply(function @ (Function::Lt | Function::Eq), sides) => {
+                let sides = [index(sides[0])?, index(sides[1])?];
+                below.extend((*function == Function::Lt).then_some(sides));
+                let [left, right] = sides.map(Size::code);
+                Some(format!("wrapped({left}) {} wrapped({right})", if *function == Function::Lt { "<" } else { "==" }))
+            }
+            _ => None,
         }
     }
 
