@@ -37,12 +37,17 @@ impl Builder<'_, '_> {
         self.fault.take().unwrap_or_else(Fault::consequence).and(fault)
     }
 
-    /// `attributes` are those of the field that holds it.
-    pub fn member(&mut self, ty: &Type, key: &str, attributes: &[Attribute]) -> Result<Member> {
-        self.members += 1;
+    fn count(&mut self, members: usize) -> Result<()> {
+        self.members += members;
         if self.members > MAX_MEMBERS {
             refuse!(finally "a model has at most {MAX_MEMBERS} blocks and tensors");
         }
+        Ok(())
+    }
+
+    /// `attributes` are those of the field that holds it.
+    pub fn member(&mut self, ty: &Type, key: &str, attributes: &[Attribute]) -> Result<Member> {
+        self.count(1)?;
         self.evaluator.descend()?;
         let member = self.build_member(ty, key, attributes);
         self.evaluator.ascend();
@@ -55,7 +60,7 @@ impl Builder<'_, '_> {
             (Type::Tuple(tuple), _) => self.tuple(tuple, key, attributes)?,
             (Type::Array(array), _) => {
                 let length = self.evaluator.constant(&array.len)?.as_count().at(&array.len)?;
-                self.sequence(std::iter::repeat_n(&*array.elem, length), key, attributes)?
+                self.array(&array.elem, length, key, attributes)?
             }
             (Type::Macro(call), Some(name)) if name == "Param" || name == "Buffer" => {
                 self.slot(&call.mac, key, attributes, name == "Param").at(ty)?;
@@ -93,16 +98,27 @@ impl Builder<'_, '_> {
         fault.map_or(Ok(MemberKind::Sequence(members)), Err)
     }
 
-    fn sequence<'t>(
-        &mut self,
-        types: impl Iterator<Item = &'t Type>,
-        key: &str,
-        attributes: &[Attribute],
-    ) -> Result<MemberKind> {
-        let members = types
-            .enumerate()
-            .map(|(index, ty)| self.member(ty, &joined(key, &index.to_string()), attributes).map(Rc::new));
-        members.collect::<Result<_>>().map(MemberKind::Sequence)
+    /// Its members are alike, so all but the first are copies under other keys.
+    fn array(&mut self, ty: &Type, length: usize, key: &str, attributes: &[Attribute]) -> Result<MemberKind> {
+        let mut members = Vec::new();
+        if length == 0 {
+            return Ok(MemberKind::Sequence(members));
+        }
+        let (first_key, members_before, ignored_before) = (joined(key, "0"), self.members, self.ignored_keys.len());
+        let first = Rc::new(self.member(ty, &first_key, attributes)?);
+        let (count, ignored) = (self.members - members_before, self.ignored_keys[ignored_before..].to_vec());
+        members.push(Rc::clone(&first));
+        for index in 1..length {
+            self.count(count).at(ty)?;
+            let own_key = joined(key, &index.to_string());
+            let renamed = |key: &str| format!("{own_key}{}", &key[first_key.len()..]);
+            members.push(first.moved(self.slots.len() - first.slots.start));
+            for slot in first.slots.clone() {
+                self.slots.push(Slot { key: renamed(&self.slots[slot].key), ..self.slots[slot].clone() });
+            }
+            self.ignored_keys.extend(ignored.iter().map(|key| renamed(key)));
+        }
+        Ok(MemberKind::Sequence(members))
     }
 
     fn instance(&mut self, ty: &Type, name: &str, key: &str) -> Result<Instance> {

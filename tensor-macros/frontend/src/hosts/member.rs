@@ -14,6 +14,28 @@ pub struct Member {
     pub is_frozen: bool,
 }
 
+impl Member {
+    /// A copy whose slots come so many later.
+    pub fn moved(&self, distance: usize) -> Rc<Member> {
+        let kind = match &self.kind {
+            MemberKind::Tensor => MemberKind::Tensor,
+            MemberKind::Sequence(members) => {
+                MemberKind::Sequence(members.iter().map(|own| own.moved(distance)).collect())
+            }
+            MemberKind::Block(instance) => {
+                let mut copy = instance.clone();
+                copy.fields.iter_mut().flat_map(|field| &mut field.1).for_each(|own| *own = own.moved(distance));
+                MemberKind::Block(copy)
+            }
+        };
+        Rc::new(Member {
+            kind,
+            slots: self.slots.start + distance..self.slots.end + distance,
+            is_frozen: self.is_frozen,
+        })
+    }
+}
+
 pub enum MemberKind {
     Tensor,
     Block(Instance),
@@ -22,6 +44,7 @@ pub enum MemberKind {
 }
 
 /// A struct with values for its const parameters.
+#[derive(Clone)]
 pub struct Instance {
     pub declaration: Rc<Struct>,
     pub constants: Vec<(String, Constant)>,
@@ -34,6 +57,7 @@ pub struct Instance {
 }
 
 /// The value of a const parameter.
+#[derive(Clone)]
 pub enum Constant {
     None,
     Bool(bool),

@@ -47,6 +47,7 @@ impl Model {
 }
 
 /// A parameter or buffer.
+#[derive(Clone)]
 pub struct Slot {
     pub key: String,
     pub shape: Vec<i64>,
