@@ -25,6 +25,17 @@ mod net {
         pub fn recur(&self, xs: Tensor![T <= 9, 2, 64]) -> Tensor![2, 64] {
             scan(|h, x| ((self.layers[0](h) + self.layers[1](x)).tanh(), ()), zeros([2, 64]), xs).0
         }
+
+        pub fn tie(&mut self, opt: &mut Sgd<Self>, x: Tensor![8, 64]) {
+            opt.step(
+                self,
+                linear(self.layers[0](self.layers[1](self.layers[2](x))), self.tokens.weight).sum().backward(),
+            );
+        }
+
+        pub fn pool(&self, x: Tensor![1, 2, 5, 5]) -> Tensor![1, 2, 5, 5] {
+            x.avg_pool2d(3, 1, 1).exp()
+        }
     }
 }
 
@@ -73,5 +84,26 @@ fn a_loop_counts_its_turns_and_multiplies_its_inputs_beforehand() -> Result<()> 
         let own = kernel(&profile, kind);
         assert_eq!((own.count, own.operations), (1, 7 * 2 * 64 * 64 * 2));
     }
+    Ok(())
+}
+
+#[test]
+fn a_weights_gradient_has_the_order_of_its_storage() -> Result<()> {
+    let device = device();
+    let (mut model, mut ws) = (net::Net::init(&device, 0)?, Workspace::new(&device)?);
+    let mut opt = Sgd::new(&model)?;
+    ws.start_profile();
+    model.tie(&mut ws, &mut opt, &random(0, 8 * 64))?;
+    assert_eq!(kernel(&ws.stop_profile(), "product [10, 64] over 8").count, 1);
+    Ok(())
+}
+
+#[test]
+fn padding_is_no_arithmetic_and_what_follows_a_sum_counts_once() -> Result<()> {
+    let device = device();
+    let (model, mut ws) = (net::Net::init(&device, 0)?, Workspace::new(&device)?);
+    ws.start_profile();
+    model.pool(&mut ws, &random(0, 50))?;
+    assert_eq!(ws.stop_profile().kernels().iter().map(|kernel| kernel.operations).sum::<u64>(), 50 * (9 + 2));
     Ok(())
 }
