@@ -2,7 +2,7 @@
 //! entry point into a graph, and expands the compiled plans to host types.
 //!
 //! A module uses only those before it here: `origin`, `diagnostic`, `syntax`, `imports`, `items`, `hosts`, `eval` with
-//! its `builtins`, `declared`, `signature`, `inspection`, `trace`, `expand`.
+//! its `builtins`, `declared`, `signature`, `inspection`, `trace`, `warnings`, `expand`.
 //!
 //! This crate has no stable interface.
 
@@ -23,7 +23,7 @@ mod predefined;
 mod signature;
 mod syntax;
 mod trace;
-mod untrained;
+mod warnings;
 
 pub use expand::{expand_library_optimizers, expand_model, expand_tensor_type, resume_model};
 

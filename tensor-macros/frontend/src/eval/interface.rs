@@ -1,6 +1,7 @@
 //! The buffers and scalar words that a call passes, and the guards that can fail it.
 
 use super::{Evaluator, Value};
+use proc_macro2::Span;
 use std::collections::HashSet;
 use std::ops::Range;
 use tensor_compiler::graph::{self, DType, Guard, Op, Role, Storage, WORDS};
@@ -16,6 +17,8 @@ pub struct Interface {
     /// For each guard, a message in which `{value}` and `{limit}` are filled in.
     pub guard_messages: Vec<String>,
     pub training: Training,
+    /// Each `-` of the user's that is sure to wrap around.
+    pub wraps: Vec<Span>,
 }
 
 impl Default for Interface {
@@ -26,6 +29,7 @@ impl Default for Interface {
             random_words: Vec::new(),
             guard_messages: Vec::new(),
             training: Training::default(),
+            wraps: Vec::new(),
         }
     }
 }

@@ -23,6 +23,7 @@ mod state;
 mod statement;
 mod unknown;
 mod value;
+mod wrapping;
 
 pub use arguments::Arguments;
 pub use blame::{Callee, at_argument};

@@ -44,6 +44,7 @@ impl Evaluator<'_> {
         }
         let right = self.eval(&binary.right)?;
         self.mark_line(binary.op.span());
+        self.note_wrapping(binary.op, &left, &right);
         let value = self.operate(binary.op, left, right)?;
         use BinOp::*;
         match binary.op {

@@ -3,17 +3,17 @@
 use super::entry::marker_name;
 use crate::items::Items;
 use crate::trace::Traced;
-use crate::untrained::Warning;
+use crate::warnings::Warning;
 use proc_macro2::{Ident, TokenStream};
 use quote::{format_ident, quote};
 
 /// A macro has no warnings of its own on stable Rust, but the use of a deprecated item is one.
-pub fn warning(Warning { place, message }: &Warning) -> TokenStream {
-    let used = Ident::new("UNTRAINED", *place);
+pub fn warning(Warning { name, place, message }: &Warning) -> TokenStream {
+    let (used, declared) = (Ident::new(name, *place), format_ident!("{name}"));
     quote! {
         const _: () = {
             #[deprecated = #message]
-            const UNTRAINED: () = ();
+            const #declared: () = ();
             #used
         };
     }

@@ -92,7 +92,7 @@ fn items_or_questions(module: &syn::ItemMod, answers: &[Group], with_cuda: bool)
         // Nothing will run, so the errors need not wait for the compiler.
         traced.entries.iter_mut().for_each(|entry| entry.body = None);
     }
-    let warnings: TokenStream = crate::untrained::warnings(&traced).iter().map(messages::warning).collect();
+    let warnings: TokenStream = crate::warnings::warnings(&traced).iter().map(messages::warning).collect();
 
     let constants = traced.constants.iter().map(|(item, value)| constant::host_constant(item, value));
     let models = traced.hosts.iter().map(|host| model::host_type(host));

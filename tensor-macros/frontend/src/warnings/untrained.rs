@@ -1,5 +1,6 @@
 //! Finds the parameters that an optimizer steps but that no gradient reaches, in any entry point.
 
+use super::Warning;
 use crate::diagnostic::listed;
 use crate::eval::{Parts, Training};
 use crate::hosts::{Member, MemberKind, Model};
@@ -13,11 +14,6 @@ use syn::spanned::Spanned;
 
 /// A warning names so many keys.
 const MAX_KEYS: usize = 3;
-
-pub struct Warning {
-    pub place: Span,
-    pub message: String,
-}
 
 /// For a module without errors. Only its own host types count, since it cannot see how others are trained.
 pub fn warnings(traced: &Traced) -> Vec<Warning> {
@@ -37,7 +33,11 @@ pub fn warnings(traced: &Traced) -> Vec<Warning> {
         idle.retain(|&slot| host.sound().slots[slot].is_trained());
         let mut search = Search { model: host.sound(), idle, found: Vec::new() };
         search.within(&host.sound().root, None, host.name.span());
-        warnings.extend(search.found.into_iter().map(|(place, keys)| Warning { place, message: message(&keys) }));
+        warnings.extend(search.found.into_iter().map(|(place, keys)| Warning {
+            name: "UNTRAINED",
+            place,
+            message: message(&keys),
+        }));
     }
     warnings
 }
