@@ -29,6 +29,8 @@ pub enum Init {
     Uniform(f32, f32),
     /// With this mean and standard deviation.
     Normal(f32, f32),
+    /// The part of that distribution from the third to the fourth.
+    TruncatedNormal(f32, f32, f32, f32),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -67,6 +69,9 @@ impl Slot {
             Init::Normal(mean, std) => {
                 let radius = (-2.0 * (1.0 - random.f64()).ln()).sqrt();
                 f64::from(mean) + f64::from(std) * radius * (TAU * random.f64()).cos()
+            }
+            Init::TruncatedNormal(mean, std, low, high) => {
+                truncated_normal([mean, std, low, high].map(f64::from), random)
             }
         };
         let is_zero = |position: usize| self.zero_row.is_some_and(|row| position / (self.len() / self.shape[0]) == row);
@@ -112,5 +117,20 @@ impl Slot {
             Ok(())
         };
         unsafe { self.write_from(memory, source) }
+    }
+}
+
+/// Draws evenly, and keeps a draw with a chance that follows its density. That is quick even far out in a tail.
+fn truncated_normal([mean, std, low, high]: [f64; 4], random: &mut fastrand::Rng) -> f64 {
+    let peak = mean.clamp(low, high);
+    let distance = (peak - mean) / std;
+    // Further from the peak, the density is below 2e-14 of what it is there.
+    let reach = 64.0 / (distance.hypot(8.0) + distance.abs());
+    let (first, last) = (((low - peak) / std).max(-reach), ((high - peak) / std).min(reach));
+    loop {
+        let step = first + (last - first) * random.f64();
+        if random.f64() < (-step * (distance + step / 2.0)).exp() {
+            return (peak + std * step).clamp(low, high);
+        }
     }
 }

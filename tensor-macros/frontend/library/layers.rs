@@ -81,6 +81,54 @@ impl LeakyRelu {
     }
 }
 
+pub struct Elu<const ALPHA: f32 = 1.0>;
+
+impl Elu {
+    fn forward(&self, input: Tensor) -> Tensor {
+        input.elu(ALPHA)
+    }
+}
+
+pub struct Softplus<const BETA: f32 = 1.0, const THRESHOLD: f32 = 20.0>;
+
+impl Softplus {
+    fn forward(&self, input: Tensor) -> Tensor {
+        input.softplus(BETA, THRESHOLD)
+    }
+}
+
+pub struct Hardsigmoid;
+
+impl Hardsigmoid {
+    fn forward(&self, input: Tensor) -> Tensor {
+        input.hardsigmoid()
+    }
+}
+
+pub struct Hardswish;
+
+impl Hardswish {
+    fn forward(&self, input: Tensor) -> Tensor {
+        input.hardswish()
+    }
+}
+
+pub struct Softmax<const DIM: isize>;
+
+impl Softmax {
+    fn forward(&self, input: Tensor) -> Tensor {
+        input.softmax(DIM)
+    }
+}
+
+pub struct LogSoftmax<const DIM: isize>;
+
+impl LogSoftmax {
+    fn forward(&self, input: Tensor) -> Tensor {
+        input.log_softmax(DIM)
+    }
+}
+
 pub struct Prelu<const NUM_PARAMETERS: usize = 1, const INIT: f32 = 0.25> {
     #[init(constant(INIT))]
     weight: Param![NUM_PARAMETERS],

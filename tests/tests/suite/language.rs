@@ -31,8 +31,8 @@ mod net {
 
     pub type Two = Stack<2>;
 
-    pub struct Stack<const DEPTH: usize> {
-        blocks: [Affine![WIDTH, shift = 1.0]; DEPTH],
+    pub struct Stack<const DEPTH: usize, const LAST: usize = { DEPTH - 1 }> {
+        blocks: [Affine![WIDTH, shift = 1.0]; LAST + 1],
         tail: (Affine![2 * HALF, gated = true], Identity),
         #[init(ones)]
         extras: [Param![WIDTH]; 2],
@@ -40,7 +40,7 @@ mod net {
 
     impl<const DEPTH: usize> Stack<DEPTH> {
         pub fn forward(&self, x: Tensor![B <= DEPTH, WIDTH]) -> Tensor![B, WIDTH] {
-            self.tail(self.blocks(x)) + self.extras[0] + self.extras[-1]
+            self.tail(self.blocks(x)) + self.extras[LAST - 1] + self.extras[-1]
         }
 
         pub fn backwards(&self, mut x: Row) -> Row {

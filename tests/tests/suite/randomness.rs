@@ -20,6 +20,23 @@ mod net {
         kaiming: Param![100, 24, 16],
         #[init(xavier_uniform)]
         xavier: Param![100, 500],
+        #[init(kaiming_normal(mode = "fan_out", nonlinearity = "tanh"))]
+        kaiming_out: Param![100, 24, 16],
+        #[init(kaiming_normal(1.0))]
+        kaiming_in: Param![100, 400],
+        #[init(xavier_normal(2.0))]
+        xavier_normal: Param![300, 500],
+        #[init(trunc_normal(std = 0.02))]
+        hardly_cut: Param![200, 200],
+        #[init(trunc_normal)]
+        cut: Param![200, 200],
+        #[init(trunc_normal(1.0, 0.5, f32::NEG_INFINITY, -4.0))]
+        tail: Param![400, 400],
+        #[key = ""]
+        #[init(weight = ones)]
+        nameless: Linear<2, 2>,
+        #[init(bias = ones)]
+        unbiased: [Linear![2, 2, bias = false]; 2],
     }
 
     impl Net {
@@ -102,6 +119,14 @@ fn parameters_start_as_in_pytorch() -> Result<()> {
         ("normal", (5.0, 2.0, 12.0)),
         ("kaiming", within(0.125)),
         ("xavier", within(0.1)),
+        ("kaiming_out", (0.0, 1.0 / 24.0, 0.25)),
+        ("kaiming_in", (0.0, 0.05, 0.3)),
+        ("xavier_normal", (0.0, 0.1, 0.6)),
+        ("hardly_cut", (0.0, 0.02, 0.12)),
+        // The moments of normal distributions that are cut at two deviations, and below minus ten.
+        ("cut", (0.0, 0.8796, 2.0)),
+        ("tail", (-4.04905, 0.04859, 1.0)),
+        ("weight", (1.0, 0.0, 0.0)),
     ] {
         let offsets: Vec<f32> = model.get(key)?.iter().map(|value| value - centre as f32).collect();
         assert!(mean(offsets.iter().copied()).abs() <= 0.025 * deviation, "the mean of {key}");

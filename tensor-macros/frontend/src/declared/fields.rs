@@ -103,9 +103,9 @@ impl Builder<'_, '_> {
             }
         };
         // A tensor whose `#[when]` does not hold needs no values.
-        let is_absent = |(field, own): &(String, Option<_>)| own.is_none() && suffix.strip_prefix('.') == Some(field);
-        let mut found = matches!(&member.kind, MemberKind::Block(block) if block.fields.iter().any(is_absent));
-        for slot in self.slots[member.slots.clone()].iter_mut().filter(|slot| slot.key.ends_with(&suffix)) {
+        let mut found = suffix.strip_prefix('.').is_some_and(|name| leaves_out(member, name));
+        let is_meant = |slot: &&mut Slot| format!(".{}", slot.key).ends_with(&suffix);
+        for slot in self.slots[member.slots.clone()].iter_mut().filter(is_meant) {
             slot.init = init::evaluate(self.evaluator, initialiser, &slot.shape)?;
             let is_exact = |value: f64| Function::Cast.evaluate(&[(value as f32).into()], slot.dtype) == value;
             if !slot.dtype.is_float() && !matches!(slot.init, Init::Constant(value) if is_exact(value)) {
@@ -139,5 +139,16 @@ fn holds_only_tensors(member: &Member) -> bool {
         MemberKind::Tensor => true,
         MemberKind::Block(_) => false,
         MemberKind::Sequence(members) => members.iter().all(|member| holds_only_tensors(member)),
+    }
+}
+
+/// Whether a block within `member` has a field of this name whose `#[when]` does not hold.
+fn leaves_out(member: &Member, name: &str) -> bool {
+    match &member.kind {
+        MemberKind::Tensor => false,
+        MemberKind::Block(block) => {
+            block.fields.iter().any(|(field, own)| own.as_ref().map_or(field == name, |own| leaves_out(own, name)))
+        }
+        MemberKind::Sequence(members) => members.iter().any(|member| leaves_out(member, name)),
     }
 }

@@ -54,7 +54,9 @@ impl Evaluator<'_> {
             _ => match self.items.structure(first, self.origin()) {
                 Some(_) if ["new", "init", "default"].contains(last) => declare_a_field(first),
                 Some(block) => suggestion(last, block.member_names().iter().map(String::as_str)),
-                None if *first == "Self" => "; constants belong to the module, and methods are `self.name(..)`".into(),
+                None if *first == "Self" => {
+                    "; constants and const parameters go by their bare names, and methods are `self.name(..)`".into()
+                }
                 None => "; a model names an item of another by importing it with `use`".into(),
             },
         };

@@ -68,11 +68,13 @@ fn slot(slot: &Slot) -> TokenStream {
     );
     let element =
         if slot.dtype == DType::Bf16 { quote!(ElementKind::Bf16) } else { quote!(element_kind::<#element>()) };
-    let (init, [first, second]) = match slot.init {
-        Init::Constant(value) => (quote!(Uniform), [value, value].map(float)),
-        Init::Uniform { low, high } => (quote!(Uniform), [low, high].map(float)),
-        Init::Normal { mean, std } => (quote!(Normal), [mean, std].map(float)),
+    let (init, numbers) = match slot.init {
+        Init::Constant(value) => (quote!(Uniform), vec![value, value]),
+        Init::Uniform { low, high } => (quote!(Uniform), vec![low, high]),
+        Init::Normal { mean, std } => (quote!(Normal), vec![mean, std]),
+        Init::TruncatedNormal { mean, std, low, high } => (quote!(TruncatedNormal), vec![mean, std, low, high]),
     };
+    let numbers = numbers.into_iter().map(float);
     let zero_row = slot.zero_row.map_or(quote!(None), |row| quote!(Some(#row)));
     let role = match (slot.is_trained(), slot.transience) {
         (true, _) => quote!(Trained),
@@ -89,7 +91,7 @@ fn slot(slot: &Slot) -> TokenStream {
             element: #element,
             packed: #packed,
             offset: #offset,
-            init: Init::#init(#first, #second),
+            init: Init::#init(#(#numbers),*),
             zero_row: #zero_row,
             role: SlotRole::#role,
         }

@@ -88,4 +88,5 @@ pub enum Init {
     Constant(f64),
     Uniform { low: f64, high: f64 },
     Normal { mean: f64, std: f64 },
+    TruncatedNormal { mean: f64, std: f64, low: f64, high: f64 },
 }

@@ -76,7 +76,7 @@ impl Items {
         let within = Rc::new((item.generics, *item.self_ty));
         for member in item.items {
             let ImplItem::Fn(method) = member else {
-                refuse!(at member, "an `impl` in a model holds only functions; constants and types go in the module")
+                refuse!(at member, "an `impl` in a model holds only functions; constants and types go in the module, or write one more parameter of the struct, as in `const HALF: usize = {{ N / 2 }}`")
             };
             check_attributes(&method.attrs, &ENTRY_ATTRIBUTES)?;
             let is_twin = |other: &Rc<Function>| {
