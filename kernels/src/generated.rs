@@ -7,8 +7,8 @@ pub use crate::gemm::{
     Ahead, Batch, Block, Epilogue, Left, Matrix, Patches, Product, Right, Slide, Stride, scratch_floats,
 };
 pub use crate::lanes::{
-    Bf16, broadcast, fill_rest, finish_streaming, fold, from_fn, gather, load, load_ahead, load_clamped, progression,
-    scatter, store, stream, sweep,
+    Bf16, broadcast, element, fill_rest, finish_streaming, fold, from_fn, gather, load, load_ahead, load_clamped,
+    progression, scatter, store, stream, sweep,
 };
 pub use crate::math::{self, splat_u32};
 pub use crate::program::{Guard, Program, Step};

@@ -26,9 +26,9 @@ impl Routine<Call> for Kernel0 {
             for part in parts {
                 for (row, start, end) in spans(part, d0) {
                     sweep::<V, false>(start, end, #[inline(always)] |i0, count| {
-                        let v1 = load::<V, _>(p0.offset(i0), count);
+                        let v1 = load::<V, _>(element(p0, i0), count);
                         let v3 = V::mul(v1, v2);
-                        let v4 = load::<V, _>(p1.offset(i0), count);
+                        let v4 = load::<V, _>(element(p1, i0), count);
                         let v5 = V::add(v3, v4);
                         let v6 = V::lt(v0, v5);
                         let v8 = V::mul(v5, v7);
@@ -36,7 +36,7 @@ impl Routine<Call> for Kernel0 {
                         let v10 = math::sigmoid(v1);
                         let v11 = V::mul(v9, v10);
                         let v13 = V::add(v11, v12);
-                        store(v13, p3.offset(i0), count);
+                        store(v13, element(p3, i0), count);
                     });
                 }
             }

@@ -59,7 +59,7 @@ impl Routine<Block> for Kernel0 {
             for i1 in block.rows.clone() {
                 sweep::<V, true>(block.columns.start, block.columns.end, #[inline(always)] |i2, count| {
                     let v0 = block.load::<V>(i1, i2);
-                    store(v0, p2.offset(16 * i1 + i2), count);
+                    store(v0, element(p2, 16 * i1 + i2), count);
                 });
             }
         }
@@ -88,13 +88,13 @@ impl Routine<Call> for Kernel1 {
             for part in parts {
                 for (row, start, end) in spans(part, 16) {
                     sweep::<V, true>(start, end, #[inline(always)] |i0, count| {
-                        let v1 = load::<V, _>(p0.offset(i0), count);
+                        let v1 = load::<V, _>(element(p0, i0), count);
                         let v3 = V::add(v1, v2);
                         let v4 = V::sqrt(v3);
                         let v5 = V::div(v0, v4);
-                        let v6 = load::<V, _>(p1.offset(i0), count);
+                        let v6 = load::<V, _>(element(p1, i0), count);
                         let v7 = V::mul(v5, v6);
-                        store(v7, p2.offset(i0), count);
+                        store(v7, element(p2, i0), count);
                     });
                 }
             }
@@ -132,12 +132,12 @@ impl Routine<Call> for Kernel2 {
                     let i3 = remainder(row, 16);
                     sweep::<V, true>(start, end, #[inline(always)] |i5, count| {
                         let mut v8 = V::splat(f32::from_bits(0xff800000));
-                        let v1 = load::<V, _>(p1.offset(i5), count);
-                        let v3 = load::<V, _>(p2.offset(i5), count);
-                        let v5 = load::<V, _>(p3.offset(i5), count);
+                        let v1 = load::<V, _>(element(p1, i5), count);
+                        let v3 = load::<V, _>(element(p2, i5), count);
+                        let v5 = load::<V, _>(element(p3, i5), count);
                         for i2 in 0isize..2 {
                             for i4 in 0isize..2 {
-                                let v0 = load::<V, _>(p0.offset(16384 * i0 + 1024 * i1 + 512 * i2 + 32 * i3 + 16 * i4 + i5), count);
+                                let v0 = load::<V, _>(element(p0, 16384 * i0 + 1024 * i1 + 512 * i2 + 32 * i3 + 16 * i4 + i5), count);
                                 let v2 = V::sub(v0, v1);
                                 let v4 = V::mul(v2, v3);
                                 let v6 = V::add(v4, v5);

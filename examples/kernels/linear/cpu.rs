@@ -43,13 +43,13 @@ impl Routine<Block> for Kernel0 {
             let p3 = call.operand::<f32>(3);
             for i0 in block.rows.clone() {
                 sweep::<V, true>(block.columns.start, block.columns.end, #[inline(always)] |i1, count| {
-                    let v1 = load::<V, _>(p0.offset(128 * i0 + i1), count);
+                    let v1 = load::<V, _>(element(p0, 128 * i0 + i1), count);
                     let v0 = block.load::<V>(i0, i1);
-                    let v2 = load::<V, _>(p2.offset(i1), count);
+                    let v2 = load::<V, _>(element(p2, i1), count);
                     let v3 = V::add(v0, v2);
                     let v4 = math::relu(v3);
                     let v5 = V::add(v1, v4);
-                    store(v5, p3.offset(128 * i0 + i1), count);
+                    store(v5, element(p3, 128 * i0 + i1), count);
                 });
             }
         }

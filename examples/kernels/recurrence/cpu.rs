@@ -42,7 +42,7 @@ impl Routine<Block> for Kernel0 {
                 sweep::<V, true>(block.columns.start, block.columns.end, #[inline(always)] |i1, count| {
                     let v0 = block.load::<V>(i0, i1);
                     let v1 = v0;
-                    store(v1, p2.offset(32 * i0 + i1), count);
+                    store(v1, element(p2, 32 * i0 + i1), count);
                 });
             }
         }
@@ -67,7 +67,7 @@ impl Routine<Call> for Kernel1 {
             for part in parts {
                 for (row, start, end) in spans(part, 256) {
                     sweep::<V, true>(start, end, #[inline(always)] |i0, count| {
-                        store(v1, p0.offset(i0), count);
+                        store(v1, element(p0, i0), count);
                     });
                 }
             }
@@ -125,17 +125,17 @@ impl Routine<Block> for Kernel2 {
             let p6 = call.operand::<f32>(6);
             for i0 in block.rows.clone() {
                 sweep::<V, true>(block.columns.start, block.columns.end, #[inline(always)] |i1, count| {
-                    let v1 = load::<V, _>(p2.offset(256 * d64 + 32 * i0 + i1 - 256), count);
-                    let v2 = load::<V, _>(p3.offset(i1), count);
+                    let v1 = load::<V, _>(element(p2, 256 * d64 + 32 * i0 + i1 - 256), count);
+                    let v2 = load::<V, _>(element(p3, i1), count);
                     let v3 = V::add(v1, v2);
                     let v0 = block.load::<V>(i0, i1);
-                    let v4 = load::<V, _>(p4.offset(i1), count);
+                    let v4 = load::<V, _>(element(p4, i1), count);
                     let v5 = V::add(v0, v4);
                     let v6 = V::add(v3, v5);
                     let v7 = math::tanh(v6);
                     let v8 = v7;
-                    store(v7, p5.offset(32 * i0 + i1), count);
-                    store(v8, p6.offset(256 * d64 + 32 * i0 + i1 - 256), count);
+                    store(v7, element(p5, 32 * i0 + i1), count);
+                    store(v8, element(p6, 256 * d64 + 32 * i0 + i1 - 256), count);
                 });
             }
         }
@@ -160,9 +160,9 @@ impl Routine<Call> for Kernel3 {
             for part in parts {
                 for (row, start, end) in spans(part, 256) {
                     sweep::<V, true>(start, end, #[inline(always)] |i0, count| {
-                        let v0 = load::<V, _>(p0.offset(i0), count);
+                        let v0 = load::<V, _>(element(p0, i0), count);
                         let v1 = v0;
-                        store(v1, p1.offset(i0), count);
+                        store(v1, element(p1, i0), count);
                     });
                 }
             }
@@ -189,9 +189,9 @@ impl Routine<Call> for Kernel4 {
             for part in parts {
                 for (row, start, end) in spans(part, 256 * d0) {
                     sweep::<V, true>(start, end, #[inline(always)] |i0, count| {
-                        let v0 = load::<V, _>(p0.offset(i0), count);
+                        let v0 = load::<V, _>(element(p0, i0), count);
                         let v1 = v0;
-                        store(v1, p1.offset(i0), count);
+                        store(v1, element(p1, i0), count);
                     });
                 }
             }

@@ -23,14 +23,14 @@ impl Routine<Call> for Kernel0 {
                     let i0 = row;
                     let mut v3 = V::splat(f32::from_bits(0xff800000));
                     sweep::<V, false>(0, 1000, #[inline(always)] |i1, count| {
-                        let v0 = load::<V, _>(p0.offset(1000 * i0 + i1), count);
+                        let v0 = load::<V, _>(element(p0, 1000 * i0 + i1), count);
                         let v2 = V::div(v0, v1);
                         v3 = math::maximum(v3, fill_rest(v2, count, V::splat(f32::from_bits(0xff800000))));
                     });
                     v3 = fold(v3, #[inline(always)] |a: V, b: V| math::maximum(a, b));
                     let mut v6 = V::splat(0.0);
                     sweep::<V, false>(0, 1000, #[inline(always)] |i1, count| {
-                        let v0 = load::<V, _>(p0.offset(1000 * i0 + i1), count);
+                        let v0 = load::<V, _>(element(p0, 1000 * i0 + i1), count);
                         let v2 = V::div(v0, v1);
                         let v4 = V::sub(v2, v3);
                         let v5 = math::exp(v4);
@@ -38,12 +38,12 @@ impl Routine<Call> for Kernel0 {
                     });
                     v6 = fold(v6, #[inline(always)] |a: V, b: V| V::add(a, b));
                     sweep::<V, false>(0, 1000, #[inline(always)] |i1, count| {
-                        let v0 = load::<V, _>(p0.offset(1000 * i0 + i1), count);
+                        let v0 = load::<V, _>(element(p0, 1000 * i0 + i1), count);
                         let v2 = V::div(v0, v1);
                         let v4 = V::sub(v2, v3);
                         let v5 = math::exp(v4);
                         let v7 = V::div(v5, v6);
-                        store(v7, p2.offset(1000 * i0 + i1), count);
+                        store(v7, element(p2, 1000 * i0 + i1), count);
                     });
                 }
             }

@@ -42,10 +42,10 @@ impl Routine<Block> for Kernel0 {
             for i0 in block.rows.clone() {
                 sweep::<V, true>(block.columns.start, block.columns.end, #[inline(always)] |i1, count| {
                     let v0 = block.load::<V>(i0, i1);
-                    let v1 = load::<V, _>(p2.offset(i1), count);
+                    let v1 = load::<V, _>(element(p2, i1), count);
                     let v2 = V::add(v0, v1);
                     let v3 = math::relu(v2);
-                    store(v3, p3.offset(32 * i0 + i1), count);
+                    store(v3, element(p3, 32 * i0 + i1), count);
                 });
             }
         }
@@ -82,7 +82,7 @@ impl Routine<Call> for Kernel1 {
                     let mut v6 = splat_u32::<V>(0);
                     let mut v9 = splat_u32::<V>(0);
                     sweep::<V, false>(0, d0, #[inline(always)] |i0, count| {
-                        let v0 = load::<V, _>(p0.offset(i0), count);
+                        let v0 = load::<V, _>(element(p0, i0), count);
                         let v2 = v0.eq_u32(v1);
                         let v3 = V::not(v2);
                         let v5 = V::select(v3, v0, v4);
@@ -90,7 +90,7 @@ impl Routine<Call> for Kernel1 {
                         let v8 = V::select(v3, splat_u32::<V>(1), V::splat(0.0));
                         v9 = v9.add_u32(fill_rest(v8, count, splat_u32::<V>(0)));
                         let v7 = V::select(v3, v0, v1);
-                        store(v7, p1.offset(i0), count);
+                        store(v7, element(p1, i0), count);
                     });
                     v6 = fold(v6, #[inline(always)] |a: V, b: V| a.max_u32(b));
                     v9 = fold(v9, #[inline(always)] |a: V, b: V| a.add_u32(b));
@@ -149,7 +149,7 @@ impl Routine<Block> for Kernel2 {
             for i0 in block.rows.clone() {
                 sweep::<V, false>(block.columns.start, block.columns.end, #[inline(always)] |i1, count| {
                     let v0 = block.load::<V>(i0, i1);
-                    store(v0, p2.offset(10 * i0 + i1), count);
+                    store(v0, element(p2, 10 * i0 + i1), count);
                 });
             }
         }
@@ -348,10 +348,10 @@ impl Routine<Call> for Kernel4 {
                     let i0 = row;
                     let mut v3 = V::splat(f32::from_bits(0xff800000));
                     let mut v18 = V::splat(0.0);
-                    let v8 = broadcast::<V, _>(p2.offset(i0));
+                    let v8 = broadcast::<V, _>(element(p2, i0));
                     sweep::<V, false>(0, 10, #[inline(always)] |i1, count| {
-                        let v0 = load::<V, _>(p0.offset(10 * i0 + i1), count);
-                        let v1 = load::<V, _>(p1.offset(i1), count);
+                        let v0 = load::<V, _>(element(p0, 10 * i0 + i1), count);
+                        let v1 = load::<V, _>(element(p1, i1), count);
                         let v2 = V::add(v0, v1);
                         v3 = math::maximum(v3, fill_rest(v2, count, V::splat(f32::from_bits(0xff800000))));
                         let v9 = progression::<V>(i1, 1);
@@ -364,8 +364,8 @@ impl Routine<Call> for Kernel4 {
                     v18 = fold(v18, #[inline(always)] |a: V, b: V| V::add(a, b));
                     let mut v6 = V::splat(0.0);
                     sweep::<V, false>(0, 10, #[inline(always)] |i1, count| {
-                        let v0 = load::<V, _>(p0.offset(10 * i0 + i1), count);
-                        let v1 = load::<V, _>(p1.offset(i1), count);
+                        let v0 = load::<V, _>(element(p0, 10 * i0 + i1), count);
+                        let v1 = load::<V, _>(element(p1, i1), count);
                         let v2 = V::add(v0, v1);
                         let v4 = V::sub(v2, v3);
                         let v5 = math::exp(v4);
@@ -378,8 +378,8 @@ impl Routine<Call> for Kernel4 {
                     sweep::<V, false>(0, 10, #[inline(always)] |i1, count| {
                         let v9 = progression::<V>(i1, 1);
                         let v10 = v8.eq_u32(v9);
-                        let v0 = load::<V, _>(p0.offset(10 * i0 + i1), count);
-                        let v1 = load::<V, _>(p1.offset(i1), count);
+                        let v0 = load::<V, _>(element(p0, 10 * i0 + i1), count);
+                        let v1 = load::<V, _>(element(p1, i1), count);
                         let v2 = V::add(v0, v1);
                         let v4 = V::sub(v2, v3);
                         let v11 = V::sub(v4, v7);
@@ -389,10 +389,10 @@ impl Routine<Call> for Kernel4 {
                         let v5 = math::exp(v4);
                         let v20 = V::mul(v19, v5);
                         let v21 = V::add(v16, v20);
-                        store(v21, p5.offset(10 * i0 + i1), count);
+                        store(v21, element(p5, 10 * i0 + i1), count);
                     });
                     v14 = fold(v14, #[inline(always)] |a: V, b: V| V::add(a, b));
-                    store(v14, p4.offset(i0), 1);
+                    store(v14, element(p4, i0), 1);
                 }
             }
         }
@@ -423,7 +423,7 @@ impl Routine<Call> for Kernel5 {
                 for row in part {
                     let mut v2 = V::splat(0.0);
                     sweep::<V, false>(0, d0, #[inline(always)] |i0, count| {
-                        let v0 = load::<V, _>(p0.offset(i0), count);
+                        let v0 = load::<V, _>(element(p0, i0), count);
                         let v1 = math::neg(v0);
                         v2 = V::add(v2, fill_rest(v1, count, V::splat(0.0)));
                     });
@@ -489,18 +489,18 @@ impl Routine<Call> for Kernel6 {
                     sweep::<V, false>(start, end, #[inline(always)] |i1, count| {
                         let mut v1 = V::splat(0.0);
                         for i0 in 0isize..d0 {
-                            let v0 = load::<V, _>(p0.offset(10 * i0 + i1), count);
+                            let v0 = load::<V, _>(element(p0, 10 * i0 + i1), count);
                             v1 = V::add(v1, v0);
                         }
-                        let v12 = load::<V, _>(p4.offset(i1), count);
+                        let v12 = load::<V, _>(element(p4, i1), count);
                         let v7 = V::mul(v1, v6);
-                        let v9 = load::<V, _>(p3.offset(i1), count);
+                        let v9 = load::<V, _>(element(p3, i1), count);
                         let v10 = V::mul(v8, v9);
                         let v11 = V::add(v7, v10);
                         let v15 = V::sub(v11, v12);
                         let v16 = V::mul(v14, v15);
                         let v17 = V::add(v12, v16);
-                        let v19 = load::<V, _>(p7.offset(i1), count);
+                        let v19 = load::<V, _>(element(p7, i1), count);
                         let v20 = V::mul(v18, v19);
                         let v22 = V::mul(v21, v11);
                         let v23 = V::mul(v22, v11);
@@ -511,9 +511,9 @@ impl Routine<Call> for Kernel6 {
                         let v31 = V::div(v17, v30);
                         let v32 = V::mul(v25, v31);
                         let v33 = V::sub(v9, v32);
-                        store(v17, p4.offset(i1), count);
-                        store(v24, p7.offset(i1), count);
-                        store(v33, p3.offset(i1), count);
+                        store(v17, element(p4, i1), count);
+                        store(v24, element(p7, i1), count);
+                        store(v33, element(p3, i1), count);
                     });
                 }
             }
@@ -566,11 +566,11 @@ impl Routine<Block> for Kernel7 {
             let v2 = V::splat(0.0);
             for i0 in block.rows.clone() {
                 sweep::<V, true>(block.columns.start, block.columns.end, #[inline(always)] |i1, count| {
-                    let v1 = load::<V, _>(p2.offset(32 * i0 + i1), count);
+                    let v1 = load::<V, _>(element(p2, 32 * i0 + i1), count);
                     let v3 = V::le(v1, v2);
                     let v0 = block.load::<V>(i0, i1);
                     let v4 = V::select(v3, v2, v0);
-                    store(v4, p3.offset(32 * i0 + i1), count);
+                    store(v4, element(p3, 32 * i0 + i1), count);
                 });
             }
         }
@@ -651,16 +651,16 @@ impl Routine<Block> for Kernel8 {
             let v28 = broadcast::<V, _>(p11);
             for i0 in block.rows.clone() {
                 sweep::<V, false>(block.columns.start, block.columns.end, #[inline(always)] |i1, count| {
-                    let v11 = load::<V, _>(p5.offset(16 * i0 + i1), count);
+                    let v11 = load::<V, _>(element(p5, 16 * i0 + i1), count);
                     let v0 = block.load::<V>(i0, i1);
                     let v6 = V::mul(v0, v5);
-                    let v8 = load::<V, _>(p4.offset(16 * i0 + i1), count);
+                    let v8 = load::<V, _>(element(p4, 16 * i0 + i1), count);
                     let v9 = V::mul(v7, v8);
                     let v10 = V::add(v6, v9);
                     let v14 = V::sub(v10, v11);
                     let v15 = V::mul(v13, v14);
                     let v16 = V::add(v11, v15);
-                    let v18 = load::<V, _>(p8.offset(16 * i0 + i1), count);
+                    let v18 = load::<V, _>(element(p8, 16 * i0 + i1), count);
                     let v19 = V::mul(v17, v18);
                     let v21 = V::mul(v20, v10);
                     let v22 = V::mul(v21, v10);
@@ -671,9 +671,9 @@ impl Routine<Block> for Kernel8 {
                     let v30 = V::div(v16, v29);
                     let v31 = V::mul(v24, v30);
                     let v32 = V::sub(v8, v31);
-                    store(v16, p5.offset(16 * i0 + i1), count);
-                    store(v23, p8.offset(16 * i0 + i1), count);
-                    store(v32, p4.offset(16 * i0 + i1), count);
+                    store(v16, element(p5, 16 * i0 + i1), count);
+                    store(v23, element(p8, 16 * i0 + i1), count);
+                    store(v32, element(p4, 16 * i0 + i1), count);
                 });
             }
         }
@@ -733,18 +733,18 @@ impl Routine<Call> for Kernel9 {
                     sweep::<V, true>(start, end, #[inline(always)] |i1, count| {
                         let mut v1 = V::splat(0.0);
                         for i0 in 0isize..d0 {
-                            let v0 = load::<V, _>(p0.offset(32 * i0 + i1), count);
+                            let v0 = load::<V, _>(element(p0, 32 * i0 + i1), count);
                             v1 = V::add(v1, v0);
                         }
-                        let v12 = load::<V, _>(p4.offset(i1), count);
+                        let v12 = load::<V, _>(element(p4, i1), count);
                         let v7 = V::mul(v1, v6);
-                        let v9 = load::<V, _>(p3.offset(i1), count);
+                        let v9 = load::<V, _>(element(p3, i1), count);
                         let v10 = V::mul(v8, v9);
                         let v11 = V::add(v7, v10);
                         let v15 = V::sub(v11, v12);
                         let v16 = V::mul(v14, v15);
                         let v17 = V::add(v12, v16);
-                        let v19 = load::<V, _>(p7.offset(i1), count);
+                        let v19 = load::<V, _>(element(p7, i1), count);
                         let v20 = V::mul(v18, v19);
                         let v22 = V::mul(v21, v11);
                         let v23 = V::mul(v22, v11);
@@ -755,9 +755,9 @@ impl Routine<Call> for Kernel9 {
                         let v31 = V::div(v17, v30);
                         let v32 = V::mul(v25, v31);
                         let v33 = V::sub(v9, v32);
-                        store(v17, p4.offset(i1), count);
-                        store(v24, p7.offset(i1), count);
-                        store(v33, p3.offset(i1), count);
+                        store(v17, element(p4, i1), count);
+                        store(v24, element(p7, i1), count);
+                        store(v33, element(p3, i1), count);
                     });
                 }
             }
@@ -839,16 +839,16 @@ impl Routine<Block> for Kernel10 {
             let v28 = broadcast::<V, _>(p11);
             for i0 in block.rows.clone() {
                 sweep::<V, true>(block.columns.start, block.columns.end, #[inline(always)] |i1, count| {
-                    let v11 = load::<V, _>(p5.offset(16 * i0 + i1 + 1008 * quotient(i1, 16)), count);
+                    let v11 = load::<V, _>(element(p5, 16 * i0 + i1 + 1008 * quotient(i1, 16)), count);
                     let v0 = block.load::<V>(i0, i1);
                     let v6 = V::mul(v0, v5);
-                    let v8 = load::<V, _>(p4.offset(16 * i0 + i1 + 1008 * quotient(i1, 16)), count);
+                    let v8 = load::<V, _>(element(p4, 16 * i0 + i1 + 1008 * quotient(i1, 16)), count);
                     let v9 = V::mul(v7, v8);
                     let v10 = V::add(v6, v9);
                     let v14 = V::sub(v10, v11);
                     let v15 = V::mul(v13, v14);
                     let v16 = V::add(v11, v15);
-                    let v18 = load::<V, _>(p8.offset(16 * i0 + i1 + 1008 * quotient(i1, 16)), count);
+                    let v18 = load::<V, _>(element(p8, 16 * i0 + i1 + 1008 * quotient(i1, 16)), count);
                     let v19 = V::mul(v17, v18);
                     let v21 = V::mul(v20, v10);
                     let v22 = V::mul(v21, v10);
@@ -859,9 +859,9 @@ impl Routine<Block> for Kernel10 {
                     let v30 = V::div(v16, v29);
                     let v31 = V::mul(v24, v30);
                     let v32 = V::sub(v8, v31);
-                    store(v16, p5.offset(16 * i0 + i1 + 1008 * quotient(i1, 16)), count);
-                    store(v23, p8.offset(16 * i0 + i1 + 1008 * quotient(i1, 16)), count);
-                    store(v32, p4.offset(16 * i0 + i1 + 1008 * quotient(i1, 16)), count);
+                    store(v16, element(p5, 16 * i0 + i1 + 1008 * quotient(i1, 16)), count);
+                    store(v23, element(p8, 16 * i0 + i1 + 1008 * quotient(i1, 16)), count);
+                    store(v32, element(p4, 16 * i0 + i1 + 1008 * quotient(i1, 16)), count);
                 });
             }
         }

@@ -62,7 +62,12 @@ impl Block {
     /// The position is inside the block, and `column` is a multiple of `V::LANES`.
     #[inline(always)]
     pub unsafe fn load<V: Vector>(&self, row: isize, column: isize) -> V {
-        unsafe { V::load(self.values.offset((row - self.rows.start) * self.stride + column - self.columns.start)) }
+        unsafe {
+            V::load(crate::lanes::element(
+                self.values,
+                (row - self.rows.start) * self.stride + column - self.columns.start,
+            ))
+        }
     }
 }
 

@@ -1,7 +1,9 @@
 //! The register tile: a few rows by a few panels, summed over a run of the depth.
+//!
+//! Arithmetic in a step is wrapping, because a debug build's overflow checks would spill the sums.
 
 use super::{MAX_STRIP, PANEL};
-use crate::lanes::{opaque, prefetch, prefetch_near};
+use crate::lanes::{element, opaque, prefetch, prefetch_near};
 use crate::simd::Vector;
 
 /// The most rows in a tile.
@@ -118,11 +120,13 @@ unsafe fn multiply_alike<V: Vector, const ROWS: usize, const PANELS: usize>(coun
                     own @ Offsets::Listed { .. } => (own, 0),
                 };
                 match offsets {
-                    Offsets::Strided { row: 1, step } => sweep(&mut sums, row_starts(lhs, 1), tiles, |at| at * step),
+                    Offsets::Strided { row: 1, step } => {
+                        sweep(&mut sums, row_starts(lhs, 1), tiles, |at| at.wrapping_mul(step))
+                    }
                     Offsets::Strided { row, .. } => sweep(&mut sums, row_starts(lhs, row).map(opaque), tiles, |at| at),
                     Offsets::Listed { rows, steps } => {
                         let starts = std::array::from_fn(|row| opaque(lhs.add(*rows.add(row) as usize)));
-                        sweep(&mut sums, starts, tiles, |at| *steps.add(at) as usize);
+                        sweep(&mut sums, starts, tiles, |at| element(steps, at as isize).read() as usize);
                         tiles.offsets = Offsets::Listed { rows: rows.add(ROWS), steps };
                     }
                     Offsets::Packed => {}
@@ -145,15 +149,17 @@ unsafe fn sweep<V: Vector, const ROWS: usize, const PANELS: usize>(
     // Low tiles are rare, and narrow vectors make long steps: neither repays the code.
     let unroll = const { if V::LANES >= 8 && ROWS >= 4 { ROUND } else { 1 } };
     let Operands { mut rhs, rhs_panel, rhs_step, depth, .. } = tiles.operands;
-    let (rounds, mut at) = (depth / unroll, 0);
+    let (rounds, mut at) = (depth / unroll, 0usize);
     macro_rules! step {
         () => {
             if PANELS > 2 {
                 // So wide a strip outgrows the first-level cache.
-                (0..PANELS).for_each(|panel| prefetch(rhs.wrapping_add(panel * rhs_panel + 4 * PANEL)));
+                (0..PANELS).for_each(|panel| {
+                    prefetch(rhs.wrapping_add(panel.wrapping_mul(rhs_panel)).wrapping_add(4 * PANEL))
+                });
             }
             unsafe { accumulate(sums, &rows, offset(at), rhs, rhs_panel) };
-            (at, rhs) = (at + 1, rhs.wrapping_add(rhs_step));
+            (at, rhs) = (at.wrapping_add(1), rhs.wrapping_add(rhs_step));
             if PANELS > 1 {
                 rhs = opaque(rhs);
             }
@@ -255,11 +261,12 @@ unsafe fn accumulate<V: Vector, const ROWS: usize, const PANELS: usize>(
     rhs_panel: usize,
 ) {
     for row in 0..ROWS {
-        let factor = V::splat(unsafe { *rows[row].add(offset) });
+        let factor = V::splat(unsafe { element(rows[row], offset as isize).read() });
         for panel in 0..PANELS {
+            let start = unsafe { element(rhs, panel.wrapping_mul(rhs_panel) as isize) };
             for vector in 0..PANEL / V::LANES {
-                let sum = &mut sums[row][panel][vector];
-                *sum = factor.mul_add(unsafe { V::load(rhs.add(panel * rhs_panel + vector * V::LANES)) }, *sum);
+                let weights = unsafe { V::load(element(start, (vector * V::LANES) as isize)) };
+                sums[row][panel][vector] = factor.mul_add(weights, sums[row][panel][vector]);
             }
         }
     }

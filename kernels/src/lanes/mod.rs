@@ -94,6 +94,15 @@ pub unsafe fn load_ahead<V: Vector, T: Stored>(source: *const T, count: usize) -
     unsafe { load(source, count) }
 }
 
+/// `pointer.offset(index)`, without the checks that debug assertions give it, which would be most of an inner loop.
+///
+/// # Safety
+/// As for `offset`.
+#[inline(always)]
+pub unsafe fn element<T>(pointer: *const T, index: isize) -> *mut T {
+    if cfg!(debug_assertions) { pointer.wrapping_offset(index) } else { unsafe { pointer.offset(index) } }.cast_mut()
+}
+
 /// Asks for the cache line at any address.
 #[cfg_attr(not(unoptimised), inline(always))]
 #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
@@ -147,7 +156,7 @@ pub fn finish_streaming() {
 /// The element is readable.
 #[cfg_attr(not(unoptimised), inline(always))]
 pub unsafe fn broadcast<V: Vector, T: Stored>(source: *const T) -> V {
-    splat_u32(unsafe { *source }.to_lane())
+    splat_u32(unsafe { source.read() }.to_lane())
 }
 
 /// Reads each lane from its own offset.
@@ -156,7 +165,7 @@ pub unsafe fn broadcast<V: Vector, T: Stored>(source: *const T) -> V {
 /// The elements of the first `count` lanes are readable.
 #[cfg_attr(not(unoptimised), inline(always))]
 pub unsafe fn gather<V: Vector, T: Stored>(source: *const T, count: usize, offset: impl Fn(isize) -> isize) -> V {
-    from_fn(count, |lane| unsafe { *source.offset(offset(lane)) }.to_lane())
+    from_fn(count, |lane| unsafe { element(source, offset(lane)).read() }.to_lane())
 }
 
 /// As `gather`, for offsets that rise by one or not at all from each lane to the next.
@@ -184,7 +193,7 @@ pub unsafe fn load_clamped<V: Vector, T: Stored>(source: *const T, count: usize,
 #[cfg_attr(not(unoptimised), inline(always))]
 pub unsafe fn scatter<V: Vector, T: Stored>(value: V, target: *mut T, count: usize, offset: impl Fn(isize) -> isize) {
     for (lane, &bits) in to_bits(value)[..count].iter().enumerate() {
-        unsafe { *target.offset(offset(lane as isize)) = T::from_lane(bits) };
+        unsafe { element(target, offset(lane as isize)).write(T::from_lane(bits)) };
     }
 }
 

@@ -55,6 +55,10 @@ pub(crate) type LikeNeon = Portable<4, 6>;
 /// No vector has more lanes, and every vector's lane count divides it.
 pub(crate) const MAX_LANES: usize = 16;
 
+/// With debug assertions, `read_unaligned` and `write_unaligned` check their copy's address, which keeps every vector in memory.
+#[repr(C, packed)]
+struct Unaligned<T>(T);
+
 /// One register of 32-bit lanes. They are `f32`, except in the methods that name `u32` or bits.
 pub trait Vector: Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self> {
     /// One truth value a lane.
@@ -112,14 +116,14 @@ pub trait Vector: Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = 
     /// `LANES` floats are readable.
     #[inline(always)]
     unsafe fn load(source: *const f32) -> Self {
-        unsafe { source.cast::<Self>().read_unaligned() }
+        unsafe { source.cast::<Unaligned<Self>>().read().0 }
     }
 
     /// # Safety
     /// `LANES` floats are writable.
     #[inline(always)]
     unsafe fn store(self, target: *mut f32) {
-        unsafe { target.cast::<Self>().write_unaligned(self) }
+        unsafe { target.cast::<Unaligned<Self>>().write(Unaligned(self)) }
     }
 
     /// Reads the upper half of each lane. The lower is zero.

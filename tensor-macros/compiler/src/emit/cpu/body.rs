@@ -231,7 +231,7 @@ impl<'a> Body<'a> {
 fn pointers(access: &Access) -> (String, String) {
     let pointer = format!("p{}", access.operand);
     let element =
-        if access.address.is(0) { pointer.clone() } else { format!("{pointer}.offset({})", access.address.code()) };
+        if access.address.is(0) { pointer.clone() } else { format!("element({pointer}, {})", access.address.code()) };
     (pointer, element)
 }
 
