@@ -12,6 +12,7 @@ mod messages;
 mod method;
 mod model;
 mod optimizer;
+mod repair;
 mod tensor_type;
 
 pub use tensor_type::expand_tensor_type;
@@ -37,7 +38,7 @@ pub fn expand_model(arguments: TokenStream, item: TokenStream, with_cuda: bool) 
     if let Err(error) = report.into_result() {
         return error.into_compile_error();
     }
-    let module = match syn::parse2::<syn::Item>(item) {
+    let module = match repair::parse(item) {
         Ok(_) if !arguments.is_empty() => {
             return syn::Error::new_spanned(arguments, "`#[model]` takes no arguments").into_compile_error();
         }
