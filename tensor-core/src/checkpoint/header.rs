@@ -19,8 +19,11 @@ pub(super) const VERSION: &str = "1";
 
 const METADATA_KEY: &str = "__metadata__";
 
+/// `Metadata` has a place for these too, but the type of its map changes with the features of `safetensors`.
+pub(super) type Entries = Option<HashMap<String, String>>;
+
 /// Also checks that the tensors' ranges fit their shapes, and follow one another.
-pub(super) fn parse(text: impl Read) -> serde_json::Result<Metadata> {
+pub(super) fn parse(text: impl Read) -> serde_json::Result<(Metadata, Entries)> {
     parse_with(text, Header)
 }
 
@@ -64,14 +67,14 @@ fn parse_with<'de, V: Visitor<'de>>(text: impl Read, visitor: V) -> serde_json::
 struct Header;
 
 impl<'de> Visitor<'de> for Header {
-    type Value = Metadata;
+    type Value = (Metadata, Entries);
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("a map of tensors")
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Metadata, A::Error> {
-        let (mut metadata, mut tensors) = (None::<HashMap<String, String>>, BTreeMap::<String, TensorInfo>::new());
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+        let (mut metadata, mut tensors) = (Entries::None, BTreeMap::<String, TensorInfo>::new());
         while let Some(key) = map.next_key::<String>()? {
             if tensors.contains_key(&key) || key == METADATA_KEY && metadata.is_some() {
                 return Err(Error::custom(format!("it has `{key}` twice")));
@@ -83,7 +86,7 @@ impl<'de> Visitor<'de> for Header {
         }
         let mut tensors = Vec::from_iter(tensors);
         tensors.sort_by_key(|(_, tensor)| tensor.data_offsets);
-        Metadata::new(metadata, tensors).map_err(Error::custom)
+        Ok((Metadata::new(None, tensors).map_err(Error::custom)?, metadata))
     }
 }
 

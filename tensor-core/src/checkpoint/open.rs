@@ -26,6 +26,7 @@ struct Shard {
     path: PathBuf,
     file: File,
     header: Metadata,
+    entries: header::Entries,
     data_start: u64,
 }
 
@@ -103,7 +104,7 @@ impl Checkpoint {
     }
 
     fn metadata(&self) -> impl Iterator<Item = &HashMap<String, String>> {
-        self.shards.iter().filter_map(|shard| shard.header.metadata().as_ref()).chain(&self.received)
+        self.shards.iter().filter_map(|shard| shard.entries.as_ref()).chain(&self.received)
     }
 
     /// Fills `words` with the elements from `first` on, of a tensor that has them. `bytes` is scratch.
@@ -143,8 +144,8 @@ impl Shard {
         } else if length > allowance {
             return Err(refusal(&format!("its header has {length} bytes, and a checkpoint's may total {MAX_BYTES}")));
         }
-        let header = header::parse((&file).take(length)).map_err(|error| damaged(&error))?;
-        let version = header.metadata().as_ref().and_then(|entries| entries.get(VERSION_ENTRY));
+        let (header, entries) = header::parse((&file).take(length)).map_err(|error| damaged(&error))?;
+        let version = entries.as_ref().and_then(|entries| entries.get(VERSION_ENTRY));
         if let Some(other) = version.filter(|&version| version != VERSION) {
             return Err(refusal(&format!(
                 "it has format {other:?}, and this release of tensor-core reads {VERSION:?}"
@@ -154,7 +155,7 @@ impl Shard {
         if declared != present {
             return Err(damaged(&format!("its tensors take {declared} bytes, but it has {present}")));
         }
-        Ok(Shard { path: path.into(), file, header, data_start: LENGTH_BYTES + length })
+        Ok(Shard { path: path.into(), file, header, entries, data_start: LENGTH_BYTES + length })
     }
 }
 
