@@ -4,7 +4,7 @@ import ctypes
 import os
 import re
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 ARCHITECTURES = ("sm_80", "sm_90")
@@ -31,8 +31,8 @@ def compile_log(path: Path, architecture: str) -> str:
 
 def main() -> None:
     jobs = [(path, architecture) for path in sorted(Path(sys.argv[1]).glob("*.cu")) for architecture in ARCHITECTURES]
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        logs = list(pool.map(lambda job: compile_log(*job), jobs))
+    with ProcessPoolExecutor(os.cpu_count()) as pool:
+        logs = list(pool.map(compile_log, *zip(*jobs)))
     kernels = [
         (*job, name, int(spilled), int(registers))
         for job, log in zip(jobs, logs)

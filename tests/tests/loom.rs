@@ -1,5 +1,8 @@
 //! Every interleaving of the thread pool's protocol and the executor's, with their own source on loom's primitives.
 
+// No device takes part, so the run on CUDA would only repeat this one.
+#![cfg(any(clippy, not(feature = "cuda")))]
+
 #[path = "../../tensor-core/src/executor/shelf.rs"]
 mod shelf;
 #[path = "../../kernels/src/pool/team.rs"]
