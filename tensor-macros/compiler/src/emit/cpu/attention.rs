@@ -1,17 +1,17 @@
 //! Attention's kernel: a description for the shared routine.
 
 use super::body::with_declarations;
-use super::instruction::float;
+use super::instruction::{float, start, unsigned};
 use crate::emit::indented;
 use crate::plan::{Attention, Rows};
 
 pub(super) fn kernel_body(attention: &Attention) -> String {
     let sizes = attention.named_sizes().chain([("diagonal", attention.diagonal_code())]);
-    let sizes = sizes.map(|(name, size)| format!("{name}: ({size}) as usize,\n"));
+    let sizes = sizes.map(|(name, size)| format!("{name}: {},\n", unsigned(&size)));
     let tensors = attention.named_tensors().map(|(name, rows)| match rows {
         Some(Rows { operand, offset, strides }) => {
             let strides = strides.each_ref().map(|stride| stride.code()).join(", ");
-            format!("{name}: Rows {{ data: p{operand}.offset({}), strides: [{strides}] }},\n", offset.code())
+            format!("{name}: Rows {{ data: {}, strides: [{strides}] }},\n", start(*operand, offset))
         }
         None => format!("{name}: Rows::NONE,\n"),
     });

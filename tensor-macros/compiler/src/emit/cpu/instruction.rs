@@ -2,10 +2,25 @@
 
 use crate::graph::DType::{self, *};
 use crate::graph::Function::{self, *};
+use crate::size::Size;
 
 pub(super) fn float(number: f64) -> String {
-    let single = number as f32;
-    if single.is_finite() { format!("{single:?}") } else { format!("f32::from_bits({:#x})", single.to_bits()) }
+    match number as f32 {
+        f32::INFINITY => "f32::INFINITY".into(),
+        f32::NEG_INFINITY => "f32::NEG_INFINITY".into(),
+        single if single.is_nan() => "f32::NAN".into(),
+        single => format!("{single:?}"),
+    }
+}
+
+/// A size's code, as a `usize`.
+pub(super) fn unsigned(code: &str) -> String {
+    if code.parse::<u64>().is_ok() { code.into() } else { format!("({code}) as usize") }
+}
+
+/// Where a matrix or an image starts.
+pub(super) fn start(operand: usize, offset: &Size) -> String {
+    if offset.is(0) { format!("p{operand}") } else { format!("p{operand}.offset({})", offset.code()) }
 }
 
 pub(super) fn constant(number: f64, dtype: DType) -> String {

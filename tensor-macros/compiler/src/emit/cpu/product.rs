@@ -1,6 +1,7 @@
 //! A product's kernel: a description for the shared routine, and an epilogue for it to call.
 
 use super::body::{Body, with_declarations};
+use super::instruction::{start, unsigned};
 use super::routine;
 use crate::HashSet;
 use crate::emit::access::{Spread, spread, unflatten};
@@ -18,12 +19,12 @@ const FETCHED_POINTS: i64 = 1 << 15;
 pub(super) fn routines(name: &str, formula: &Formula, product: &Product) -> String {
     let (batch, [rows, columns]) = formula.product_axes();
     let description = format!(
-        "let product = Product {{\n    batches: ({}) as usize,\n    rows: ({}) as usize,\n    depth: ({}) as usize,\n    \
-         columns: ({}) as usize,\n    lhs: {},\n    rhs: Right::{}({}),\n    rhs_padded: {},\n}};\n",
-        Size::product(batch).code(),
-        rows.code(),
-        product.longest_run().code(),
-        columns.code(),
+        "let product = Product {{\n    batches: {},\n    rows: {},\n    depth: {},\n    \
+         columns: {},\n    lhs: {},\n    rhs: Right::{}({}),\n    rhs_padded: {},\n}};\n",
+        unsigned(&Size::product(batch).code()),
+        unsigned(&rows.code()),
+        unsigned(&product.longest_run().code()),
+        unsigned(&columns.code()),
         match &product.lhs {
             Left::Matrix(own) => format!("Left::Matrix({})", matrix(own)),
             Left::Patches(own) => format!("Left::Patches({})", patches(own)),
@@ -100,8 +101,8 @@ fn footprint(formula: &Formula) -> String {
         lines += &match address.stride(row) {
             Some(stride) if stride.is(0) => continue,
             Some(stride) => format!(
-                "let i{row} = rows.start; ahead.list_apart({first}, ({}) as usize, rows.len());\n",
-                stride.code()
+                "let i{row} = rows.start; ahead.list_apart({first}, {}, rows.len());\n",
+                unsigned(&stride.code())
             ),
             None => format!("for i{row} in rows.clone() {{ ahead.list({first}, 1); }}\n"),
         };
@@ -123,7 +124,7 @@ fn first_offset(offset: &Size) -> Size {
 
 fn matrix(matrix: &Matrix) -> String {
     let stride = |stride: &Stride| format!("Stride::new({}, {})", stride.panel.code(), stride.element.code());
-    let data = format!("p{}.offset({})", matrix.operand, first_offset(&matrix.offset).code());
+    let data = start(matrix.operand, &first_offset(&matrix.offset));
     format!("Matrix {{ data: {data}, rows: {}, columns: {} }}", stride(&matrix.rows), stride(&matrix.columns))
 }
 
@@ -138,9 +139,9 @@ fn patches(Patches { operand, offset, strides, sizes, slides, transposed, .. }: 
         )
     });
     format!(
-        "Patches {{\n        data: p{operand}.offset({}),\n        image_stride: {},\n        channel_stride: {},\n        \
+        "Patches {{\n        data: {},\n        image_stride: {},\n        channel_stride: {},\n        \
          down: {down},\n        across: {across},\n        transposed: {transposed},\n    }}",
-        first_offset(offset).code(),
+        start(*operand, &first_offset(offset)),
         strides[0].code(),
         strides[3].code()
     )

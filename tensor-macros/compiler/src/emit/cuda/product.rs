@@ -92,21 +92,21 @@ pub(super) fn body(formula: &Formula, Product { depth, run, lhs, rhs }: &Product
 }
 
 fn element(matrix: &Matrix, [row, column]: [&str; 2]) -> String {
+    let times = |index: String, stride: &Size| match stride.as_constant() {
+        Some(1) => index,
+        Some(constant) => format!("{index} * {constant}"),
+        None => format!("{index} * ({})", stride.code()),
+    };
     let offset = |index: &str, Stride { panel, element }: &Stride| match *panel == element * PANEL {
-        true => format!("{index} * ({})", element.code()),
+        true => times(index.into(), element),
         false => format!(
-            "quotient({index}, {PANEL}) * ({}) + remainder({index}, {PANEL}) * ({})",
-            panel.code(),
-            element.code()
+            "{} + {}",
+            times(format!("quotient({index}, {PANEL})"), panel),
+            times(format!("remainder({index}, {PANEL})"), element)
         ),
     };
-    format!(
-        "p{}[{} + {} + {}]",
-        matrix.operand,
-        matrix.offset.code(),
-        offset(row, &matrix.rows),
-        offset(column, &matrix.columns)
-    )
+    let start = if matrix.offset.is(0) { String::new() } else { matrix.offset.code() + " + " };
+    format!("p{}[{start}{} + {}]", matrix.operand, offset(row, &matrix.rows), offset(column, &matrix.columns))
 }
 
 /// Statements that return one element. Here `feature` counts rows of taps, then taps, then channels.
