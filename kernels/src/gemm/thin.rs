@@ -60,11 +60,14 @@ pub unsafe fn multiply<V: Vector, T: Stored>(
         sums.write_bytes(0, rows.len() * pitch);
         match order {
             Order::Columns => {
-                for group in pieces(columns.clone(), STREAMS) {
-                    let runs = runs(rhs.at(depth.start, group.start), rhs.columns.element, group.len());
+                // Each stream goes through neighbouring columns, so that it is one long run of memory.
+                let (apart, stride) = (columns.len().div_ceil(STREAMS), rhs.columns.element);
+                for first in 0..apart {
+                    let count = (columns.len() - first).div_ceil(apart);
+                    let runs = runs(rhs.at(depth.start, columns.start + first), apart * stride, count);
                     for (row, sums) in each_row() {
-                        let dots = dots::<V, T>(lhs.at(row, depth.start), runs, rhs.columns.element, depth.len());
-                        sums.add(group.start - columns.start).copy_from_nonoverlapping(dots.as_ptr(), STREAMS);
+                        let dots = dots::<V, T>(lhs.at(row, depth.start), runs, stride, depth.len());
+                        (0..count).for_each(|run| *sums.add(first + run * apart) = dots[run]);
                     }
                 }
             }
@@ -121,7 +124,7 @@ unsafe fn dots<V: Vector, T: Stored>(
         |at, count| unsafe {
             let factor: V = lanes::load(vector.offset(at), count);
             for (sum, run) in sums.iter_mut().zip(runs) {
-                prefetch(run.offset(at).wrapping_add(STREAMS * stride));
+                prefetch(run.offset(at).wrapping_add(stride));
                 *sum = factor.mul_add(lanes::load(run.offset(at), count), *sum);
             }
         },
