@@ -16,19 +16,19 @@ impl Routine<Call> for Kernel0 {
             let p1 = call.operand::<f32>(1);
             let p2 = call.operand::<f32>(2);
             let product = Product {
-                batches: (1) as usize,
+                batches: 1,
                 rows: (1024 * d0) as usize,
-                depth: (27) as usize,
-                columns: (16) as usize,
+                depth: 27,
+                columns: 16,
                 lhs: Left::Patches(Patches {
-                    data: p0.offset(0),
+                    data: p0,
                     image_stride: 3072,
                     channel_stride: 1024,
                     down: Slide { size: 32, stride: 32, outputs: 32, taps: 3, step: 1, dilation: 1, padding: 1 },
                     across: Slide { size: 32, stride: 1, outputs: 32, taps: 3, step: 1, dilation: 1, padding: 1 },
                     transposed: false,
                 }),
-                rhs: Right::F32(Matrix { data: p1.offset(0), rows: Stride::new(256, 16), columns: Stride::new(16, 1) }),
+                rhs: Right::F32(Matrix { data: p1, rows: Stride::new(256, 16), columns: Stride::new(16, 1) }),
                 rhs_padded: true,
             };
             static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel0>(), footprint: |call, batch, rows, columns, ahead| {
@@ -37,7 +37,7 @@ impl Routine<Call> for Kernel0 {
                     let i0 = batch;
                     let mut i2 = columns.start;
                     while i2 < columns.end {
-                        let i1 = rows.start; ahead.list_apart(p2.wrapping_offset(16 * i1 + i2), (16) as usize, rows.len());
+                        let i1 = rows.start; ahead.list_apart(p2.wrapping_offset(16 * i1 + i2), 16, rows.len());
                         i2 += 16;
                     }
                 }
@@ -131,7 +131,7 @@ impl Routine<Call> for Kernel2 {
                     let i1 = remainder(quotient(row, 16), 16);
                     let i3 = remainder(row, 16);
                     sweep::<V, true>(start, end, #[inline(always)] |i5, count| {
-                        let mut v8 = V::splat(f32::from_bits(0xff800000));
+                        let mut v8 = V::splat(f32::NEG_INFINITY);
                         let v1 = load::<V, _>(element(p1, i5), count);
                         let v3 = load::<V, _>(element(p2, i5), count);
                         let v5 = load::<V, _>(element(p3, i5), count);

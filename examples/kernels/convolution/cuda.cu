@@ -23,7 +23,7 @@ KERNEL(kernel0)(const u64* __restrict__ frame, const Places<3> places) {
         const Index corner = 0 + quotient(line, 32) * (3072) + remainder(step, 3) * (1024);
         return p0[corner + y * (32) + x * (1)];
     };
-    const auto rhs = [=](Index column, Index step) -> float { return p1[0 + (remainder(step, 3) * 9 + quotient(step, 3)) * (16) + column * (1)]; };
+    const auto rhs = [=](Index column, Index step) -> float { return p1[(remainder(step, 3) * 9 + quotient(step, 3)) * 16 + column]; };
     const auto epilogue = [=](Index row, Index i2, float sum) {
         const Index i1 = row;
         const float v0 = sum;

@@ -17,12 +17,12 @@ impl Routine<Call> for Kernel0 {
             let p0 = call.operand::<f32>(0);
             let p1 = call.operand::<f32>(1);
             let product = Product {
-                batches: (1) as usize,
+                batches: 1,
                 rows: (d0) as usize,
-                depth: (128) as usize,
-                columns: (128) as usize,
-                lhs: Left::Matrix(Matrix { data: p0.offset(0), rows: Stride::new(2048, 128), columns: Stride::new(16, 1) }),
-                rhs: Right::F32(Matrix { data: p1.offset(0), rows: Stride::new(256, 16), columns: Stride::new(2048, 1) }),
+                depth: 128,
+                columns: 128,
+                lhs: Left::Matrix(Matrix { data: p0, rows: Stride::new(2048, 128), columns: Stride::new(16, 1) }),
+                rhs: Right::F32(Matrix { data: p1, rows: Stride::new(256, 16), columns: Stride::new(2048, 1) }),
                 rhs_padded: true,
             };
             static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel0>(), footprint: |call, batch, rows, columns, ahead| {

@@ -18,9 +18,9 @@ KERNEL(kernel0)(const u64* __restrict__ frame, const Places<4> places) {
     const Index block = blockIdx.x, each = d0 <= THIN_ROWS ? 4 : 8 * quotient(d0 + 15, 16);
     if (block >= each * (1)) return;
     const auto lhs = [=](Index row, Index step) {
-        return p0[0 + row * (128) + step * (1)];
+        return p0[row * 128 + step];
     };
-    const auto rhs = [=](Index column, Index step) -> float { return p1[0 + step * (16) + quotient(column, 16) * (2048) + remainder(column, 16) * (1)]; };
+    const auto rhs = [=](Index column, Index step) -> float { return p1[step * 16 + quotient(column, 16) * 2048 + remainder(column, 16)]; };
     const auto epilogue = [=](Index row, Index i1, float sum) {
         const Index i0 = row;
         const float v1 = p0[128 * i0 + i1];

@@ -16,12 +16,12 @@ impl Routine<Call> for Kernel0 {
             let p0 = call.operand::<f32>(0);
             let p1 = call.operand::<f32>(1);
             let product = Product {
-                batches: (1) as usize,
+                batches: 1,
                 rows: (8 * d0) as usize,
-                depth: (16) as usize,
-                columns: (32) as usize,
-                lhs: Left::Matrix(Matrix { data: p0.offset(0), rows: Stride::new(256, 16), columns: Stride::new(16, 1) }),
-                rhs: Right::F32(Matrix { data: p1.offset(0), rows: Stride::new(256, 16), columns: Stride::new(256, 1) }),
+                depth: 16,
+                columns: 32,
+                lhs: Left::Matrix(Matrix { data: p0, rows: Stride::new(256, 16), columns: Stride::new(16, 1) }),
+                rhs: Right::F32(Matrix { data: p1, rows: Stride::new(256, 16), columns: Stride::new(256, 1) }),
                 rhs_padded: true,
             };
             static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel0>(), footprint: |call, batch, rows, columns, ahead| {
@@ -96,12 +96,12 @@ impl Routine<Call> for Kernel2 {
             let p0 = call.operand::<f32>(0);
             let p1 = call.operand::<f32>(1);
             let product = Product {
-                batches: (1) as usize,
-                rows: (8) as usize,
-                depth: (32) as usize,
-                columns: (32) as usize,
-                lhs: Left::Matrix(Matrix { data: p0.offset(0), rows: Stride::new(512, 32), columns: Stride::new(16, 1) }),
-                rhs: Right::F32(Matrix { data: p1.offset(0), rows: Stride::new(256, 16), columns: Stride::new(512, 1) }),
+                batches: 1,
+                rows: 8,
+                depth: 32,
+                columns: 32,
+                lhs: Left::Matrix(Matrix { data: p0, rows: Stride::new(512, 32), columns: Stride::new(16, 1) }),
+                rhs: Right::F32(Matrix { data: p1, rows: Stride::new(256, 16), columns: Stride::new(512, 1) }),
                 rhs_padded: true,
             };
             static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel2>(), footprint: |call, batch, rows, columns, ahead| {

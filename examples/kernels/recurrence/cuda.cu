@@ -16,9 +16,9 @@ KERNEL(kernel0)(const u64* __restrict__ frame, const Places<3> places) {
     const Index block = blockIdx.x, each = 2 * quotient(d0 + 1, 2);
     if (block >= each * (1)) return;
     const auto lhs = [=](Index row, Index step) {
-        return p0[0 + row * (16) + step * (1)];
+        return p0[row * 16 + step];
     };
-    const auto rhs = [=](Index column, Index step) -> float { return p1[0 + step * (16) + quotient(column, 16) * (256) + remainder(column, 16) * (1)]; };
+    const auto rhs = [=](Index column, Index step) -> float { return p1[step * 16 + quotient(column, 16) * 256 + remainder(column, 16)]; };
     const auto epilogue = [=](Index row, Index i1, float sum) {
         const Index i0 = row;
         const float v0 = sum;
@@ -73,9 +73,9 @@ KERNEL(kernel2)(const u64* __restrict__ frame, const Places<8> places) {
     const Index block = blockIdx.x, each = 2;
     if (block >= each * (1)) return;
     const auto lhs = [=](Index row, Index step) {
-        return p0[0 + row * (32) + step * (1)];
+        return p0[row * 32 + step];
     };
-    const auto rhs = [=](Index column, Index step) -> float { return p1[0 + step * (16) + quotient(column, 16) * (512) + remainder(column, 16) * (1)]; };
+    const auto rhs = [=](Index column, Index step) -> float { return p1[step * 16 + quotient(column, 16) * 512 + remainder(column, 16)]; };
     const auto epilogue = [=](Index row, Index i1, float sum) {
         const Index i0 = row;
         const float v1 = p2[256 * d64 + 32 * i0 + i1 - 256];

@@ -21,11 +21,11 @@ impl Routine<Call> for Kernel0 {
             for part in parts {
                 for row in part {
                     let i0 = row;
-                    let mut v3 = V::splat(f32::from_bits(0xff800000));
+                    let mut v3 = V::splat(f32::NEG_INFINITY);
                     sweep::<V, false>(0, 1000, #[inline(always)] |i1, count| {
                         let v0 = load::<V, _>(element(p0, 1000 * i0 + i1), count);
                         let v2 = V::div(v0, v1);
-                        v3 = math::maximum(v3, fill_rest(v2, count, V::splat(f32::from_bits(0xff800000))));
+                        v3 = math::maximum(v3, fill_rest(v2, count, V::splat(f32::NEG_INFINITY)));
                     });
                     v3 = fold(v3, #[inline(always)] |a: V, b: V| math::maximum(a, b));
                     let mut v6 = V::splat(0.0);

@@ -16,12 +16,12 @@ impl Routine<Call> for Kernel0 {
             let p0 = call.operand::<f32>(0);
             let p1 = call.operand::<f32>(1);
             let product = Product {
-                batches: (1) as usize,
+                batches: 1,
                 rows: (d0) as usize,
-                depth: (64) as usize,
-                columns: (32) as usize,
-                lhs: Left::Matrix(Matrix { data: p0.offset(0), rows: Stride::new(1024, 64), columns: Stride::new(16, 1) }),
-                rhs: Right::F32(Matrix { data: p1.offset(0), rows: Stride::new(256, 16), columns: Stride::new(1024, 1) }),
+                depth: 64,
+                columns: 32,
+                lhs: Left::Matrix(Matrix { data: p0, rows: Stride::new(1024, 64), columns: Stride::new(16, 1) }),
+                rhs: Right::F32(Matrix { data: p1, rows: Stride::new(256, 16), columns: Stride::new(1024, 1) }),
                 rhs_padded: true,
             };
             static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel0>(), footprint: |call, batch, rows, columns, ahead| {
@@ -124,12 +124,12 @@ impl Routine<Call> for Kernel2 {
             let p0 = call.operand::<f32>(0);
             let p1 = call.operand::<f32>(1);
             let product = Product {
-                batches: (1) as usize,
+                batches: 1,
                 rows: (d0) as usize,
-                depth: (32) as usize,
-                columns: (10) as usize,
-                lhs: Left::Matrix(Matrix { data: p0.offset(0), rows: Stride::new(512, 32), columns: Stride::new(16, 1) }),
-                rhs: Right::F32(Matrix { data: p1.offset(0), rows: Stride::new(256, 16), columns: Stride::new(16, 1) }),
+                depth: 32,
+                columns: 10,
+                lhs: Left::Matrix(Matrix { data: p0, rows: Stride::new(512, 32), columns: Stride::new(16, 1) }),
+                rhs: Right::F32(Matrix { data: p1, rows: Stride::new(256, 16), columns: Stride::new(16, 1) }),
                 rhs_padded: true,
             };
             static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel2>(), footprint: |call, batch, rows, columns, ahead| {
@@ -346,14 +346,14 @@ impl Routine<Call> for Kernel4 {
             for part in parts {
                 for row in part {
                     let i0 = row;
-                    let mut v3 = V::splat(f32::from_bits(0xff800000));
+                    let mut v3 = V::splat(f32::NEG_INFINITY);
                     let mut v18 = V::splat(0.0);
                     let v8 = broadcast::<V, _>(element(p2, i0));
                     sweep::<V, false>(0, 10, #[inline(always)] |i1, count| {
                         let v0 = load::<V, _>(element(p0, 10 * i0 + i1), count);
                         let v1 = load::<V, _>(element(p1, i1), count);
                         let v2 = V::add(v0, v1);
-                        v3 = math::maximum(v3, fill_rest(v2, count, V::splat(f32::from_bits(0xff800000))));
+                        v3 = math::maximum(v3, fill_rest(v2, count, V::splat(f32::NEG_INFINITY)));
                         let v9 = progression::<V>(i1, 1);
                         let v10 = v8.eq_u32(v9);
                         let v16 = V::select(v10, v15, v12);
@@ -540,12 +540,12 @@ impl Routine<Call> for Kernel7 {
             let p0 = call.operand::<f32>(0);
             let p1 = call.operand::<f32>(1);
             let product = Product {
-                batches: (1) as usize,
+                batches: 1,
                 rows: (d0) as usize,
-                depth: (10) as usize,
-                columns: (32) as usize,
-                lhs: Left::Matrix(Matrix { data: p0.offset(0), rows: Stride::new(160, 10), columns: Stride::new(16, 1) }),
-                rhs: Right::F32(Matrix { data: p1.offset(0), rows: Stride::new(16, 1), columns: Stride::new(256, 16) }),
+                depth: 10,
+                columns: 32,
+                lhs: Left::Matrix(Matrix { data: p0, rows: Stride::new(160, 10), columns: Stride::new(16, 1) }),
+                rhs: Right::F32(Matrix { data: p1, rows: Stride::new(16, 1), columns: Stride::new(256, 16) }),
                 rhs_padded: false,
             };
             static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel7>(), footprint: |call, batch, rows, columns, ahead| {
@@ -604,12 +604,12 @@ impl Routine<Call> for Kernel8 {
             let p0 = call.operand::<f32>(0);
             let p1 = call.operand::<f32>(1);
             let product = Product {
-                batches: (1) as usize,
-                rows: (32) as usize,
+                batches: 1,
+                rows: 32,
                 depth: (d0) as usize,
-                columns: (10) as usize,
-                lhs: Left::Matrix(Matrix { data: p0.offset(0), rows: Stride::new(16, 1), columns: Stride::new(512, 32) }),
-                rhs: Right::F32(Matrix { data: p1.offset(0), rows: Stride::new(160, 10), columns: Stride::new(16, 1) }),
+                columns: 10,
+                lhs: Left::Matrix(Matrix { data: p0, rows: Stride::new(16, 1), columns: Stride::new(512, 32) }),
+                rhs: Right::F32(Matrix { data: p1, rows: Stride::new(160, 10), columns: Stride::new(16, 1) }),
                 rhs_padded: false,
             };
             static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel8>(), footprint: |call, batch, rows, columns, ahead| {
@@ -792,12 +792,12 @@ impl Routine<Call> for Kernel10 {
             let p0 = call.operand::<f32>(0);
             let p1 = call.operand::<f32>(1);
             let product = Product {
-                batches: (1) as usize,
-                rows: (64) as usize,
+                batches: 1,
+                rows: 64,
                 depth: (d0) as usize,
-                columns: (32) as usize,
-                lhs: Left::Matrix(Matrix { data: p0.offset(0), rows: Stride::new(16, 1), columns: Stride::new(1024, 64) }),
-                rhs: Right::F32(Matrix { data: p1.offset(0), rows: Stride::new(512, 32), columns: Stride::new(16, 1) }),
+                columns: 32,
+                lhs: Left::Matrix(Matrix { data: p0, rows: Stride::new(16, 1), columns: Stride::new(1024, 64) }),
+                rhs: Right::F32(Matrix { data: p1, rows: Stride::new(512, 32), columns: Stride::new(16, 1) }),
                 rhs_padded: false,
             };
             static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel10>(), footprint: |call, batch, rows, columns, ahead| {

@@ -17,9 +17,9 @@ KERNEL(kernel0)(const u64* __restrict__ frame, const Places<4> places) {
     const Index block = blockIdx.x, each = d0 <= THIN_ROWS ? 1 : 2 * quotient(d0 + 15, 16);
     if (block >= each * (1)) return;
     const auto lhs = [=](Index row, Index step) {
-        return p0[0 + row * (64) + step * (1)];
+        return p0[row * 64 + step];
     };
-    const auto rhs = [=](Index column, Index step) -> float { return p1[0 + step * (16) + quotient(column, 16) * (1024) + remainder(column, 16) * (1)]; };
+    const auto rhs = [=](Index column, Index step) -> float { return p1[step * 16 + quotient(column, 16) * 1024 + remainder(column, 16)]; };
     const auto epilogue = [=](Index row, Index i1, float sum) {
         const Index i0 = row;
         const float v0 = sum;
@@ -107,9 +107,9 @@ KERNEL(kernel2)(const u64* __restrict__ frame, const Places<3> places) {
     const Index block = blockIdx.x, each = quotient(d0 + 15, 16);
     if (block >= each * (1)) return;
     const auto lhs = [=](Index row, Index step) {
-        return p0[0 + row * (32) + step * (1)];
+        return p0[row * 32 + step];
     };
-    const auto rhs = [=](Index column, Index step) -> float { return p1[0 + step * (16) + column * (1)]; };
+    const auto rhs = [=](Index column, Index step) -> float { return p1[step * 16 + column]; };
     const auto epilogue = [=](Index row, Index i1, float sum) {
         const Index i0 = row;
         const float v0 = sum;
@@ -496,9 +496,9 @@ KERNEL(kernel7)(const u64* __restrict__ frame, const Places<4> places) {
     const Index block = blockIdx.x, each = 2 * quotient(d0 + 15, 16);
     if (block >= each * (1)) return;
     const auto lhs = [=](Index row, Index step) {
-        return p0[0 + row * (10) + step * (1)];
+        return p0[row * 10 + step];
     };
-    const auto rhs = [=](Index column, Index step) -> float { return p1[0 + step * (1) + column * (16)]; };
+    const auto rhs = [=](Index column, Index step) -> float { return p1[step + column * 16]; };
     const auto epilogue = [=](Index row, Index i1, float sum) {
         const Index i0 = row;
         const float v1 = p2[32 * i0 + i1];
@@ -550,9 +550,9 @@ KERNEL(kernel8)(const u64* __restrict__ frame, const Places<12> places) {
     const Index block = blockIdx.x, each = 2;
     if (block >= each * (1)) return;
     const auto lhs = [=](Index row, Index step) {
-        return p0[0 + row * (1) + step * (32)];
+        return p0[row + step * 32];
     };
-    const auto rhs = [=](Index column, Index step) -> float { return p1[0 + step * (10) + column * (1)]; };
+    const auto rhs = [=](Index column, Index step) -> float { return p1[step * 10 + column]; };
     const auto epilogue = [=](Index row, Index i1, float sum) {
         const Index i0 = row;
         const float v11 = p5[16 * i0 + i1];
@@ -720,9 +720,9 @@ KERNEL(kernel10)(const u64* __restrict__ frame, const Places<12> places) {
     const Index block = blockIdx.x, each = 8;
     if (block >= each * (1)) return;
     const auto lhs = [=](Index row, Index step) {
-        return p0[0 + row * (1) + step * (64)];
+        return p0[row + step * 64];
     };
-    const auto rhs = [=](Index column, Index step) -> float { return p1[0 + step * (32) + column * (1)]; };
+    const auto rhs = [=](Index column, Index step) -> float { return p1[step * 32 + column]; };
     const auto epilogue = [=](Index row, Index i1, float sum) {
         const Index i0 = row;
         const float v11 = p5[16 * i0 + i1 + 1008 * quotient(i1, 16)];
