@@ -1,7 +1,7 @@
 //! Attention's kernel: a description for the shared routine.
 
 use super::body::with_declarations;
-use super::instruction::{float, start, unsigned};
+use super::instruction::{float, pointer, unsigned};
 use crate::emit::indented;
 use crate::plan::{Attention, Rows};
 
@@ -11,7 +11,7 @@ pub(super) fn kernel_body(attention: &Attention) -> String {
     let tensors = attention.named_tensors().map(|(name, rows)| match rows {
         Some(Rows { operand, offset, strides }) => {
             let strides = strides.each_ref().map(|stride| stride.code()).join(", ");
-            format!("{name}: Rows {{ data: {}, strides: [{strides}] }},\n", start(*operand, offset))
+            format!("{name}: Rows {{ data: {}, strides: [{strides}] }},\n", pointer(*operand, offset))
         }
         None => format!("{name}: Rows::NONE,\n"),
     });

@@ -229,10 +229,7 @@ impl<'a> Body<'a> {
 
 /// The operand, and the first lane's element.
 fn pointers(access: &Access) -> (String, String) {
-    let pointer = format!("p{}", access.operand);
-    let element =
-        if access.address.is(0) { pointer.clone() } else { format!("element({pointer}, {})", access.address.code()) };
-    (pointer, element)
+    (format!("p{}", access.operand), instruction::pointer(access.operand, &access.address))
 }
 
 /// Puts the operands and bounded dimensions that `code` names in front of it.

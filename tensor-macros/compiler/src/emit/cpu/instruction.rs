@@ -18,9 +18,9 @@ pub(super) fn unsigned(code: &str) -> String {
     if code.parse::<u64>().is_ok() { code.into() } else { format!("({code}) as usize") }
 }
 
-/// Where a matrix or an image starts.
-pub(super) fn start(operand: usize, offset: &Size) -> String {
-    if offset.is(0) { format!("p{operand}") } else { format!("p{operand}.offset({})", offset.code()) }
+/// The address of an operand's element.
+pub(super) fn pointer(operand: usize, offset: &Size) -> String {
+    if offset.is(0) { format!("p{operand}") } else { format!("element(p{operand}, {})", offset.code()) }
 }
 
 pub(super) fn constant(number: f64, dtype: DType) -> String {

@@ -1,7 +1,7 @@
 //! A product's kernel: a description for the shared routine, and an epilogue for it to call.
 
 use super::body::{Body, with_declarations};
-use super::instruction::{start, unsigned};
+use super::instruction::{pointer, unsigned};
 use super::routine;
 use crate::HashSet;
 use crate::emit::access::{Spread, spread, unflatten};
@@ -124,7 +124,7 @@ fn first_offset(offset: &Size) -> Size {
 
 fn matrix(matrix: &Matrix) -> String {
     let stride = |stride: &Stride| format!("Stride::new({}, {})", stride.panel.code(), stride.element.code());
-    let data = start(matrix.operand, &first_offset(&matrix.offset));
+    let data = pointer(matrix.operand, &first_offset(&matrix.offset));
     format!("Matrix {{ data: {data}, rows: {}, columns: {} }}", stride(&matrix.rows), stride(&matrix.columns))
 }
 
@@ -141,7 +141,7 @@ fn patches(Patches { operand, offset, strides, sizes, slides, transposed, .. }: 
     format!(
         "Patches {{\n        data: {},\n        image_stride: {},\n        channel_stride: {},\n        \
          down: {down},\n        across: {across},\n        transposed: {transposed},\n    }}",
-        start(*operand, &first_offset(offset)),
+        pointer(*operand, &first_offset(offset)),
         strides[0].code(),
         strides[3].code()
     )
