@@ -111,6 +111,8 @@ impl Location for Cpu {
 impl HostReadable for Cpu {}
 
 impl Backend for Cpu {
+    const KIND: tensor_abi::Backend = tensor_abi::Backend::Cpu;
+
     type Memory = CpuMemory;
     type Runner = ();
 

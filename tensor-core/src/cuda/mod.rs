@@ -116,6 +116,8 @@ impl Location for Cuda {
 }
 
 impl Backend for Cuda {
+    const KIND: tensor_abi::Backend = tensor_abi::Backend::Cuda;
+
     type Memory = CudaMemory;
     type Runner = Replay;
 

@@ -8,6 +8,8 @@ use std::sync::atomic::AtomicU64;
 use tensor_kernels::Gather;
 
 pub trait Backend: Location {
+    const KIND: tensor_abi::Backend;
+
     type Memory: Memory;
     /// What a workspace keeps besides its memory.
     type Runner: Send + Sync;

@@ -1,0 +1,25 @@
+//! The sizes that the CUDA templates and the code that launches them share.
+
+/// Defines each for Rust, and for CUDA C in `CONSTANTS`.
+macro_rules! constants {
+    ($($(#[$doc:meta])* $name:ident = $value:literal;)*) => {
+        $($(#[$doc])* pub const $name: usize = $value;)*
+
+        /// The definitions in CUDA C, which precede the templates.
+        pub const CONSTANTS: &str = concat!($("constexpr int ", stringify!($name), " = ", $value, ";\n"),*);
+    };
+}
+
+constants! {
+    /// The threads of every block.
+    THREADS = 256;
+    WARP = 32;
+    /// A matmul of up to so many rows gives each column a team of threads, and uses no tile.
+    THIN_ROWS = 4;
+    /// The floats after each row of a matmul's tile in shared memory, which keep a warp's reads in different banks.
+    TILE_PADDING = 8;
+    /// The queries or keys that a block of attention owns.
+    ATTENTION_ROWS = 16;
+    /// The floats of shared memory that a block of attention has. Its template asserts that they suffice.
+    ATTENTION_SHARED = 2640;
+}

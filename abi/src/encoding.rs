@@ -1,0 +1,40 @@
+//! How a parameter's elements lie in its bytes, on each back end.
+
+use crate::PANEL;
+
+/// A kind of device. Each has its own plan for an entry point, and its own encodings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Backend {
+    Cpu,
+    Cuda,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Encoding {
+    RowMajor,
+    /// `[N, rest..]` is stored as `[ceil(N / PANEL), rest.., PANEL]`, padded with zeros.
+    Panels,
+}
+
+impl Backend {
+    pub const ALL: [Backend; 2] = [Backend::Cpu, Backend::Cuda];
+
+    /// Of a layer's weight with so many dimensions, whose first counts the outputs. All else is row-major.
+    pub const fn weight_encoding(self, rank: usize) -> Encoding {
+        match (self, rank) {
+            (Backend::Cpu | Backend::Cuda, _) => Encoding::Panels,
+        }
+    }
+}
+
+impl Encoding {
+    /// With padding.
+    pub fn elements(self, shape: &[usize]) -> usize {
+        match (self, shape) {
+            (Encoding::Panels, [outputs, rest @ ..]) => {
+                outputs.next_multiple_of(PANEL) * rest.iter().product::<usize>()
+            }
+            _ => shape.iter().product(),
+        }
+    }
+}
