@@ -22,9 +22,9 @@ from .settings import CORES, OUTPUT, PEERS, RUST_PEERS, Settings
 from .sweeps import SWEEPS, check_sweep, time_sweep
 from .tables import tables
 from .timing import tune_process
-from .workloads import TWINS, WORKLOADS
+from .workloads import PUBLISHED, TWINS, WORKLOADS
 
-CHECKED = [*WORKLOADS, *TWINS, *SWEEPS]
+CHECKED = [*WORKLOADS, *TWINS, *PUBLISHED, *SWEEPS]
 USUAL = [*WORKLOADS, *SWEEPS, "scaling", "contention"]
 # It needs MPI, so it runs only when it is asked for.
 TIMED = [*USUAL, "ranks"]
@@ -69,12 +69,14 @@ def each(names: list[str], task: Callable[[str], str]) -> int:
 
 
 def check_all(names: list[str], cuda: bool) -> int:
-    binaries = {name: "smooth-twins" if name in TWINS else name for name in names}
+    shared_programs = dict.fromkeys(TWINS, "smooth-twins") | dict.fromkeys(PUBLISHED, "published-models")
+    binaries = {name: shared_programs.get(name, name) for name in names}
+    workloads = {**WORKLOADS, **TWINS, **PUBLISHED}
     programs = build_ours(sorted(set(binaries.values())), cuda)
 
     def check_one(name: str) -> str:
         program = programs[binaries[name]]
-        error = check_sweep(name, program) if name in SWEEPS else check(name, {**WORKLOADS, **TWINS}[name], program)
+        error = check_sweep(name, program) if name in SWEEPS else check(name, workloads[name], program)
         return f"matches PyTorch, with a relative error of {error:.1e}"
 
     return each(names, check_one)

@@ -1,6 +1,7 @@
 """The networks in PyTorch: what the peers run, and the reference for our results. Field names are checkpoint keys."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -9,6 +10,10 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 RESNET18, MINILM, GPT2 = "timm/resnet18.a1_in1k", "sentence-transformers/all-MiniLM-L6-v2", "openai-community/gpt2"
+RESNET50, BERT = "timm/resnet50.a1_in1k", "google-bert/bert-base-uncased"
+
+# It takes queries, keys and values, each split into heads.
+Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 
 class Policy(nn.Module):
@@ -21,19 +26,19 @@ class Policy(nn.Module):
 
 
 class Mlp(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, inputs: int = 784, width: int = 128) -> None:
         super().__init__()
-        self.fc1, self.fc2, self.fc3 = nn.Linear(784, 256), nn.Linear(256, 128), nn.Linear(128, 10)
+        self.fc1, self.fc2, self.fc3 = nn.Linear(inputs, 2 * width), nn.Linear(2 * width, width), nn.Linear(width, 10)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.fc3(self.fc2(self.fc1(x).relu()).relu())
 
 
 class Cnn(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, side: int = 28, width: int = 32) -> None:
         super().__init__()
-        self.conv1, self.conv2 = nn.Conv2d(1, 32, 3, padding=1), nn.Conv2d(32, 64, 3, padding=1)
-        self.fc1, self.fc2 = nn.Linear(3136, 128), nn.Linear(128, 10)
+        self.conv1, self.conv2 = nn.Conv2d(1, width, 3, padding=1), nn.Conv2d(width, 2 * width, 3, padding=1)
+        self.fc1, self.fc2 = nn.Linear(2 * width * (side // 4) ** 2, 4 * width), nn.Linear(4 * width, 10)
 
     def forward(self, x: Tensor) -> Tensor:
         x = F.max_pool2d(self.conv1(x).relu(), 2)
@@ -79,30 +84,56 @@ class UNet(nn.Module):
 
 
 class Block(nn.Module):
-    def __init__(self, d: int, heads: int) -> None:
+    def __init__(self, width: int, heads: int) -> None:
         super().__init__()
         self.heads = heads
-        self.ln1, self.qkv, self.proj = nn.LayerNorm(d), nn.Linear(d, 3 * d), nn.Linear(d, d)
-        self.ln2, self.fc1, self.fc2 = nn.LayerNorm(d), nn.Linear(d, 4 * d), nn.Linear(4 * d, d)
+        self.ln_1 = nn.LayerNorm(width)
+        self.attn = nn.ModuleDict({"c_attn": nn.Linear(width, 3 * width), "c_proj": nn.Linear(width, width)})
+        self.ln_2 = nn.LayerNorm(width)
+        self.mlp = nn.ModuleDict({"c_fc": nn.Linear(width, 4 * width), "c_proj": nn.Linear(4 * width, width)})
 
-    def forward(self, x: Tensor) -> Tensor:
-        q, k, v = (t.unflatten(-1, (self.heads, -1)).transpose(1, 2) for t in self.qkv(self.ln1(x)).chunk(3, -1))
-        x = x + self.proj(F.scaled_dot_product_attention(q, k, v, is_causal=True).transpose(1, 2).flatten(2))
-        return x + self.fc2(F.gelu(self.fc1(self.ln2(x))))
+    def forward(self, x: Tensor, attend: Attend) -> Tensor:
+        qkv = self.attn.c_attn(self.ln_1(x)).chunk(3, -1)
+        q, k, v = (t.unflatten(-1, (self.heads, -1)).transpose(1, 2) for t in qkv)
+        x = x + self.attn.c_proj(attend(q, k, v).transpose(1, 2).flatten(2))
+        return x + self.mlp.c_proj(F.gelu(self.mlp.c_fc(self.ln_2(x))))
 
 
 class Gpt(nn.Module):
-    def __init__(self, vocab: int = 256, context: int = 128, d: int = 128) -> None:
+    """GPT-2 with linear layers and the exact GELU."""
+
+    def __init__(
+        self,
+        vocab: int = 256,
+        context: int = 128,
+        width: int = 128,
+        heads: int = 4,
+        layers: int = 4,
+        *,
+        tied: bool = False,
+    ) -> None:
         super().__init__()
-        self.tokens, self.positions = nn.Embedding(vocab, d), nn.Embedding(context, d)
-        self.blocks = nn.ModuleList(Block(d, 4) for _ in range(4))
-        self.norm, self.head = nn.LayerNorm(d), nn.Linear(d, vocab, bias=False)
+        self.wte, self.wpe = nn.Embedding(vocab, width), nn.Embedding(context, width)
+        self.h = nn.ModuleList(Block(width, heads) for _ in range(layers))
+        self.ln_f = nn.LayerNorm(width)
+        self.lm_head = None if tied else nn.Linear(width, vocab, bias=False)
+        if tied:
+            # A head that starts as an embedding does would saturate the softmax.
+            for table in (self.wte, self.wpe):
+                nn.init.normal_(table.weight, std=0.02)
+
+    def features(self, ids: Tensor, is_causal: bool = True) -> Tensor:
+        x = self.wte(ids) + self.wpe(torch.arange(ids.shape[1], device=ids.device))
+        for block in self.h:
+            x = block(x, partial(F.scaled_dot_product_attention, is_causal=is_causal))
+        return x
+
+    def logits(self, features: Tensor) -> Tensor:
+        x = self.ln_f(features)
+        return F.linear(x, self.wte.weight) if self.lm_head is None else self.lm_head(x)
 
     def forward(self, ids: Tensor) -> Tensor:
-        x = self.tokens(ids) + self.positions(torch.arange(ids.shape[1], device=ids.device))
-        for block in self.blocks:
-            x = block(x)
-        return self.head(self.norm(x))
+        return self.logits(self.features(ids))
 
 
 class Unit(nn.Module):
@@ -185,9 +216,13 @@ class Lstm(nn.Module):
         return self.head(self.lstm(self.tokens(ids))[0])
 
 
+def elementwise_chain(x: Tensor, y: Tensor, shift: Tensor | float) -> Tensor:
+    return F.leaky_relu(x * 0.5 + y, 0.2) * (x - 1.0).sigmoid() + shift
+
+
 class Chain(nn.Module):
     def forward(self, x: Tensor, y: Tensor) -> Tensor:
-        return F.leaky_relu(x * 0.5 + y, 0.2) * (x - 1.0).sigmoid() + 3.0
+        return elementwise_chain(x, y, 3.0)
 
 
 class MiniLm(nn.Module):
@@ -202,6 +237,19 @@ class MiniLm(nn.Module):
     def forward(self, ids: Tensor) -> Tensor:
         weight = (ids != 0).unsqueeze(-1)
         return F.normalize((self.bert(ids, attention_mask=ids != 0).last_hidden_state * weight).sum(1) / weight.sum(1))
+
+
+class Bert(nn.Module):
+    """Each token's features, for pairs of texts. Token 0 is padding."""
+
+    def __init__(self) -> None:
+        from transformers import AutoModel
+
+        super().__init__()
+        self.bert = AutoModel.from_pretrained(BERT, add_pooling_layer=False)
+
+    def forward(self, ids: Tensor, token_types: Tensor) -> Tensor:
+        return self.bert(ids, attention_mask=ids != 0, token_type_ids=token_types).last_hidden_state
 
 
 class Gpt2(nn.Module):
@@ -225,7 +273,7 @@ def rounded_gpt2() -> nn.Module:
     return model
 
 
-def resnet18() -> nn.Module:
+def resnet(checkpoint: str) -> nn.Module:
     import timm
 
-    return timm.create_model(f"hf-hub:{RESNET18}", pretrained=True)
+    return timm.create_model(f"hf-hub:{checkpoint}", pretrained=True)

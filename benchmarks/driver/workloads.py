@@ -146,7 +146,7 @@ WORKLOADS: dict[str, Workload] = {
     ),
     "resnet18-infer": Inference(
         "ResNet-18, one 224×224 image",
-        models.resnet18,
+        partial(models.resnet, models.RESNET18),
         lambda: (torch.randn(1, 3, 224, 224),),
         checkpoint=models.RESNET18,
     ),
@@ -190,4 +190,20 @@ TWINS = {
     )
     for name, original in WORKLOADS.items()
     if isinstance(original, Training) and original.gradient_error > 1e-4
+}
+
+# These too are only checked, for the sake of `tensor-models`. Their program is `published-models`.
+PUBLISHED: dict[str, Workload] = {
+    "resnet50": Inference(
+        "ResNet-50, one 224×224 image",
+        partial(models.resnet, models.RESNET50),
+        lambda: (torch.randn(1, 3, 224, 224),),
+        checkpoint=models.RESNET50,
+    ),
+    "bert-base": Inference(
+        "BERT base, three padded pairs of texts",
+        models.Bert,
+        lambda: (*padded_sentences(), torch.randint(2, (3, 21))),
+        checkpoint=models.BERT,
+    ),
 }

@@ -50,7 +50,7 @@ def training(workload: Training) -> Call:
 def relaid(key: str, weight: Array) -> Array:
     if weight.ndim == 4:
         return weight.transpose(2, 3, 1, 0)
-    return weight if key.startswith(("tokens", "positions")) else weight.T
+    return weight if key.startswith(("tokens", "wte", "wpe")) else weight.T
 
 
 def updater(optimizer: torch.optim.Optimizer) -> Callable[[Slot, Array, Array], Slot]:
@@ -121,13 +121,14 @@ def unet(p: Weights, x: Array, y: Array) -> Array:
 
 
 def gpt(p: Weights, ids: Array, y: Array) -> Array:
-    x = p["tokens.weight"][ids] + p["positions.weight"]
-    for b in (f"blocks.{i}" for i in range(4)):
-        qkv = jnp.split(linear(p, f"{b}.qkv", norm(p, f"{b}.ln1", x, -1)), 3, -1)
+    x = p["wte.weight"][ids] + p["wpe.weight"]
+    for b in (f"h.{i}" for i in range(4)):
+        qkv = jnp.split(linear(p, f"{b}.attn.c_attn", norm(p, f"{b}.ln_1", x, -1)), 3, -1)
         heads = nn.dot_product_attention(*(t.reshape(*ids.shape, 4, -1) for t in qkv), is_causal=True)
-        x += linear(p, f"{b}.proj", heads.reshape(x.shape))
-        x += linear(p, f"{b}.fc2", nn.gelu(linear(p, f"{b}.fc1", norm(p, f"{b}.ln2", x, -1)), approximate=False))
-    return cross_entropy(linear(p, "head", norm(p, "norm", x, -1)), y)
+        x += linear(p, f"{b}.attn.c_proj", heads.reshape(x.shape))
+        wide = linear(p, f"{b}.mlp.c_fc", norm(p, f"{b}.ln_2", x, -1))
+        x += linear(p, f"{b}.mlp.c_proj", nn.gelu(wide, approximate=False))
+    return cross_entropy(linear(p, "lm_head", norm(p, "ln_f", x, -1)), y)
 
 
 def mobilenet(p: Weights, x: Array, y: Array) -> Array:

@@ -10,12 +10,12 @@ const CLASS_NAMES: &str = include_str!("../data/imagenet-classes.txt");
 
 #[model]
 mod net {
-    use tensor_examples::pretrained::resnet::{ResNet18, SIDE};
+    use tensor_models::resnet::{ResNet18, SIDE, standardize};
 
     pub type Classifier = ResNet18<1000>;
 
     pub fn probabilities(model: &Classifier, pixels: Tensor![1, 3, SIDE, SIDE, dtype = u8]) -> Tensor![1000] {
-        model.forward(pixels)[0].softmax(-1)
+        model.forward(standardize(pixels))[0].softmax(-1)
     }
 }
 

@@ -16,11 +16,13 @@ const LEARNING_RATE: f32 = 2e-2;
 
 #[model]
 mod net {
-    use tensor_examples::pretrained::resnet::{FEATURES, ResNet18, SIDE};
+    use tensor_models::resnet::{ResNet18, SIDE, standardize};
 
     pub const BATCH: usize = 8;
     /// A shape is fixed when the crate builds, so the head has room for this many and uses the first few.
     pub const MAX_CLASSES: usize = 256;
+    /// ResNet-18 gives this many features for an image.
+    const FEATURES: usize = 512;
 
     pub struct Tuned {
         #[frozen]
@@ -31,7 +33,8 @@ mod net {
 
     impl Tuned {
         fn scores(&self, pixels: Tensor) -> Tensor {
-            self.head(self.backbone(pixels)).masked_fill(arange(MAX_CLASSES) >= self.classes, f32::NEG_INFINITY)
+            let features = self.backbone(standardize(pixels));
+            self.head(features).masked_fill(arange(MAX_CLASSES) >= self.classes, f32::NEG_INFINITY)
         }
 
         pub fn train(

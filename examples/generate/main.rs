@@ -67,8 +67,8 @@ fn generate(options: &Options, out: &mut impl Write) -> Result<Vec<u32>> {
     );
 
     let cpu = Cpu::new();
-    let model = net::Gpt2::load(&cpu, GPT2.file(folder, "model.safetensors")?)?;
-    let mut cache = net::Cache::init(&cpu, 0)?;
+    let model = net::Gpt2Small::load(&cpu, GPT2.file(folder, "model.safetensors")?)?;
+    let mut cache = net::TextCache::init(&cpu, 0)?;
     let (mut scoring, mut choosing, mut sampling) =
         (Workspace::new(&cpu)?, Workspace::new(&cpu)?, Workspace::new(&cpu)?);
     sampling.seed(options.seed);

@@ -1,70 +1,23 @@
-//! The smallest GPT-2 (Radford and others, 2019) with its published keys, and two ways to choose a token.
+//! The entry point that decodes with GPT-2 small, and two ways to choose a token.
 
 use tensor_core::model;
 
 #[model]
 pub mod net {
-    pub const VOCAB: usize = 50257;
-    pub const CONTEXT: usize = 1024;
+    use tensor_models::gpt2::{CONTEXT_LENGTH, Cache, Gpt2, VOCAB_SIZE};
+
+    pub const VOCAB: usize = VOCAB_SIZE;
+    pub const CONTEXT: usize = CONTEXT_LENGTH;
     pub const MAX_TOP_K: usize = 64;
-    const WIDTH: usize = 768;
-    const HEADS: usize = 12;
-    const LAYERS: usize = 12;
 
-    /// A linear layer whose checkpoint stores the weight as `[IN, OUT]`.
-    struct Projection<const IN: usize, const OUT: usize> {
-        weight: Param![IN, OUT],
-        bias: Param![OUT],
-    }
-
-    impl<const IN: usize, const OUT: usize> Projection<IN, OUT> {
-        fn forward(&self, x: Tensor) -> Tensor {
-            x.matmul(self.weight) + self.bias
-        }
-    }
-
-    struct Block {
-        ln_1: LayerNorm<WIDTH>,
-        #[key = "attn.c_attn"]
-        qkv: Projection![WIDTH, 3 * WIDTH],
-        #[key = "attn.c_proj"]
-        mix: Projection<WIDTH, WIDTH>,
-        ln_2: LayerNorm<WIDTH>,
-        #[key = "mlp.c_fc"]
-        widen: Projection![WIDTH, 4 * WIDTH],
-        #[key = "mlp.c_proj"]
-        narrow: Projection![4 * WIDTH, WIDTH],
-    }
-
-    impl Block {
-        fn forward(&self, x: Tensor, cache: &mut KvCache) -> Tensor {
-            let [q, k, v] = self.qkv(self.ln_1(x)).chunk(3, -1).map(|t| t.unflatten(-1, [HEADS, -1]).transpose(0, 1));
-            let x = x + self.mix(cache.attend(q, k, v).transpose(0, 1).flatten(1));
-            x + self.narrow(self.widen(self.ln_2(x)).gelu(approximate = "tanh"))
-        }
-    }
-
+    pub type Gpt2Small = Gpt2;
     /// The keys and values of one text. It is apart from the model, so that several texts can share the weights.
-    pub struct Cache {
-        layers: [KvCache![HEADS, CONTEXT, WIDTH / HEADS]; LAYERS],
-    }
+    pub type TextCache = Cache;
 
-    #[ignore_keys("h.*.attn.bias")]
-    pub struct Gpt2 {
-        wte: Embedding<VOCAB, WIDTH>,
-        wpe: Embedding<CONTEXT, WIDTH>,
-        h: [Block; LAYERS],
-        ln_f: LayerNorm<WIDTH>,
-    }
-
-    impl Gpt2 {
+    impl Gpt2Small {
         /// Appends `ids` to the cached text, and scores each token that could follow.
-        pub fn scores(&self, cache: &mut Cache, ids: Tensor![T <= CONTEXT, dtype = u32]) -> Tensor![VOCAB] {
-            let mut x = self.wte(ids) + self.wpe(arange(T) + cache.layers[0].len());
-            for i in 0..LAYERS {
-                x = self.h[i](x, cache.layers[i]);
-            }
-            linear(self.ln_f(x[-1]), self.wte.weight)
+        pub fn scores(&self, cache: &mut TextCache, ids: Tensor![T <= CONTEXT, dtype = u32]) -> Tensor![VOCAB] {
+            self.decode(cache, ids)
         }
     }
 

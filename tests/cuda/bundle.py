@@ -16,6 +16,7 @@ from gpu import BUNDLE, ROOT
 
 # `distributed` needs `mpirun` and several GPUs. The others use no device.
 OTHER_TESTS = ("distributed", "files", "loom", "peak_memory")
+GPU_BENCHMARK = ("--package=tensor-gpu-benchmark", "--features=tensor-gpu-benchmark/cuda", "--bin=gpu")
 MOST_BYTES = 50_000_000
 # Every Linux has these, and they must be its own.
 SYSTEM_LIBRARIES = re.compile(r"lib(c|m|dl|rt|util|pthread|gcc_s)\.so")
@@ -32,7 +33,7 @@ def all_tests() -> list[str]:
 
 
 def add_programs(folder: Path, tests: list[str]) -> None:
-    targets = ["--bench=gpu", *(f"--test={name}" for name in tests)]
+    targets = [*GPU_BENCHMARK, *(f"--test={name}" for name in tests)]
     messages = output_of(ROOT / "tests/cuda/cargo", "build", "--message-format=json-render-diagnostics", *targets)
     (folder / "lib").mkdir()
     for message in map(json.loads, messages.splitlines()):

@@ -20,6 +20,8 @@ from items import Item, Result, Runner
 
 ROOT = Path(__file__).resolve().parents[2]
 BUNDLE = ROOT / "tests/cuda/bundle.tar.xz"
+# PyTorch's side of each workload is in the benchmarks' driver.
+PEER_ENVIRONMENT = {"PYTHONPATH": os.pathsep.join(filter(None, [str(ROOT / "benchmarks"), os.getenv("PYTHONPATH")]))}
 
 # The second of the run by which each stage must end. Time that one leaves unused goes to the next.
 STAGES = {"versions": 40, "probes": 70, "tests": 220, "workloads": 520, "sanitizers": 575}
@@ -175,9 +177,9 @@ class Check:
             with tempfile.TemporaryDirectory() as folder:
                 reference = [folder] if has_torch or not self.is_small else []
                 precisions = [] if self.is_small else self.workloads[name]
-                peer = [sys.executable, str(ROOT / "tests/cuda/peers.py"), name, folder, *precisions]
+                peer = [sys.executable, "-m", "driver.gpu_peers", name, folder, *precisions]
                 if reference:
-                    self.run_stage("workloads", [Item(f"workload: {name}, in PyTorch", peer, 60)])
+                    self.run_stage("workloads", [Item(f"workload: {name}, in PyTorch", peer, 60, PEER_ENVIRONMENT)])
                 ours = Item(
                     f"workload: {name}", [self.bundle / "gpu", "time", name, *reference], 150, must_print='"ms"'
                 )

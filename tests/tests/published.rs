@@ -1,11 +1,12 @@
-//! Checkpoints as others publish them: narrow floats, shards, surplus keys and odd headers.
+//! Checkpoints as others publish them: narrow floats, shards, surplus keys and odd headers. The last tests are of
+//! the networks in `tensor-models` that read them.
 
 use std::fs;
 use std::path::Path;
 use tensor_core::Result;
 use tensor_core::checkpoint::Checkpoint;
 use tensor_core::prelude::*;
-use tensor_tests::device;
+use tensor_tests::{assert_close, device};
 
 #[model]
 mod net {
@@ -383,5 +384,56 @@ fn a_saved_file_has_the_usual_permissions_and_no_leftovers() -> Result<()> {
     fs::create_dir(&occupied).unwrap();
     assert!(model.save(&occupied).unwrap_err().to_string().ends_with("occupied: it is a folder"));
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 3);
+    Ok(())
+}
+
+/// The keys of a network do not depend on its widths.
+#[model]
+mod narrow {
+    use tensor_models::gpt2::{Cache, Gpt2};
+    use tensor_models::{bert::Bert, resnet::ResNet};
+
+    pub type ResNet34 = ResNet![[3, 4, 6, 3], classes = 2, width = 1];
+    pub type ResNet101 = ResNet![[3, 4, 23, 3], classes = 2, bottleneck = true, width = 1];
+    pub type Encoder = Bert![vocab = 2, width = 2, heads = 1, gamma_beta = true];
+    pub type Decoder = Gpt2![vocab = 11, context = 8, width = 8, heads = 2, layers = 2, embedding_std = 1.0];
+    pub type Text = Cache![context = 8, width = 8, heads = 2, layers = 2];
+
+    impl Decoder {
+        pub fn every_score(&self, ids: Tensor![1, 5, dtype = u32]) -> Tensor![1, 5, 11] {
+            self.forward(ids)
+        }
+
+        pub fn next(&self, text: &mut Text, ids: Tensor![T <= 3, dtype = u32]) -> Tensor![11] {
+            self.decode(text, ids)
+        }
+    }
+}
+
+#[test]
+fn the_networks_have_the_published_keys() -> Result<()> {
+    let target = device();
+    // Each count is that of the parameters and running statistics in timm or transformers.
+    for (keys, count, deep_key) in [
+        (narrow::ResNet34::init(&target, 0)?.unfilled_keys(), 182, "layer3.5.bn2.running_var"),
+        (narrow::ResNet101::init(&target, 0)?.unfilled_keys(), 522, "layer3.22.conv3.weight"),
+        (narrow::Encoder::init(&target, 0)?.unfilled_keys(), 197, "encoder.layer.11.attention.output.LayerNorm.gamma"),
+        (narrow::Decoder::init(&target, 0)?.unfilled_keys(), 28, "h.1.attn.c_attn.weight"),
+    ] {
+        assert!(keys.len() == count && keys.contains(&deep_key), "{keys:?}");
+    }
+    Ok(())
+}
+
+#[test]
+fn gpt2_decodes_what_it_scores_at_once() -> Result<()> {
+    let (target, ids) = (device(), [3, 1, 4, 1, 10]);
+    let (model, mut text) = (narrow::Decoder::init(&target, 0)?, narrow::Text::init(&target, 0)?);
+    let expected = model.every_score(&mut Workspace::new(&target)?, &ids)?.to_vec()?;
+    let mut ws = Workspace::new(&target)?;
+    for new in [0..3, 3..4, 4..5] {
+        let scores = model.next(&mut ws, &mut text, &ids[new.clone()])?.to_vec()?;
+        assert_close(&scores, &expected[11 * (new.end - 1)..][..11], 1e-5, "the scores");
+    }
     Ok(())
 }

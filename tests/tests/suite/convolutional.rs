@@ -18,7 +18,7 @@ tensor_tests::model_with_source! {
             }
         }
 
-        /// The twin of `UNet` in `fixtures/twins.py`.
+        /// The twin of `UNet` in `fixtures/twins.py`. It mixes many kinds of layer, unlike that of the models crate.
         pub struct UNet {
             first: Stage<3, 6>,
             down: (Conv2d![6, 6, 3, stride = 2, padding = 1, groups = 6, padding_mode = "reflect"], GroupNorm<2, 6>),
@@ -191,42 +191,24 @@ fn the_plan_of_an_evaluation() {
     );
 }
 
-const FULL_SIZE: &str = "mod net {
-    struct Double<const IN: usize, const OUT: usize> {
-        first: (Conv2d![IN, OUT, 3, padding = 1, bias = false], BatchNorm2d<OUT>, Relu),
-        second: (Conv2d![OUT, OUT, 3, padding = 1, bias = false], BatchNorm2d<OUT>, Relu),
-    }
+/// These join the source of the models crate's U-Net, since a module that is given as text cannot import.
+const FULL_SIZE: &str = "
+    struct Step<const WIDTH: usize, const BATCH: usize, const SIZE: usize>(UNet<WIDTH>);
+    pub type Small = Step<16, 4, 128>;
+    pub type Full = Step<64, 30, 96>;
 
-    struct Level<const IN: usize, const C: usize, const BELOW: usize> {
-        down: Double<IN, C>,
-        #[when(BELOW > 0)]
-        inner: (Level![C, 2 * C, BELOW - 1], ConvTranspose2d![2 * C, C, 2, stride = 2]),
-        #[when(BELOW > 0)]
-        up: Double![2 * C, C],
-    }
-
-    impl Level {
-        fn forward(&self, x: Tensor) -> Tensor {
-            let x = self.down.second(self.down.first(x));
-            if BELOW == 0 { x } else { self.up.second(self.up.first(cat([x, self.inner(x.max_pool2d(2))], 1))) }
-        }
-    }
-
-    pub struct UNet<const C: usize, const BATCH: usize, const SIZE: usize>(Level<3, C, 4>, Conv2d<C, 1, 1>);
-    pub type Small = UNet<16, 4, 128>;
-    pub type Full = UNet<64, 30, 96>;
-
-    impl UNet {
+    impl Step {
         pub fn train(&mut self, opt: &mut Adam<Self>, x: Tensor![B <= BATCH, 3, SIZE, SIZE], y: Tensor![B, 1, SIZE, SIZE]) {
-            opt.step(self, binary_cross_entropy_with_logits((self.1)((self.0)(x)), y).backward());
+            opt.step(self, binary_cross_entropy_with_logits((self.0)(x), y).backward());
         }
     }
-}";
+";
 
 #[test]
 fn a_unets_arena_is_little_more_than_its_live_tensors() {
+    let (_, items) = include_str!("../../../models/src/families/unet.rs").split_once("pub mod unet {").unwrap();
     let mut sizes = Vec::new();
-    for (_, graph) in tensor_frontend::graphs(FULL_SIZE).unwrap() {
+    for (_, graph) in tensor_frontend::graphs(&format!("mod net {{ {FULL_SIZE} {items}")).unwrap() {
         let plan = tensor_compiler::compile(&graph);
         let live = tensor_compiler::live_bytes(&plan);
         assert!(plan.arena_bytes as f64 <= 1.2 * live as f64, "{} bytes hold {live}", plan.arena_bytes);

@@ -80,39 +80,19 @@ pub mod cnn {
     }
 }
 
-/// A transformer.
+/// A transformer from another crate.
 #[model]
 pub mod gpt {
-    const WIDTH: usize = 128;
+    use tensor_models::gpt2::Gpt;
 
-    struct Block {
-        ln1: LayerNorm<WIDTH>,
-        qkv: Linear![WIDTH, 3 * WIDTH],
-        proj: Linear<WIDTH, WIDTH>,
-        ln2: LayerNorm<WIDTH>,
-        fc1: Linear![WIDTH, 4 * WIDTH],
-        fc2: Linear![4 * WIDTH, WIDTH],
-    }
-
-    impl Block {
-        fn forward(&self, x: Tensor) -> Tensor {
-            let [q, k, v] = self.qkv(self.ln1(x)).chunk(3, -1).map(|x| x.unflatten(-1, [4, -1]).transpose(1, 2));
-            let heads = scaled_dot_product_attention(q, k, v, is_causal = true);
-            let x = x + self.proj(heads.transpose(1, 2).flatten(2));
-            x + self.fc2(self.fc1(self.ln2(x)).gelu())
-        }
-    }
-
-    struct Gpt<const DEPTH: usize> {
-        tokens: Embedding<256, WIDTH>,
-        blocks: [Block; DEPTH],
-        head: Linear![WIDTH, 256, bias = false],
+    struct Learner<const DEPTH: usize> {
+        gpt: Gpt![vocab = 256, context = 64, width = 128, heads = 4, layers = DEPTH, tied = false, embedding_std = 1.0],
     }
 
     /// It has two blocks.
-    pub type Small = Gpt<2>;
+    pub type Small = Learner<2>;
 
-    impl<const DEPTH: usize> Gpt<DEPTH> {
+    impl<const DEPTH: usize> Learner<DEPTH> {
         /// Takes a step, and gives the loss before it.
         pub fn train(
             &mut self,
@@ -120,7 +100,7 @@ pub mod gpt {
             x: Tensor![B <= 16, 64, dtype = u32],
             y: Tensor![B, 64, dtype = u32],
         ) -> f32 {
-            let loss = cross_entropy(self.head(self.blocks(self.tokens(x))).flatten(0, 1), y.flatten());
+            let loss = cross_entropy(self.gpt(x).flatten(0, 1), y.flatten());
             opt.step(self, loss.backward());
             loss
         }

@@ -5,10 +5,12 @@ use tensor_core::prelude::*;
 
 #[model]
 mod math {
+    use tensor_benchmarks::models::chain::elementwise_chain;
+
     const N: usize = 12_000_000;
 
     pub fn chain(x: Tensor![N], y: Tensor![N], slope: f32) -> Tensor![N] {
-        (x * 0.5 + y).leaky_relu(slope) * (x - 1.0).sigmoid() + 3.0
+        elementwise_chain(x, y, slope, 3.0)
     }
 }
 

@@ -1,23 +1,28 @@
 //! `gpt2-decode`, with its matrices stored in 16 bits.
 
-use tensor_benchmarks::models::gpt2::VOCAB;
 use tensor_benchmarks::{Outcome, decode};
 use tensor_core::prelude::*;
+use tensor_models::gpt2::VOCAB_SIZE;
 
 #[model]
 mod net {
-    use tensor_benchmarks::models::gpt2::{CONTEXT, Cache, Gpt2, VOCAB};
+    use tensor_models::gpt2::{CONTEXT_LENGTH, Cache, Gpt2, VOCAB_SIZE};
 
-    pub type Net = Gpt2<true>;
+    pub struct Net {
+        #[bf16]
+        #[key = ""]
+        gpt2: Gpt2,
+    }
+
     pub type Text = Cache;
 
     impl Net {
-        pub fn next(&self, text: &mut Text, ids: Tensor![T <= CONTEXT, dtype = u32]) -> Tensor![VOCAB] {
-            self.score(text, ids)
+        pub fn next(&self, text: &mut Text, ids: Tensor![T <= CONTEXT_LENGTH, dtype = u32]) -> Tensor![VOCAB_SIZE] {
+            self.gpt2.decode(text, ids)
         }
     }
 }
 
 fn main() -> Outcome {
-    decode!(net::Net, net::Text, VOCAB)
+    decode!(net::Net, net::Text, VOCAB_SIZE)
 }

@@ -6,13 +6,17 @@ use tensor_core::prelude::*;
 
 #[model]
 mod net {
-    use tensor_benchmarks::models::unet::UNet;
+    use tensor_models::unet::UNet;
 
     pub const BATCH: usize = 4;
     pub const SIDE: usize = 128;
     pub type Small = UNet<16>;
 
     impl Small {
+        fn loss(&self, images: Tensor, masks: Tensor) -> Tensor {
+            binary_cross_entropy_with_logits(self.forward(images), masks)
+        }
+
         pub fn train(
             &mut self,
             opt: &mut Adam<Self>,

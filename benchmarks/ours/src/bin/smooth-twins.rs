@@ -8,11 +8,12 @@ use tensor_core::prelude::*;
 
 #[model]
 mod net {
-    use tensor_benchmarks::models::{cnn::Cnn, mlp::Mlp, mobilenet::MobileNet, unet::UNet};
+    use tensor_benchmarks::models::{cnn::Cnn, mlp::Mlp, mobilenet::MobileNet};
+    use tensor_models::unet::UNet;
 
     pub type Perceptron = Mlp<true>;
     pub type Convolutional = Cnn<true>;
-    pub type Segmenter = UNet<16, true>;
+    pub type Segmenter = UNet![16, smooth = true];
     pub type Depthwise = MobileNet<true>;
 
     impl Perceptron {
@@ -43,7 +44,7 @@ mod net {
             x: Tensor![B <= 4, 3, 128, 128],
             y: Tensor![B, 1, 128, 128],
         ) -> f32 {
-            let loss = self.loss(x, y);
+            let loss = binary_cross_entropy_with_logits(self.forward(x), y);
             opt.step(self, loss.backward());
             loss
         }

@@ -5,7 +5,7 @@ use tensor_core::prelude::*;
 
 #[model]
 mod net {
-    use tensor_benchmarks::models::unet::UNet;
+    use tensor_models::unet::UNet;
 
     pub type Small = UNet<16>;
 
@@ -16,7 +16,7 @@ mod net {
             images: Tensor![B <= 4, 3, 128, 128],
             masks: Tensor![B, 1, 128, 128],
         ) -> f32 {
-            let loss = self.loss(images, masks);
+            let loss = binary_cross_entropy_with_logits(self.forward(images), masks);
             opt.step(self, loss.backward());
             loss
         }

@@ -1,17 +1,16 @@
-//! The networks that several programs use. Only a program's own entry points are compiled into kernels.
+//! The networks that several programs use, beside those of `tensor-models`. Only a program's own entry points are
+//! compiled into kernels.
 
 mod classifiers;
-mod decoder;
 mod depthwise;
+mod elementwise;
 mod kinks;
 mod recurrent;
-mod segmenter;
 mod transformer;
 
 pub use classifiers::{cnn, mlp};
-pub use decoder::gpt2;
 pub use depthwise::mobilenet;
+pub use elementwise::chain;
 pub use kinks::kinked;
 pub use recurrent::lstm;
-pub use segmenter::unet;
 pub use transformer::gpt;

@@ -2,8 +2,8 @@
 //!
 //! - `gpu list` names the workloads, and `gpu device` the GPU, its compiler and the libraries that were loaded.
 //! - `gpu compile NAME` fills the kernel cache.
-//! - `gpu check NAME [FOLDER]` runs it twice. The results must have equal bits, and match those that `cuda/peers.py`
-//!   left in the folder. Without a folder they must match the CPU back end's.
+//! - `gpu check NAME [FOLDER]` runs it twice. The results must have equal bits, and match those that
+//!   `driver/gpu_peers.py` left in the folder. Without a folder they must match the CPU back end's.
 //! - `gpu time NAME [FOLDER]` checks it, and then times it and each of its kernels.
 
 mod workloads;

@@ -1,6 +1,6 @@
 //! Times making tensors against `Box`, and copying views against `memcpy`. `tensors.py` times PyTorch on the same views.
 //!
-//! `cargo bench --bench tensors [-- create|copy]`
+//! `cargo bench -p tensor-host-benchmarks --bench tensors [-- create|copy]`
 
 use std::hint::black_box;
 use tensor_core::prelude::*;

@@ -1,4 +1,4 @@
-"""peers.py WORKLOAD FOLDER [PRECISION...]: runs a workload of benches/gpu.rs in PyTorch.
+"""python -m driver.gpu_peers WORKLOAD FOLDER [PRECISION...]: runs a workload of benchmarks/gpu in PyTorch.
 
 It leaves the weights, the inputs and the results in full precision in the folder, for ours to be checked against.
 Then it times the workload at each precision, eagerly and as one captured graph, and prints a line of JSON for each.
@@ -14,12 +14,16 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-import networks
 import torch
+import torch.nn.functional as F
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-# These are as in benches/gpu.rs and its workloads.
+from .gpu_models import Attention, Chain, Decoder, Encoder, Launches, Product, ResNet18, ShallowUNet
+from .models import Cnn, Gpt, Mlp
+from .workloads import token_loss
+
+# These are as in benchmarks/gpu.
 SAMPLES = 16384
 SAMPLING_SECONDS, MOST_SAMPLES, SAMPLE_SECONDS, MOST_CALLS = 0.5, 200, 0.005, 16
 
@@ -48,12 +52,14 @@ def inference(model: nn.Module, x: Tensor) -> Session:
     return Session(model.eval(), {"x": x}, partial(torch.no_grad()(model), x))
 
 
-def training(model: nn.Module, x: Tensor, y: Tensor) -> Session:
+def training(
+    model: nn.Module, x: Tensor, y: Tensor, loss_of: Callable[[Tensor, Tensor], Tensor] = F.cross_entropy
+) -> Session:
     optimizer = torch.optim.Adam(model.parameters(), fused=True, capturable=x.is_cuda)
 
     def step() -> Tensor:
         optimizer.zero_grad()
-        loss = model(x, y)
+        loss = loss_of(model(x), y)
         loss.backward()
         optimizer.step()
         return loss.detach()
@@ -61,8 +67,13 @@ def training(model: nn.Module, x: Tensor, y: Tensor) -> Session:
     return Session(model, {"x": x, "y": y}, step, Tensor.item, optimizer)
 
 
-def decoding(model: networks.Decoder, text: Tensor) -> Session:
-    scores, prompt = torch.no_grad()(model), len(text) - 1
+def gpt_training(model: Gpt, batch: int) -> Session:
+    ids, targets = (below(model.wte.num_embeddings, batch, model.wpe.num_embeddings) for _ in range(2))
+    return training(model, ids, targets, token_loss)
+
+
+def decoding(model: Decoder, text: Tensor) -> Session:
+    scores, prompt = torch.no_grad()(model.decode), len(text) - 1
     scores(text[:prompt], 0)
     return Session(model, {"x": text}, partial(scores, text[prompt:], prompt), Tensor.cpu)
 
@@ -72,37 +83,37 @@ def download(x: Tensor, is_pinned: bool) -> Session:
     return Session(nn.Identity(), {"x": x}, lambda: x, target.copy_)
 
 
-GPT2 = (1024, 50257, 768, 12, 12)
+GPT2 = (50257, 1024, 768, 12, 12)
 WORKLOADS: dict[str, Callable[[], Session]] = {
-    "chain": lambda: inference(networks.Chain(), floats(2, 12_000_000)),
-    "product": lambda: inference(networks.Product(4096), floats(4096, 4096)),
-    "launches": lambda: inference(networks.Launches(), floats(1000, 1)),
+    "chain": lambda: inference(Chain(), floats(2, 12_000_000)),
+    "product": lambda: inference(Product(4096), floats(4096, 4096)),
+    "launches": lambda: inference(Launches(), floats(1000, 1)),
     "download-pinned": lambda: download(floats(12_000_000), is_pinned=True),
     "download-pageable": lambda: download(floats(12_000_000), is_pinned=False),
-    "attention": lambda: inference(networks.Attention(), floats(3, 8, 12, 1024, 64)),
-    "mlp-train": lambda: training(networks.Mlp(784, 128), floats(64, 784), below(10, 64)),
-    "mlp-train-large": lambda: training(networks.Mlp(784, 128), floats(8192, 784), below(10, 8192)),
-    "cnn-train": lambda: training(networks.Cnn(28, 32), floats(1024, 1, 28, 28), below(10, 1024)),
-    "unet-train": lambda: training(networks.UNet(32), floats(32, 3, 128, 128), floats(32, 1, 128, 128)),
-    "gpt-train": lambda: training(networks.Gpt(128, 256, 128, 4, 4), below(256, 256, 128), below(256, 256, 128)),
-    "gpt2-train": lambda: training(networks.Gpt(*GPT2), below(50257, 8, 1024), below(50257, 8, 1024)),
-    "resnet18": lambda: inference(networks.ResNet(64, 1000), floats(256, 3, 224, 224)),
-    "minilm": lambda: inference(networks.Encoder(128, 30522, 384, 12, 6), below(30522, 256, 128)),
-    "gpt2-decode-100": lambda: decoding(networks.Decoder(*GPT2), below(50257, 101)),
-    "gpt2-decode-1000": lambda: decoding(networks.Decoder(*GPT2), below(50257, 1001)),
-    "small-chain": lambda: inference(networks.Chain(), floats(2, 5001)),
-    "small-product": lambda: inference(networks.Product(40), floats(1540, 40)),
-    "small-launches": lambda: inference(networks.Launches(), floats(10, 1)),
+    "attention": lambda: inference(Attention(), floats(3, 8, 12, 1024, 64)),
+    "mlp-train": lambda: training(Mlp(784, 128), floats(64, 784), below(10, 64)),
+    "mlp-train-large": lambda: training(Mlp(784, 128), floats(8192, 784), below(10, 8192)),
+    "cnn-train": lambda: training(Cnn(28, 32), floats(1024, 1, 28, 28), below(10, 1024)),
+    "unet-train": lambda: training(ShallowUNet(32), floats(32, 3, 128, 128), floats(32, 1, 128, 128), F.mse_loss),
+    "gpt-train": lambda: gpt_training(Gpt(tied=True), batch=256),
+    "gpt2-train": lambda: gpt_training(Gpt(*GPT2, tied=True), batch=8),
+    "resnet18": lambda: inference(ResNet18(64, 1000), floats(256, 3, 224, 224)),
+    "minilm": lambda: inference(Encoder(30522, 128, 384, 12, 6, tied=True), below(30522, 256, 128)),
+    "gpt2-decode-100": lambda: decoding(Decoder(*GPT2), below(50257, 101)),
+    "gpt2-decode-1000": lambda: decoding(Decoder(*GPT2), below(50257, 1001)),
+    "small-chain": lambda: inference(Chain(), floats(2, 5001)),
+    "small-product": lambda: inference(Product(40), floats(1540, 40)),
+    "small-launches": lambda: inference(Launches(), floats(10, 1)),
     "small-download-pinned": lambda: download(floats(5001), is_pinned=True),
     "small-download-pageable": lambda: download(floats(5001), is_pinned=False),
-    "small-attention": lambda: inference(networks.Attention(), floats(3, 1, 2, 70, 8)),
-    "small-mlp-train": lambda: training(networks.Mlp(20, 8), floats(6, 20), below(10, 6)),
-    "small-cnn-train": lambda: training(networks.Cnn(8, 2), floats(2, 1, 8, 8), below(10, 2)),
-    "small-unet-train": lambda: training(networks.UNet(2), floats(2, 3, 8, 8), floats(2, 1, 8, 8)),
-    "small-gpt-train": lambda: training(networks.Gpt(6, 11, 8, 2, 1), below(11, 2, 6), below(11, 2, 6)),
-    "small-resnet": lambda: inference(networks.ResNet(2, 5), floats(1, 3, 40, 40)),
-    "small-minilm": lambda: inference(networks.Encoder(6, 11, 8, 2, 1), below(11, 2, 6)),
-    "small-decode": lambda: decoding(networks.Decoder(24, 11, 8, 2, 2), below(11, 6)),
+    "small-attention": lambda: inference(Attention(), floats(3, 1, 2, 70, 8)),
+    "small-mlp-train": lambda: training(Mlp(20, 8), floats(6, 20), below(10, 6)),
+    "small-cnn-train": lambda: training(Cnn(8, 2), floats(2, 1, 8, 8), below(10, 2)),
+    "small-unet-train": lambda: training(ShallowUNet(2), floats(2, 3, 8, 8), floats(2, 1, 8, 8), F.mse_loss),
+    "small-gpt-train": lambda: gpt_training(Gpt(11, 6, 8, 2, 1, tied=True), batch=2),
+    "small-resnet": lambda: inference(ResNet18(2, 5), floats(1, 3, 40, 40)),
+    "small-minilm": lambda: inference(Encoder(11, 6, 8, 2, 1, tied=True), below(11, 2, 6)),
+    "small-decode": lambda: decoding(Decoder(11, 24, 8, 2, 2), below(11, 6)),
 }
 
 

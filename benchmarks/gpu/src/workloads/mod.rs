@@ -1,4 +1,4 @@
-//! What `gpu.rs` runs. `cuda/peers.py` has the same table for PyTorch.
+//! The table of workloads. `driver/gpu_peers.py` has the same table for PyTorch.
 //!
 //! Inputs are random, and lie on the device. A training step reads its loss, and decoding its scores.
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 pub type Tensors = BTreeMap<String, Vec<f32>>;
 
-/// About so many elements of a tensor are compared with the reference. `cuda/peers.py` keeps the same ones.
+/// About so many elements of a tensor are compared with the reference. `gpu_peers.py` keeps the same ones.
 const SAMPLES: usize = 16384;
 /// A gradient that is zero in theory, as that of a bias before a norm, is all rounding. So a tensor's error is measured
 /// against at least this share of the largest one's size.

@@ -1,0 +1,16 @@
+//! Well-known networks as blocks that a `#[model]` module can import.
+//!
+//! They are generic in their sizes and have no entry points, so this crate compiles no kernels. Declare a `pub type`
+//! for an instance, and give it the entry points that your program needs.
+#![forbid(unsafe_code)]
+#![warn(missing_docs)]
+
+// `#[model]` needs an inline module, so each of these files holds one.
+mod families {
+    pub mod bert;
+    pub mod gpt2;
+    pub mod resnet;
+    pub mod unet;
+}
+
+pub use families::{bert::bert, gpt2::gpt2, resnet::resnet, unet::unet};
