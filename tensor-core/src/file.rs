@@ -58,14 +58,14 @@ enum Format {
     Npy,
     Npz,
     Idx,
-    /// With its name.
+    /// The text names the kind of image.
     Image(&'static str),
     Torch,
     Pickle,
     /// Another framework's model or table, with its name.
     Foreign(&'static str),
     Gzip,
-    /// With its name.
+    /// The text names the kind of archive.
     Archive(&'static str),
     LfsPointer,
     WebPage,
@@ -75,7 +75,7 @@ impl Format {
     fn of(start: &[u8]) -> Option<Format> {
         let has = |offset: usize, mark: &[u8]| start.get(offset..).is_some_and(|rest| rest.starts_with(mark));
         let text = start.strip_prefix(b"\xef\xbb\xbf").unwrap_or(start).trim_ascii_start();
-        let has_tag = |tag: &[u8]| text.get(..tag.len()).is_some_and(|own| own.eq_ignore_ascii_case(tag));
+        let has_tag = |tag: &[u8]| text.get(..tag.len()).is_some_and(|found| found.eq_ignore_ascii_case(tag));
         Some(match start {
             // This comes first, because a header's length may look like any short mark.
             _ if has(4, b"\0\0\0\0{") => Format::Safetensors,

@@ -9,8 +9,8 @@ use std::fmt;
 /// An entry point takes them as `&mut Gradients<Self>`, to `add` to or `zero` them, or as
 /// `&Gradients<Self>`. A step skips each parameter that no gradient has reached since the last `zero`.
 pub struct Gradients<M: Model> {
-    /// All `f32`: the gradients, laid out as the parameters are, and then a mark for each that is zero
-    /// until it is reached. So the mean of several machines' allocations is valid as it stands.
+    /// It holds only `f32`s: the gradients, with the parameters' offsets and encodings, and then a mark for each that
+    /// is zero until it is reached. So the mean of several allocations with the same encodings is valid as it stands.
     /// It is written only while this is borrowed exclusively.
     memory: <M::Device as Backend>::Memory,
     /// What ranks compare before they average. Their first call computes it.
@@ -45,7 +45,7 @@ impl<M: Model> Gradients<M> {
             fail!(Key, "`{}` has no trained parameter `{key}`; it has {}", info.name, info.trained_keys());
         };
         // SAFETY: the memory has every trained slot, and a shared borrow keeps writers away.
-        unsafe { slot.read(&self.memory) }
+        unsafe { slot.get(&self.memory) }
     }
 
     #[doc(hidden)]
@@ -54,12 +54,12 @@ impl<M: Model> Gradients<M> {
         Buffer::of::<M::Device>(name, &self.memory)
     }
 
-    /// The memory, to be written while this borrow lasts, and the number of floats in it.
-    pub(crate) fn floats(&mut self) -> (&<M::Device as Backend>::Memory, usize) {
-        (&self.memory, Self::bytes() / size_of::<f32>())
+    /// Only a caller that borrows them exclusively may write to it.
+    pub(crate) fn memory(&self) -> &<M::Device as Backend>::Memory {
+        &self.memory
     }
 
-    fn bytes() -> usize {
+    pub(crate) fn bytes() -> usize {
         M::info().trained_bytes + size_of::<f32>() * M::info().trained().count()
     }
 }

@@ -111,12 +111,13 @@ pub mod __private {
     pub use crate::argument::Source;
     pub use crate::checkpoint::{contents::Contents, part::Saved, section::Section};
     pub use crate::device::{Backend, Buffer, Memory};
-    pub use crate::element::{ElementKind, element_kind, from_word, to_word};
+    pub use crate::element::{from_word, to_word};
     pub use crate::entry::Compiled;
     pub use crate::model::stored::{ModelInfo, Store, Stored};
     pub use crate::optimizer::{Group, OptimizerInfo, OptimizerState, SettingInfo, StateInfo};
     pub use crate::slot::{Init, Slot, SlotRole};
     pub use crate::workspace::binding::bind;
+    pub use tensor_abi::DType;
     pub use tensor_kernels::Isa;
     pub use tensor_macros::resume_model;
 

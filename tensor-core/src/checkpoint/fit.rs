@@ -1,33 +1,43 @@
-//! Compares a file's keys, shapes and types with those that are wanted.
+//! Checks a source's keys, shapes, types and values against the slots that it is to fill.
 
-use super::{Checkpoint, Contents, Item, Tensors, convert, folder, matching};
+use super::contents::{Contents, Item};
+use super::reader::{self, Reader};
+use super::tensors::{TensorInfo, Tensors};
+use super::{advice, folder};
 use crate::error::{Result, fail};
-use crate::slot::Slot;
-use safetensors::tensor::TensorInfo;
+use crate::slot::{Cut, Piece, Slot};
 use std::collections::HashSet;
 use wildmatch::WildMatch;
 
 /// The search for near names stops after so many pairs of letters, which take a fraction of a second.
 const MAX_COMPARISONS: usize = 50_000_000;
 
-/// The error has a line for each wrong key.
-pub(super) fn check(file: &Checkpoint, Contents { owner, prefix, items, ignored, .. }: &Contents) -> Result<()> {
+/// Fails wherever `fill` would, or if the source has other tensors than these contents. It changes nothing.
+pub(super) fn check(source: &dyn Tensors, contents: &Contents) -> Result<()> {
+    check_headers(source, contents)?;
+    check_values(source, &contents.items)
+}
+
+/// The part of `check` that reads no tensor. The error has a line for each wrong key.
+pub(super) fn check_headers(source: &dyn Tensors, contents: &Contents) -> Result<()> {
+    let Contents { owner, prefix, items, ignored, .. } = contents;
     let wanted: HashSet<&str> = items.iter().map(|item| &*item.key).collect();
     let ignored: Vec<WildMatch> = ignored.iter().map(|pattern| WildMatch::new(pattern)).collect();
-    let is_unexpected = |key: &str| {
+    let mut unexpected = source.keys();
+    unexpected.retain(|key| {
         let is_covered = |rest: &str| ignored.iter().any(|pattern| pattern.matches(rest));
         !wanted.contains(key) && key.strip_prefix(prefix).is_some_and(|rest| !is_covered(rest))
-    };
-    let unexpected: Vec<_> = file.tensors().filter(|(key, _)| is_unexpected(key)).collect();
-    let letters: usize = unexpected.iter().map(|(key, _)| key.len()).sum();
+    });
+    let letters: usize = unexpected.iter().map(|key| key.len()).sum();
+    let described = |key: &str| format!("`{key}` {:?}", source.info(key).expect("the source listed the key").shape);
 
     let (mut lines, mut comparisons) = (Vec::new(), 0usize);
     for Item { key, slot, if_absent, .. } in items {
-        let Some(tensor) = file.tensor(key) else {
+        let Some(tensor) = source.info(key) else {
             if if_absent.is_none() {
                 comparisons = comparisons.saturating_add(letters.saturating_mul(key.len()));
-                let hint = if comparisons <= MAX_COMPARISONS { nearest(key, &unexpected) } else { None };
-                let hint = hint.map(|(other, tensor)| format!("; the nearest name is `{other}` {:?}", tensor.shape));
+                let nearest = if comparisons <= MAX_COMPARISONS { advice::nearest(key, &unexpected) } else { None };
+                let hint = nearest.map(|other| format!("; the nearest name is {}", described(other)));
                 lines.push(format!("missing: `{key}` {:?}{}", slot.shape, hint.unwrap_or_default()));
             }
             continue;
@@ -35,32 +45,37 @@ pub(super) fn check(file: &Checkpoint, Contents { owner, prefix, items, ignored,
         if !has_shape(tensor, slot) {
             lines.push(format!("wrong shape: `{key}` is {:?} in the file, not {:?}", tensor.shape, slot.shape));
         }
-        if let Err(why) = convert::Decoder::new(tensor.dtype, slot) {
-            lines.push(format!("wrong type: `{key}` {why}"));
-        }
+        lines.extend(reader::wrong_type(tensor.format, slot).map(|why| format!("wrong type: `{key}` {why}")));
     }
-    lines.extend(unexpected.iter().map(|(key, tensor)| format!("unexpected: `{key}` {:?}", tensor.shape)));
+    lines.extend(unexpected.iter().map(|key| format!("unexpected: {}", described(key))));
     if lines.is_empty() {
         return Ok(());
     }
-    let is_missing = |item: &Item| !file.has(&item.key);
+    let is_missing = |item: &Item| !source.has(&item.key);
     if items.iter().all(is_missing) {
-        lines.extend(matching::advice_on_prefix(file, items));
+        lines.extend(advice::on_prefix(source, items));
     }
-    if items.iter().any(is_missing) && folder::is_shard(file.origin()) {
+    if items.iter().any(is_missing) && folder::is_shard(source.origin()) {
         lines.push("it is one shard of several; pass their folder".into());
     }
-    fail!(Checkpoint, "{} does not fit `{owner}`:\n  {}", file.origin(), lines.join("\n  "));
+    fail!(Checkpoint, "{} does not fit `{owner}`:\n  {}", source.origin(), lines.join("\n  "));
+}
+
+/// The part of `check` that reads each tensor through. Those that the source has, it has with the items' shapes.
+pub(crate) fn check_values(source: &dyn Tensors, items: &[Item]) -> Result<()> {
+    let mut elements = Vec::new();
+    for item in items {
+        let Some(tensor) = source.info(&item.key) else { continue };
+        let mut reader = Reader::new(source, item, tensor)?;
+        for piece in Piece::all(item.slot.shape, Cut::Consecutive) {
+            elements.resize(piece.len() * item.slot.dtype.bytes(), 0);
+            reader.read(&piece, &mut elements)?;
+        }
+    }
+    Ok(())
 }
 
 /// As in PyTorch, a scalar may be stored as a vector of one element.
-pub(super) fn has_shape(tensor: &TensorInfo, slot: &Slot) -> bool {
+pub(super) fn has_shape(tensor: TensorInfo, slot: &Slot) -> bool {
     tensor.shape == slot.shape || slot.shape.is_empty() && tensor.shape == [1]
-}
-
-/// The closest of `others`, unless more than two thirds of its letters would have to change.
-fn nearest<'a>(key: &str, others: &[(&'a str, &'a TensorInfo)]) -> Option<(&'a str, &'a TensorInfo)> {
-    let distances = others.iter().map(|&other| (strsim::levenshtein(key, other.0), other));
-    let (distance, other) = distances.min_by_key(|(distance, _)| *distance)?;
-    (3 * distance <= 2 * key.len().max(other.0.len())).then_some(other)
 }

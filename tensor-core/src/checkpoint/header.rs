@@ -19,17 +19,20 @@ pub(super) const VERSION: &str = "1";
 
 const METADATA_KEY: &str = "__metadata__";
 
-/// `Metadata` has a place for these too, but the type of its map changes with the features of `safetensors`.
-pub(super) type Entries = Option<HashMap<String, String>>;
+pub(super) struct Header {
+    pub tensors: Metadata,
+    /// `Metadata` has a place for these entries too, but the type of its map changes with the features of `safetensors`.
+    pub entries: HashMap<String, String>,
+}
 
 /// Also checks that the tensors' ranges fit their shapes, and follow one another.
-pub(super) fn parse(text: impl Read) -> serde_json::Result<(Metadata, Entries)> {
-    parse_with(text, Header)
+pub(super) fn parse(text: impl Read) -> serde_json::Result<Header> {
+    parse_with(text, HeaderVisitor)
 }
 
 /// The shard that holds each key, if the index has a `weight_map`.
 pub(super) fn parse_index(text: impl Read) -> serde_json::Result<Option<BTreeMap<String, String>>> {
-    parse_with(text, Index)
+    parse_with(text, IndexVisitor)
 }
 
 /// Padded so that the data is aligned. Equal arguments give equal bytes, which `Metadata`'s own printing does not.
@@ -68,17 +71,18 @@ fn parse_with<'de, V: Visitor<'de>>(text: impl Read, visitor: V) -> serde_json::
 }
 
 /// `Metadata`'s own parser first builds a tree of the whole text, at up to fifty times its size.
-struct Header;
+struct HeaderVisitor;
 
-impl<'de> Visitor<'de> for Header {
-    type Value = (Metadata, Entries);
+impl<'de> Visitor<'de> for HeaderVisitor {
+    type Value = Header;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("a map of tensors")
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        let (mut metadata, mut tensors) = (Entries::None, BTreeMap::<String, TensorInfo>::new());
+        let mut metadata: Option<HashMap<String, String>> = None;
+        let mut tensors = BTreeMap::<String, TensorInfo>::new();
         while let Some(key) = map.next_key::<String>()? {
             if tensors.contains_key(&key) || key == METADATA_KEY && metadata.is_some() {
                 return Err(Error::custom(format!("it has `{key}` twice")));
@@ -90,13 +94,14 @@ impl<'de> Visitor<'de> for Header {
         }
         let mut tensors = Vec::from_iter(tensors);
         tensors.sort_by_key(|(_, tensor)| tensor.data_offsets);
-        Ok((Metadata::new(None, tensors).map_err(Error::custom)?, metadata))
+        let tensors = Metadata::new(None, tensors).map_err(Error::custom)?;
+        Ok(Header { tensors, entries: metadata.unwrap_or_default() })
     }
 }
 
-struct Index;
+struct IndexVisitor;
 
-impl<'de> Visitor<'de> for Index {
+impl<'de> Visitor<'de> for IndexVisitor {
     type Value = Option<BTreeMap<String, String>>;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -104,13 +109,13 @@ impl<'de> Visitor<'de> for Index {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        let mut homes = None;
+        let mut shards = None;
         while let Some(key) = map.next_key::<String>()? {
             match &*key {
-                "weight_map" => homes = map.next_value()?,
+                "weight_map" => shards = map.next_value()?,
                 _ => _ = map.next_value::<IgnoredAny>()?,
             }
         }
-        Ok(homes)
+        Ok(shards)
     }
 }

@@ -23,19 +23,22 @@
 //! }
 //! ```
 
+mod advice;
 pub(crate) mod contents;
-mod convert;
 mod fit;
 mod folder;
 mod header;
+mod load;
 mod matching;
 mod open;
 pub(crate) mod part;
+mod reader;
 mod replace;
 mod run;
 pub(crate) mod section;
 mod shard;
 mod source;
+mod tensors;
 mod write;
 
 pub use open::Checkpoint;
@@ -43,9 +46,12 @@ pub use part::Part;
 pub use run::{restore, save};
 pub use source::Source;
 
-pub(crate) use contents::{Contents, Item, Tensors, fill};
+pub(crate) use contents::{Contents, Item};
+pub(crate) use fit::check_values;
+pub(crate) use load::fill;
 pub(crate) use part::Saved;
 pub(crate) use section::Section;
+pub(crate) use tensors::{TensorInfo, Tensors};
 pub(crate) use write::write;
 
 use crate::error::{Error, ErrorKind};

@@ -1,16 +1,21 @@
 //! Opens a file, bytes, or the shards that an index names, as one set of named tensors.
+//!
+//! Another format of file implements `Tensors`, and `open_path` passes that to `of_file`.
 
-use super::contents::Tensors;
 use super::header::{self, MAX_BYTES};
+use super::part::KIND_PREFIX;
+use super::section::Section;
 use super::shard::{Opened, Shard};
-use super::{Item, Section, convert, file_error, folder, io_error};
+use super::tensors::{TensorInfo, Tensors};
+use super::{file_error, folder, io_error};
 use crate::error::{Result, fail};
 use crate::file::{self, Wanted};
+use crate::slot::Piece;
 use crate::text::{counted, listed};
-use safetensors::tensor::TensorInfo;
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::{self, Display};
 use std::io::Read;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::path::{Component, Path, PathBuf};
 
 /// An opened checkpoint, whose headers have been checked. Whatever reads from a path also reads from this.
@@ -33,11 +38,20 @@ use std::path::{Component, Path, PathBuf};
 pub struct Checkpoint<'a> {
     /// What messages call it.
     origin: String,
-    shards: Vec<Shard<'a>>,
-    /// Each key's shard, and its place there.
-    tensors: BTreeMap<String, (usize, TensorInfo)>,
+    files: Vec<File<'a>>,
+    tensors: BTreeMap<String, Place>,
     /// Where shards have the same entry, the first one's counts.
     metadata: HashMap<String, String>,
+}
+
+/// The bounds are those that users may rely on a `Checkpoint` to have.
+type File<'a> = Box<dyn Tensors + Send + Sync + UnwindSafe + RefUnwindSafe + 'a>;
+
+/// Where a tensor lies.
+struct Place {
+    file: usize,
+    /// Its key in that file, which keeps any prefix that has been stripped.
+    key: String,
 }
 
 impl<'a> Checkpoint<'a> {
@@ -102,9 +116,13 @@ impl<'a> Checkpoint<'a> {
         Shard::open(path, MAX_BYTES).map(Checkpoint::of_shard)
     }
 
-    fn of_shard((shard, header, entries): Opened<'a>) -> Self {
-        let tensors = header.tensors().into_iter().map(|(key, tensor)| (key, (0, tensor.clone()))).collect();
-        Checkpoint { origin: shard.origin.clone(), shards: vec![shard], tensors, metadata: entries.unwrap_or_default() }
+    fn of_shard(Opened { shard, metadata }: Opened<'a>) -> Self {
+        Checkpoint::of_file(Box::new(shard), metadata)
+    }
+
+    fn of_file(file: File<'a>, metadata: HashMap<String, String>) -> Self {
+        let tensors = file.keys().into_iter().map(|key| (key.into(), Place { file: 0, key: key.into() })).collect();
+        Checkpoint { origin: file.origin().into(), files: vec![file], tensors, metadata }
     }
 
     fn open_index(path: &Path) -> Result<Self> {
@@ -120,45 +138,43 @@ impl<'a> Checkpoint<'a> {
         let map = header::parse_index(file.take(length)).map_err(|error| no_index(&error).caused_by(error))?;
         let map = map.ok_or_else(|| no_index(&"it has no `weight_map`; for a model's weights, pass its folder"))?;
 
-        let (mut shards, mut headers, mut opened) = (Vec::new(), Vec::new(), HashMap::new());
+        let (mut files, mut opened) = (Vec::<File>::new(), HashMap::new());
         let (mut tensors, mut metadata) = (BTreeMap::new(), HashMap::new());
         for (key, name) in map {
             if name.is_empty() || !Path::new(&name).components().all(|part| matches!(part, Component::Normal(_))) {
                 return Err(refusal(format!("it puts `{key}` in {name:?}, which is not a file in its folder")));
             }
-            let home = *opened.entry(PathBuf::from(&name)).or_insert(shards.len());
-            if home == shards.len() {
-                let (shard, header, entries) = Shard::open(&path.with_file_name(&name), allowance)?;
+            let file = *opened.entry(PathBuf::from(&name)).or_insert(files.len());
+            if file == files.len() {
+                let Opened { shard, metadata: entries } = Shard::open(&path.with_file_name(&name), allowance)?;
                 allowance -= shard.header_bytes;
-                for (name, text) in entries.into_iter().flatten() {
+                for (name, text) in entries {
                     metadata.entry(name).or_insert(text);
                 }
-                shards.push(shard);
-                headers.push(header);
+                files.push(Box::new(shard));
             }
-            let Some(tensor) = headers[home].info(&key) else {
+            if !files[file].has(&key) {
                 return Err(refusal(format!("it puts `{key}` in {name:?}, which has no such tensor")));
-            };
-            tensors.insert(key, (home, tensor.clone()));
+            }
+            tensors.insert(key.clone(), Place { file, key });
         }
-        Ok(Checkpoint { origin: path.display().to_string(), shards, tensors, metadata })
-    }
-
-    pub(crate) fn origin(&self) -> &str {
-        &self.origin
+        Ok(Checkpoint { origin: path.display().to_string(), files, tensors, metadata })
     }
 
     pub(crate) fn section<'s>(&'s self, prefix: &'s str) -> Section<'s> {
         Section::new(&self.origin, &self.metadata, prefix)
     }
 
-    /// Sorted by key.
-    pub(super) fn tensors(&self) -> impl Iterator<Item = (&str, &TensorInfo)> {
-        self.tensors.iter().map(|(key, (_, tensor))| (&**key, tensor))
-    }
-
-    pub(super) fn tensor(&self, key: &str) -> Option<&TensorInfo> {
-        self.tensors.get(key).map(|(_, tensor)| tensor)
+    pub(super) fn check_is_no_run(&self) -> Result<()> {
+        let names = self.section(KIND_PREFIX).names();
+        if !names.is_empty() {
+            let (path, names) = (&self.origin, listed(names));
+            fail!(
+                Checkpoint,
+                "{path} is from `checkpoint::save`, so read it with `checkpoint::restore`; it has {names}"
+            );
+        }
+        Ok(())
     }
 
     /// Python's `save_model` stores tied tensors under one of their keys, and gives that as the metadata of the others.
@@ -169,19 +185,22 @@ impl<'a> Checkpoint<'a> {
 }
 
 impl Tensors for Checkpoint<'_> {
-    fn has(&self, key: &str) -> bool {
-        self.tensors.contains_key(key)
+    fn origin(&self) -> &str {
+        &self.origin
     }
 
-    fn read(&self, Item { key, slot, .. }: &Item, first: usize, words: &mut [u32], bytes: &mut Vec<u8>) -> Result<()> {
-        let (home, tensor) = &self.tensors[key];
-        let shard = &self.shards[*home];
-        let unfit = |why: String| file_error("load", &shard.origin, format!("`{key}` {why}"));
-        let (decoder, size) = (convert::Decoder::new(tensor.dtype, slot).map_err(unfit)?, tensor.dtype.bitsize() / 8);
-        bytes.resize(words.len() * size, 0);
-        let read = shard.read(tensor.data_offsets.0 + first * size, bytes);
-        read.map_err(|error| io_error("read", &shard.origin, error))?;
-        decoder.decode(bytes, words).map_err(unfit)
+    fn keys(&self) -> Vec<&str> {
+        Checkpoint::keys(self).collect()
+    }
+
+    fn info(&self, key: &str) -> Option<TensorInfo<'_>> {
+        let place = self.tensors.get(key)?;
+        self.files[place.file].info(&place.key)
+    }
+
+    fn read(&self, key: &str, piece: &Piece, numbers: &mut [u8]) -> Result<()> {
+        let place = &self.tensors[key];
+        self.files[place.file].read(&place.key, piece, numbers)
     }
 }
 

@@ -66,12 +66,12 @@ fn folder_of(path: &Path) -> &Path {
 #[cfg(unix)]
 fn remove_hidden_name(file: &fs::File, target: &Path) -> io::Result<()> {
     use std::os::unix::fs::MetadataExt;
-    let own = file.metadata()?;
-    let is_own = |other: fs::Metadata| (other.dev(), other.ino()) == (own.dev(), own.ino());
+    let written = file.metadata()?;
+    let is_written = |other: fs::Metadata| (other.dev(), other.ino()) == (written.dev(), written.ino());
     // A commit can also fail after its rename, and the file is then the target.
     let mut others = fs::read_dir(folder_of(target))?.flatten().filter(|entry| entry.path() != target);
     let is_hidden = |entry: &fs::DirEntry| entry.file_name().as_encoded_bytes().starts_with(b".");
-    let found = others.find(|entry| is_hidden(entry) && entry.metadata().is_ok_and(is_own));
+    let found = others.find(|entry| is_hidden(entry) && entry.metadata().is_ok_and(is_written));
     found.map_or(Ok(()), |entry| fs::remove_file(entry.path()))
 }
 

@@ -1,12 +1,10 @@
 //! Several named parts in one file. A part's keys and metadata are those of its own file, after its name and a dot.
 
-use super::{Checkpoint, Contents, Part, Source, fill, fit, write};
+use super::part::KIND_PREFIX;
+use super::{Checkpoint, Contents, Part, Source, Tensors, fill, fit, write};
 use crate::error::{Result, fail};
 use crate::text::listed;
 use std::path::Path;
-
-/// In the metadata, this and a part's name give its kind.
-const KIND_PREFIX: &str = "part:";
 
 /// Writes the named parts as one safetensors file and syncs it to the disk, replacing `path`, or the file that it
 /// links to, in one step.
@@ -40,24 +38,13 @@ fn restore_from(file: &Checkpoint, parts: &mut [(&str, &mut dyn Part)]) -> Resul
         let prefix = format!("{name}.");
         check_kind(file, name, part.kind())?;
         part.check(&file.section(&prefix))?;
-        let contents = part.contents().under(&prefix);
-        fit::check(file, &contents)?;
-        file.rehearse(&contents.items)?;
+        fit::check(file, &part.contents().under(&prefix))?;
     }
     for (name, part) in parts {
         let prefix = format!("{name}.");
         // SAFETY: the items are the part's own, and the borrow is exclusive.
-        unsafe { fill(&part.contents().under(&prefix).items, file) }?;
+        unsafe { fill(file, &part.contents().under(&prefix).items) }?;
         part.adopt(&file.section(&prefix))?;
-    }
-    Ok(())
-}
-
-pub(super) fn check_is_no_run(file: &Checkpoint) -> Result<()> {
-    let names = file.section(KIND_PREFIX).names();
-    if !names.is_empty() {
-        let (path, names) = (file.origin(), listed(names));
-        fail!(Checkpoint, "{path} is from `checkpoint::save`, so read it with `checkpoint::restore`; it has {names}");
     }
     Ok(())
 }

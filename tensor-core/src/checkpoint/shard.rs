@@ -1,12 +1,15 @@
 //! One safetensors file, on a disk or in memory.
 
-use super::header::{self, LENGTH_BYTES, MAX_BYTES, VERSION, VERSION_ENTRY};
+use super::header::{self, Header, LENGTH_BYTES, MAX_BYTES, VERSION, VERSION_ENTRY};
+use super::tensors::{TensorInfo, Tensors};
 use super::{file_error, io_error};
+use crate::element::{ByteOrder, byte_width};
 use crate::error::Result;
 use crate::file::{self, START_BYTES, Wanted};
-use safetensors::tensor::Metadata;
+use crate::slot::Piece;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt::Display;
-use std::io::{self, Cursor, Read, Seek, SeekFrom};
+use std::io::{Cursor, Read, Seek, SeekFrom};
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
@@ -16,26 +19,29 @@ impl<T: Read + Seek + Send> Bytes for T {}
 
 /// Its header has been checked against its length.
 pub(super) struct Shard<'a> {
-    /// What messages call it.
-    pub origin: String,
+    origin: String,
     pub header_bytes: u64,
+    tensors: BTreeMap<String, safetensors::tensor::TensorInfo>,
     bytes: Mutex<Box<dyn Bytes + 'a>>,
 }
 
-pub(super) type Opened<'a> = (Shard<'a>, Metadata, header::Entries);
+pub(super) struct Opened<'a> {
+    pub shard: Shard<'a>,
+    pub metadata: HashMap<String, String>,
+}
 
 impl<'a> Shard<'a> {
     /// Its header may have `allowance` bytes.
     pub fn open(path: &Path, allowance: u64) -> Result<Opened<'a>> {
         let (file, length) = file::open(path).map_err(|error| io_error("read", path.display(), error))?;
-        Shard::new(path.display().to_string(), Box::new(file), length, allowance)
+        Shard::parse(path.display().to_string(), Box::new(file), length, allowance)
     }
 
     pub fn of_bytes(bytes: &'a [u8]) -> Result<Opened<'a>> {
-        Shard::new("the checkpoint in memory".into(), Box::new(Cursor::new(bytes)), bytes.len() as u64, MAX_BYTES)
+        Shard::parse("the checkpoint in memory".into(), Box::new(Cursor::new(bytes)), bytes.len() as u64, MAX_BYTES)
     }
 
-    fn new(origin: String, mut bytes: Box<dyn Bytes + 'a>, whole: u64, allowance: u64) -> Result<Opened<'a>> {
+    fn parse(origin: String, mut bytes: Box<dyn Bytes + 'a>, whole: u64, allowance: u64) -> Result<Opened<'a>> {
         let mut start = vec![0; whole.min(START_BYTES as u64) as usize];
         let read = bytes.read_exact(&mut start).and_then(|()| bytes.seek(SeekFrom::Start(LENGTH_BYTES)));
         read.map_err(|error| io_error("read", &origin, error))?;
@@ -55,24 +61,47 @@ impl<'a> Shard<'a> {
         } else if length > allowance {
             return Err(refusal(format!("its header has {length} bytes, and a checkpoint's may total {MAX_BYTES}")));
         }
-        let (header, entries) = header::parse((&mut bytes).take(length)).map_err(|error| {
+        let Header { tensors, entries } = header::parse((&mut bytes).take(length)).map_err(|error| {
             if error.is_io() { io_error("read", &origin, error.into()) } else { damaged(&error).caused_by(error) }
         })?;
-        let version = entries.as_ref().and_then(|entries| entries.get(VERSION_ENTRY));
-        if let Some(other) = version.filter(|&version| version != VERSION) {
+        if let Some(other) = entries.get(VERSION_ENTRY).filter(|&version| version != VERSION) {
             return Err(refusal(format!("it has format {other:?}, and this release of tensor-core reads {VERSION:?}")));
         }
-        let (declared, present) = (header.data_len() as u64, rest - length);
+        let (declared, present) = (tensors.data_len() as u64, rest - length);
         if declared != present {
             return Err(damaged(&format!("its tensors take {declared} bytes, but it has {present}")));
         }
-        Ok((Shard { origin, header_bytes: length, bytes: Mutex::new(bytes) }, header, entries))
+        let tensors = tensors.tensors().into_iter().map(|(key, entry)| (key, entry.clone())).collect();
+        Ok(Opened {
+            shard: Shard { origin, header_bytes: length, tensors, bytes: Mutex::new(bytes) },
+            metadata: entries,
+        })
+    }
+}
+
+impl Tensors for Shard<'_> {
+    fn origin(&self) -> &str {
+        &self.origin
     }
 
-    /// `offset` counts from the end of the header.
-    pub fn read(&self, offset: usize, target: &mut [u8]) -> io::Result<()> {
+    fn keys(&self) -> Vec<&str> {
+        self.tensors.keys().map(String::as_str).collect()
+    }
+
+    fn info(&self, key: &str) -> Option<TensorInfo<'_>> {
+        self.tensors.get(key).map(|entry| TensorInfo { format: entry.dtype, shape: &entry.shape, origin: &self.origin })
+    }
+
+    fn read(&self, key: &str, piece: &Piece, numbers: &mut [u8]) -> Result<()> {
+        let entry = &self.tensors[key];
+        let (start, width) = (LENGTH_BYTES + self.header_bytes + entry.data_offsets.0 as u64, byte_width(entry.dtype));
         let mut bytes = self.bytes.lock().unwrap_or_else(PoisonError::into_inner);
-        bytes.seek(SeekFrom::Start(LENGTH_BYTES + self.header_bytes + offset as u64))?;
-        bytes.read_exact(target)
+        for run in piece.runs(width) {
+            let sought = bytes.seek(SeekFrom::Start(start + (run.first * width) as u64));
+            let read = sought.and_then(|_| bytes.read_exact(&mut numbers[run.bytes]));
+            read.map_err(|error| io_error("read", &self.origin, error))?;
+        }
+        ByteOrder::Little.swap_with_native(entry.dtype, numbers);
+        Ok(())
     }
 }

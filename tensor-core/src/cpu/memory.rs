@@ -1,13 +1,14 @@
 //! Zeroed and aligned allocations on the host.
 
-use crate::device::{Buffer, DeviceId, Memory};
+use super::Cpu;
+use crate::device::{Backend, Buffer, DeviceId, Memory};
 use crate::error::{Result, fail};
 use std::alloc::{self, Layout};
 use std::ptr::NonNull;
 use std::sync::{Arc, Weak};
+use tensor_abi::{ALIGNMENT, Encoding};
 use tensor_kernels::{Gather, Isa, Pool};
 
-const ALIGNMENT: usize = 64;
 /// What the system's allocator gives at no extra cost.
 const SMALL_ALIGNMENT: usize = 16;
 
@@ -42,6 +43,10 @@ impl Memory for CpuMemory {
     fn pointer(&self) -> *mut u8 {
         let mask = if self.bytes < ALIGNMENT { 0 } else { ALIGNMENT - 1 };
         self.start.as_ptr().map_addr(|address| (address + mask) & !mask)
+    }
+
+    fn weight_encoding(&self, rank: usize) -> Encoding {
+        Cpu::KIND.weight_encoding(rank)
     }
 
     unsafe fn read(&self, offset: usize, bytes: &mut [u8]) -> Result<()> {
@@ -95,7 +100,7 @@ impl Owner {
     }
 }
 
-/// Never empty.
+/// The layout is never empty.
 #[inline]
 fn layout_for(bytes: usize) -> Option<Layout> {
     // Padded to be aligned by hand: at a small alignment the system hands out zero pages without touching them.

@@ -2,7 +2,7 @@
 
 use super::compile::Compiler;
 use super::driver::{self, Handle, call};
-use super::transfer::Staging;
+use super::staging::Staging;
 use crate::device::DeviceId;
 use crate::error::{Result, fail};
 use std::ffi::{CStr, CString, c_int, c_void};
@@ -186,7 +186,7 @@ impl Queue {
     /// # Safety
     /// `parameters` point to what the kernel takes, and the memory that it will touch outlives the work.
     pub unsafe fn launch(&self, kernel: Handle, blocks: u32, parameters: &mut [*mut c_void]) -> Result<()> {
-        let (threads, parameters) = (tensor_kernels::cuda::THREADS, parameters.as_mut_ptr());
+        let (threads, parameters) = (tensor_abi::cuda::THREADS as u32, parameters.as_mut_ptr());
         unsafe { call!(cuLaunchKernel(kernel, blocks, 1, 1, threads, 1, 1, 0, self.stream, parameters, null_mut())) }
     }
 }

@@ -1,14 +1,16 @@
 //! Device memory, and pinned host memory. Each waits for the stream before it is freed.
 
+use super::Cuda;
 use super::driver::call;
 use super::gpu::Gpu;
-use crate::device::{Buffer, Memory};
+use crate::device::{Backend, Buffer, Memory};
 use crate::element::Element;
 use crate::error::{Error, Result};
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 use std::ptr::null_mut;
 use std::sync::Arc;
+use tensor_abi::Encoding;
 use tensor_kernels::Gather;
 
 pub struct CudaMemory {
@@ -32,6 +34,10 @@ impl CudaMemory {
 impl Memory for CudaMemory {
     fn pointer(&self) -> *mut u8 {
         self.address as *mut u8
+    }
+
+    fn weight_encoding(&self, rank: usize) -> Encoding {
+        Cuda::KIND.weight_encoding(rank)
     }
 
     unsafe fn read(&self, offset: usize, bytes: &mut [u8]) -> Result<()> {

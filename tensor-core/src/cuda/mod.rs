@@ -12,6 +12,7 @@ mod memory;
 mod nccl;
 mod nvrtc;
 mod nvrtc_names;
+mod staging;
 mod transfer;
 
 pub use memory::Pinned;

@@ -13,7 +13,7 @@ use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::null_mut;
 use std::sync::{Arc, LazyLock};
-use tensor_kernels::cuda::THREADS;
+use tensor_abi::cuda::THREADS;
 
 /// Where the ranks meet. Rank 0 makes it.
 type Address = [u8; NCCL_UNIQUE_ID_BYTES];
@@ -63,10 +63,12 @@ impl Communicator {
             Error::new(ErrorKind::Device, message)
         })?;
         let image = gpu.compiler.compile(include_str!("scale.cuh"), false)?;
-        let mut own = Communicator { nccl, gpu: Arc::clone(gpu), scale: Module::default(), handle: Cell::default() };
+        let mut communicator =
+            Communicator { nccl, gpu: Arc::clone(gpu), scale: Module::default(), handle: Cell::default() };
         // SAFETY: the lock is held, and the image is the compiler's.
-        let loaded = gpu.lock_context().and_then(|_current| unsafe { own.scale.load(&image, ["scale".into()]) });
-        loaded.map(|()| own)
+        let loaded =
+            gpu.lock_context().and_then(|_current| unsafe { communicator.scale.load(&image, ["scale".into()]) });
+        loaded.map(|()| communicator)
     }
 
     pub fn new_address(&self) -> Result<Address> {
@@ -100,7 +102,7 @@ impl Communicator {
         // NCCL allocates in its first exchange.
         let queue = self.gpu.lock_context()?;
         let (mut start, mut count) = (memory.pointer().cast::<c_void>(), floats as u64);
-        let blocks = count.div_ceil(THREADS.into()) as u32;
+        let blocks = count.div_ceil(THREADS as u64) as u32;
         let mut parameters = [(&raw mut start).cast(), (&raw mut count).cast(), (&raw mut weight).cast()];
         // SAFETY: those are the kernel's parameters, and the memory is freed only after the stream has drained.
         self.check("ncclAllReduce", unsafe {

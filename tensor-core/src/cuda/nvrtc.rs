@@ -52,7 +52,7 @@ impl Nvrtc {
     /// Gives `None` if there is no such library, or it is older than 11.2.
     pub fn open(name: &str) -> Option<&'static Nvrtc> {
         let mut loaded = LOADED.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(&(_, nvrtc)) = loaded.iter().find(|(own, _)| own == name) {
+        if let Some(&(_, nvrtc)) = loaded.iter().find(|(loaded_name, _)| loaded_name == name) {
             return Some(nvrtc);
         }
         let (mut version, mut count) = (Version { major: 0, minor: 0 }, 0);

@@ -1,28 +1,16 @@
 //! Copies between the host and the device, with no allocation.
 //!
-//! Pinned memory is copied directly. Other memory goes through a ring of pinned slots, so that the
-//! host fills or drains one while the bus moves the next.
+//! Pinned memory is copied directly. Other memory goes through the staging ring.
 
-use super::driver::{CU_EVENT_DISABLE_TIMING, Handle, call};
+use super::driver::call;
 use super::gpu::Queue;
+use super::staging::{SLOT_BYTES, SLOTS};
 use crate::error::Result;
 use crate::shape::MAX_RANK;
 use crate::tensor::layout::Layout;
 use std::ops::Range;
-use tensor_kernels::cuda::THREADS;
+use tensor_abi::cuda::THREADS;
 use tensor_kernels::{Gather, Isa};
-
-const SLOTS: usize = 4;
-/// Large enough to hide the driver's cost for each copy, and small enough to stay in the host's cache.
-const SLOT_BYTES: usize = 1 << 20;
-
-#[derive(Default)]
-pub(super) struct Staging {
-    memory: *mut std::ffi::c_void,
-    /// Each is recorded after the last work that uses its slot.
-    events: [Handle; SLOTS],
-    next: usize,
-}
 
 /// The parameter of the kernel `gather`.
 #[repr(C)]
@@ -35,41 +23,6 @@ struct Job {
     sizes: [u64; MAX_RANK],
     strides: [u64; MAX_RANK],
     target_strides: [u64; MAX_RANK],
-}
-
-impl Staging {
-    /// # Safety
-    /// A context is current, here and for `free`.
-    pub unsafe fn allocate(&mut self) -> Result<()> {
-        unsafe { call!(cuMemHostAlloc(&mut self.memory, SLOTS * SLOT_BYTES, 0)) }?;
-        self.events.iter_mut().try_for_each(|event| unsafe { call!(cuEventCreate(event, CU_EVENT_DISABLE_TIMING)) })
-    }
-
-    /// # Safety
-    /// No queued work uses it.
-    pub unsafe fn free(&mut self) {
-        for event in self.events.into_iter().filter(|event| !event.is_null()) {
-            let _ = unsafe { call!(cuEventDestroy_v2(event)) };
-        }
-        if !self.memory.is_null() {
-            let _ = unsafe { call!(cuMemFreeHost(self.memory)) };
-        }
-    }
-
-    fn start(&self, slot: usize) -> *mut u8 {
-        self.memory.cast::<u8>().wrapping_add(slot % SLOTS * SLOT_BYTES)
-    }
-
-    /// The slot's memory, once the device has finished with it.
-    fn wait(&self, slot: usize) -> Result<*mut u8> {
-        // SAFETY: the event is live. One that was never recorded counts as complete.
-        unsafe { call!(cuEventSynchronize(self.events[slot % SLOTS])) }.map(|()| self.start(slot))
-    }
-
-    fn record(&self, slot: usize, stream: Handle) -> Result<()> {
-        // SAFETY: both are live.
-        unsafe { call!(cuEventRecord(self.events[slot % SLOTS], stream)) }
-    }
 }
 
 impl Queue {
@@ -153,7 +106,7 @@ impl Queue {
         let [element_bytes, first, count] =
             [gather.element_bytes, elements.start, elements.len()].map(|number| number as u64);
         let mut job = Job { source, target, element_bytes, first, count, sizes, strides, target_strides };
-        let blocks = count.div_ceil(THREADS.into()) as u32;
+        let blocks = count.div_ceil(THREADS as u64) as u32;
         unsafe { self.launch(self.gather.functions[0], blocks, &mut [(&raw mut job).cast()]) }
     }
 

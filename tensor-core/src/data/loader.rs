@@ -5,6 +5,7 @@ use super::position::Position;
 use super::prefetch::Prefetcher;
 use super::share::Share;
 use super::{Batch, Dataset};
+use crate::checkpoint::{Contents, Saved, Section};
 use crate::distributed::{Call, ProcessGroup};
 use crate::error::{Result, fail};
 use crate::random::Rng;
@@ -19,8 +20,8 @@ use std::sync::Arc;
 pub struct DataLoader<B: Batch> {
     options: Options,
     /// The dataset's length.
-    pub(super) samples: usize,
-    pub(super) position: Position,
+    samples: usize,
+    position: Position,
     order: Order,
     /// The epoch that `order` was drawn for.
     ordered_epoch: Option<usize>,
@@ -103,7 +104,7 @@ impl<B: Batch> DataLoader<B> {
         Epoch { loader: self, short_count: Some(done).filter(|&done| follows_short_epoch && done > 0), miscount: None }
     }
 
-    pub(super) fn seek(&mut self, position: Position) {
+    fn seek(&mut self, position: Position) {
         self.prefetcher.cancel();
         (self.position, self.requested) = (position, position.done);
     }
@@ -279,6 +280,25 @@ impl<B: Batch> Epoch<'_, B> {
             );
         }
         if self.loader.is_at_end() { Ok(None) } else { self.loader.take_batch().map(Some) }
+    }
+}
+
+// SAFETY: it has no items.
+unsafe impl<B: Batch> Saved for DataLoader<B> {
+    fn kind(&self) -> &'static str {
+        "value"
+    }
+
+    fn contents(&self) -> Contents<'_> {
+        Contents { owner: "DataLoader".into(), metadata: self.position.metadata(self.samples), ..Contents::default() }
+    }
+
+    fn check(&self, section: &Section) -> Result<()> {
+        Position::read(section, self.samples).map(drop)
+    }
+
+    fn adopt(&mut self, section: &Section) -> Result<()> {
+        Position::read(section, self.samples).map(|position| self.seek(position))
     }
 }
 

@@ -1,7 +1,7 @@
 //! The body of an array file: numbers of one type, back to back.
 
 use super::Unnamed;
-use crate::element::{Element, ElementKind};
+use crate::element::{ByteOrder, Conversion, Element, NumberFormat, as_bytes_mut, byte_width, format_of, with_article};
 use crate::shape::element_count;
 use std::io::Read;
 
@@ -13,43 +13,50 @@ const PIECE: usize = 1 << 14;
 /// `measure` is told how many bytes that takes, and says how many `file` has left, or any greater number if that is
 /// too many. Nothing is allocated until the two agree.
 pub(super) fn read<E: Element>(
-    file: impl Read,
+    mut file: impl Read,
     code: &str,
     shape: &[usize],
     measure: impl FnOnce(u64) -> Unnamed<u64>,
 ) -> Unnamed<Vec<E>> {
     let (order, name) = code.split_at(usize::from(code.starts_with(['<', '>', '|', '='])));
-    let is_big_endian = order == ">" || order != "<" && cfg!(target_endian = "big");
-    macro_rules! numbers {
-        ($type:ty) => {
-            numbers!($type, |number| number as f64)
-        };
-        ($type:ty, $widen:expr) => {{
-            let count = checked_count(shape, size_of::<$type>(), measure)?;
-            match is_big_endian {
-                true => convert(file, count, |bytes| element($widen(<$type>::from_be_bytes(bytes)))),
-                false => convert(file, count, |bytes| element($widen(<$type>::from_le_bytes(bytes)))),
+    let order = match order {
+        "<" => ByteOrder::Little,
+        ">" => ByteOrder::Big,
+        _ => ByteOrder::NATIVE,
+    };
+    let format = match name {
+        "b1" => NumberFormat::BOOL,
+        "u1" => NumberFormat::U8,
+        "u2" => NumberFormat::U16,
+        "u4" => NumberFormat::U32,
+        "u8" => NumberFormat::U64,
+        "i1" => NumberFormat::I8,
+        "i2" => NumberFormat::I16,
+        "i4" => NumberFormat::I32,
+        "i8" => NumberFormat::I64,
+        "f2" => NumberFormat::F16,
+        "f4" => NumberFormat::F32,
+        "f8" => NumberFormat::F64,
+        _ => return Err(unsupported(code, name).into()),
+    };
+    let count = checked_count(shape, byte_width(format), measure)?;
+    let (mut elements, mut conversion) = (room_for(count)?, Conversion::new(format, format_of(E::DTYPE)));
+    for start in (0..count).step_by(PIECE) {
+        elements.resize(count.min(start + PIECE), E::default());
+        let read = |numbers: &mut [u8]| -> Unnamed<()> {
+            file.read_exact(numbers)?;
+            order.swap_with_native(format, numbers);
+            if format == NumberFormat::BOOL {
+                // NumPy takes any byte but zero as true.
+                numbers.iter_mut().for_each(|byte| *byte = (*byte != 0).into());
             }
-        }};
+            Ok(())
+        };
+        let refusal = |value| format!("it holds {value}, which is not {}", with_article(E::DTYPE)).into();
+        // SAFETY: the conversion is to `E`.
+        conversion.fill(unsafe { as_bytes_mut(&mut elements[start..]) }, read, refusal)?;
     }
-    match name {
-        "u1" if E::KIND == ElementKind::U8 => {
-            convert(file, checked_count(shape, 1, measure)?, |[byte]| Ok(E::from_word(byte.into())))
-        }
-        "b1" => numbers!(u8, |byte| f64::from(byte != 0)),
-        "u1" => numbers!(u8),
-        "u2" => numbers!(u16),
-        "u4" => numbers!(u32),
-        "u8" => numbers!(u64),
-        "i1" => numbers!(i8),
-        "i2" => numbers!(i16),
-        "i4" => numbers!(i32),
-        "i8" => numbers!(i64),
-        "f2" => numbers!(half::f16, f64::from),
-        "f4" => numbers!(f32),
-        "f8" => numbers!(f64),
-        _ => Err(unsupported(code, name).into()),
-    }
+    Ok(elements)
 }
 
 /// Says what a type is and what to do about it. `name` is its code without the byte order.
@@ -83,25 +90,4 @@ fn checked_count(shape: &[usize], width: usize, measure: impl FnOnce(u64) -> Unn
         found if found > needed => Err(format!("it has more data than the {needed} bytes of its shape {shape:?}"))?,
         _ => Ok(needed as usize / width),
     }
-}
-
-fn convert<E, const N: usize>(
-    mut file: impl Read,
-    count: usize,
-    decode: impl Fn([u8; N]) -> Unnamed<E>,
-) -> Unnamed<Vec<E>> {
-    let (mut elements, mut piece) = (room_for(count)?, Vec::new());
-    while elements.len() < count {
-        piece.resize(PIECE.min(count - elements.len()), [0; N]);
-        file.read_exact(piece.as_flattened_mut())?;
-        for &bytes in &piece {
-            elements.push(decode(bytes)?);
-        }
-    }
-    Ok(elements)
-}
-
-fn element<E: Element>(number: f64) -> Unnamed<E> {
-    let word = E::KIND.encode(number).ok_or_else(|| format!("it holds {number}, which is not a {}", E::KIND))?;
-    Ok(E::from_word(word))
 }

@@ -1,7 +1,6 @@
 //! How far a loader has come, and how a checkpoint keeps that.
 
-use super::{Batch, DataLoader};
-use crate::checkpoint::{Contents, Saved, Section};
+use crate::checkpoint::Section;
 use crate::error::{Result, fail};
 
 /// A loader is stored as a value, so it also takes its position from a count of samples that a program kept itself.
@@ -23,7 +22,16 @@ impl Position {
         self.epoch as u128 * length as u128 + self.done as u128
     }
 
-    fn read(section: &Section, length: usize) -> Result<Position> {
+    /// The entries that a checkpoint keeps.
+    pub fn metadata(self, length: usize) -> Vec<(String, String)> {
+        vec![
+            (COUNT_ENTRY.into(), self.count(length).to_string()),
+            (EPOCH_ENTRY.into(), self.epoch.to_string()),
+            (LENGTH_ENTRY.into(), length.to_string()),
+        ]
+    }
+
+    pub fn read(section: &Section, length: usize) -> Result<Position> {
         let path = section.path();
         if let Some(stored) = section.parsed::<usize>(LENGTH_ENTRY)?.filter(|&stored| stored != length) {
             fail!(Checkpoint, "{path} has the position of a loader of {stored} samples, but this one has {length}");
@@ -37,29 +45,5 @@ impl Position {
                 fail!(Checkpoint, "{path} puts a loader of {length} samples at {count}, which is not in epoch {epoch}")
             }
         }
-    }
-}
-
-// SAFETY: it has no items.
-unsafe impl<B: Batch> Saved for DataLoader<B> {
-    fn kind(&self) -> &'static str {
-        "value"
-    }
-
-    fn contents(&self) -> Contents<'_> {
-        let metadata = vec![
-            (COUNT_ENTRY.into(), self.position.count(self.samples).to_string()),
-            (EPOCH_ENTRY.into(), self.position.epoch.to_string()),
-            (LENGTH_ENTRY.into(), self.samples.to_string()),
-        ];
-        Contents { owner: "DataLoader".into(), metadata, ..Contents::default() }
-    }
-
-    fn check(&self, section: &Section) -> Result<()> {
-        Position::read(section, self.samples).map(drop)
-    }
-
-    fn adopt(&mut self, section: &Section) -> Result<()> {
-        Position::read(section, self.samples).map(|position| self.seek(position))
     }
 }

@@ -5,6 +5,7 @@ use super::{Device, DeviceId, Location};
 use crate::entry::EntryInfo;
 use crate::error::Result;
 use std::sync::atomic::AtomicU64;
+use tensor_abi::Encoding;
 use tensor_kernels::Gather;
 
 pub trait Backend: Location {
@@ -20,7 +21,7 @@ pub trait Backend: Location {
 
     fn streams(&self) -> &Streams;
 
-    /// Zeroed, and aligned to 64 bytes, or to 16 if it has fewer than 64.
+    /// The memory is zeroed. It is aligned to `ALIGNMENT`, or to 16 bytes if it has fewer than that.
     fn allocate(&self, bytes: usize) -> Result<Self::Memory>;
 
     /// What a workspace needs on this device beyond `entry.bytes`.
@@ -58,6 +59,9 @@ pub struct Launch<'a> {
 /// An owned allocation. Whoever holds it decides, by its own borrows, who may write through the pointer.
 pub trait Memory: Send + Sync {
     fn pointer(&self) -> *mut u8;
+
+    /// How its device stores a layer's weight that has so many dimensions.
+    fn weight_encoding(&self, rank: usize) -> Encoding;
 
     /// # Safety
     /// The range is inside the allocation, and nothing else uses it meanwhile.

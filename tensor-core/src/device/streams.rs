@@ -43,8 +43,8 @@ pub(crate) fn own_state(first_ranks: u64) -> u64 {
 }
 
 /// The inverse of `own_state`.
-pub(crate) fn first_ranks_state(own: u64) -> u64 {
-    own.wrapping_sub(RANK_OFFSET.load(Relaxed))
+pub(crate) fn first_ranks_state(this_ranks: u64) -> u64 {
+    this_ranks.wrapping_sub(RANK_OFFSET.load(Relaxed))
 }
 
 /// One implementation for every `Device` would overlap with the one for every `Model`.

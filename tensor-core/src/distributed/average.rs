@@ -20,12 +20,13 @@ impl ProcessGroup {
     /// If the ranks differ in their trained parameters or kind of device, are out of step, or cannot load NCCL. Nothing
     /// changes then. A device or network that fails during the exchange ends the job.
     pub fn average_gradients<M: Model>(&self, gradients: &mut Gradients<M>, samples: usize) -> Result<usize> {
-        let hash = *gradients.layout_hash.get_or_insert_with(layout_hash::<M>);
+        let hash = gradients.layout_hash.unwrap_or_else(|| layout_hash(gradients));
+        gradients.layout_hash = Some(hash);
         let answers = self.roll_call(Call::AverageGradients, hash, samples as u64)?;
         let (total, agree) = (answers.values().fold(0, u64::saturating_add) as usize, answers.hashes_agree());
         drop(answers);
         if !agree {
-            self.compare(Call::AverageGradients, "their gradients", &describe_layout::<M>())?;
+            self.compare(Call::AverageGradients, "their gradients", &describe_layout(gradients))?;
         }
         if total == 0 {
             gradients.zero()?;
@@ -36,7 +37,7 @@ impl ProcessGroup {
     }
 
     fn weighted_sum<M: Model>(&self, gradients: &mut Gradients<M>, weight: f32) -> Result<()> {
-        let (memory, floats) = gradients.floats();
+        let (memory, floats) = (gradients.memory(), Gradients::<M>::bytes() / size_of::<f32>());
         if floats == 0 {
             return Ok(());
         }
@@ -82,19 +83,22 @@ impl ProcessGroup {
     }
 }
 
-/// Of all that `describe_layout` says, without allocating.
-fn layout_hash<M: Model>() -> u64 {
+/// Hashes all that `describe_layout` says, without allocating.
+fn layout_hash<M: Model>(gradients: &Gradients<M>) -> u64 {
     let mut hasher = DefaultHasher::new();
     <M::Device as Location>::IS_HOST.hash(&mut hasher);
-    M::info().trained().for_each(|slot| (slot.key, slot.shape, slot.packed, slot.offset).hash(&mut hasher));
+    for slot in M::info().trained() {
+        (slot.key, slot.shape, slot.encoding(gradients.memory()), slot.offset).hash(&mut hasher);
+    }
     hasher.finish()
 }
 
-fn describe_layout<M: Model>() -> Vec<String> {
+/// The ranks sum their allocations float by float, so they must agree on where each element lies.
+fn describe_layout<M: Model>(gradients: &Gradients<M>) -> Vec<String> {
     let device = if <M::Device as Location>::IS_HOST { "them on the CPU" } else { "them on a GPU" };
     let tensors = M::info().trained().map(|slot| describe_tensor(slot.key, slot));
     let places = M::info().trained().map(|slot| {
-        format!("`{}` in {} at byte {}", slot.key, if slot.packed { "panels" } else { "rows" }, slot.offset)
+        format!("`{}` encoded as {:?} at byte {}", slot.key, slot.encoding(gradients.memory()), slot.offset)
     });
     [device.into()].into_iter().chain(tensors).chain(places).collect()
 }

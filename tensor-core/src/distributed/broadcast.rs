@@ -1,9 +1,15 @@
 //! Sends what a checkpoint would hold from rank 0 to the others, a piece at a time and through the host.
+//!
+//! The pieces hold row-major elements, so the ranks' devices and encodings may differ.
 
 use super::{Call, ProcessGroup};
-use crate::checkpoint::{Contents, Item, Part, Section, Tensors, fill};
+use crate::checkpoint::{Contents, Item, Part, Section, TensorInfo, Tensors, fill};
+use crate::element::format_of;
 use crate::error::Result;
-use crate::slot::{Slot, SlotRole};
+use crate::slot::{Order, Piece, Slot, SlotRole};
+use std::collections::BTreeMap;
+
+const ORIGIN: &str = "rank 0";
 
 impl ProcessGroup {
     /// Gives every rank the parts of rank 0, as if that had [saved](crate::checkpoint::save) them and all had
@@ -22,51 +28,105 @@ impl ProcessGroup {
 
     fn broadcast_part(&self, part: &mut dyn Part) -> Result<()> {
         let Contents { items, metadata, .. } = part.contents();
+        let exchange = |bytes: &mut [u8]| self.engine.broadcast(0, bytes);
         if self.exchanges && self.rank() == 0 {
-            let mut piece = Vec::new();
-            for Item { slot, memory, .. } in &items {
-                let send = |_, words: &[u32]| {
-                    words.clone_into(&mut piece);
-                    self.engine.broadcast(0, bytemuck::cast_slice_mut(&mut piece));
-                    Ok(())
-                };
-                // SAFETY: the items are the part's own, and the borrow is exclusive.
-                unsafe { slot.read_into(*memory, send) }?;
-            }
+            // SAFETY: the items are the part's own, and the borrow is exclusive.
+            unsafe { send(&items, &exchange) }?;
         } else if self.exchanges {
-            // SAFETY: as above, and rank 0's items have the same shapes and types.
-            unsafe { fill(&items, &FirstRank(self)) }?;
+            // SAFETY: as above.
+            unsafe { fill(&FirstRank::new(&items, &exchange), &items) }?;
         }
         drop(items);
         let texts: Vec<String> = metadata.into_iter().flat_map(<[String; 2]>::from).collect();
         let entries = self.texts_of(0, &texts).as_chunks().0.iter().map(|entry| entry.clone().into()).collect();
-        part.adopt(&Section::new("rank 0", &entries, ""))
+        part.adopt(&Section::new(ORIGIN, &entries, ""))
     }
 }
 
-/// Rank 0's tensors, as the others receive them. Slots of one layout are read and written in the same runs.
-struct FirstRank<'a>(&'a ProcessGroup);
+/// Sends a buffer of rank 0, and overwrites that of another rank with it.
+type Exchange<'a> = &'a dyn Fn(&mut [u8]);
+
+/// # Safety
+/// Each item's memory has its slot, and nothing writes those meanwhile.
+unsafe fn send(items: &[Item], exchange: Exchange) -> Result<()> {
+    let sink = |_: &Piece, elements: &mut [u8]| {
+        exchange(elements);
+        Ok(())
+    };
+    items.iter().try_for_each(|item| unsafe { item.slot.read_into(item.memory, Order::Portable, sink) })
+}
+
+/// Rank 0's tensors, as another rank receives them from `send`.
+struct FirstRank<'a> {
+    slots: BTreeMap<&'a str, &'a Slot>,
+    exchange: Exchange<'a>,
+}
+
+impl<'a> FirstRank<'a> {
+    /// The ranks have found that their items agree in order, keys, shapes and types, so this rank's describe rank 0's.
+    fn new(items: &'a [Item], exchange: Exchange<'a>) -> Self {
+        FirstRank { slots: items.iter().map(|item| (&*item.key, &item.slot)).collect(), exchange }
+    }
+}
 
 impl Tensors for FirstRank<'_> {
-    fn has(&self, _: &str) -> bool {
-        true
+    fn origin(&self) -> &str {
+        ORIGIN
     }
 
-    fn read(&self, _: &Item, _: usize, words: &mut [u32], _: &mut Vec<u8>) -> Result<()> {
-        self.0.engine.broadcast(0, bytemuck::cast_slice_mut(words));
+    fn keys(&self) -> Vec<&str> {
+        self.slots.keys().copied().collect()
+    }
+
+    fn info(&self, key: &str) -> Option<TensorInfo<'_>> {
+        self.slots.get(key).map(|slot| TensorInfo { format: format_of(slot.dtype), shape: slot.shape, origin: ORIGIN })
+    }
+
+    fn read(&self, _: &str, _: &Piece, numbers: &mut [u8]) -> Result<()> {
+        (self.exchange)(numbers);
         Ok(())
+    }
+
+    fn order(&self) -> Order {
+        Order::Portable
     }
 }
 
 /// The tensors come before the type's name, since a difference in them says more.
 fn describe(name: &str, contents: &Contents) -> Vec<String> {
     let tensors = contents.items.iter().map(|item| describe_tensor(&format!("{name}.{}", item.key), &item.slot));
-    let packed = contents.items.iter().filter(|item| item.slot.packed);
-    let layouts = packed.map(|item| format!("`{name}.{}` stored in panels", item.key));
-    tensors.chain([format!("`{name}` of the type `{}`", contents.owner)]).chain(layouts).collect()
+    tensors.chain([format!("`{name}` of the type `{}`", contents.owner)]).collect()
 }
 
 pub(super) fn describe_tensor(key: &str, slot: &Slot) -> String {
     let role = if slot.role == SlotRole::Trained { "" } else { ", not trained" };
-    format!("`{key}` ({} {:?}{role})", slot.element, slot.shape)
+    format!("`{key}` ({} {:?}{role})", slot.dtype, slot.shape)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::slot::testing::{ENCODINGS, SHAPES, TestMemory, counting, weight};
+    use std::cell::RefCell;
+    use std::collections::VecDeque;
+    use tensor_abi::DType;
+
+    #[test]
+    fn a_rank_receives_the_elements_whatever_the_two_encodings() {
+        for (shape, dtype) in SHAPES.into_iter().zip([DType::Bool, DType::I32, DType::F32, DType::Bf16]) {
+            let slot = weight(dtype, shape);
+            let filled = ENCODINGS.map(|encoding| TestMemory::holding(&slot, encoding, &counting(&slot)));
+            for (first, expected) in filled.iter().flat_map(|first| filled.iter().map(move |other| (first, other))) {
+                let (messages, receiver) = (RefCell::new(VecDeque::new()), TestMemory::new(&slot, expected.encoding));
+                let post = |bytes: &mut [u8]| messages.borrow_mut().push_back(bytes.to_vec());
+                let collect = |bytes: &mut [u8]| bytes.copy_from_slice(&messages.borrow_mut().pop_front().unwrap());
+                let [sent, received] = [first, &receiver].map(|memory| [Item::new("w".into(), slot, memory)]);
+                // SAFETY: both memories were made for the slot.
+                unsafe { send(&sent, &post).and_then(|()| fill(&FirstRank::new(&received, &collect), &received)) }
+                    .unwrap();
+                assert!(messages.borrow().is_empty());
+                assert!(receiver.bytes() == expected.bytes(), "{shape:?} from {:?}", first.encoding);
+            }
+        }
+    }
 }

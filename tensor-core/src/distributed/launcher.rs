@@ -5,9 +5,9 @@
 use super::engine::{Alone, Engine, Place};
 use crate::error::{Result, fail};
 
-/// From Open MPI, the MPICH family and `srun`. Slurm's is last, since within an allocation it counts `mpirun`'s daemons.
+/// Open MPI, the MPICH family and `srun` set these. Slurm's is last, since in an allocation it counts `mpirun`'s daemons.
 const SIZE_VARIABLES: [&str; 3] = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"];
-/// From launchers that do not say how many ranks there are.
+/// Launchers that do not say how many ranks there are set these.
 const RANK_VARIABLES: [&str; 2] = ["PMIX_RANK", "PMI_RANK"];
 
 pub(super) fn join() -> Result<(Box<dyn Engine>, Place)> {
@@ -50,7 +50,7 @@ mod tests {
     #[test]
     fn the_innermost_launcher_decides() {
         let sign = |set: &[(&str, &str)]| {
-            let environment = |name: &str| set.iter().find(|own| own.0 == name).map(|own| own.1.into());
+            let environment = |name: &str| set.iter().find(|(key, _)| *key == name).map(|&(_, value)| value.into());
             super::sign_of_other_ranks(environment).map(|(name, _)| name)
         };
         assert_eq!(sign(&[("SLURM_NTASKS", "4")]), None, "a batch script is not a launch");

@@ -39,7 +39,7 @@ const BUCKET_BYTES: usize = 16 << 20;
 /// [`Distributed`](crate::ErrorKind::Distributed). Dropping it waits for the others' next call, and fails that call
 /// unless they are leaving too. So an error or a panic on one rank ends them all.
 pub struct ProcessGroup {
-    /// Before `engine`, so that NCCL ends before MPI does.
+    /// This field comes before `engine`, so that NCCL ends before MPI does.
     #[cfg(feature = "cuda")]
     nccl: std::cell::OnceCell<crate::cuda::Communicator>,
     /// Whether a sum over the ranks goes through the engines. One rank has no need of that.
@@ -47,7 +47,7 @@ pub struct ProcessGroup {
     engine: Box<dyn Engine>,
     place: Place,
     /// Each rank's answer in the latest roll call.
-    answers: RefCell<Vec<roll_call::Answer>>,
+    answers: RefCell<Vec<roll_call::Message>>,
     /// A rank that has left. Nothing can be exchanged after that.
     departed: Cell<Option<usize>>,
     /// This rank's terms of a sum, while the sums overwrite their source.
@@ -103,7 +103,7 @@ impl ProcessGroup {
     /// This rank's share of the cores that it may run on, for [`Cpu::with_threads`](crate::Cpu::with_threads).
     pub fn threads(&self) -> usize {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        (cores / self.place.ranks_on_own_cores).max(1)
+        (cores / self.place.ranks_sharing_cores).max(1)
     }
 
     /// Replaces each of `values` with its sum over the ranks, as for a loss or a count of right answers.

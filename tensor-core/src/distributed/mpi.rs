@@ -31,13 +31,13 @@ impl Mpi {
         }
         let world = universe.world();
         let machine = world.split_shared(world.rank());
-        let (own_cores, mut cores) = (allowed_cores(), vec![0u64; machine.size() as usize]);
-        machine.all_gather_into(&own_cores, &mut cores[..]);
+        let (bound_to, mut cores) = (allowed_cores(), vec![0u64; machine.size() as usize]);
+        machine.all_gather_into(&bound_to, &mut cores[..]);
         let place = Place {
             rank: world.rank() as usize,
             world_size: world.size() as usize,
             local_rank: machine.rank() as usize,
-            ranks_on_own_cores: cores.iter().filter(|&&cores| cores == own_cores).count(),
+            ranks_sharing_cores: cores.iter().filter(|&&cores| cores == bound_to).count(),
         };
         Ok((Mpi { world, _universe: universe }, place))
     }
@@ -51,8 +51,8 @@ fn allowed_cores() -> u64 {
 }
 
 impl Engine for Mpi {
-    fn all_gather(&self, own: &[u64], all: &mut [u64]) {
-        self.world.all_gather_into(own, all);
+    fn all_gather(&self, share: &[u64], all: &mut [u64]) {
+        self.world.all_gather_into(share, all);
     }
 
     fn broadcast(&self, root: usize, bytes: &mut [u8]) {

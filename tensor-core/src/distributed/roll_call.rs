@@ -17,25 +17,51 @@ pub(crate) enum Call {
     Leave,
 }
 
-/// In the order of `Call`.
+/// The names are in the order of `Call`.
 const CALL_NAMES: [&str; 5] = ["all_reduce", "average_gradients", "barrier", "broadcast", "build_sharded"];
 
-/// The call, a hash of what must be the same on all ranks, and a number of the rank's own.
-pub(super) type Answer = [u64; 3];
+/// An `Answer`, as the engine carries it.
+pub(super) type Message = [u64; 3];
 
-pub(crate) struct Answers<'a>(Ref<'a, Vec<Answer>>);
+struct Answer {
+    call: u64,
+    /// A hash of what must be the same on all ranks.
+    hash: u64,
+    /// A number that may differ between ranks.
+    value: u64,
+}
+
+impl Answer {
+    fn message(&self) -> Message {
+        [self.call, self.hash, self.value]
+    }
+
+    fn of(&[call, hash, value]: &Message) -> Answer {
+        Answer { call, hash, value }
+    }
+}
+
+pub(crate) struct Answers<'a>(Ref<'a, Vec<Message>>);
 
 impl Answers<'_> {
     pub fn value(&self, rank: usize) -> u64 {
-        self.0[rank][2]
+        self.of(rank).value
     }
 
     pub fn values(&self) -> impl Iterator<Item = u64> {
-        (0..self.0.len()).map(|rank| self.value(rank))
+        self.all().map(|answer| answer.value)
     }
 
     pub fn hashes_agree(&self) -> bool {
-        self.0.iter().all(|answer| answer[1] == self.0[0][1])
+        self.all().all(|answer| answer.hash == self.of(0).hash)
+    }
+
+    fn of(&self, rank: usize) -> Answer {
+        Answer::of(&self.0[rank])
+    }
+
+    fn all(&self) -> impl Iterator<Item = Answer> {
+        self.0.iter().map(Answer::of)
     }
 }
 
@@ -44,18 +70,18 @@ impl ProcessGroup {
     pub(crate) fn roll_call(&self, call: Call, hash: u64, value: u64) -> Result<Answers<'_>> {
         if self.departed.get().is_none() {
             let mut answers = self.answers.borrow_mut();
-            self.engine.all_gather(&[call as u64, hash, value], answers.as_flattened_mut());
-            self.departed.set(answers.iter().position(|answer| answer[0] == Call::Leave as u64));
+            self.engine.all_gather(&Answer { call: call as u64, hash, value }.message(), answers.as_flattened_mut());
+            self.departed.set(answers.iter().position(|message| Answer::of(message).call == Call::Leave as u64));
         }
         if let Some(rank) = self.departed.get() {
             fail!(Distributed, "rank {rank} has left the group; if it failed, its own error says why");
         }
-        let answers = self.answers.borrow();
-        if let Some(rank) = answers.iter().position(|answer| answer[0] != answers[0][0]) {
-            let [first, other] = [0, rank].map(|rank| CALL_NAMES.get(answers[rank][0] as usize).unwrap_or(&"?"));
+        let answers = Answers(self.answers.borrow());
+        if let Some(rank) = answers.all().position(|answer| answer.call != answers.of(0).call) {
+            let [first, other] = [0, rank].map(|rank| CALL_NAMES.get(answers.of(rank).call as usize).unwrap_or(&"?"));
             fail!(Distributed, "the ranks are out of step: rank 0 called `{first}`, but rank {rank} called `{other}`");
         }
-        Ok(Answers(answers))
+        Ok(answers)
     }
 
     /// Fails on every rank unless all have the same `facts`, and names the first that differs.
@@ -64,8 +90,9 @@ impl ProcessGroup {
         let first_ranks = self.texts_of(0, facts);
         let differing = (0..facts.len().max(first_ranks.len())).find(|&at| facts.get(at) != first_ranks.get(at));
         let complaint = differing.map(|at| {
-            let [first, own] = [&first_ranks[..], facts].map(|facts| facts.get(at).map_or("nothing more", |fact| fact));
-            format!("the ranks disagree on {subject}: rank 0 has {first}, but rank {} has {own}", self.rank())
+            let [first, other] =
+                [&first_ranks[..], facts].map(|facts| facts.get(at).map_or("nothing more", |fact| fact));
+            format!("the ranks disagree on {subject}: rank 0 has {first}, but rank {} has {other}", self.rank())
         });
         self.hear_complaints(call, complaint)
     }
@@ -89,7 +116,7 @@ impl ProcessGroup {
         serde_json::from_slice(&json).expect("the root sent strings")
     }
 
-    /// For work that the other ranks are already waiting on.
+    /// Ends the job if work that the other ranks are already waiting on has failed.
     pub(super) fn or_abort<T>(&self, result: Result<T>) -> Result<T> {
         result.inspect_err(|cause| self.engine.abort(cause))
     }

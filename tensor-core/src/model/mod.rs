@@ -1,6 +1,5 @@
 //! What a model can do apart from its entry points.
 
-mod elements;
 mod start;
 #[doc(hidden)]
 pub(crate) mod stored;
@@ -17,7 +16,7 @@ use stored::{Store, Stored};
 
 /// What every `pub struct` of a `#[model]` module can do. It owns its parameters and buffers.
 ///
-/// Keys and element order are PyTorch's, whatever layout the kernels use. It prints as a table of its
+/// Keys and element order are PyTorch's, whatever encoding the device stores them in. It prints as a table of its
 /// tensors, with totals. Only `#[model]` implements this trait.
 pub trait Model: Stored<Self::Device> + Sized + fmt::Debug + fmt::Display + Send + Sync + 'static {
     /// The device that it is on.
@@ -74,7 +73,7 @@ pub trait Model: Stored<Self::Device> + Sized + fmt::Debug + fmt::Display + Send
         unsafe { checkpoint::write(path.as_ref(), self.store().contents()) }
     }
 
-    /// A copy on `device`.
+    /// A copy on `device`, with the same elements.
     ///
     /// # Errors
     /// If that device has no memory for it.
@@ -98,11 +97,11 @@ pub trait Model: Stored<Self::Device> + Sized + fmt::Debug + fmt::Display + Send
     fn truncate(&mut self, length: usize) -> Result<()> {
         let memory = &self.store().memory;
         for slot in Self::info().slots.iter().filter(|slot| slot.role == SlotRole::CacheLength) {
-            let mut own = [0; 4];
+            let mut rows = [0; 4];
             // SAFETY: the slot is the model's own and holds one `u32`, and the borrow is exclusive.
             unsafe {
-                memory.read(slot.offset, &mut own)?;
-                memory.upload(slot.offset, &(length.min(u32::from_ne_bytes(own) as usize) as u32).to_ne_bytes())?;
+                memory.read(slot.offset, &mut rows)?;
+                memory.upload(slot.offset, &(length.min(u32::from_ne_bytes(rows) as usize) as u32).to_ne_bytes())?;
             }
         }
         Ok(())

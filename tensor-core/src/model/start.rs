@@ -1,11 +1,11 @@
 //! The ways in which a model gets its contents: from its initialisers, from a file, or from another model.
 
 use super::stored::{ModelInfo, Seeds, Store};
-use crate::checkpoint::{Checkpoint, Contents, Item, Section, fill};
-use crate::device::{Device, Memory, streams};
+use crate::checkpoint::{Checkpoint, Contents, Item, Section, check_values, fill};
+use crate::device::{Device, streams};
 use crate::error::Result;
 use crate::random::Rng;
-use crate::slot::{PIECE, Slot, SlotRole};
+use crate::slot::{Slot, SlotRole};
 use std::collections::HashSet;
 
 /// In a file's metadata, this and the key of a random `#[transient]` buffer give the seed of its first contents.
@@ -47,26 +47,19 @@ impl<D: Device> Store<D> {
         let slots = self.info.saved_under(prefix)?.into_iter();
         let items = slots.map(|(key, &slot)| Item::new(file.stored_key(key).into(), slot, &self.memory));
         let (fitting, skipped) = file.matching(self.info.name, prefix, items.collect())?;
-        file.rehearse(&fitting)?;
+        check_values(file, &fitting)?;
         // SAFETY: the items are the store's own slots, and the borrow is exclusive.
-        unsafe { fill(&fitting, file) }?;
+        unsafe { fill(file, &fitting) }?;
         let filled: HashSet<&str> = fitting.iter().map(|item| item.slot.key).collect();
         self.unfilled.retain(|key| !filled.contains(key));
         Ok(skipped)
     }
 
     pub(super) fn copy_on<Other: Device>(&self, device: &Other) -> Result<Store<Other>> {
-        let (copy, mut piece) = (Store::zeroed(self.info, device)?, Vec::new());
-        let zeros = vec![0u8; PIECE * size_of::<f32>()];
-        for start in (0..self.info.bytes).step_by(zeros.len()) {
-            piece.resize(zeros.len().min(self.info.bytes - start), 0);
-            // SAFETY: both memories have the range. A shared borrow keeps writers from one, and the other is new.
-            unsafe {
-                self.memory.read(start, &mut piece)?;
-                if piece != zeros[..piece.len()] {
-                    copy.memory.upload(start, &piece)?;
-                }
-            }
+        let copy = Store::zeroed(self.info, device)?;
+        for slot in self.info.slots {
+            // SAFETY: both memories have the slot. A shared borrow keeps writers from one, and the other is new.
+            unsafe { slot.copy(&self.memory, &copy.memory) }?;
         }
         Ok(Store { seeds: self.seeds.clone(), unfilled: self.unfilled.clone(), ..copy })
     }

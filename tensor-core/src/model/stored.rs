@@ -1,6 +1,7 @@
 //! What the macro records about a model, and the memory that its type wraps.
 
 use crate::device::{Buffer, Device};
+use crate::element::Element;
 use crate::error::{Result, fail};
 use crate::slot::{Slot, SlotRole};
 use crate::text::listed;
@@ -41,12 +42,12 @@ impl ModelInfo {
         self.slots.iter().filter(|slot| slot.role.is_saved())
     }
 
-    /// For a message.
+    /// The keys of the trained parameters, listed for a message.
     pub(crate) fn trained_keys(&self) -> String {
         listed(self.trained().map(|slot| slot.key))
     }
 
-    pub(super) fn slot(&self, key: &str) -> Result<&Slot> {
+    fn slot(&self, key: &str) -> Result<&Slot> {
         let Some(slot) = self.slots.iter().find(|slot| slot.key == key) else {
             fail!(
                 Key,
@@ -88,6 +89,18 @@ impl<D: Device> Store<D> {
     #[inline(always)]
     pub fn buffer(&self, name: &'static str) -> Buffer {
         Buffer::of::<D>(name, &self.memory)
+    }
+
+    pub(super) fn get<E: Element>(&self, key: &str) -> Result<Vec<E>> {
+        // SAFETY: the slot is the store's own, and a shared borrow keeps writers away.
+        unsafe { self.info.slot(key)?.get(&self.memory) }
+    }
+
+    pub(super) fn set<E: Element>(&mut self, key: &str, data: &[E]) -> Result<()> {
+        // SAFETY: the slot is the store's own, and the borrow is exclusive.
+        unsafe { self.info.slot(key)?.set(&self.memory, data) }?;
+        self.unfilled.retain(|other| *other != key);
+        Ok(())
     }
 }
 

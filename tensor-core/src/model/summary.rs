@@ -9,14 +9,14 @@ impl fmt::Display for ModelInfo {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let row = |slot: &Slot| {
             let (key, shape) = (slot.key.into(), format!("{:?}", slot.shape));
-            [key, shape, grouped(slot.len()), slot.element.to_string(), word_for(slot.role).into()]
+            [key, shape, grouped(slot.len()), slot.dtype.to_string(), word_for(slot.role).into()]
         };
         let heading = [self.name, "shape", "count", "type", "role"].map(String::from);
         let rows: Vec<[String; 5]> = [heading].into_iter().chain(self.slots.iter().map(row)).collect();
         let [keys, shapes, counts] =
             [0, 1, 2].map(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
-        for [key, shape, count, element, role] in &rows {
-            writeln!(f, "{key:keys$}  {shape:shapes$}  {count:>counts$}  {element:4}  {role}")?;
+        for [key, shape, count, dtype, role] in &rows {
+            writeln!(f, "{key:keys$}  {shape:shapes$}  {count:>counts$}  {dtype:4}  {role}")?;
         }
 
         let total = |role: SlotRole| self.slots.iter().filter(|slot| slot.role == role).map(Slot::len).sum::<usize>();

@@ -1,16 +1,16 @@
 //! Hyperparameters for groups of keys.
 
-use super::{OptimizerInfo, SettingInfo};
+use super::info::{OptimizerInfo, SettingInfo};
 use crate::checkpoint::Section;
-use crate::element::ElementKind;
 use crate::error::{Result, fail};
 use crate::model::stored::ModelInfo;
 use std::collections::HashSet;
+use tensor_abi::DType;
 use wildmatch::WildMatch;
 
-/// Each costs a search through the keys and a list of members, and a file says how many there are.
+/// Each group costs a search through the keys and a list of members, and a file says how many there are.
 const MAX_GROUPS: usize = 4096;
-const LR_SCALE: SettingInfo = SettingInfo { name: "lr_scale", element: ElementKind::F32, default: 1f32.to_bits() };
+const LR_SCALE: SettingInfo = SettingInfo { name: "lr_scale", dtype: DType::F32, default: 1f32.to_bits() };
 
 /// A generated type such as `AdamGroup`. Its words are the optimizer's, and then `lr_scale` if it has that.
 pub trait Group: Default + std::fmt::Debug {
@@ -18,7 +18,7 @@ pub trait Group: Default + std::fmt::Debug {
     fn from_words(words: &[Option<u32>]) -> Self;
 }
 
-/// In the order in which they were made.
+/// The groups are in the order in which they were made.
 pub(super) struct Groups<G>(Vec<Matched<G>>);
 
 struct Matched<G> {

@@ -1,8 +1,9 @@
 //! What the macro records about an optimizer, and its hyperparameters as text.
 
 use crate::checkpoint::Section;
-use crate::element::ElementKind;
+use crate::element::{from_word, to_word};
 use crate::error::{Error, ErrorKind, Result};
+use tensor_abi::{DType, Kind};
 
 pub struct OptimizerInfo {
     pub name: &'static str,
@@ -17,13 +18,13 @@ pub struct OptimizerInfo {
 /// One scalar of a hyperparameter.
 pub struct SettingInfo {
     pub name: &'static str,
-    pub element: ElementKind,
+    pub dtype: DType,
     pub default: u32,
 }
 
 pub struct StateInfo {
     pub name: &'static str,
-    /// One float for each of the model's slots. Otherwise it is laid out as the trained ones are.
+    /// Whether it has one float for each of the model's slots. Otherwise it is laid out as the trained ones are.
     pub is_scalar: bool,
     pub if_absent: Option<f32>,
 }
@@ -33,7 +34,7 @@ impl OptimizerInfo {
         self.settings.iter().map(|setting| setting.default).collect()
     }
 
-    /// For `words` that break `rule`. They are those of the parameter `key`, or else the optimizer's own.
+    /// The error for `words` that break `rule`. They are those of the parameter `key`, or else the optimizer's own.
     #[cold]
     pub(super) fn refusal(&self, rule: &str, words: &[u32], key: Option<&str>) -> Error {
         let mentioned: Vec<&str> = rule.split(|letter: char| !letter.is_alphanumeric() && letter != '_').collect();
@@ -50,18 +51,34 @@ impl OptimizerInfo {
 impl SettingInfo {
     /// Its value in the `entry` of a file's metadata, if that is there.
     pub(super) fn read(&self, section: &Section, entry: &str) -> Result<Option<u32>> {
-        Ok(match self.element {
-            ElementKind::F32 | ElementKind::Bf16 => section.parsed(entry)?.map(f32::to_bits),
-            ElementKind::Bool => section.parsed::<bool>(entry)?.map(u32::from),
-            ElementKind::U32 | ElementKind::U8 => section.parsed(entry)?,
+        Ok(match self.dtype.kind() {
+            Kind::Bool => section.parsed::<bool>(entry)?.map(to_word),
+            Kind::Unsigned => section.parsed::<u32>(entry)?,
+            Kind::Signed => section.parsed::<i32>(entry)?.map(to_word),
+            Kind::Float => section.parsed::<f32>(entry)?.map(to_word),
         })
     }
 
     pub(super) fn print(&self, word: u32) -> String {
-        match self.element {
-            ElementKind::F32 | ElementKind::Bf16 => format!("{:?}", f32::from_bits(word)),
-            ElementKind::Bool => (word != 0).to_string(),
-            ElementKind::U32 | ElementKind::U8 => word.to_string(),
+        match self.dtype.kind() {
+            Kind::Bool => from_word::<bool>(word).to_string(),
+            Kind::Unsigned => word.to_string(),
+            Kind::Signed => from_word::<i32>(word).to_string(),
+            Kind::Float => format!("{:?}", from_word::<f32>(word)),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_negative_setting_reads_back_from_its_text() {
+        let setting = SettingInfo { name: "shift", dtype: DType::I32, default: 0 };
+        let entries = [(setting.name.into(), setting.print(to_word(-3)))].into();
+        let section = Section::new("the file", &entries, "");
+        assert_eq!(section.text("shift"), Some("-3"));
+        assert_eq!(setting.read(&section, "shift").unwrap().map(from_word), Some(-3));
     }
 }

@@ -70,17 +70,17 @@ impl<M: Model, G: Group> OptimizerState<M, G> {
         self.groups.find_or_add(M::info(), pattern)
     }
 
-    /// Checks the optimizer's `own` hyperparameters, and fills `words` with them and then with each
+    /// Checks the optimizer's `settings`, and fills `words` with them and then with each
     /// trained parameter's.
     #[inline]
-    pub fn spread<const N: usize>(&self, own: &[u32; N], words: &mut [u32]) -> Result<()> {
-        if let Some(rule) = (self.info.broken_rule)(own) {
-            return Err(self.info.refusal(rule, own, None));
+    pub fn spread<const N: usize>(&self, settings: &[u32; N], words: &mut [u32]) -> Result<()> {
+        if let Some(rule) = (self.info.broken_rule)(settings) {
+            return Err(self.info.refusal(rule, settings, None));
         }
         if N == 0 {
             return Ok(());
         }
-        words.chunks_exact_mut(N).for_each(|row| row.copy_from_slice(own));
+        words.chunks_exact_mut(N).for_each(|row| row.copy_from_slice(settings));
         if !self.groups.is_empty() {
             self.groups.apply(self.info, &mut words[N..]);
             for (row, slot) in words[N..].chunks_exact(N).zip(M::info().trained()) {

@@ -5,17 +5,20 @@ mod arithmetic;
 mod list;
 mod results;
 
-pub use results::{Axis, Concat, Flatten, Stack};
+pub use results::{Concat, Flatten, Stack};
+
+pub(crate) use tensor_abi::MAX_RANK;
 
 use crate::error::{Result, fail};
 use std::fmt::Debug;
 use typenum::{IsLessOrEqual, ToUInt, True, U};
 
-/// The most dimensions that a tensor has.
-pub(crate) const MAX_RANK: usize = 8;
-
 /// The limits of a [`Dynamic`] dimension.
 pub(crate) const UNLIMITED: (usize, usize) = (0, usize::MAX);
+
+/// Names the dimension `DIM`, counting from 0, where a result's type depends on it: `Axis::<1>`.
+#[derive(Clone, Copy, Debug)]
+pub struct Axis<const DIM: usize>;
 
 /// A dimension whose size is `N`.
 #[derive(Clone, Copy, Debug)]

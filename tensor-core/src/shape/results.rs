@@ -1,11 +1,7 @@
 //! The shapes that `concat`, `stack` and `flatten` give.
 
 use super::list::{Collapse, Insert, Join, List, Merge, Position, Scale, ToList, ToPosition, ToShape};
-use super::{Const, Dynamic, Shape, sealed};
-
-/// Names the dimension `DIM`, counting from 0, where a result's type depends on it: `Axis::<1>`.
-#[derive(Clone, Copy, Debug)]
-pub struct Axis<const DIM: usize>;
+use super::{Axis, Const, Dynamic, Shape, sealed};
 
 /// A tuple, array or slice of shapes that [`concat`](crate::concat()) can join along `DIM`.
 #[diagnostic::on_unimplemented(

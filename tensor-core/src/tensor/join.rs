@@ -22,7 +22,7 @@ where
     P: Parts<D, E>,
     P::Shapes: Concat<DIM, Output = S>,
 {
-    join(device, &parts, DIM, false)
+    join(device, &parts, DIM, Along::ExistingDim)
 }
 
 /// Joins `parts` of one shape along a new dimension, as `torch.stack` does, in one allocation on `device`.
@@ -38,7 +38,7 @@ where
     P: Parts<D, E>,
     P::Shapes: Stack<DIM>,
 {
-    join(device, &parts, DIM, true)
+    join(device, &parts, DIM, Along::NewDim)
 }
 
 /// A tuple of two to four [`AsView`]s, or an array or borrowed slice of them, each on `D` or the [`Host`].
@@ -52,12 +52,18 @@ pub trait Parts<D, E>: Visit<E> {
     type Shapes: ?Sized;
 }
 
+enum Along {
+    ExistingDim,
+    NewDim,
+}
+
 fn join<S: Shape, E: Element, D: Device>(
     device: &D,
     parts: &impl Visit<E>,
     dim: usize,
-    is_new: bool,
+    along: Along,
 ) -> Result<Tensor<S, E, D>> {
+    let is_new = matches!(along, Along::NewDim);
     let (rank, mut first, mut length) = (S::LIMITS.len(), None, 0usize);
     let axis = MAX_RANK - rank + dim;
     let placed = |part: &Part| if is_new { part.layout.unsqueezed(axis) } else { part.layout };
@@ -69,9 +75,10 @@ fn join<S: Shape, E: Element, D: Device>(
         let first = *first.get_or_insert(part);
         let (sizes, expected) = (placed(&part).sizes, placed(&first).sizes);
         if (0..MAX_RANK).any(|other| other != axis && sizes[other] != expected[other]) {
-            let [own, first] = [&part, &first].map(|part| &part.layout.sizes[MAX_RANK - rank + usize::from(is_new)..]);
+            let [shape, first] =
+                [&part, &first].map(|part| &part.layout.sizes[MAX_RANK - rank + usize::from(is_new)..]);
             let rule = if is_new { "be equal".into() } else { format!("differ only in dimension {dim}") };
-            fail!(Shape, "part {index} has shape {own:?} and part 0 has {first:?}, but they must {rule}");
+            fail!(Shape, "part {index} has shape {shape:?} and part 0 has {first:?}, but they must {rule}");
         }
         let Some(sum) = length.checked_add(sizes[axis]) else {
             fail!(Shape, "the parts' sizes in dimension {dim} add up to more than can be counted");

@@ -3,7 +3,7 @@
 use crate::shape::MAX_RANK;
 use tensor_kernels::Gather;
 
-/// In elements. Unused leading dimensions have size 1.
+/// Sizes and strides count elements. Unused leading dimensions have size 1.
 #[derive(Clone, Copy)]
 pub(crate) struct Layout {
     pub sizes: [usize; MAX_RANK],
@@ -22,7 +22,7 @@ impl Layout {
         layout
     }
 
-    /// With a new dimension of size 1 at `axis`. The first dimension is unused.
+    /// Inserts a dimension of size 1 at `axis`. The first dimension must be unused.
     pub fn unsqueezed(mut self, axis: usize) -> Layout {
         self.sizes[..=axis].rotate_left(1);
         self.strides[..=axis].rotate_left(1);

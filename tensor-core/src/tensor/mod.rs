@@ -183,29 +183,33 @@ impl<S: Shape, E: Element, D: Device> fmt::Debug for Tensor<S, E, D> {
     }
 }
 
-/// The least and greatest size of each dimension, for a tensor that has the sizes `own`.
+/// The least and greatest size of each dimension, for a tensor that has the sizes `present`.
 #[inline(always)]
-fn limits<S: Shape>(own: S::Sizes) -> impl Iterator<Item = (usize, usize)> {
-    let fixed = move |axis: usize| (own.as_ref()[axis], own.as_ref()[axis]);
+fn limits<S: Shape>(present: S::Sizes) -> impl Iterator<Item = (usize, usize)> {
+    let fixed = move |axis: usize| (present.as_ref()[axis], present.as_ref()[axis]);
     S::LIMITS.iter().enumerate().map(move |(axis, &limits)| if limits == UNLIMITED { fixed(axis) } else { limits })
 }
 
 #[inline(always)]
-fn greatest_sizes<S: Shape>(own: S::Sizes) -> S::Sizes {
-    let mut sizes = own;
-    sizes.as_mut().iter_mut().zip(limits::<S>(own)).for_each(|(size, (_, most))| *size = most);
+fn greatest_sizes<S: Shape>(present: S::Sizes) -> S::Sizes {
+    let mut sizes = present;
+    sizes.as_mut().iter_mut().zip(limits::<S>(present)).for_each(|(size, (_, most))| *size = most);
     sizes
 }
 
 #[inline(always)]
-fn allows<S: Shape>(sizes: &[usize], own: S::Sizes) -> bool {
-    sizes.iter().zip(limits::<S>(own)).all(|(size, (least, most))| (least..=most).contains(size))
+fn allows<S: Shape>(sizes: &[usize], present: S::Sizes) -> bool {
+    sizes.iter().zip(limits::<S>(present)).all(|(size, (least, most))| (least..=most).contains(size))
 }
 
 #[inline(always)]
-fn check_fits<S: Shape>(what: &str, sizes: &[usize], own: S::Sizes) -> Result<()> {
-    if !allows::<S>(sizes, own) {
-        fail!(Shape, "{what} has shape {sizes:?}, which does not fit a tensor of shape {}", describe(limits::<S>(own)));
+fn check_fits<S: Shape>(what: &str, sizes: &[usize], present: S::Sizes) -> Result<()> {
+    if !allows::<S>(sizes, present) {
+        fail!(
+            Shape,
+            "{what} has shape {sizes:?}, which does not fit a tensor of shape {}",
+            describe(limits::<S>(present))
+        );
     }
     Ok(())
 }

@@ -2,11 +2,12 @@
 
 use super::layout::Layout;
 use crate::device::{Device, Location};
-use crate::element::{Element, ElementKind};
+use crate::element::{Element, NumberFormat, Representation, format_of, to_doubles};
 use crate::error::Result;
 use crate::shape::{MAX_RANK, Shape, element_count};
 use crate::{Host, Intermediate, Strided, Tensor, View};
 use std::fmt;
+use tensor_abi::{DType, Kind};
 
 const OPENING: &str = "tensor(";
 const LINE_WIDTH: usize = 80;
@@ -20,9 +21,9 @@ const EDGE: usize = 3;
 /// As PyTorch prints it. `{:.2}` sets the precision. Only the elements that are shown leave the device.
 impl<S: Shape, E: Element, L: Location> fmt::Display for Strided<'_, S, E, L> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let (shape, mut words) = (self.shape(), Vec::new());
-        match read_shown(*self, is_summarised(shape.as_ref()), &mut words) {
-            Ok(()) => print(f, shape.as_ref(), &words, E::KIND, L::ordinal(self.context)),
+        let (shape, mut shown) = (self.shape(), Vec::new());
+        match read_shown(*self, is_summarised(shape.as_ref()), &mut shown) {
+            Ok(()) => print(f, shape.as_ref(), &shown, E::DTYPE, L::ordinal(self.context)),
             // A `fmt::Error` would make `println!` panic, and lose the cause.
             Err(error) => write!(f, "{OPENING}<{error}>)"),
         }
@@ -49,9 +50,9 @@ impl fmt::Display for Intermediate {
         let Intermediate { shape, values, .. } = self;
         // Its fields are public, so they may no longer agree.
         let view = (shape.len() <= MAX_RANK).then(|| View::from_slice(values, Layout::row_major(shape).sizes));
-        let mut words = Vec::new();
-        match view.map(|view| read_shown::<_, _, Host>(view?.strided(), is_summarised(shape), &mut words)) {
-            Some(Ok(())) => print(f, shape, &words, ElementKind::F32, None),
+        let mut shown = Vec::new();
+        match view.map(|view| read_shown::<_, _, Host>(view?.strided(), is_summarised(shape), &mut shown)) {
+            Some(Ok(())) => print(f, shape, &shown, DType::F32, None),
             _ => write!(f, "{OPENING}<{} elements for the shape {shape:?}>)", values.len()),
         }
     }
@@ -65,7 +66,7 @@ fn is_summarised(shape: &[usize]) -> bool {
 fn read_shown<S: Shape, E: Element, L: Location>(
     view: Strided<'_, S, E, L>,
     is_summarised: bool,
-    words: &mut Vec<u32>,
+    shown: &mut Vec<f64>,
 ) -> Result<()> {
     let shape = view.shape();
     let mut dims = shape.as_ref().iter().copied().enumerate().filter(|&(_, size)| size > 1);
@@ -73,30 +74,33 @@ fn read_shown<S: Shape, E: Element, L: Location>(
     match dims.next() {
         Some((dim, size)) if dims.any(is_cut) => (0..EDGE.min(size))
             .chain(size.saturating_sub(EDGE).max(EDGE)..size)
-            .try_for_each(|position| read_shown(view.narrow(dim, position, 1)?, true, words)),
+            .try_for_each(|position| read_shown(view.narrow(dim, position, 1)?, true, shown)),
         Some((dim, size)) if is_cut((dim, size)) => {
-            [0, size - EDGE].into_iter().try_for_each(|start| read_shown(view.narrow(dim, start, EDGE)?, false, words))
+            [0, size - EDGE].into_iter().try_for_each(|start| read_shown(view.narrow(dim, start, EDGE)?, false, shown))
         }
-        _ => view.to_vec().map(|elements| words.extend(elements.into_iter().map(E::to_word))),
+        _ => {
+            view.to_vec().map(|elements| shown.extend(to_doubles(format_of(E::DTYPE), bytemuck::cast_slice(&elements))))
+        }
     }
 }
 
-fn print(f: &mut fmt::Formatter, shape: &[usize], words: &[u32], kind: ElementKind, gpu: Option<usize>) -> fmt::Result {
+fn print(f: &mut fmt::Formatter, shape: &[usize], values: &[f64], dtype: DType, gpu: Option<usize>) -> fmt::Result {
     let mut suffixes = Vec::from_iter(gpu.map(|ordinal| format!("device='cuda:{ordinal}'")));
-    if words.is_empty() && shape.len() != 1 {
+    if values.is_empty() && shape.len() != 1 {
         suffixes.push(format!("size=({})", format!("{shape:?}").trim_matches(['[', ']'])));
     }
-    // `u32` stands where PyTorch has `int64`, which like `bool` is named only if no element shows it.
-    suffixes.extend(match kind {
-        ElementKind::U8 => Some("dtype=torch.uint8".into()),
-        ElementKind::U32 if words.is_empty() => Some("dtype=torch.uint32".into()),
-        ElementKind::Bool if words.is_empty() => Some("dtype=torch.bool".into()),
-        _ => None,
-    });
+    let Representation { in_checkpoints, pytorch_name, .. } = Representation::of(dtype);
+    // `i32` and `u32` stand where PyTorch has `int64`, which like `bool` is named only if no element shows it.
+    let is_named = match in_checkpoints {
+        NumberFormat::F32 => false,
+        NumberFormat::I64 | NumberFormat::BOOL => values.is_empty(),
+        _ => true,
+    };
+    suffixes.extend(is_named.then(|| format!("dtype=torch.{pytorch_name}")));
 
-    let (cells, width) = cells(words, kind, f.precision().unwrap_or(PRECISION).min(MAX_PRECISION));
+    let (cells, width) = cells(values, dtype, f.precision().unwrap_or(PRECISION).min(MAX_PRECISION));
     let mut nesting = Nesting { cells: cells.into_iter(), width, is_summarised: is_summarised(shape) };
-    let text = OPENING.to_string() + &if words.is_empty() { "[]".into() } else { nesting.text(shape, OPENING.len()) };
+    let text = OPENING.to_string() + &if values.is_empty() { "[]".into() } else { nesting.text(shape, OPENING.len()) };
     f.write_str(&text)?;
     let mut column = text.lines().last().map_or(0, str::len) + 2;
     for suffix in suffixes {
@@ -112,24 +116,24 @@ fn print(f: &mut fmt::Formatter, shape: &[usize], words: &[u32], kind: ElementKi
 }
 
 /// Each element's text, and the width that they are padded to.
-fn cells(words: &[u32], kind: ElementKind, precision: usize) -> (Vec<String>, usize) {
-    let cells: Vec<String> = match kind {
-        ElementKind::F32 | ElementKind::Bf16 => return float_cells(bytemuck::cast_slice(words), precision),
-        ElementKind::Bool => words.iter().map(|&word| if word == 0 { "False" } else { "True" }.into()).collect(),
-        ElementKind::U32 | ElementKind::U8 => words.iter().map(u32::to_string).collect(),
+fn cells(values: &[f64], dtype: DType, precision: usize) -> (Vec<String>, usize) {
+    let cells: Vec<String> = match dtype.kind() {
+        Kind::Float => return float_cells(values, precision),
+        Kind::Bool => values.iter().map(|&value| if value == 0.0 { "False" } else { "True" }.into()).collect(),
+        Kind::Unsigned | Kind::Signed => values.iter().map(f64::to_string).collect(),
     };
     let width = cells.iter().map(String::len).max().unwrap_or(1);
     (cells, width)
 }
 
 /// Zeros, infinities and NaNs have no say in the notation or the width.
-fn float_cells(values: &[f32], precision: usize) -> (Vec<String>, usize) {
+fn float_cells(values: &[f64], precision: usize) -> (Vec<String>, usize) {
     let deciding = || values.iter().copied().filter(|value| value.is_finite() && *value != 0.0);
-    let magnitudes = || deciding().map(|value| f64::from(value.abs()));
+    let magnitudes = || deciding().map(f64::abs);
     let (least, most) = (magnitudes().fold(f64::INFINITY, f64::min), magnitudes().fold(0.0, f64::max));
     let is_scientific = most / least > 1000.0 || most > 1e8 || least < 1e-4;
     let are_integers = deciding().all(|value| value.fract() == 0.0);
-    let cell = |value: f32| {
+    let cell = |value: f64| {
         if !value.is_finite() {
             value.to_string().to_lowercase()
         } else if is_scientific {

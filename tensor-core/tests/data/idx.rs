@@ -39,6 +39,7 @@ fn every_number_type_is_converted() {
     ];
     for (code, number) in stored {
         assert_eq!(read::<f32>(&idx(code, &[1], number)).unwrap().as_slice(), [-3.0]);
+        assert_eq!(read::<i32>(&idx(code, &[1], number)).unwrap().as_slice(), [-3]);
         assert_eq!(read::<u32>(&idx(code, &[1], number)).unwrap_err(), "it holds -3, which is not a u32");
     }
 }

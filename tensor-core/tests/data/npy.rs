@@ -1,7 +1,7 @@
 use crate::from_bytes;
 use half::f16;
 use tensor_core::Element;
-use tensor_core::data::TensorDataset;
+use tensor_core::data::{DataLoader, TensorDataset};
 
 fn npy(descr: &str, fortran_order: &str, shape: &str, data: impl IntoIterator<Item = u8>) -> Vec<u8> {
     let header = format!("{{'descr': {descr}, 'fortran_order': {fortran_order}, 'shape': {shape}, }}\n");
@@ -35,6 +35,16 @@ fn types_byte_orders_and_layouts_read_alike() {
     let halves = npy("'<f2'", "False", "(4,)", [0x0001u16, 0x3555, 0x7bff, 0xfc00].map(u16::to_le_bytes).concat());
     assert_eq!(read::<f32>(&halves).unwrap().as_slice(), [5.9604645e-8, 0.33325195, 65504.0, f32::NEG_INFINITY]);
     assert_eq!(read::<f32>(&npy("'<f4'", "True", "(0, 3)", [])).unwrap().shape(), [0, 3]);
+}
+
+#[test]
+fn negative_integers_reach_a_batch_or_are_refused() {
+    let values: Vec<i32> = (-20_000..20_000).chain([i32::MIN, i32::MAX]).collect();
+    let file = npy("'>i8'", "False", "(40002,)", values.iter().flat_map(|&value| i64::from(value).to_be_bytes()));
+    let mut loader = DataLoader::builder(read::<i32>(&file).unwrap()).batch_size(values.len()).build().unwrap();
+    assert!(loader.next_batch().unwrap() == Some(&values));
+    let too_low = npy("'<i8'", "False", "(1,)", (i64::from(i32::MIN) - 1).to_le_bytes());
+    assert_eq!(read::<i32>(&too_low).unwrap_err(), "it holds -2147483649, which is not an i32");
 }
 
 #[test]

@@ -21,10 +21,10 @@ fn next(loader: &mut Loader, calls: usize) -> Vec<Option<Vec<u32>>> {
 fn every_epoch_has_all_its_steps() -> Result<()> {
     for (samples, drop_last, steps) in [(100, true, 12), (100, false, 13), (96, true, 12), (7, true, 0), (0, false, 0)]
     {
-        let (mut own, mut numbered) = (loader(samples, 8, drop_last), loader(samples, 8, drop_last));
+        let (mut tracking, mut numbered) = (loader(samples, 8, drop_last), loader(samples, 8, drop_last));
         for epoch in 0..10 {
-            assert_eq!((own.current_epoch(), own.position()), (epoch, epoch * samples as usize));
-            let (got, mut expected) = (next(&mut own, steps + 1), numbered.epoch(epoch));
+            assert_eq!((tracking.current_epoch(), tracking.position()), (epoch, epoch * samples as usize));
+            let (got, mut expected) = (next(&mut tracking, steps + 1), numbered.epoch(epoch));
             assert_eq!(got.iter().position(Option::is_none), Some(steps));
             for batch in got {
                 assert_eq!(batch.as_ref(), expected.next_batch()?);

@@ -1,6 +1,7 @@
 //! What stays a rank's own, and what a broadcast does to it.
 
 use crate::job::Job;
+use crate::net::Net;
 use tensor_core::prelude::*;
 use tensor_tests::assert_close;
 
@@ -32,6 +33,25 @@ fn batch_norm_statistics_are_each_ranks_own_until_a_broadcast() {
         assert_close(&model.get("norm.running_mean")?, &[0.1 * (rank + 1.0)], 1e-6, "its own mean");
         group.broadcast(&mut [("model", &mut model)])?;
         assert_close(&model.get("norm.running_mean")?, &[0.1], 1e-6, "rank 0's mean");
+        Ok(())
+    });
+    job.passes(2, "");
+}
+
+#[test]
+fn a_broadcast_crosses_between_the_cpu_and_a_gpu() {
+    let job = Job::new(|group, _, _| {
+        let (cpu, seed) = (Cpu::with_threads(1), group.rank() as u64);
+        let expected = Net::init(&cpu, 0)?.get("fc1.weight")?;
+        for rank_on_gpu in [0, 1] {
+            let (mut on_cpu, mut on_gpu) = (Net::init(&cpu, seed)?, Net::init(&Cuda::new(0)?, seed)?);
+            let received = if group.rank() == rank_on_gpu {
+                group.broadcast(&mut [("model", &mut on_gpu)]).and_then(|()| on_gpu.get("fc1.weight"))
+            } else {
+                group.broadcast(&mut [("model", &mut on_cpu)]).and_then(|()| on_cpu.get("fc1.weight"))
+            };
+            assert_eq!(received?, expected);
+        }
         Ok(())
     });
     job.passes(2, "");

@@ -30,16 +30,16 @@ mod net {
     impl<const HALF: bool> Net<HALF> {
         /// Reads a weight in each way that the compiler tells apart. The last 40 numbers are a gradient through them all.
         pub fn run(&self, ids: Tensor![T <= 9, dtype = u32]) -> Tensor![T, 70 + 72 + 70 + 3 + 2 + 40 + 40] {
-            let (own, x) = (self.body, self.body.tokens(ids) + self.scale);
-            let image = (x.sum(1).reshape([T, 1, 1, 1]) + own.plain[[..8, ..64]].reshape([8, 8, 8])).tanh();
-            let attended = scaled_dot_product_attention(x[None], own.probes[None], own.probes[None])[0];
-            let states = scan(|h, x| (own.cell(x, h), h), zeros([1, 40]), x[[.., None]]).1;
+            let (body, x) = (self.body, self.body.tokens(ids) + self.scale);
+            let image = (x.sum(1).reshape([T, 1, 1, 1]) + body.plain[[..8, ..64]].reshape([8, 8, 8])).tanh();
+            let attended = scaled_dot_product_attention(x[None], body.probes[None], body.probes[None])[0];
+            let states = scan(|h, x| (body.cell(x, h), h), zeros([1, 40]), x[[.., None]]).1;
             let parts = [
-                own.packed(x),
-                x.matmul(own.plain),
-                linear(x, own.tokens.weight),
-                own.probes.matmul(x.transpose(0, 1)).transpose(0, 1),
-                own.conv(image).mean([2, 3])[[.., ..2]],
+                body.packed(x),
+                x.matmul(body.plain),
+                linear(x, body.tokens.weight),
+                body.probes.matmul(x.transpose(0, 1)).transpose(0, 1),
+                body.conv(image).mean([2, 3])[[.., ..2]],
                 attended + states[[.., 0]],
             ];
             let all = cat(parts, 1);
@@ -79,6 +79,22 @@ fn matrices_take_half_the_room_in_memory_and_in_files() -> Result<()> {
     let file = SafeTensors::deserialize(&bytes).unwrap();
     let types = ["body.packed.weight", "body.packed.bias", "scale"].map(|key| file.tensor(key).unwrap().dtype());
     assert_eq!(types, [Dtype::BF16, Dtype::F32, Dtype::F32]);
+    Ok(())
+}
+
+/// On a GPU, the encodings of some of these weights differ from the CPU's.
+#[test]
+fn a_model_has_the_same_elements_on_every_device() -> Result<()> {
+    let cpu = Cpu::with_threads(1);
+    let (on_cpu, on_device) = (net::Half::init(&cpu, 1)?, net::Half::init(&device(), 1)?);
+    let (uploaded, downloaded) = (on_cpu.to(&device())?, on_device.to(&cpu)?);
+    for key in on_cpu.unfilled_keys() {
+        let expected = on_cpu.get(key)?;
+        assert!(
+            [on_device.get(key)?, uploaded.get(key)?, downloaded.get(key)?].iter().all(|got| *got == expected),
+            "{key}"
+        );
+    }
     Ok(())
 }
 

@@ -42,7 +42,11 @@ fn large_integers_are_never_rounded() -> Result<()> {
     );
     assert!(failure(model.get_as::<u8>("ids")).contains("no u8 equals"));
     assert!(failure(model.set("ids", &[1.0, 4_294_967_296.0])).contains("holds u32, so it cannot take"));
+    assert!(failure(model.get_as::<i32>("ids")).contains("holds 4294967295, which no i32 equals"));
+    assert!(failure(model.set_as("ids", &[1, -1i32])).ends_with("holds u32, so it cannot take -1"));
     assert_eq!(model.get_as::<u32>("ids")?, [16_777_217, u32::MAX]);
+    model.set_as("weight", &[-3i32, 4])?;
+    assert_eq!((model.get("weight")?, model.get_as::<i32>("weight")?), (vec![-3.0, 4.0], vec![-3, 4]));
 
     model.set("ids", &[3.0, 2_147_483_648.0])?;
     assert_eq!(model.get("ids")?, [3.0, 2_147_483_648.0]);

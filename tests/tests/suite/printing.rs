@@ -55,6 +55,14 @@ fn elements_print_as_in_pytorch() -> Result<()> {
 }
 
 #[test]
+fn an_i32_prints_as_pytorchs_int64_does() -> Result<()> {
+    assert_eq!(printed([i32::MIN].into_iter(), &[], 4)?, "tensor(-2147483648)");
+    assert_eq!(printed([-1, 20, 0, -300].into_iter(), &[2, 2], 4)?, "tensor([[  -1,   20],\n        [   0, -300]])");
+    assert_eq!(printed([-1].into_iter(), &[0], 4)?, "tensor([], dtype=torch.int32)");
+    Ok(())
+}
+
+#[test]
 fn a_tensor_and_its_strided_views_print_from_their_device() -> Result<()> {
     let suffix = if cfg!(feature = "cuda") { ", device='cuda:0'" } else { "" };
     let data: Vec<f32> = (0..1200).map(|position| 1000.0 + position as f32 / 2.0).collect();

@@ -42,6 +42,7 @@ fn permuted_and_narrowed_views_copy_in_row_major_order() -> Result<()> {
     let target = device();
     for shape in [[2, 3, 4], [1, 5, 1], [3, 8, 9], [2, 70, 17], [5, 2, 131]] {
         check_permutations(&target, shape, |at| at as f32)?;
+        check_permutations(&target, shape, |at| 9 - at as i32)?;
         check_permutations(&target, shape, |at| (at % 251) as u8)?;
     }
     let view = View::from_slice(&[0.0; 6], [1, 2, 3])?;

@@ -95,7 +95,7 @@ impl Colours<'_> {
             let near = |middle: usize, end: usize| middle.saturating_sub(1)..end.min(middle + 2);
             let around = near(y, height).flat_map(|y| near(x, self.width).map(move |x| y * self.width + x));
             let mut levels = around.map(|at| level(self.pixels[at]));
-            levels.clone().any(|own| own < level(shade)) && levels.any(|own| own > level(shade))
+            levels.clone().any(|other| other < level(shade)) && levels.any(|other| other > level(shade))
         };
         let places = || self.between().filter(|&at| self.pixels[at] == shade);
         let has_hue = self.hue_error(shade) <= level(self.peak) / 32;
@@ -123,7 +123,8 @@ impl Colours<'_> {
         }
         let mean = |corner: usize| {
             let rows = (0..FLAT_SIDE).flat_map(|below| &self.pixels[corner + below * self.width..][..FLAT_SIDE]);
-            let sums = rows.fold([0; 3], |sums, colour| [0, 1, 2].map(|own| sums[own] + u32::from(colour[own])));
+            let sums =
+                rows.fold([0; 3], |sums, colour| [0, 1, 2].map(|channel| sums[channel] + u32::from(colour[channel])));
             sums.map(|sum| (sum / (FLAT_SIDE * FLAT_SIDE) as u32) as u16)
         };
         let [first, others @ ..] = [0, 1, self.width, self.width + 1].map(|step| mean(at + step * FLAT_SIDE));

@@ -42,7 +42,7 @@ pub(super) fn folders_in(folder: &Path) -> Result<Vec<DirEntry>> {
 }
 
 fn has_extension(path: &Path, extensions: &[&str]) -> bool {
-    path.extension().is_some_and(|own| extensions.iter().any(|known| own.eq_ignore_ascii_case(known)))
+    path.extension().is_some_and(|found| extensions.iter().any(|known| found.eq_ignore_ascii_case(known)))
 }
 
 fn is_named_as_image(path: &Path) -> bool {

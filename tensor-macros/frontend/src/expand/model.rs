@@ -1,10 +1,10 @@
 //! A model's host type: one allocation, and a table that says where each tensor lies in it.
 
-use super::{element_type, float};
+use super::float;
 use crate::hosts::{HostType, Init, Slot, Transience};
 use crate::syntax::docs;
 use proc_macro2::TokenStream;
-use quote::quote;
+use quote::{format_ident, quote};
 use tensor_compiler::Layout;
 use tensor_compiler::graph::DType;
 
@@ -37,7 +37,7 @@ pub fn host_type(host: &HostType) -> TokenStream {
 
         unsafe impl<Dev: ::tensor_core::Device> ::tensor_core::__private::Stored<Dev> for #name<Dev> {
             fn info() -> &'static ::tensor_core::__private::ModelInfo {
-                use ::tensor_core::__private::{ElementKind, Init, ModelInfo, Slot, SlotRole, element_kind};
+                use ::tensor_core::__private::{DType, Init, ModelInfo, Slot, SlotRole};
                 static INFO: ModelInfo = ModelInfo {
                     name: #label,
                     slots: &[#(#slots),*],
@@ -65,20 +65,8 @@ pub fn host_type(host: &HostType) -> TokenStream {
 
 fn slot(slot: &Slot) -> TokenStream {
     let Slot { key, offset, .. } = slot;
-    let (shape, element, packed) = (
-        slot.shape.iter().map(|&size| size as usize),
-        element_type(slot.dtype.computed()),
-        slot.layout == Layout::Panels,
-    );
-    let element =
-        if slot.dtype == DType::Bf16 { quote!(ElementKind::Bf16) } else { quote!(element_kind::<#element>()) };
-    let (init, numbers) = match slot.init {
-        Init::Constant(value) => (quote!(Uniform), vec![value, value]),
-        Init::Uniform { low, high } => (quote!(Uniform), vec![low, high]),
-        Init::Normal { mean, std } => (quote!(Normal), vec![mean, std]),
-        Init::TruncatedNormal { mean, std, low, high } => (quote!(TruncatedNormal), vec![mean, std, low, high]),
-    };
-    let numbers = numbers.into_iter().map(float);
+    let shape = slot.shape.iter().map(|&size| size as usize);
+    let (dtype, is_weight, init) = (dtype(slot.dtype), slot.layout == Layout::Panels, init(slot.init));
     let zero_row = slot.zero_row.map_or(quote!(None), |row| quote!(Some(#row)));
     let role = match (slot.is_trained(), slot.transience) {
         (true, _) => quote!(Trained),
@@ -92,12 +80,36 @@ fn slot(slot: &Slot) -> TokenStream {
         Slot {
             key: #key,
             shape: &[#(#shape),*],
-            element: #element,
-            packed: #packed,
+            dtype: #dtype,
+            is_weight: #is_weight,
             offset: #offset,
-            init: Init::#init(#(#numbers),*),
+            init: #init,
             zero_row: #zero_row,
             role: SlotRole::#role,
+        }
+    }
+}
+
+/// Names the run time's `DType`, which the generated code has imported.
+pub fn dtype(dtype: DType) -> TokenStream {
+    let variant = format_ident!("{dtype:?}");
+    quote!(DType::#variant)
+}
+
+fn init(init: Init) -> TokenStream {
+    match init {
+        Init::Constant(value) => self::init(Init::Uniform { low: value, high: value }),
+        Init::Uniform { low, high } => {
+            let [low, high] = [low, high].map(float);
+            quote!(Init::Uniform { low: #low, high: #high })
+        }
+        Init::Normal { mean, std } => {
+            let [mean, std] = [mean, std].map(float);
+            quote!(Init::Normal { mean: #mean, std: #std })
+        }
+        Init::TruncatedNormal { mean, std, low, high } => {
+            let [mean, std, low, high] = [mean, std, low, high].map(float);
+            quote!(Init::TruncatedNormal { mean: #mean, std: #std, low: #low, high: #high })
         }
     }
 }

@@ -1,11 +1,10 @@
 //! An optimizer's host type: its hyperparameters as public fields, and its state.
 
-use super::{element_type, float, group, local};
+use super::{float, group, local, model};
 use crate::hosts::{Optimizer, Setting};
 use crate::syntax::{attribute_values, docs};
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
-use tensor_compiler::graph::DType;
 
 pub fn host_type(optimizer: &Optimizer) -> TokenStream {
     let (item, id) = (&optimizer.declaration.item, optimizer.address.id);
@@ -25,14 +24,16 @@ pub fn host_type(optimizer: &Optimizer) -> TokenStream {
     for setting in &optimizer.settings {
         let (field, mut parts) = (&setting.name, Vec::new());
         for (index, &(dtype, default)) in setting.words.iter().enumerate() {
-            let (position, part, element) = (infos.len(), syn::Index::from(index), element_type(dtype));
+            let (position, part) = (infos.len(), syn::Index::from(index));
             let (path, label) = if setting.is_tuple {
                 (quote!(#field.#part), format!("{field}.{index}"))
             } else {
                 (quote!(#field), field.to_string())
             };
-            let default = if dtype == DType::F32 { (default as f32).to_bits() } else { default as u32 };
-            infos.push(quote!(SettingInfo { name: #label, element: element_kind::<#element>(), default: #default }));
+            // A negative integer's word is its two's complement, where `as u32` alone would give zero.
+            let default = if dtype.is_float() { (default as f32).to_bits() } else { default as i64 as u32 };
+            let dtype = model::dtype(dtype);
+            infos.push(quote!(SettingInfo { name: #label, dtype: #dtype, default: #default }));
             encoded.push(quote!(::tensor_core::__private::to_word(self.#path)));
             parts.push(quote!(::tensor_core::__private::from_word(#words[#position])));
         }
@@ -112,7 +113,7 @@ pub fn host_type(optimizer: &Optimizer) -> TokenStream {
             }
 
             fn __info() -> &'static ::tensor_core::__private::OptimizerInfo {
-                use ::tensor_core::__private::{OptimizerInfo, SettingInfo, StateInfo, element_kind};
+                use ::tensor_core::__private::{DType, OptimizerInfo, SettingInfo, StateInfo};
                 #[allow(unused_variables, clippy::neg_cmp_op_on_partial_ord, clippy::nonminimal_bool, clippy::manual_range_contains)]
                 fn broken_rule(#words: &[u32]) -> ::core::option::Option<&'static str> {
                     #(let #names: #types = #decoded;)*

@@ -1,0 +1,52 @@
+//! A ring of pinned slots, so that the host fills or drains one while the bus moves the next.
+
+use super::driver::{CU_EVENT_DISABLE_TIMING, Handle, call};
+use crate::error::Result;
+
+pub(super) const SLOTS: usize = 4;
+/// Large enough to hide the driver's cost for each copy, and small enough to stay in the host's cache.
+pub(super) const SLOT_BYTES: usize = 1 << 20;
+
+#[derive(Default)]
+pub(super) struct Staging {
+    memory: *mut std::ffi::c_void,
+    /// Each is recorded after the last work that uses its slot.
+    events: [Handle; SLOTS],
+    /// The slot that the next upload fills.
+    pub next: usize,
+}
+
+impl Staging {
+    /// # Safety
+    /// A context is current, here and for `free`.
+    pub unsafe fn allocate(&mut self) -> Result<()> {
+        unsafe { call!(cuMemHostAlloc(&mut self.memory, SLOTS * SLOT_BYTES, 0)) }?;
+        self.events.iter_mut().try_for_each(|event| unsafe { call!(cuEventCreate(event, CU_EVENT_DISABLE_TIMING)) })
+    }
+
+    /// # Safety
+    /// No queued work uses it.
+    pub unsafe fn free(&mut self) {
+        for event in self.events.into_iter().filter(|event| !event.is_null()) {
+            let _ = unsafe { call!(cuEventDestroy_v2(event)) };
+        }
+        if !self.memory.is_null() {
+            let _ = unsafe { call!(cuMemFreeHost(self.memory)) };
+        }
+    }
+
+    pub fn start(&self, slot: usize) -> *mut u8 {
+        self.memory.cast::<u8>().wrapping_add(slot % SLOTS * SLOT_BYTES)
+    }
+
+    /// The slot's memory, once the device has finished with it.
+    pub fn wait(&self, slot: usize) -> Result<*mut u8> {
+        // SAFETY: the event is live. One that was never recorded counts as complete.
+        unsafe { call!(cuEventSynchronize(self.events[slot % SLOTS])) }.map(|()| self.start(slot))
+    }
+
+    pub fn record(&self, slot: usize, stream: Handle) -> Result<()> {
+        // SAFETY: both are live.
+        unsafe { call!(cuEventRecord(self.events[slot % SLOTS], stream)) }
+    }
+}
