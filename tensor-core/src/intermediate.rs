@@ -5,7 +5,7 @@
 pub struct Intermediate {
     /// The sizes that it had in the last call.
     pub shape: Vec<usize>,
-    /// In row-major order. Other types are converted as by `as f32`.
+    /// Its elements in row-major order. Other types are converted as by `as f32`.
     pub values: Vec<f32>,
     /// The line of source that computed it.
     pub line: u32,

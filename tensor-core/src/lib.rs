@@ -105,7 +105,7 @@ pub mod prelude {
     pub use tensor_macros::model;
 }
 
-/// For generated code and this project's tests. It changes without notice.
+/// This module serves generated code and this project's tests. It changes without notice.
 #[doc(hidden)]
 pub mod __private {
     pub use crate::argument::Source;

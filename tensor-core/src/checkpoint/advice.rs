@@ -11,7 +11,7 @@ pub(super) fn nearest<'a>(key: &str, others: &[&'a str]) -> Option<&'a str> {
     (3 * distance <= 2 * key.len().max(other.len())).then_some(other)
 }
 
-/// For a file whose keys are those of `items` after a prefix, as `DataParallel` and `torch.compile` add one.
+/// Recognises a file whose keys are those of `items` after a prefix, as `DataParallel` and `torch.compile` add one.
 pub(super) fn on_prefix(source: &dyn Tensors, items: &[Item]) -> Option<String> {
     let prefix = commonest_prefix(source.keys().into_iter(), items.iter().map(|item| &*item.key).collect())?;
     Some(format!(
@@ -19,7 +19,7 @@ pub(super) fn on_prefix(source: &dyn Tensors, items: &[Item]) -> Option<String> 
     ))
 }
 
-/// For a file that belongs to a block further inside the model.
+/// Recognises a file that belongs to a block further inside the model.
 pub(super) fn on_block(source: &dyn Tensors, block: &str, items: &[Item]) -> Option<String> {
     let inner = commonest_prefix(items.iter().map(|item| &*item.key), source.keys().into_iter().collect())?;
     let whole = if block.is_empty() { inner.into() } else { format!("{}.{inner}", block.trim_end_matches('.')) };

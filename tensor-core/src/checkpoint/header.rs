@@ -9,7 +9,7 @@ use std::io::{BufReader, Read};
 
 /// The header's length comes first, as a `u64`.
 pub(super) const LENGTH_BYTES: u64 = 8;
-/// For an index and the headers of its shards together. It is room for about 200,000 tensors.
+/// This limits an index and the headers of its shards together. It is room for about 200,000 tensors.
 pub(super) const MAX_BYTES: u64 = 25_000_000;
 
 /// The entry of the metadata that says which release's layout a file has. Other writers' files have none.
@@ -25,7 +25,7 @@ pub(super) struct Header {
     pub entries: HashMap<String, String>,
 }
 
-/// Also checks that the tensors' ranges fit their shapes, and follow one another.
+/// Parsing also checks that the tensors' ranges fit their shapes, and follow one another.
 pub(super) fn parse(text: impl Read) -> serde_json::Result<Header> {
     parse_with(text, HeaderVisitor)
 }
@@ -35,7 +35,7 @@ pub(super) fn parse_index(text: impl Read) -> serde_json::Result<Option<BTreeMap
     parse_with(text, IndexVisitor)
 }
 
-/// Padded so that the data is aligned. Equal arguments give equal bytes, which `Metadata`'s own printing does not.
+/// Padding aligns the data. Equal arguments give equal bytes, which `Metadata`'s own printing does not.
 pub(super) fn print(metadata: &[(String, String)], tensors: &[(&str, TensorInfo)]) -> Result<Vec<u8>, String> {
     let least = metadata.iter().map(|(key, value)| (key.len() + value.len()) as u64).sum::<u64>();
     if least > MAX_BYTES {

@@ -21,7 +21,7 @@ impl<'a> Section<'a> {
         self.origin
     }
 
-    /// Sorted.
+    /// The names come sorted.
     pub(crate) fn names(&self) -> Vec<&'a str> {
         let mut names: Vec<&str> = self.entries.keys().filter_map(|key| key.strip_prefix(self.prefix)).collect();
         names.sort_unstable();

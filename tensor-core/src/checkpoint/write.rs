@@ -2,7 +2,7 @@
 
 use super::replace::Replacement;
 use super::{Contents, Item, file_error, header, io_error};
-use crate::element::{ByteOrder, Conversion, Representation, byte_width};
+use crate::element::{ByteOrder, Conversion, Representation, byte_width, format_of};
 use crate::error::Result;
 use crate::slot::{Order, Piece};
 use safetensors::tensor::TensorInfo;
@@ -37,9 +37,10 @@ pub(crate) unsafe fn write(path: &Path, Contents { mut items, metadata, .. }: Co
     let (mut start, mut converted) = (header.len(), Vec::new());
     for item in &items {
         let (format, width) = (saved_format(item), width(item));
-        let conversion = Conversion::new(Representation::of(item.slot.dtype).in_memory, format);
+        let in_memory = format_of(item.slot.dtype);
+        let conversion = Conversion::new(in_memory, format);
         let sink = |piece: &Piece, elements: &mut [u8]| {
-            let numbers = if conversion.is_copy() {
+            let numbers = if format == in_memory {
                 elements
             } else {
                 converted.resize(piece.len() * width, 0);

@@ -83,7 +83,7 @@ impl Drop for CpuMemory {
 #[derive(Clone)]
 pub struct Owner {
     pub(super) id: DeviceId,
-    /// For large copies. Small memory leaves it empty, so that making a small tensor writes nothing shared.
+    /// Large copies use the pool. Small memory leaves this empty, so that making a small tensor writes nothing shared.
     pool: Weak<Pool>,
 }
 
@@ -103,7 +103,7 @@ impl Owner {
 /// The layout is never empty.
 #[inline]
 fn layout_for(bytes: usize) -> Option<Layout> {
-    // Padded to be aligned by hand: at a small alignment the system hands out zero pages without touching them.
+    // The padding lets us align by hand: at a small alignment the system hands out zero pages without touching them.
     let size = if bytes < ALIGNMENT {
         bytes.max(1).next_multiple_of(SMALL_ALIGNMENT)
     } else {

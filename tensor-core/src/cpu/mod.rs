@@ -36,7 +36,7 @@ impl Cpu {
         Cpu::of(Pool::new(threads.min(1024)), Isa::best())
     }
 
-    /// For tests. It divides a call among all of its threads, however busy the machine is.
+    /// Tests use this `Cpu`, which divides a call among all of its threads, however busy the machine is.
     #[doc(hidden)]
     pub fn with_isa(threads: usize, isa: Isa) -> Cpu {
         Cpu::of(Pool::always_dividing(threads), isa)

@@ -84,7 +84,7 @@ impl Gpu {
         }
     }
 
-    /// For queueing work on the stream, and waiting for it.
+    /// This lock suffices for queueing work on the stream, and waiting for it.
     pub(super) fn lock(&self) -> Result<Locked<'_>> {
         driver::check_usable()?;
         let queue = self.queue.lock().unwrap_or_else(PoisonError::into_inner);
@@ -93,7 +93,7 @@ impl Gpu {
         Ok(Locked { queue, context_guard: None })
     }
 
-    /// For capturing, and for making and freeing memory and modules. Those calls may wait for the whole context, which
+    /// Capturing needs this lock, as do making and freeing memory and modules. Those may wait for the whole context, which
     /// spoils a capture that another `Cuda` of this GPU has under way.
     pub(super) fn lock_context(&self) -> Result<Locked<'_>> {
         self.lock().map(|queue| self.with_context(queue))

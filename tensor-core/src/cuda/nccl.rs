@@ -46,7 +46,7 @@ pub(crate) struct Communicator {
     nccl: &'static Functions,
     gpu: Arc<Gpu>,
     scale: Module,
-    /// Null until it is connected, and after it is aborted.
+    /// The handle is null until it is connected, and after it is aborted.
     handle: Cell<Handle>,
 }
 

@@ -29,7 +29,7 @@ functions! {
 
 const NVRTC_SUCCESS: u32 = 0;
 
-/// Those that have been loaded, by their file names. They stay loaded, as that takes long.
+/// The libraries that have been loaded, by their file names. They stay loaded, as that takes long.
 static LOADED: Mutex<Vec<(String, &'static Nvrtc)>> = Mutex::new(Vec::new());
 
 pub(super) struct Nvrtc {

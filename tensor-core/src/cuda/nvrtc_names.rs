@@ -2,7 +2,7 @@
 
 const OLDEST_MAJOR: i32 = 11;
 
-/// Those of each major version that a driver accepts, newest first, and then any other that is worth trying.
+/// NVRTC's file names for each major version that a driver accepts, newest first, and then any other worth trying.
 pub fn file_names(driver_major: i32, is_windows: bool) -> Vec<String> {
     let name = |major| match (major, is_windows) {
         // From 11.2 on, all of CUDA 11 has that version's name.

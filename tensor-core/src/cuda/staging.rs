@@ -4,13 +4,13 @@ use super::driver::{CU_EVENT_DISABLE_TIMING, Handle, call};
 use crate::error::Result;
 
 pub(super) const SLOTS: usize = 4;
-/// Large enough to hide the driver's cost for each copy, and small enough to stay in the host's cache.
+/// A slot is large enough to hide the driver's cost for each copy, and small enough to stay in the host's cache.
 pub(super) const SLOT_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
 pub(super) struct Staging {
     memory: *mut std::ffi::c_void,
-    /// Each is recorded after the last work that uses its slot.
+    /// Each event is recorded after the last work that uses its slot.
     events: [Handle; SLOTS],
     /// The slot that the next upload fills.
     pub next: usize,

@@ -43,7 +43,7 @@ impl ProcessGroup {
     }
 }
 
-/// Sends a buffer of rank 0, and overwrites that of another rank with it.
+/// On rank 0 this sends the buffer, and on another rank it fills the buffer with what rank 0 sent.
 type Exchange<'a> = &'a dyn Fn(&mut [u8]);
 
 /// # Safety

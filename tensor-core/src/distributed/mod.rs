@@ -143,7 +143,7 @@ impl Drop for ProcessGroup {
         if let Some(nccl) = self.nccl.get() {
             let _ = self.or_abort(nccl.check_device());
         }
-        // Those that are not leaving report it.
+        // The ranks that are not leaving report the error.
         let _ = self.roll_call(Call::Leave, 0, 0);
     }
 }

@@ -85,7 +85,7 @@ impl Conversion {
         self.run(&self.scratch, target).map_err(refusal)
     }
 
-    pub fn is_copy(&self) -> bool {
+    fn is_copy(&self) -> bool {
         self.from == self.to && pass(self.from, self.to).is_none()
     }
 }

@@ -67,7 +67,7 @@ impl<W> Executor<W> {
         Lease { shelf: &self.shelf, workspace: self.shelf.take(None) }
     }
 
-    /// Never waits.
+    /// Lends one without waiting.
     ///
     /// # Errors
     /// Of the kind [`Busy`](crate::ErrorKind::Busy), if no workspace is free.

@@ -42,7 +42,7 @@ impl ModelInfo {
         self.slots.iter().filter(|slot| slot.role.is_saved())
     }
 
-    /// The keys of the trained parameters, listed for a message.
+    /// Lists the keys of the trained parameters, for a message.
     pub(crate) fn trained_keys(&self) -> String {
         listed(self.trained().map(|slot| slot.key))
     }

@@ -80,7 +80,7 @@ impl<G: Group> Groups<G> {
         }
     }
 
-    /// For a file: `group:0` is the first pattern, and `group:0.lr` one of its settings.
+    /// In a file, `group:0` is the first pattern, and `group:0.lr` one of its settings.
     pub fn metadata(&self, info: &OptimizerInfo) -> Vec<(String, String)> {
         let mut entries = Vec::new();
         for (number, (pattern, group)) in self.iter().enumerate() {

@@ -81,7 +81,7 @@ impl<'a> Encoded<'a> {
     }
 }
 
-/// Each takes a source, a target and the number of columns.
+/// Each function takes a source, a target and the number of columns.
 struct Transposes {
     pack: fn(&[u8], &mut [u8], usize),
     unpack: fn(&[u8], &mut [u8], usize),

@@ -28,7 +28,7 @@ use std::marker::PhantomData;
 ///
 /// A tensor with bounded dimensions has room for its bounds, and takes the shape of what is written to it.
 pub struct Tensor<S: Shape, E = f32, D: Device = Cpu> {
-    /// Valid elements, for the greatest sizes of `S`. A dynamic dimension never changes its size.
+    /// It holds valid elements for the greatest sizes of `S`. A dynamic dimension never changes its size.
     memory: D::Memory,
     sizes: S::Sizes,
     element: PhantomData<E>,
@@ -57,7 +57,7 @@ impl<S: Shape, E: Element, D: Device> Tensor<S, E, D> {
         Ok(Tensor { memory: device.allocate(bytes)?, sizes, element: PhantomData })
     }
 
-    /// For a result that is about to be written to it.
+    /// Takes the shape of a result that is about to be written to it.
     #[inline(always)]
     pub(crate) fn take_shape(&mut self, name: &str, shape: &[usize]) -> Result<()> {
         if !allows::<S>(shape, self.sizes) {
@@ -93,7 +93,7 @@ impl<S: Shape, E: Element, D: Device> Tensor<S, E, D> {
                 sizes.as_mut()[axis] = 1;
                 sizes.as_mut()[axis] = length.checked_div(element_count(sizes.as_ref()).unwrap_or(0)).unwrap_or(1);
             }
-            // With several, a length says nothing of the shape, so the present one is kept.
+            // With several bounded dimensions, a length says nothing of the shape, so the present one is kept.
             (Some(_), Some(_)) => sizes = self.sizes,
             (None, _) => {}
         }

@@ -11,8 +11,8 @@ fn joined(group: &ProcessGroup, mut epoch: Epoch<Vec<u32>>) -> Result<Vec<Vec<u3
     while let Some(batch) = epoch.next_batch()? {
         assert!(batch.len() <= BATCH_SIZES[group.rank()]);
         let mut places = [0.0; 8];
-        let own = &mut places[BATCH_SIZES[..group.rank()].iter().sum()..];
-        own.iter_mut().zip(batch).for_each(|(place, &sample)| *place = sample.into());
+        let share = &mut places[BATCH_SIZES[..group.rank()].iter().sum()..];
+        share.iter_mut().zip(batch).for_each(|(place, &sample)| *place = sample.into());
         group.all_reduce(&mut places)?;
         steps.push(places.into_iter().filter(|&sample| sample != 0.0).map(|sample| sample as u32).collect());
     }

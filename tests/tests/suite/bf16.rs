@@ -82,7 +82,7 @@ fn matrices_take_half_the_room_in_memory_and_in_files() -> Result<()> {
     Ok(())
 }
 
-/// On a GPU, the encodings of some of these weights differ from the CPU's.
+/// On a GPU, the encodings of some of these weights may differ from the CPU's.
 #[test]
 fn a_model_has_the_same_elements_on_every_device() -> Result<()> {
     let cpu = Cpu::with_threads(1);

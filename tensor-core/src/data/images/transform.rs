@@ -119,7 +119,7 @@ fn resized<P: Pixel<Subpixel = u8> + 'static>(
     Ok(imageops::resize(image, width, height, FilterType::Triangle))
 }
 
-/// With Pillow's weights, which are not those of `image`.
+/// It uses Pillow's weights, which are not those of `image`.
 fn luma(&Rgb([red, green, blue]): &Rgb<u8>) -> u8 {
     ((299 * u32::from(red) + 587 * u32::from(green) + 114 * u32::from(blue) + 500) / 1000) as u8
 }
