@@ -1,13 +1,14 @@
 //! Zeroed and aligned allocations on the host.
 
-use crate::device::{Buffer, DeviceId, Memory};
+use super::Cpu;
+use crate::device::{Backend, Buffer, DeviceId, Memory};
 use crate::error::{Result, fail};
 use std::alloc::{self, Layout};
 use std::ptr::NonNull;
 use std::sync::{Arc, Weak};
+use tensor_abi::{ALIGNMENT, Encoding};
 use tensor_kernels::{Gather, Isa, Pool};
 
-const ALIGNMENT: usize = 64;
 /// What the system's allocator gives at no extra cost.
 const SMALL_ALIGNMENT: usize = 16;
 
@@ -44,6 +45,10 @@ impl Memory for CpuMemory {
         self.start.as_ptr().map_addr(|address| (address + mask) & !mask)
     }
 
+    fn weight_encoding(&self, rank: usize) -> Encoding {
+        Cpu::KIND.weight_encoding(rank)
+    }
+
     unsafe fn read(&self, offset: usize, bytes: &mut [u8]) -> Result<()> {
         unsafe { self.pointer().add(offset).copy_to_nonoverlapping(bytes.as_mut_ptr(), bytes.len()) };
         Ok(())
@@ -78,7 +83,7 @@ impl Drop for CpuMemory {
 #[derive(Clone)]
 pub struct Owner {
     pub(super) id: DeviceId,
-    /// For large copies. Small memory leaves it empty, so that making a small tensor writes nothing shared.
+    /// Large copies use the pool. Small memory leaves this empty, so that making a small tensor writes nothing shared.
     pool: Weak<Pool>,
 }
 
@@ -95,10 +100,10 @@ impl Owner {
     }
 }
 
-/// Never empty.
+/// The layout is never empty.
 #[inline]
 fn layout_for(bytes: usize) -> Option<Layout> {
-    // Padded to be aligned by hand: at a small alignment the system hands out zero pages without touching them.
+    // The padding lets us align by hand: at a small alignment the system hands out zero pages without touching them.
     let size = if bytes < ALIGNMENT {
         bytes.max(1).next_multiple_of(SMALL_ALIGNMENT)
     } else {

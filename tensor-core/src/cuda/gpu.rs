@@ -2,7 +2,7 @@
 
 use super::compile::Compiler;
 use super::driver::{self, Handle, call};
-use super::transfer::Staging;
+use super::staging::Staging;
 use crate::device::DeviceId;
 use crate::error::{Result, fail};
 use std::ffi::{CStr, CString, c_int, c_void};
@@ -84,7 +84,7 @@ impl Gpu {
         }
     }
 
-    /// For queueing work on the stream, and waiting for it.
+    /// This lock suffices for queueing work on the stream, and waiting for it.
     pub(super) fn lock(&self) -> Result<Locked<'_>> {
         driver::check_usable()?;
         let queue = self.queue.lock().unwrap_or_else(PoisonError::into_inner);
@@ -93,7 +93,7 @@ impl Gpu {
         Ok(Locked { queue, context_guard: None })
     }
 
-    /// For capturing, and for making and freeing memory and modules. Those calls may wait for the whole context, which
+    /// Capturing needs this lock, as do making and freeing memory and modules. Those may wait for the whole context, which
     /// spoils a capture that another `Cuda` of this GPU has under way.
     pub(super) fn lock_context(&self) -> Result<Locked<'_>> {
         self.lock().map(|queue| self.with_context(queue))
@@ -186,7 +186,7 @@ impl Queue {
     /// # Safety
     /// `parameters` point to what the kernel takes, and the memory that it will touch outlives the work.
     pub unsafe fn launch(&self, kernel: Handle, blocks: u32, parameters: &mut [*mut c_void]) -> Result<()> {
-        let (threads, parameters) = (tensor_kernels::cuda::THREADS, parameters.as_mut_ptr());
+        let (threads, parameters) = (tensor_abi::cuda::THREADS as u32, parameters.as_mut_ptr());
         unsafe { call!(cuLaunchKernel(kernel, blocks, 1, 1, threads, 1, 1, 0, self.stream, parameters, null_mut())) }
     }
 }
