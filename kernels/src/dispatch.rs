@@ -1,54 +1,67 @@
 //! One source, compiled for each instruction set and chosen at run time.
 //!
-//! In a debug build of this crate's own tests, and in any build with `TENSOR_STAND_INS` set, there are two more. They are
-//! portable code with the lanes and accumulators of AVX-512 and of NEON, so every machine runs those shapes.
+//! In a debug build of this crate's own tests, and in any build with `TENSOR_STAND_INS` set, two more are emulated. They
+//! are portable code with the lanes and accumulators of AVX-512 and of NEON, so every machine runs those shapes.
 
+use crate::features::Features;
 use crate::simd::{self, Vector};
+use std::sync::LazyLock;
 
 /// An instruction set that this machine runs. Holding one is the proof.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Isa(usize);
+pub struct Isa {
+    /// The position in `NAMES` and in every `Dispatch`. Each rung compiles every kernel of a user's once more.
+    rung: u8,
+    /// The machine's features that go with this rung. A unit that only matmuls use is a feature, and needs no rung.
+    features: Features,
+}
 
 impl Isa {
     /// Every instruction set that this machine runs, from the slowest to the fastest.
     pub fn available() -> impl Iterator<Item = Isa> {
         #[cfg(target_arch = "x86_64")]
         assert!(
-            (!cfg!(only_avx512) || is_x86_feature_detected!("avx512f"))
-                && (!cfg!(only_avx2) || is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")),
+            (!cfg!(only_avx512) || Features::of_avx512().is_some())
+                && (!cfg!(only_avx2) || Features::of_avx2().is_some()),
             "a program with the `native-only` feature runs only on a machine like the one that built it"
         );
-        let supported = [
-            #[cfg(any(all(test, debug_assertions), stand_ins))]
-            true,
-            #[cfg(any(all(test, debug_assertions), stand_ins))]
-            true,
-            true,
+        let rungs = [
+            #[cfg(any(all(test, debug_assertions), emulated_isas))]
+            Some(Features::NONE),
+            #[cfg(any(all(test, debug_assertions), emulated_isas))]
+            Some(Features::NONE),
+            Some(Features::NONE),
             #[cfg(target_arch = "x86_64")]
-            (is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")),
+            Features::of_avx2(),
             #[cfg(target_arch = "x86_64")]
-            (!cfg!(without_avx512) && is_x86_feature_detected!("avx512f")),
+            Features::of_avx512().filter(|_| !cfg!(without_avx512)),
             #[cfg(target_arch = "aarch64")]
-            std::arch::is_aarch64_feature_detected!("neon"),
+            Features::of_neon(),
         ];
-        supported.into_iter().take_while(|&runs| runs).enumerate().map(|(index, _)| Isa(index))
+        (0..).zip(rungs).map_while(|(rung, features)| Some(Isa { rung, features: features? }))
     }
 
     /// The fastest instruction set that this machine runs.
     pub fn best() -> Isa {
-        Isa::available().last().unwrap_or(Isa(0))
+        static BEST: LazyLock<Isa> = LazyLock::new(|| Isa::available().last().expect("portable code runs anywhere"));
+        *BEST
     }
 
     /// `AVX-512`, `AVX2`, `NEON` or `portable`.
     pub fn name(self) -> &'static str {
-        NAMES[self.0]
+        NAMES[self.rung as usize]
+    }
+
+    #[inline(always)]
+    pub(crate) fn features(self) -> Features {
+        self.features
     }
 }
 
 const NAMES: &[&str] = &[
-    #[cfg(any(all(test, debug_assertions), stand_ins))]
+    #[cfg(any(all(test, debug_assertions), emulated_isas))]
     "portable, shaped as AVX-512",
-    #[cfg(any(all(test, debug_assertions), stand_ins))]
+    #[cfg(any(all(test, debug_assertions), emulated_isas))]
     "portable, shaped as NEON",
     "portable",
     #[cfg(target_arch = "x86_64")]
@@ -61,10 +74,10 @@ const NAMES: &[&str] = &[
 
 /// Code that is generic over the instruction set.
 pub trait Routine<Arguments> {
-    /// Must be `#[inline(always)]`, like all it passes a vector to, or it loses the target features.
+    /// This must be `#[inline(always)]`, like all it passes a vector to, or it loses the target features.
     ///
     /// # Safety
-    /// Each routine states what it needs of `arguments`.
+    /// The machine runs `V`'s instructions, and `arguments` meet the contract that the implementing type states.
     unsafe fn run<V: Vector>(arguments: &Arguments);
 }
 
@@ -93,10 +106,10 @@ impl<A> Dispatch<A> {
             return Dispatch([R::avx2::<INTERLEAVED>; NAMES.len()]);
         }
         Dispatch([
-            #[cfg(any(all(test, debug_assertions), stand_ins))]
-            R::like_avx512,
-            #[cfg(any(all(test, debug_assertions), stand_ins))]
-            R::like_neon::<INTERLEAVED>,
+            #[cfg(any(all(test, debug_assertions), emulated_isas))]
+            R::emulated_avx512,
+            #[cfg(any(all(test, debug_assertions), emulated_isas))]
+            R::emulated_neon::<INTERLEAVED>,
             R::portable::<INTERLEAVED>,
             #[cfg(target_arch = "x86_64")]
             R::avx2::<INTERLEAVED>,
@@ -113,55 +126,69 @@ impl<A> Dispatch<A> {
     /// `arguments` meet the routine's contract.
     #[inline(always)]
     pub unsafe fn run(&self, isa: Isa, arguments: &A) {
-        unsafe { self.0[isa.0](arguments) }
+        unsafe { self.0[isa.rung as usize](arguments) }
     }
 }
 
 /// These are a trait's own methods because rustc compiles those with the routine's module. Free
 /// functions would all be compiled with this one, on a single core.
 trait Entries<A>: Routine<A> {
+    /// # Safety
+    /// As for `Routine::run`.
     #[inline(always)]
     unsafe fn on<V: Vector, const INTERLEAVED: bool>(arguments: &A) {
         unsafe { if INTERLEAVED { Self::run::<V::Interleaved>(arguments) } else { Self::run::<V>(arguments) } }
     }
 
-    #[cfg(any(all(test, debug_assertions), stand_ins))]
-    unsafe fn like_avx512(arguments: &A) {
-        unsafe { Self::run::<simd::LikeAvx512>(arguments) }
+    /// # Safety
+    /// `arguments` meet the routine's contract.
+    #[cfg(any(all(test, debug_assertions), emulated_isas))]
+    unsafe fn emulated_avx512(arguments: &A) {
+        unsafe { Self::run::<simd::EmulatedAvx512>(arguments) }
     }
 
-    #[cfg(any(all(test, debug_assertions), stand_ins, feature = "portable-as-neon"))]
-    unsafe fn like_neon<const INTERLEAVED: bool>(arguments: &A) {
+    /// # Safety
+    /// `arguments` meet the routine's contract.
+    #[cfg(any(all(test, debug_assertions), emulated_isas, feature = "portable-as-neon"))]
+    unsafe fn emulated_neon<const INTERLEAVED: bool>(arguments: &A) {
         unsafe {
             if INTERLEAVED {
-                Self::run::<simd::Pair<simd::LikeNeon>>(arguments)
+                Self::run::<simd::Pair<simd::EmulatedNeon>>(arguments)
             } else {
-                Self::run::<simd::LikeNeon>(arguments)
+                Self::run::<simd::EmulatedNeon>(arguments)
             }
         }
     }
 
+    /// # Safety
+    /// `arguments` meet the routine's contract.
     unsafe fn portable<const INTERLEAVED: bool>(arguments: &A) {
         #[cfg(feature = "portable-as-neon")]
-        return unsafe { Self::like_neon::<INTERLEAVED>(arguments) };
+        return unsafe { Self::emulated_neon::<INTERLEAVED>(arguments) };
         #[cfg(not(feature = "portable-as-neon"))]
         unsafe {
             Self::on::<simd::Portable, INTERLEAVED>(arguments)
         }
     }
 
+    /// # Safety
+    /// The machine has AVX2 and FMA, and `arguments` meet the routine's contract.
     #[cfg(target_arch = "x86_64")]
     #[target_feature(enable = "avx2,fma")]
     unsafe fn avx2<const INTERLEAVED: bool>(arguments: &A) {
         unsafe { Self::on::<simd::Avx2, INTERLEAVED>(arguments) }
     }
 
+    /// # Safety
+    /// The machine has AVX-512F, AVX2 and FMA, and `arguments` meet the routine's contract.
     #[cfg(target_arch = "x86_64")]
     #[target_feature(enable = "avx512f,avx2,fma")]
     unsafe fn avx512<const INTERLEAVED: bool>(arguments: &A) {
         unsafe { Self::on::<simd::Avx512, INTERLEAVED>(arguments) }
     }
 
+    /// # Safety
+    /// The machine has NEON, and `arguments` meet the routine's contract.
     #[cfg(target_arch = "aarch64")]
     #[target_feature(enable = "neon")]
     unsafe fn neon<const INTERLEAVED: bool>(arguments: &A) {

@@ -1,10 +1,11 @@
 //! The names that generated code uses, for it to import all at once.
 
-pub use crate::attention::{Attention, Rows, attention_scratch};
+pub use crate::attention::{Attention, Rows, attention_scratch_bytes};
 pub use crate::call::{Call, Place, spans};
 pub use crate::dispatch::{Dispatch, Routine};
 pub use crate::gemm::{
-    Ahead, Batch, Block, Epilogue, Left, Matrix, Patches, Product, Right, Slide, Stride, scratch_floats,
+    Batch, Block, Epilogue, Im2col, Lhs, Matmul, MatmulBounds, Matrix, PrefetchQueue, Rhs, Stride, WindowAxis,
+    matmul_scratch_bytes,
 };
 pub use crate::lanes::{
     Bf16, broadcast, element, fill_rest, finish_streaming, fold, from_fn, gather, load, load_ahead, load_clamped,
@@ -13,15 +14,16 @@ pub use crate::lanes::{
 pub use crate::math::{self, splat_u32};
 pub use crate::outlined;
 pub use crate::program::{Guard, Program, Step};
+pub use crate::ranges::larger;
 pub use crate::simd::Vector;
 
-/// For a dividend that is not negative, which makes it cheaper.
+/// The dividend must not be negative, which makes the division cheaper.
 #[inline(always)]
 pub fn quotient(dividend: isize, divisor: isize) -> isize {
     (dividend as usize / divisor as usize) as isize
 }
 
-/// For a dividend that is not negative.
+/// The dividend must not be negative.
 #[inline(always)]
 pub fn remainder(dividend: isize, divisor: isize) -> isize {
     (dividend as usize % divisor as usize) as isize
@@ -56,8 +58,4 @@ pub fn clamp(index: isize, extent: isize) -> isize {
 #[inline(always)]
 pub unsafe fn lookup(indices: *const u32, at: isize, extent: isize) -> isize {
     (unsafe { *indices.offset(at) } as isize).min(extent - 1)
-}
-
-pub const fn larger(one: usize, other: usize) -> usize {
-    if one > other { one } else { other }
 }

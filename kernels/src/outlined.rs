@@ -49,20 +49,20 @@ pub fn sweep<V: Vector, const WHOLE: bool>(mut start: isize, end: isize, mut bod
 }
 
 /// # Safety
-/// As for the inlined one.
+/// As for `lanes::load`.
 #[cfg_attr(not(unoptimised), inline(always))]
 pub unsafe fn load<V: Vector, T: Stored>(source: *const T, count: usize) -> V {
-    if size_of::<T>() == 4 && count == V::LANES {
+    if T::IS_LANE && count == V::LANES {
         return unsafe { V::load(source.cast()) };
     }
     call!(unsafe { lanes::load(source, count) })
 }
 
 /// # Safety
-/// As for the inlined one.
+/// As for `lanes::store`.
 #[cfg_attr(not(unoptimised), inline(always))]
 pub unsafe fn store<V: Vector, T: Stored>(value: V, target: *mut T, count: usize) {
-    if size_of::<T>() == 4 && count == V::LANES {
+    if T::IS_LANE && count == V::LANES {
         return unsafe { value.store(target.cast()) };
     }
     V::apart(
@@ -91,21 +91,21 @@ pub unsafe fn scatter_strided<V: Vector, T: Stored>(value: V, target: *mut T, co
 type Offset<'a> = &'a dyn Fn(isize) -> isize;
 
 /// # Safety
-/// As for the inlined one.
+/// As for `lanes::gather`.
 #[cfg_attr(not(unoptimised), inline(always))]
 pub unsafe fn gather<V: Vector, T: Stored>(source: *const T, count: usize, offset: Offset) -> V {
     call!(unsafe { lanes::gather(source, count, offset) })
 }
 
 /// # Safety
-/// As for the inlined one.
+/// As for `lanes::load_clamped`.
 #[cfg_attr(not(unoptimised), inline(always))]
 pub unsafe fn load_clamped<V: Vector, T: Stored>(source: *const T, count: usize, offset: Offset) -> V {
     call!(unsafe { lanes::load_clamped(source, count, offset) })
 }
 
 /// # Safety
-/// As for the inlined one.
+/// As for `lanes::scatter`.
 #[cfg_attr(not(unoptimised), inline(always))]
 pub unsafe fn scatter<V: Vector, T: Stored>(value: V, target: *mut T, count: usize, offset: Offset) {
     V::apart(

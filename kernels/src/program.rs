@@ -1,31 +1,30 @@
 //! Runs a constant table of kernels as one fork-join, in phases of independent steps.
 
 use crate::call::{Call, Place};
-use crate::claims::{MAX_THREADS, Offer};
 use crate::denormals::FlushDenormals;
 use crate::dispatch::{Dispatch, Isa};
 use crate::pool::{Member, Pool};
+use crate::scratch::Scratch;
+use crate::stealing::{Deque, MAX_THREADS};
 use crate::stopwatch::Stopwatch;
 use std::sync::atomic::AtomicU64;
+use tensor_abi::MAX_DIMS;
 
 /// Below this many multiply-adds, about 20 µs, threads cost more than they save.
 const PARALLEL_WORK: usize = 1 << 20;
 
-/// The bounded dimensions, and after them the counters of nested loops.
-const MAX_DIMS: usize = 128;
-
 pub enum Step {
     /// Equal kernels share their code and differ in their operands.
     Launch {
-        /// Its position in the plan.
+        /// The step's position in the plan.
         step: usize,
         kernel: &'static Dispatch<Call>,
         operands: &'static [Place],
-        /// Whether it must wait for every earlier step.
+        /// Whether the step must wait for every earlier step.
         barrier: bool,
     },
     /// Runs `steps` with the dimension `counter` at each value from 1 to `length`.
-    Repeat { counter: usize, length: fn(&[usize]) -> usize, steps: &'static [Step] },
+    Loop { counter: usize, length: fn(&[usize]) -> usize, steps: &'static [Step] },
 }
 
 /// A `u32` that the program computes, and that must be below a limit for state to be written.
@@ -42,36 +41,38 @@ pub struct Program {
     pub guarded: &'static [Step],
     /// The cost in multiply-adds, from the bounded dimensions.
     pub work: fn(&[usize]) -> usize,
-    /// What each thread needs at the bounds. A multiple of 16.
-    pub scratch_floats: usize,
+    /// The scratch that each thread needs at the bounds. It is a multiple of `ALIGNMENT`.
+    pub scratch_bytes: usize,
 }
 
 /// The memory and sizes of one call.
 pub struct Frame<'a> {
     pub buffers: &'a [*mut u8],
     pub dims: &'a [usize],
-    /// `scratch_floats` for each of the pool's threads.
-    pub scratch: *mut f32,
+    /// This has `Program::scratch_bytes` for each of the pool's threads, and is aligned to `ALIGNMENT`.
+    pub scratch: *mut u8,
 }
 
 // SAFETY: within a phase, threads write disjoint elements that no other step touches.
 unsafe impl Sync for Frame<'_> {}
 
 impl Program {
-    pub const EMPTY: Program = Program { unguarded: &[], guards: &[], guarded: &[], work: |_| 0, scratch_floats: 0 };
+    pub const EMPTY: Program = Program { unguarded: &[], guards: &[], guarded: &[], work: |_| 0, scratch_bytes: 0 };
 
     /// Gives the first guard that failed, with its value, in which case no state was written.
     ///
     /// # Safety
-    /// `frame` has the buffers and dimensions that the program was compiled for. Buffers that it
+    /// `frame` has the buffers, dimensions and scratch that the program was compiled for. Buffers that it
     /// writes overlap no other, and nothing else touches them during the call.
     #[inline]
     pub unsafe fn run(&self, frame: &Frame, isa: Isa, pool: &Pool) -> Option<(usize, u32)> {
+        #[cfg(debug_assertions)]
+        self.check(frame);
         if self.is_shared(frame) {
             unsafe { self.run_shared(frame, isa, pool) };
         } else {
             // One thread needs no phases, and a small call would notice the cost of finding them.
-            unsafe { self.run_member::<false>(frame, isa, (&Member::alone(), &[]), &mut |_| {}) };
+            unsafe { self.run_member::<false>(frame, isa, &Member::alone(), &[], &mut |_| {}) };
         }
         unsafe { self.failed_guard(frame) }
     }
@@ -79,7 +80,7 @@ impl Program {
     /// As `run`, but each step is a phase, whose time is added to its place in `nanoseconds`.
     ///
     /// # Safety
-    /// As for `run`, here and below.
+    /// As for `run`.
     #[cold]
     pub unsafe fn run_timed(
         &self,
@@ -88,11 +89,13 @@ impl Program {
         pool: &Pool,
         nanoseconds: &[AtomicU64],
     ) -> Option<(usize, u32)> {
-        let offers: [Offer; MAX_THREADS] = Default::default();
+        #[cfg(debug_assertions)]
+        self.check(frame);
+        let deques: [Deque; MAX_THREADS] = Default::default();
         let job = |member: &Member| {
             let mut stopwatch = (member.index == 0).then(|| Stopwatch::start(nanoseconds));
             let mut after = |step: usize| stopwatch.iter_mut().for_each(|stopwatch| stopwatch.lap(step));
-            unsafe { self.run_member::<false>(frame, isa, (member, &offers), &mut after) }
+            unsafe { self.run_member::<false>(frame, isa, member, &deques, &mut after) }
         };
         if self.is_shared(frame) {
             pool.run(&job)
@@ -102,22 +105,37 @@ impl Program {
         unsafe { self.failed_guard(frame) }
     }
 
+    /// Asserts as much of the contract of `run` as a frame shows.
+    #[cfg(debug_assertions)]
+    fn check(&self, frame: &Frame) {
+        assert!(frame.dims.len() <= MAX_DIMS, "the frame has too many dimensions");
+        assert!(self.scratch_bytes.is_multiple_of(tensor_abi::ALIGNMENT), "the scratch is not whole cache lines");
+        assert!(self.scratch_bytes == 0 || !frame.scratch.is_null(), "the frame has no scratch");
+        let buffers = frame.buffers.len();
+        assert!(uses_only(self.unguarded, buffers) && uses_only(self.guarded, buffers), "the frame lacks a buffer");
+    }
+
     #[inline]
     fn is_shared(&self, frame: &Frame) -> bool {
         (self.work)(frame.dims) >= PARALLEL_WORK
     }
 
+    /// # Safety
+    /// As for `run`.
     unsafe fn run_shared(&self, frame: &Frame, isa: Isa, pool: &Pool) {
-        let offers: [Offer; MAX_THREADS] = Default::default();
-        pool.run(&|member| unsafe { self.run_member::<true>(frame, isa, (member, &offers), &mut |_| {}) });
+        let deques: [Deque; MAX_THREADS] = Default::default();
+        pool.run(&|member| unsafe { self.run_member::<true>(frame, isa, member, &deques, &mut |_| {}) });
     }
 
+    /// # Safety
+    /// As for `run`. All members of the job pass the same frame and deques.
     #[inline]
     unsafe fn run_member<const GROUPS: bool>(
         &self,
         frame: &Frame,
         isa: Isa,
-        (member, offers): (&Member, &[Offer]),
+        member: &Member,
+        deques: &[Deque],
         after: &mut impl FnMut(usize),
     ) {
         let _flush = FlushDenormals::new();
@@ -126,12 +144,12 @@ impl Program {
             dims: frame.dims,
             operands: &[],
             // The scratch goes with the thread, whichever shares that runs.
-            scratch: frame.scratch.wrapping_add(member.index * self.scratch_floats),
+            scratch: Scratch::new(frame.scratch.wrapping_add(member.index * self.scratch_bytes), self.scratch_bytes),
             thread: 0,
             threads: member.count,
-            offers: &offers[..member.count.min(offers.len())],
+            deques: &deques[..member.count.min(deques.len())],
             step: 0,
-            turn: 0,
+            iteration: 0,
             isa,
         };
         let mut run_all = |steps: &[Step]| unsafe { run_steps::<GROUPS>(steps, &mut call, member, after) };
@@ -143,10 +161,12 @@ impl Program {
         }
     }
 
+    /// # Safety
+    /// As for `run`, and the unguarded steps have finished.
     #[inline]
     unsafe fn failed_guard(&self, frame: &Frame) -> Option<(usize, u32)> {
         self.first_failure(frame.dims, |guard| unsafe {
-            frame.buffers[guard.value.0].add(guard.value.1).cast::<u32>().read()
+            frame.buffers[guard.value.buffer].add(guard.value.offset).cast::<u32>().read()
         })
     }
 
@@ -161,8 +181,20 @@ impl Program {
     }
 }
 
+/// Whether all operands of `steps` lie in the first `buffers` buffers.
+#[cfg(debug_assertions)]
+fn uses_only(steps: &[Step], buffers: usize) -> bool {
+    steps.iter().all(|step| match step {
+        Step::Launch { operands, .. } => operands.iter().all(|place| place.buffer < buffers),
+        Step::Loop { steps, .. } => uses_only(steps, buffers),
+    })
+}
+
 /// With `GROUPS`, the steps between two barriers are one phase. Otherwise each is its own, and `after` follows it.
 /// Gives `false` if this member must leave the job.
+///
+/// # Safety
+/// `steps` belong to a program, and `call` is made from a frame that `Program::run` accepts for it.
 #[inline]
 unsafe fn run_steps<const GROUPS: bool>(
     steps: &[Step],
@@ -187,14 +219,16 @@ unsafe fn run_steps<const GROUPS: bool>(
             after(step);
             goes_on
         }
-        Step::Repeat { counter, length, steps } => unsafe {
-            repeat::<GROUPS>(steps, counter, length(&*call.dims), call, member, after)
+        Step::Loop { counter, length, steps } => unsafe {
+            run_loop::<GROUPS>(steps, counter, length(&*call.dims), call, member, after)
         },
     })
 }
 
+/// # Safety
+/// As for `run_steps`.
 #[inline(never)]
-unsafe fn repeat<const GROUPS: bool>(
+unsafe fn run_loop<const GROUPS: bool>(
     steps: &[Step],
     counter: usize,
     length: usize,
@@ -204,8 +238,33 @@ unsafe fn repeat<const GROUPS: bool>(
 ) -> bool {
     let mut dims = [0; MAX_DIMS];
     dims[..call.dims.len()].copy_from_slice(unsafe { &*call.dims });
-    (1..=length).all(|turn| {
-        dims[counter] = turn;
-        unsafe { run_steps::<GROUPS>(steps, &mut Call { dims: &dims[..], turn, ..*call }, member, after) }
+    (1..=length).all(|iteration| {
+        dims[counter] = iteration;
+        unsafe { run_steps::<GROUPS>(steps, &mut Call { dims: &dims[..], iteration, ..*call }, member, after) }
     })
+}
+
+#[cfg(all(test, debug_assertions))]
+mod tests {
+    use super::*;
+    use crate::dispatch::Routine;
+    use crate::simd::Vector;
+
+    struct Idle;
+
+    impl Routine<Call> for Idle {
+        unsafe fn run<V: Vector>(_: &Call) {}
+    }
+
+    #[test]
+    #[should_panic = "the frame lacks a buffer"]
+    fn a_frame_without_a_buffer_of_a_step_in_a_loop_is_refused() {
+        const OPERANDS: &[Place] = &[Place { buffer: 1, offset: 0 }];
+        const BODY: &[Step] =
+            &[Step::Launch { step: 0, kernel: &Dispatch::of::<Idle>(), operands: OPERANDS, barrier: true }];
+        let program = Program { guarded: &[Step::Loop { counter: 0, length: |_| 1, steps: BODY }], ..Program::EMPTY };
+        let frame = Frame { buffers: &[std::ptr::null_mut()], dims: &[], scratch: std::ptr::null_mut() };
+        // SAFETY: the kernel touches nothing.
+        unsafe { program.run(&frame, Isa::best(), &Pool::new(1)) };
+    }
 }

@@ -1,3 +1,5 @@
+//! Times the steps of a plan, for profiles.
+
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 

@@ -1,84 +1,116 @@
-//! Recomputes the weights from each query's `log_sum`. One thread has all the queries of a head of
+//! Recomputes the weights from each query's `log_sum_exp`. One thread has all the queries of a head of
 //! keys, so every sum is made in one order.
 
-use super::{BAND, KEYS, PITCH, Scratch, Task, as_panels, transposed, update_row};
+use super::blocks::{BAND, KEYS, PITCH, ScoreRow, Task, Update, as_panels, transposed, update_row};
+use super::operands::Attention;
 use crate::dispatch::Routine;
-use crate::gemm::{PANEL, Strided, multiply_panels, pieces};
+use crate::gemm::{PanelMatmul, Strided, Target};
+use crate::ranges::pieces;
+use crate::scratch::regions;
 use crate::simd::Vector;
 use crate::{lanes, math};
 use std::ops::Range;
+use tensor_abi::PANEL;
 
-pub(super) struct Backward;
+regions! {
+    Buffers {
+        weights,
+        /// The gradients of a band's weights, which become those of its dot products.
+        slopes,
+        transposed_keys,
+        packed_keys,
+        key_sums,
+        packed_queries,
+        query_sums,
+        transposed_values,
+        value_sums,
+        packed_outputs,
+    }
+}
+
+impl Buffers<usize> {
+    const fn lengths(width: usize, value_width: usize) -> Self {
+        let (pitch, value_pitch) = (width.next_multiple_of(PANEL), value_width.next_multiple_of(PANEL));
+        Buffers {
+            weights: BAND * PITCH,
+            slopes: BAND * PITCH,
+            transposed_keys: KEYS * pitch,
+            packed_keys: KEYS * pitch,
+            key_sums: KEYS * pitch,
+            packed_queries: BAND * pitch,
+            query_sums: BAND * pitch,
+            transposed_values: KEYS * value_pitch,
+            value_sums: KEYS * value_pitch,
+            packed_outputs: BAND * value_pitch,
+        }
+    }
+}
+
+pub const fn scratch_bytes(width: usize) -> usize {
+    Buffers::lengths(width, width).bytes()
+}
+
+/// Has the contract of `Attention::backward`.
+pub struct Backward;
 
 impl Routine<Task> for Backward {
-    /// Safety: as for `Attention::backward`.
     #[inline(always)]
     unsafe fn run<V: Vector>(task: &Task) {
-        let own = &task.attention;
-        for job in task.jobs(own.batches * own.key_heads) {
-            for keys in pieces(0..own.keys, KEYS) {
-                unsafe { differentiate::<V>(task, job / own.key_heads, job % own.key_heads, keys) };
+        let Attention { batches, key_heads, keys, .. } = task.attention;
+        for job in task.jobs(batches * key_heads) {
+            for keys in pieces(0..keys, KEYS) {
+                unsafe { differentiate::<V>(task, job / key_heads, job % key_heads, keys) };
             }
         }
     }
 }
 
+/// Writes the gradients of a block of keys and values, and adds their part of the queries'.
+///
+/// # Safety
+/// As for `Attention::backward`. The head is this thread's, and its earlier blocks of at most `KEYS` keys have run.
 #[inline(always)]
-unsafe fn differentiate<V: Vector>(
-    Task { attention: own, call }: &Task,
-    batch: usize,
-    key_head: usize,
-    keys: Range<usize>,
-) {
-    let [key, value] = [own.key, own.value].map(|rows| rows.head(batch, key_head));
-    let (mut scratch, group) = (Scratch(call.scratch), own.heads / own.key_heads);
-    let [pitch, value_pitch] = [own.width, own.value_width].map(|width| width.next_multiple_of(PANEL));
-    let [weights, slopes] = [BAND * PITCH; 2].map(|floats| scratch.take(floats));
-    let [keys_turned, key_copy, key_sums, query_copy, query_sums] =
-        [KEYS, KEYS, KEYS, BAND, BAND].map(|rows| scratch.take(rows * pitch));
-    let [values_turned, value_sums, output_copy] = [KEYS, KEYS, BAND].map(|rows| scratch.take(rows * value_pitch));
-    let seen = keys.start..keys.start + own.visible(own.queries - 1, &keys);
+unsafe fn differentiate<V: Vector>(Task { attention, call }: &Task, batch: usize, key_head: usize, keys: Range<usize>) {
+    debug_assert!(batch < attention.batches && key_head < attention.key_heads);
+    debug_assert!(keys.len() <= KEYS && keys.end <= attention.keys);
+    let (width, value_width, group) = (attention.width, attention.value_width, attention.heads / attention.key_heads);
+    let [key, value] = [attention.key, attention.value].map(|rows| rows.head(batch, key_head));
+    let [pitch, value_pitch] = [width, value_width].map(|width| width.next_multiple_of(PANEL));
+    let buffers = Buffers::lengths(width, value_width).take(call.scratch);
+    let (weights, slopes) = (buffers.weights.start, buffers.slopes.start);
+    let key_sums = Target { first: buffers.key_sums.start, pitch, adds: true };
+    let value_sums = Target { first: buffers.value_sums.start, pitch: value_pitch, adds: true };
+    let query_sums = Target { first: buffers.query_sums.start, pitch, adds: false };
+    let seen = keys.start..keys.start + attention.visible(attention.queries - 1, &keys);
 
     unsafe {
-        key_sums.write_bytes(0, keys.len() * pitch);
-        value_sums.write_bytes(0, keys.len() * value_pitch);
-        let keys_turned = transposed::<V>(key, seen.clone(), own.width, keys_turned);
-        let values_turned = transposed::<V>(value, seen.clone(), own.value_width, values_turned);
-        let key_panels = as_panels::<V>(key, seen, own.width, own.queries, key_copy);
+        key_sums.first.write_bytes(0, keys.len() * pitch);
+        value_sums.first.write_bytes(0, keys.len() * value_pitch);
+        let transposed_keys = transposed::<V>(key, seen.clone(), width, buffers.transposed_keys);
+        let transposed_values = transposed::<V>(value, seen.clone(), value_width, buffers.transposed_values);
+        let key_panels = as_panels::<V>(key, seen, width, attention.queries, buffers.packed_keys);
         for (head, band) in (key_head * group..(key_head + 1) * group)
-            .flat_map(|head| pieces(0..own.queries, BAND).map(move |band| (head, band)))
+            .flat_map(|head| pieces(0..attention.queries, BAND).map(move |band| (head, band)))
         {
-            let (rows, columns) = (band.len(), own.visible(band.end - 1, &keys));
+            let (rows, columns) = (band.len(), attention.visible(band.end - 1, &keys));
             if columns == 0 {
                 continue;
             }
-            let [query, mask, output, log_sum, delta, query_gradient] =
-                [own.query, own.mask, own.output, own.log_sum, own.delta, own.query_gradient]
-                    .map(|rows| rows.head(batch, head));
-            multiply_panels(
-                call.isa,
-                [rows, own.width, columns],
-                query.from(band.start),
-                keys_turned,
-                (weights, PITCH),
-                false,
-            );
-            multiply_panels(
-                call.isa,
-                [rows, own.value_width, columns],
-                output.from(band.start),
-                values_turned,
-                (slopes, PITCH),
-                false,
-            );
+            let Attention { query, mask, output, log_sum_exp, delta, query_gradient, .. } = *attention;
+            let [query, mask, output, log_sum_exp, delta, query_gradient] =
+                [query, mask, output, log_sum_exp, delta, query_gradient].map(|rows| rows.head(batch, head));
+            let scores = |first| Target { first, pitch: PITCH, adds: false };
+            let (lhs, rhs) = (query.from(band.start), transposed_keys);
+            PanelMatmul { m: rows, k: width, n: columns, lhs, rhs, target: scores(weights) }.run(call.isa);
+            let (lhs, rhs) = (output.from(band.start), transposed_values);
+            PanelMatmul { m: rows, k: value_width, n: columns, lhs, rhs, target: scores(slopes) }.run(call.isa);
             for (at, row) in band.clone().enumerate() {
                 let (weights, slopes) = (weights.add(at * PITCH), slopes.add(at * PITCH));
-                let (mask, visible) = (mask.row(row).wrapping_add(keys.start), own.visible(row, &keys));
-                let (largest, rest) = (V::splat(*log_sum.row(row)), V::splat(*log_sum.row(row).add(1)));
-                let (delta, scale) = (V::splat(*delta.row(row)), V::splat(own.scale));
-                own.each_score::<V>(
-                    (weights, mask),
-                    [visible, columns],
+                let (mask, visible) = (mask.row(row).wrapping_add(keys.start), attention.visible(row, &keys));
+                let (largest, rest) = (V::splat(*log_sum_exp.row(row)), V::splat(*log_sum_exp.row(row).add(1)));
+                let (delta, scale) = (V::splat(*delta.row(row)), V::splat(attention.scale));
+                ScoreRow { dots: weights, mask, visible, columns }.for_each::<V>(
+                    attention,
                     #[inline(always)]
                     |column, score, count| {
                         let (mut weight, mut slope) = (V::splat(0.0), V::splat(0.0));
@@ -93,39 +125,30 @@ unsafe fn differentiate<V: Vector>(
                 );
             }
 
-            let by_key = |first: *mut f32| Strided { first, row: 1, step: PITCH };
-            let output_panels = as_panels::<V>(output, band.clone(), own.value_width, columns, output_copy);
-            multiply_panels(
-                call.isa,
-                [columns, rows, value_pitch],
-                by_key(weights),
-                output_panels,
-                (value_sums, value_pitch),
-                true,
+            let (weights, slopes) = (Strided::row_major(weights, PITCH), Strided::row_major(slopes, PITCH));
+            let (lhs, rhs) = (
+                weights.transposed(),
+                as_panels::<V>(output, band.clone(), value_width, columns, buffers.packed_outputs),
             );
-            let query_panels = as_panels::<V>(query, band.clone(), own.width, columns, query_copy);
-            multiply_panels(call.isa, [columns, rows, pitch], by_key(slopes), query_panels, (key_sums, pitch), true);
-            if !own.query_gradient.data.is_null() {
-                let by_query = Strided { first: slopes, row: PITCH, step: 1 };
-                multiply_panels(call.isa, [rows, columns, pitch], by_query, key_panels, (query_sums, pitch), false);
+            PanelMatmul { m: columns, k: rows, n: value_pitch, lhs, rhs, target: value_sums }.run(call.isa);
+            let (lhs, rhs) =
+                (slopes.transposed(), as_panels::<V>(query, band.clone(), width, columns, buffers.packed_queries));
+            PanelMatmul { m: columns, k: rows, n: pitch, lhs, rhs, target: key_sums }.run(call.isa);
+            if attention.query_gradient.is_present() {
+                PanelMatmul { m: rows, k: columns, n: pitch, lhs: slopes, rhs: key_panels, target: query_sums }
+                    .run(call.isa);
+                let update = if keys.start > 0 { Update::Add } else { Update::Overwrite };
                 for (at, row) in band.enumerate() {
-                    update_row::<V>(
-                        query_sums.add(at * pitch),
-                        query_gradient.row(row),
-                        own.width,
-                        1.0,
-                        keys.start > 0,
-                    );
+                    update_row::<V>(query_sums.first.add(at * pitch), query_gradient.row(row), width, 1.0, update);
                 }
             }
         }
 
-        for (gradient, sums, width) in
-            [(own.key_gradient, key_sums, own.width), (own.value_gradient, value_sums, own.value_width)]
-        {
-            for (at, row) in keys.clone().enumerate().filter(|_| !gradient.data.is_null()) {
-                let source = sums.add(at * width.next_multiple_of(PANEL));
-                update_row::<V>(source, gradient.head(batch, key_head).row(row), width, 1.0, false);
+        let results = [(attention.key_gradient, key_sums, width), (attention.value_gradient, value_sums, value_width)];
+        for (gradient, sums, width) in results {
+            for (at, row) in keys.clone().enumerate().filter(|_| gradient.is_present()) {
+                let target = gradient.head(batch, key_head).row(row);
+                update_row::<V>(sums.first.add(at * sums.pitch), target, width, 1.0, Update::Overwrite);
             }
         }
     }

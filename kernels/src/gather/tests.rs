@@ -39,7 +39,9 @@ fn every_method_at_and_around_its_edges() {
     let (pool, edges) = (Pool::always_dividing(3), [1, 2, 3, 4, 5, 7, 8, 9, 16, 17, 33, 70]);
     let small = edges.into_iter().flat_map(|rows| edges.map(|columns| [2, rows, columns]));
     for sizes @ [matrices, rows, columns] in small.chain([[2, 301, 263], [1, 3, 50_001], [1, 50_001, 3]]) {
-        for (element_bytes, gaps) in [(4, [0, 0]), (4, [3, 0]), (4, [0, 1]), (1, [0, 0]), (1, [3, 0])] {
+        for (element_bytes, gaps) in
+            [(4, [0, 0]), (4, [3, 0]), (4, [0, 1]), (2, [0, 0]), (2, [0, 1]), (1, [0, 0]), (1, [3, 0])]
+        {
             for strides in [
                 [rows * (columns + 2), columns + 2, 1],
                 [rows * columns, 1, rows],
@@ -58,4 +60,13 @@ fn rows_that_are_written_past_the_caches() {
     for (rows, columns, gap) in [(513, 8193, 2), (65_537, 64, 0)] {
         check(&pool, 4, [1, rows, columns], [0, columns + 1, 1], [gap, 0]);
     }
+}
+
+#[test]
+#[cfg(debug_assertions)]
+#[should_panic = "no element has 8 bytes"]
+fn elements_of_another_size_are_refused() {
+    let (source, mut target) = ([0u64; 2], [0u64; 2]);
+    // SAFETY: both sides have the two elements.
+    unsafe { Gather::adjacent(8, 2).run(source.as_ptr().cast(), target.as_mut_ptr().cast(), Isa::best(), None) };
 }

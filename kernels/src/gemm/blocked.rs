@@ -1,62 +1,38 @@
-//! The direct routine, which multiplies in blocks that fit the caches.
+//! The blocked routine, which multiplies in blocks of MC × KC × NC that fit the caches.
 
-use super::patches::{MAX_PIXELS, Packed};
-use super::share::{Grid, even_piece};
-use super::task::Task;
-use super::tile::{self, Offsets, Operands, Tiles};
-use super::{Ahead, Left, MAX_STRIP, Matrix, PANEL, Product, Right, min, pack, pieces, thin};
+use super::blocks::{BlockSizes, Buffers, SHALLOW_FLOATS};
+use super::im2col::{MAX_PIXELS, Packed};
+use super::matmul::Matmul;
+use super::microkernel::{self, LhsLayout, LhsStrides, Operands, Panels, Target, Tiles};
+use super::operands::{Lhs, Matrix, Rhs};
+use super::pack;
+use super::partition::{Axis, Grid, Part};
+use super::prefetch::PrefetchQueue;
+use super::task::{BatchTask, Task};
+use super::thin::{self, Thin};
 use crate::dispatch::{Dispatch, Routine};
-use crate::generated::larger;
 use crate::lanes::Stored;
+use crate::ranges::{even_piece, pieces};
 use crate::simd::Vector;
 use std::ops::Range;
+use tensor_abi::{PANEL, THIN_ROWS};
 
-/// The longest run of the depth. A panel of it stays in the first-level cache.
-const MAX_DEPTH: usize = 400;
-/// A block of the left operand stays in the second-level cache.
-const LHS_FLOATS: usize = 48 * 1024;
-/// Partial sums that wait for the next run of the depth.
-const SUM_FLOATS: usize = 64 * 1024;
-/// The epilogue gets about this many sums at once, while they are in the first-level cache.
+/// The epilogue gets about this many sums at once, while they are in the first-level cache. It gets three times as many
+/// from a matmul that takes several strips at once.
 const EPILOGUE_FLOATS: usize = 768;
-/// Much of a shallow product's time goes into writing results, and long rows of those are cheaper. So it takes several
-/// strips at once, of up to so many floats and columns in all, and its epilogue gets three times as many sums.
-const SHALLOW_FLOATS: usize = 8192;
+/// The most columns in the strips that a matmul with a short k takes at once.
 const MAX_WIDTH: usize = 256;
 
-pub static DIRECT: Dispatch<Task> = Dispatch::of::<Direct>();
+pub static BLOCKED: Dispatch<Task> = Dispatch::of::<Blocked>();
 
-struct Direct;
+/// Takes any valid task.
+struct Blocked;
 
-pub const fn scratch_floats(sizes: [usize; 4]) -> usize {
-    let [lhs, tables, rhs, sums] = scratch_regions(sizes);
-    lhs + tables + rhs + sums
-}
-
-const fn scratch_regions([rows, depth, columns, taps]: [usize; 4]) -> [usize; 4] {
-    let (rows, columns) = (rows.next_multiple_of(PANEL), columns.next_multiple_of(MAX_STRIP * PANEL));
-    let depth = min(depth, MAX_DEPTH);
-    let (lhs, tables) = match taps {
-        0 => (min(rows * depth, LHS_FLOATS) + pack::OVERRUN, 0),
-        // However wide the window, a tile's pixels fit.
-        _ => (LHS_FLOATS + 2 * PANEL * taps, MAX_PIXELS + MAX_DEPTH),
-    };
-    [
-        lhs,
-        tables,
-        larger(depth * MAX_STRIP * PANEL, min(depth * columns, SHALLOW_FLOATS)),
-        min(rows * columns, SUM_FLOATS),
-    ]
-}
-
-impl Routine<Task> for Direct {
-    /// Safety: as for `Product::run`.
+impl Routine<Task> for Blocked {
     #[inline(always)]
     unsafe fn run<V: Vector>(task: &Task) {
-        let Product { batches, rows, depth, columns, .. } = task.product;
-        let strip = tile::strip_panels::<V>(rows) * PANEL;
-        let least = least_part(&task.product, strip);
-        let grid = Grid { sizes: [batches, rows, columns], units: [PANEL, strip], least, cost: depth };
+        let strip = microkernel::strip_panels::<V>(task.matmul.m) * PANEL;
+        let grid = grid(&task.matmul, task.blocks, strip);
         let parts = task.part.is_none().then(|| grid.parts(&task.call));
         for part in parts.into_iter().flatten().chain(task.part.clone()) {
             unsafe { multiply_part::<V>(task, part, strip) };
@@ -64,174 +40,190 @@ impl Routine<Task> for Direct {
     }
 }
 
-/// The fewest rows and columns that repay reading or packing the other operand again.
-fn least_part(&Product { rows, depth, columns, lhs, rhs, rhs_padded, .. }: &Product, strip: usize) -> [usize; 2] {
-    const REPACKED: usize = 128;
-    let rhs_stays = depth * columns <= 2 * LHS_FLOATS
-        && rhs.in_place(columns, rhs_padded).is_some_and(|own| own.rows.element <= strip);
-    let least_columns = match lhs {
-        _ if rows <= thin::MAX_ROWS => thin::COLUMNS,
-        Left::Matrix(own) if !should_pack(&own, depth.min(MAX_DEPTH), strip + 1, strip) => strip,
-        _ => REPACKED,
-    };
-    [if rhs_stays { 3 * PANEL } else { REPACKED }, least_columns]
+/// Computes `part` for another routine, whichever thread's share it is in.
+///
+/// # Safety
+/// The task is valid. The part lies inside its results, starts at a whole panel, and is this thread's to write.
+#[cold]
+pub unsafe fn run_part(task: &Task, part: Part) {
+    unsafe { BLOCKED.run(task.call.isa, &Task { part: Some(part), ..*task }) }
 }
 
-#[inline(always)]
-unsafe fn multiply_part<V: Vector>(task: &Task, [batches, own_rows, own_columns]: [Range<usize>; 3], strip: usize) {
-    let Product { rows, depth, columns, lhs, .. } = task.product;
-    let taps = if let Left::Patches(patches) = lhs { patches.taps() } else { 0 };
-    let [lhs_floats, table_floats, rhs_floats, _] = scratch_regions([rows, depth, columns, taps]);
-    let [row_run, depth_run] = runs(&task.product, own_rows.len(), strip, lhs_floats);
-    let column_run = if depth <= depth_run { own_columns.len() } else { SUM_FLOATS / row_run / strip * strip };
-    let widest = if depth <= depth_run { MAX_WIDTH.min(SHALLOW_FLOATS / depth) / strip * strip } else { 0 };
-    let width = even_piece(own_columns.len().next_multiple_of(strip), widest.max(strip), strip);
+/// The results, with the fewest rows and columns that repay reading or packing the other operand again.
+fn grid(&Matmul { batches, m, k, n, lhs, rhs, rhs_padded }: &Matmul, blocks: &BlockSizes, strip: usize) -> Grid {
+    const REPACKED: usize = 128;
+    let rhs_stays =
+        k * n <= 2 * blocks.mc_by_kc && rhs.in_place(n, rhs_padded).is_some_and(|rhs| rhs.rows.element <= strip);
+    let least_columns = match lhs {
+        _ if m <= THIN_ROWS => thin::MAX_COLUMNS,
+        Lhs::Matrix(lhs) if !should_pack(&lhs, k.min(blocks.kc), strip + 1, strip) => strip,
+        _ => REPACKED,
+    };
+    Grid {
+        batches,
+        rows: Axis { size: m, unit: PANEL, least: if rhs_stays { 3 * PANEL } else { REPACKED } },
+        columns: Axis { size: n, unit: strip, least: least_columns },
+        cost: k,
+    }
+}
 
-    let mut ahead = Ahead::new();
-    for batch in batches {
+/// # Safety
+/// As for `run_part`, and `strip` is the columns of the matmul's full tile.
+#[inline(always)]
+unsafe fn multiply_part<V: Vector>(task: &Task, part: Part, strip: usize) {
+    let Matmul { batches, m, k, n, .. } = task.matmul;
+    debug_assert!(part.batches.end <= batches && part.rows.end <= m && part.columns.end <= n);
+    debug_assert!(part.columns.start.is_multiple_of(PANEL));
+    let (blocks, mut scratch) = (task.blocks, task.call.scratch);
+    let buffers = blocks.take_buffers(task.matmul.bounds(), &mut scratch);
+    let LhsBlock { mc, kc } = LhsBlock::of(task, part.rows.len(), strip, buffers.lhs.floats.length);
+    let nc = if k <= kc { part.columns.len() } else { blocks.mc_by_nc / mc / strip * strip };
+    let widest = if k <= kc { MAX_WIDTH.min(SHALLOW_FLOATS / k) / strip * strip } else { 0 };
+    let width = even_piece(part.columns.len().next_multiple_of(strip), widest.max(strip), strip);
+
+    let mut queue = PrefetchQueue::new();
+    for batch in part.batches {
         unsafe {
-            let (lhs, rhs, depth) = task.operands(batch);
-            let tables = task.call.scratch.add(lhs_floats);
-            let worker = Worker {
-                task,
-                batch,
-                strip,
-                width,
-                fetches_rhs: own_rows.len() <= row_run || depth.len() * own_columns.len() > LHS_FLOATS,
-                depth,
-                lhs,
-                rhs,
-                packed_lhs: Packed {
-                    floats: task.call.scratch,
-                    capacity: lhs_floats,
-                    pixels: tables.cast(),
-                    features: tables.wrapping_add(MAX_PIXELS).cast(),
-                },
-                packed_rhs: tables.add(table_floats),
-                sums: tables.add(table_floats + rhs_floats),
-            };
-            if let (Left::Matrix(lhs), ..=thin::MAX_ROWS) = (&worker.lhs, rows) {
-                let own = [own_rows.clone(), own_columns.clone()];
-                let is_done = match &rhs {
-                    Right::F32(rhs) => worker.multiply_thin::<V, _>(lhs, rhs, own),
-                    Right::Bf16(rhs) => worker.multiply_thin::<V, _>(lhs, rhs, own),
+            let batch = task.batch(batch);
+            let prefetches_rhs = part.rows.len() <= mc || batch.k.len() * part.columns.len() > blocks.mc_by_kc;
+            let worker = Worker { batch, strip, width, prefetches_rhs, buffers };
+            if let (Lhs::Matrix(lhs), ..=THIN_ROWS) = (&worker.batch.lhs, m) {
+                let (rows, columns) = (part.rows.clone(), part.columns.clone());
+                let is_done = match &worker.batch.rhs {
+                    Rhs::F32(rhs) => worker.multiply_thin::<V, _>(lhs, rhs, rows, columns),
+                    Rhs::Bf16(rhs) => worker.multiply_thin::<V, _>(lhs, rhs, rows, columns),
                 };
                 if is_done {
                     continue;
                 }
             }
-            let mut blocks = pieces(own_rows.clone(), row_run)
-                .flat_map(|rows| pieces(own_columns.clone(), column_run).map(move |columns| (rows.clone(), columns)))
+            let mut blocks = pieces(part.rows.clone(), mc)
+                .flat_map(|rows| pieces(part.columns.clone(), nc).map(move |columns| (rows.clone(), columns)))
                 .flat_map(|(rows, columns)| {
-                    pieces(worker.depth.clone(), depth_run).map(move |depth| [rows.clone(), depth, columns.clone()])
+                    let block = move |k| CacheBlock { rows: rows.clone(), k, columns: columns.clone() };
+                    pieces(worker.batch.k.clone(), kc).map(block)
                 })
                 .peekable();
             while let Some(block) = blocks.next() {
-                worker.multiply_block::<V>(block, blocks.peek(), &mut ahead);
+                worker.multiply_block::<V>(block, blocks.peek(), &mut queue);
             }
         }
     }
 }
 
-/// A block's rows and depth. The depth must not depend on the thread's share, or the sums would.
-fn runs(product: &Product, own_rows: usize, strip: usize, capacity: usize) -> [usize; 2] {
-    let &Product { rows, depth, .. } = product;
-    match &product.lhs {
-        Left::Matrix(_) => {
-            let depth_run = even_piece(depth, MAX_DEPTH, PANEL);
-            [even_piece(own_rows, (LHS_FLOATS / depth_run).min(SUM_FLOATS / strip) / PANEL * PANEL, PANEL), depth_run]
-        }
-        Left::Patches(patches) if patches.transposed => {
-            let features = patches.feature_run(rows, MAX_DEPTH);
-            [features, patches.pixel_run(features, MAX_DEPTH, capacity)]
-        }
-        Left::Patches(patches) => {
-            let features = patches.feature_run(depth, MAX_DEPTH);
-            // Sums that wait share the second-level cache with the block.
-            let most = if features < depth { MAX_PIXELS / 2 } else { MAX_PIXELS };
-            [patches.pixel_run(features, most, capacity).min(own_rows), features]
+/// The size of a block of the left operand.
+struct LhsBlock {
+    mc: usize,
+    kc: usize,
+}
+
+impl LhsBlock {
+    /// Fits a share of so many `rows` to `capacity` floats. KC must not depend on the share, or the sums would.
+    fn of(task: &Task, rows: usize, strip: usize, capacity: usize) -> LhsBlock {
+        let (&Matmul { m, k, .. }, blocks) = (&task.matmul, task.blocks);
+        match &task.matmul.lhs {
+            Lhs::Matrix(_) => {
+                let kc = even_piece(k, blocks.kc, PANEL);
+                let most_rows = (blocks.mc_by_kc / kc).min(blocks.mc_by_nc / strip) / PANEL * PANEL;
+                LhsBlock { mc: even_piece(rows, most_rows, PANEL), kc }
+            }
+            Lhs::Im2col(image) if image.transposed => {
+                let features = image.block_features(m, blocks.kc);
+                LhsBlock { mc: features, kc: image.block_pixels(features, blocks.kc, capacity) }
+            }
+            Lhs::Im2col(image) => {
+                let features = image.block_features(k, blocks.kc);
+                // Sums that wait share the second-level cache with the block.
+                let most = if features < k { MAX_PIXELS / 2 } else { MAX_PIXELS };
+                LhsBlock { mc: image.block_pixels(features, most, capacity).min(rows), kc: features }
+            }
         }
     }
 }
 
-/// One thread's view of one batch.
+/// At most MC rows, KC steps of k and NC columns of one batch.
+struct CacheBlock {
+    rows: Range<usize>,
+    k: Range<usize>,
+    columns: Range<usize>,
+}
+
+/// One thread's view of one batch of a valid task.
 struct Worker<'a> {
-    task: &'a Task,
-    batch: usize,
+    batch: BatchTask<'a>,
     /// The columns of a full tile.
     strip: usize,
-    /// The columns that the epilogue gets at once: whole strips.
+    /// The columns that the epilogue gets at once, which are whole strips.
     width: usize,
-    depth: Range<usize>,
     /// Whether the right operand is read only once, or is too large to stay in a cache.
-    fetches_rhs: bool,
-    lhs: Left,
-    rhs: Right,
-    packed_lhs: Packed,
-    packed_rhs: *mut f32,
-    sums: *mut f32,
+    prefetches_rhs: bool,
+    buffers: Buffers,
 }
 
 impl Worker<'_> {
-    /// A block is its rows, depth and columns.
+    /// # Safety
+    /// The block lies in this thread's part of the batch, and the buffers were taken for its size. The blocks of the same
+    /// results with an earlier k have just run, in order.
     #[inline(always)]
     unsafe fn multiply_block<V: Vector>(
         &self,
-        [rows, depth, columns]: [Range<usize>; 3],
-        next_block: Option<&[Range<usize>; 3]>,
-        ahead: &mut Ahead,
+        block: CacheBlock,
+        next: Option<&CacheBlock>,
+        queue: &mut PrefetchQueue,
     ) {
-        let (first, last) = (depth.start == self.depth.start, depth.end == self.depth.end);
-        let is_packed = unsafe { self.pack_lhs::<V>(rows.clone(), depth.clone(), columns.len()) };
+        let (CacheBlock { rows, k, .. }, batch) = (&block, &self.batch);
+        debug_assert!(batch.k.start <= k.start && k.end <= batch.k.end);
+        let (is_first, is_last) = (k.start == batch.k.start, k.end == batch.k.end);
+        let is_packed = unsafe { self.pack_lhs::<V>(&block) };
 
         let band_floats = if self.width > self.strip { 3 * EPILOGUE_FLOATS } else { EPILOGUE_FLOATS };
-        let band_rows = (band_floats / self.width).next_multiple_of(2 * tile::MAX_ROWS);
+        let band_rows = (band_floats / self.width).next_multiple_of(2 * microkernel::MAX_ROWS);
         // Whole rows of results follow one another, so the hardware fetches them.
-        let fetches_results = self.width == self.strip || self.width < self.task.product.columns;
-        let (last_column, bands) = (columns.end, rows.len().div_ceil(band_rows));
-        for (index, columns) in pieces(columns, self.width).enumerate() {
-            // Each band fetches some steps of the next strip.
-            let (mut next_steps, next_columns) = match next_block {
-                _ if columns.end < last_column => (depth.clone(), columns.end..last_column),
-                Some([_, depth, columns]) => (depth.clone(), columns.clone()),
+        let prefetches_results = self.width == self.strip || self.width < batch.task.matmul.n;
+        let (last_column, bands) = (block.columns.end, rows.len().div_ceil(band_rows));
+        for (index, columns) in pieces(block.columns.clone(), self.width).enumerate() {
+            // Each band prefetches some steps of the next strip.
+            let (mut next_k, next_columns) = match next {
+                _ if columns.end < last_column => (k.clone(), columns.end..last_column),
+                Some(next) => (next.k.clone(), next.columns.clone()),
                 None => (0..0, 0..0),
             };
             let next_columns = next_columns.start..next_columns.end.min(next_columns.start + self.width);
-            let steps_a_band = if self.fetches_rhs { next_steps.len().div_ceil(bands) } else { 0 };
-            let (rhs, rhs_panel, rhs_step) = unsafe { self.rhs_strip::<V>(rows.len(), depth.clone(), columns.clone()) };
-            // With one run of the depth nothing is kept, so every block can use the same warm lines.
-            let keeps_sums = !(first && last);
-            let mut target = self.sums.wrapping_add(usize::from(keeps_sums) * index * rows.len() * self.width);
+            let steps_a_band = if self.prefetches_rhs { next_k.len().div_ceil(bands) } else { 0 };
+            let rhs = unsafe { self.rhs_strip::<V>(rows.len(), k.clone(), columns.clone()) };
+            // With one block of k no sums are kept, so every band can use the same warm lines.
+            let keeps_sums = !(is_first && is_last);
+            let mut sums_offset = usize::from(keeps_sums) * index * rows.len() * self.width;
             let mut band = rows.start..rows.start;
             while band.end < rows.end {
                 // The last band also takes what would make a low tile.
-                let is_last = rows.end - band.end < band_rows + tile::tile_rows::<V>();
-                band = band.end..if is_last { rows.end } else { band.end + band_rows };
-                ahead.clear();
-                if last && fetches_results {
-                    unsafe { self.task.list_footprint(self.batch, band.clone(), columns.clone(), ahead) };
+                let takes_rest = rows.end - band.end < band_rows + microkernel::tile_rows::<V>();
+                band = band.end..if takes_rest { rows.end } else { band.end + band_rows };
+                queue.clear();
+                if is_last && prefetches_results {
+                    unsafe { batch.prefetch_results(band.clone(), columns.clone(), queue) };
                 }
-                let steps = next_steps.start..next_steps.end.min(next_steps.start + steps_a_band);
+                let steps = next_k.start..next_k.end.min(next_k.start + steps_a_band);
                 if !steps.is_empty() {
-                    next_steps.start = steps.end;
-                    self.rhs.list(steps, next_columns.clone(), ahead);
+                    next_k.start = steps.end;
+                    batch.rhs.prefetch(steps, next_columns.clone(), queue);
                 }
 
-                let (lhs, offsets) = self.lhs_from(band.start, [&rows, &depth], is_packed);
-                let mut lines = ahead.lines();
+                let (lhs, lhs_layout) = self.lhs_from(band.start, &block, is_packed);
+                let sums = self.buffers.sums.span(sums_offset, band.len() * self.width);
+                let mut prefetches = queue.lines();
                 for panels in pieces(0..columns.len().div_ceil(PANEL), self.strip / PANEL) {
-                    let rhs = rhs.wrapping_add(panels.start * rhs_panel);
-                    let operands = Operands { lhs, rhs, rhs_panel, rhs_step, depth: depth.len() };
-                    let target = target.wrapping_add(panels.start * PANEL);
-                    let mut tiles = Tiles { operands, offsets, target, pitch: self.width, adds: !first, ahead: lines };
-                    unsafe { tile::multiply::<V>(band.len(), panels.len(), &mut tiles) };
-                    lines = tiles.ahead;
+                    let operands = Operands { lhs, rhs: rhs.moved(panels.start * rhs.panel_stride), k: k.len() };
+                    let target = Target { first: sums, pitch: self.width, adds: !is_first }.moved(panels.start * PANEL);
+                    let mut tiles = Tiles { operands, lhs_layout, target, prefetches };
+                    unsafe { microkernel::multiply::<V>(band.len(), panels.len(), &mut tiles) };
+                    prefetches = tiles.prefetches;
                 }
-                if last {
-                    unsafe { self.task.finish(self.batch, band.clone(), columns.clone(), target, self.width) };
+                if is_last {
+                    unsafe { batch.finish(band.clone(), columns.clone(), sums, self.width) };
                 }
                 if keeps_sums {
-                    target = target.wrapping_add(band.len() * self.width);
+                    sums_offset += band.len() * self.width;
                 }
             }
         }
@@ -239,94 +231,103 @@ impl Worker<'_> {
 
     /// Where a block's left operand lies, from `row` on.
     #[inline(always)]
-    fn lhs_from(&self, row: usize, [rows, depth]: [&Range<usize>; 2], is_packed: bool) -> (*const f32, Offsets) {
-        let Packed { floats, pixels, features, .. } = self.packed_lhs;
-        match &self.lhs {
-            Left::Patches(patches) => {
-                let (listed, steps) = if patches.transposed { (features, pixels) } else { (pixels, features) };
-                (floats, Offsets::Listed { rows: listed.wrapping_add(row - rows.start), steps })
+    fn lhs_from(
+        &self,
+        row: usize,
+        CacheBlock { rows, k, .. }: &CacheBlock,
+        is_packed: bool,
+    ) -> (*const f32, LhsLayout) {
+        let Packed { floats, pixels, features } = self.buffers.lhs;
+        match &self.batch.lhs {
+            Lhs::Im2col(image) => {
+                let (by_row, by_k) = if image.transposed { (features, pixels) } else { (pixels, features) };
+                let (row_offsets, k_offsets) = (by_row.span(row - rows.start, rows.end - row), by_k.span(0, k.len()));
+                (floats.start, LhsLayout::Indirect { row_offsets, k_offsets })
             }
-            Left::Matrix(_) if is_packed => (floats.wrapping_add((row - rows.start) * depth.len()), Offsets::Packed),
-            Left::Matrix(own) => {
-                (own.at(row, depth.start), Offsets::Strided { row: own.rows.element, step: own.columns.element })
+            Lhs::Matrix(_) if is_packed => (floats.start.wrapping_add((row - rows.start) * k.len()), LhsLayout::Packed),
+            Lhs::Matrix(lhs) => {
+                let strides = LhsStrides { row: lhs.rows.element, k: lhs.columns.element };
+                (lhs.at(row, k.start), LhsLayout::Strided(strides))
             }
         }
     }
 
-    /// Says whether the operands suit it.
+    /// Computes and finishes those results if the operands' layouts suit `thin`, and says whether they did.
+    ///
+    /// # Safety
+    /// The operands are the batch's, and the results are this thread's part of it, with at most `THIN_ROWS` rows.
     #[inline(always)]
     unsafe fn multiply_thin<V: Vector, T: Stored>(
         &self,
         lhs: &Matrix,
         rhs: &Matrix<T>,
-        [rows, columns]: [Range<usize>; 2],
-    ) -> bool {
-        let Some(order) = thin::order(lhs, rhs, self.task.product.rhs_padded) else { return false };
-        for columns in pieces(columns.clone(), even_piece(columns.len(), thin::COLUMNS, PANEL)) {
-            let (block, pitch) =
-                ([rows.clone(), self.depth.clone(), columns.clone()], columns.len().next_multiple_of(PANEL));
-            unsafe {
-                thin::multiply::<V, T>((lhs, rhs, order), block, self.task.call.turn % 2 == 1, self.sums, pitch);
-                self.task.finish(self.batch, rows.clone(), columns, self.sums, pitch);
-            }
-        }
-        true
-    }
-
-    /// Says whether it made a copy.
-    #[inline(always)]
-    unsafe fn pack_lhs<V: Vector>(&self, rows: Range<usize>, depth: Range<usize>, columns: usize) -> bool {
-        match &self.lhs {
-            Left::Matrix(matrix) if !should_pack(matrix, depth.len(), columns, self.strip) => return false,
-            Left::Matrix(matrix) => unsafe {
-                pack::tiles::<V>(matrix, rows, self.task.product.rows, depth, self.packed_lhs.floats)
-            },
-            Left::Patches(patches) => {
-                let (pixels, features) = if patches.transposed { (depth, rows) } else { (rows, depth) };
-                unsafe { patches.pack::<V>(pixels, features, &self.packed_lhs) };
-            }
-        }
-        true
-    }
-
-    /// The address, panel stride and row stride of a strip that `rows` rows will read.
-    #[inline(always)]
-    unsafe fn rhs_strip<V: Vector>(
-        &self,
-        rows: usize,
-        depth: Range<usize>,
+        rows: Range<usize>,
         columns: Range<usize>,
-    ) -> (*const f32, usize, usize) {
-        // Rows far apart fall into few cache sets, which matters only if they are read again.
-        if let Some(rhs) = self.rhs.in_place(columns.len(), self.task.product.rhs_padded)
-            && (rhs.rows.element <= self.strip || rows <= tile::tile_rows::<V>())
-        {
-            return (rhs.at(depth.start, columns.start), rhs.columns.panel, rhs.rows.element);
-        }
-        for (index, columns) in pieces(columns, PANEL).enumerate() {
+    ) -> bool {
+        let task = self.batch.task;
+        let Some(thin) = Thin::new(lhs, rhs, task.matmul.rhs_padded, task.call.iteration) else { return false };
+        for columns in pieces(columns.clone(), even_piece(columns.len(), thin::MAX_COLUMNS, PANEL)) {
+            let pitch = columns.len().next_multiple_of(PANEL);
+            let sums = self.buffers.sums.span(0, rows.len() * pitch);
             unsafe {
-                self.rhs.pack_panel::<V>(depth.clone(), columns, self.packed_rhs.add(index * depth.len() * PANEL))
-            };
+                thin.multiply::<V>(rows.clone(), self.batch.k.clone(), columns.clone(), sums, pitch);
+                self.batch.finish(rows.clone(), columns, sums, pitch);
+            }
         }
-        (self.packed_rhs, depth.len() * PANEL, PANEL)
+        true
+    }
+
+    /// Packs the block's left operand unless it is better read in place, and says whether it made a copy.
+    ///
+    /// # Safety
+    /// The block lies in the batch, and the buffers were taken for its size.
+    #[inline(always)]
+    unsafe fn pack_lhs<V: Vector>(&self, block: &CacheBlock) -> bool {
+        let (rows, k, target) = (block.rows.clone(), block.k.clone(), &self.buffers.lhs);
+        match &self.batch.lhs {
+            Lhs::Matrix(matrix) if !should_pack(matrix, k.len(), block.columns.len(), self.strip) => return false,
+            Lhs::Matrix(matrix) => unsafe {
+                pack::tiles::<V>(matrix, rows, self.batch.task.matmul.m, k, target.floats)
+            },
+            Lhs::Im2col(image) => {
+                let (pixels, features) = if image.transposed { (k, rows) } else { (rows, k) };
+                unsafe { image.pack::<V>(pixels, features, target) };
+            }
+        }
+        true
+    }
+
+    /// The panels of a strip that `rows` rows will read, in place or packed.
+    ///
+    /// # Safety
+    /// The strip lies in the batch, starts at a whole panel, and has at most KC steps and `width` columns.
+    #[inline(always)]
+    unsafe fn rhs_strip<V: Vector>(&self, rows: usize, k: Range<usize>, columns: Range<usize>) -> Panels {
+        debug_assert!(columns.len() <= self.width);
+        // Rows far apart fall into few cache sets, which matters only if they are read again.
+        if let Some(rhs) = self.batch.rhs.in_place(columns.len(), self.batch.task.matmul.rhs_padded)
+            && (rhs.rows.element <= self.strip || rows <= microkernel::tile_rows::<V>())
+        {
+            return rhs.panels(k.start, columns.start);
+        }
+        unsafe { pack::rhs::<V>(&self.batch.rhs, k, columns, self.buffers.rhs) }
     }
 }
 
 /// Lines at a stride that is a multiple of a large power of two crowd into few of a cache's sets.
 /// A copy spreads them out, and pays if enough strips read it.
 #[inline(always)]
-fn should_pack(lhs: &Matrix, depth: usize, columns: usize, strip: usize) -> bool {
-    let Matrix { rows: row_stride, columns: step, .. } = *lhs;
-    if !row_stride.is_even() || !step.is_even() {
+fn should_pack(lhs: &Matrix, kc: usize, nc: usize, strip: usize) -> bool {
+    if !lhs.rows.is_even() || !lhs.columns.is_even() {
         return true;
     }
-    match (row_stride.element, step.element) {
-        (1, step) => {
-            // Each step of the depth touches a new line, in one of 64 sets.
-            let sets = 64 >> step.trailing_zeros().saturating_sub(4).min(6);
-            step >= PANEL && depth > 4 * sets && columns > strip
+    match (lhs.rows.element, lhs.columns.element) {
+        (1, k_stride) => {
+            // Each step of k touches a new line, in one of 64 sets.
+            let sets = 64 >> k_stride.trailing_zeros().saturating_sub(4).min(6);
+            k_stride >= PANEL && kc > 4 * sets && nc > strip
         }
-        (row_stride, 1) => row_stride.is_multiple_of(512) && row_stride > 2 * depth && columns >= 16 * PANEL,
+        (row_stride, 1) => row_stride.is_multiple_of(512) && row_stride > 2 * kc && nc >= 16 * PANEL,
         _ => true,
     }
 }

@@ -1,11 +1,13 @@
-//! Where the elements of a product's operands lie.
+//! Where the elements of a matmul's operands lie.
 
-use super::{Ahead, PANEL, Patches, pack};
+use super::im2col::Im2col;
+use super::microkernel::Panels;
+use super::prefetch::PrefetchQueue;
 use crate::lanes::Bf16;
-use crate::simd::Vector;
 use std::ops::Range;
+use tensor_abi::{DType, PANEL};
 
-/// Where an axis's elements lie: number `i` is at `i / 16 * panel + i % 16 * element`.
+/// Where an axis's elements lie: number `i` is at `i / PANEL * panel + i % PANEL * element`.
 #[derive(Clone, Copy, Debug)]
 pub struct Stride {
     pub(super) panel: usize,
@@ -52,9 +54,13 @@ impl<T> Matrix<T> {
         Matrix { data: self.data.wrapping_offset(offset), ..self }
     }
 
-    /// Lists the lines of a block, if it has them whole.
+    fn is_valid(&self) -> bool {
+        !self.data.is_null() && self.data.is_aligned()
+    }
+
+    /// Queues the cache lines of a block, if its rows or its columns fill whole lines.
     #[inline(always)]
-    pub(super) fn list(&self, rows: Range<usize>, columns: Range<usize>, ahead: &mut Ahead) {
+    pub(super) fn prefetch(&self, rows: Range<usize>, columns: Range<usize>, queue: &mut PrefetchQueue) {
         let (along, across, lines, others) = match (self.rows.element, self.columns.element) {
             (_, 1) => (self.columns, self.rows, columns, rows),
             (1, _) => (self.rows, self.columns, rows, columns),
@@ -62,64 +68,92 @@ impl<T> Matrix<T> {
         };
         let first = |line: usize| self.data.wrapping_add(along.offset(line) + across.offset(others.start));
         if across.is_even() {
-            lines.step_by(PANEL).for_each(|line| ahead.list_apart(first(line), across.element, others.len()));
+            lines.step_by(PANEL).for_each(|line| queue.push_strided(first(line), across.element, others.len()));
         }
     }
 }
 
-#[derive(Clone, Copy)]
-pub enum Left {
-    Matrix(Matrix),
-    Patches(Patches),
-}
-
-impl Left {
+impl Matrix {
+    /// The panels from this element on, for a matrix that `Rhs::in_place` gave.
     #[inline(always)]
-    pub(super) fn moved(self, offset: isize) -> Left {
+    pub(super) fn panels(&self, row: usize, column: usize) -> Panels {
+        Panels { first: self.at(row, column), panel_stride: self.columns.panel, k_stride: self.rows.element }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Lhs {
+    Matrix(Matrix),
+    Im2col(Im2col),
+}
+
+impl Lhs {
+    #[inline(always)]
+    pub(super) fn dtype(&self) -> DType {
         match self {
-            Left::Matrix(matrix) => Left::Matrix(matrix.moved(offset)),
-            Left::Patches(own) => Left::Patches(Patches { data: own.data.wrapping_offset(offset), ..own }),
+            Lhs::Matrix(_) | Lhs::Im2col(_) => DType::F32,
+        }
+    }
+
+    pub(super) fn is_valid(&self) -> bool {
+        match self {
+            Lhs::Matrix(matrix) => matrix.is_valid(),
+            Lhs::Im2col(image) => image.is_valid(),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn moved(self, offset: isize) -> Lhs {
+        match self {
+            Lhs::Matrix(matrix) => Lhs::Matrix(matrix.moved(offset)),
+            Lhs::Im2col(image) => Lhs::Im2col(Im2col { data: image.data.wrapping_offset(offset), ..image }),
         }
     }
 }
 
 #[derive(Clone, Copy)]
-pub enum Right {
+pub enum Rhs {
     F32(Matrix),
     Bf16(Matrix<Bf16>),
 }
 
-impl Right {
+impl Rhs {
     #[inline(always)]
-    pub(super) fn moved(self, offset: isize) -> Right {
+    pub(super) fn dtype(&self) -> DType {
         match self {
-            Right::F32(matrix) => Right::F32(matrix.moved(offset)),
-            Right::Bf16(matrix) => Right::Bf16(matrix.moved(offset)),
+            Rhs::F32(_) => DType::F32,
+            Rhs::Bf16(_) => DType::Bf16,
         }
     }
 
-    /// The matrix, if the register tile can read so many columns of it in place.
+    pub(super) fn is_valid(&self) -> bool {
+        match self {
+            Rhs::F32(matrix) => matrix.is_valid(),
+            Rhs::Bf16(matrix) => matrix.is_valid(),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn moved(self, offset: isize) -> Rhs {
+        match self {
+            Rhs::F32(matrix) => Rhs::F32(matrix.moved(offset)),
+            Rhs::Bf16(matrix) => Rhs::Bf16(matrix.moved(offset)),
+        }
+    }
+
+    /// The matrix, if the microkernel can read so many columns of it in place.
     #[inline(always)]
     pub(super) fn in_place(&self, columns: usize, is_padded: bool) -> Option<&Matrix> {
-        let Right::F32(own) = self else { return None };
-        ((is_padded || columns.is_multiple_of(PANEL)) && own.columns.element == 1 && own.rows.is_even()).then_some(own)
-    }
-
-    /// # Safety
-    /// As for `pack::panel`.
-    #[inline(always)]
-    pub(super) unsafe fn pack_panel<V: Vector>(&self, rows: Range<usize>, columns: Range<usize>, target: *mut f32) {
-        match self {
-            Right::F32(matrix) => unsafe { pack::panel::<V, _>(matrix, rows, columns, target) },
-            Right::Bf16(matrix) => unsafe { pack::panel::<V, _>(matrix, rows, columns, target) },
-        }
+        let Rhs::F32(matrix) = self else { return None };
+        ((is_padded || columns.is_multiple_of(PANEL)) && matrix.columns.element == 1 && matrix.rows.is_even())
+            .then_some(matrix)
     }
 
     #[inline(always)]
-    pub(super) fn list(&self, rows: Range<usize>, columns: Range<usize>, ahead: &mut Ahead) {
+    pub(super) fn prefetch(&self, rows: Range<usize>, columns: Range<usize>, queue: &mut PrefetchQueue) {
         match self {
-            Right::F32(matrix) => matrix.list(rows, columns, ahead),
-            Right::Bf16(matrix) => matrix.list(rows, columns, ahead),
+            Rhs::F32(matrix) => matrix.prefetch(rows, columns, queue),
+            Rhs::Bf16(matrix) => matrix.prefetch(rows, columns, queue),
         }
     }
 }

@@ -1,9 +1,13 @@
-//! Copies a block of an operand into the order that the register tile reads.
+//! Copies a block of an operand into the order that the microkernel reads.
 
-use super::{Matrix, PANEL, pieces, tile};
+use super::microkernel::{self, Panels};
+use super::operands::{Matrix, Rhs};
 use crate::lanes::{self, Stored};
+use crate::ranges::pieces;
+use crate::scratch::Region;
 use crate::simd::Vector;
 use std::ops::Range;
+use tensor_abi::PANEL;
 
 /// How far `tiles` may write past its last element.
 pub const OVERRUN: usize = PANEL;
@@ -11,47 +15,52 @@ pub const OVERRUN: usize = PANEL;
 /// Writes `rows` as one tile after another, each with its columns' elements side by side.
 ///
 /// # Safety
-/// Those columns are readable in the first `readable` rows, and `target` has room for `rows` and `OVERRUN` more.
+/// Those columns are readable in the first `readable` rows, which include `rows`. `target` has room for the block and
+/// `OVERRUN` floats more.
 #[inline(always)]
 pub unsafe fn tiles<V: Vector>(
     source: &Matrix,
     rows: Range<usize>,
     readable: usize,
     columns: Range<usize>,
-    target: *mut f32,
+    target: Region,
 ) {
+    debug_assert!(rows.end <= readable);
+    let target = target.span(0, rows.len() * columns.len() + OVERRUN);
     let is_even = source.rows.is_even() && source.columns.is_even();
     // Where a column's elements lie side by side, all tiles take a few columns at a time, while their lines are at hand.
     let at_once = if source.rows.element == 1 { 8 } else { columns.len() };
-    for own in pieces(0..columns.len(), at_once) {
+    for group in pieces(0..columns.len(), at_once) {
         let mut row = rows.start;
         let mut fetched = row;
         while row < rows.end {
             if source.rows.element == 1 && fetched <= row {
-                // Later columns, whose runs are too short for the hardware to follow.
-                let next = source.at(fetched, columns.start + own.start + 2 * at_once);
+                // This fetches later columns, whose runs are too short for the hardware to follow.
+                let next = source.at(fetched, columns.start + group.start + 2 * at_once);
                 (0..at_once).for_each(|column| lanes::prefetch(next.wrapping_add(column * source.columns.element)));
                 fetched += PANEL;
             }
-            let (height, target) =
-                (tile::next_height::<V>(rows.end - row), target.wrapping_add((row - rows.start) * columns.len()));
-            let (from, mut done) = (source.at(row, columns.start), own.start);
+            let (height, target) = (
+                microkernel::next_height::<V>(rows.end - row),
+                target.wrapping_add((row - rows.start) * columns.len()),
+            );
+            let (from, mut done) = (source.at(row, columns.start), group.start);
             // Eight rows move at once, and the next column overwrites those too many.
             let has_eight = row + 8 <= readable && is_even;
             unsafe {
                 if has_eight && source.rows.element == 1 {
                     // The last columns would run into the next tile, whose first ones are written already.
-                    while done < own.end && done * height + 8 <= columns.len() * height {
+                    while done < group.end && done * height + 8 <= columns.len() * height {
                         from.add(done * source.columns.element).copy_to_nonoverlapping(target.add(done * height), 8);
                         done += 1;
                     }
                 } else if has_eight && source.columns.element == 1 {
-                    while done + 8 <= own.end {
+                    while done + 8 <= group.end {
                         V::transpose_8x8(from.add(done), source.rows.element, target.add(done * height), height);
                         done += 8;
                     }
                 }
-                for column in done..own.end {
+                for column in done..group.end {
                     let from = source.at(0, columns.start + column);
                     for offset in 0..height {
                         *target.add(column * height + offset) = *from.add(source.rows.offset(row + offset));
@@ -63,18 +72,44 @@ pub unsafe fn tiles<V: Vector>(
     }
 }
 
-/// Writes up to 16 `columns` of `rows` as one panel: row after row of 16 floats, padded with zeros.
+/// Writes a block of a right operand as panels of `f32`.
 ///
 /// # Safety
-/// Those elements are readable, `target` has room for `rows.len() * 16` floats, and `columns`
-/// start at a multiple of 16.
+/// As for `panels`.
 #[inline(always)]
-pub unsafe fn panel<V: Vector, T: Stored>(
+pub unsafe fn rhs<V: Vector>(source: &Rhs, rows: Range<usize>, columns: Range<usize>, target: Region) -> Panels {
+    match source {
+        Rhs::F32(matrix) => unsafe { panels::<V, _>(matrix, rows, columns, target) },
+        Rhs::Bf16(matrix) => unsafe { panels::<V, _>(matrix, rows, columns, target) },
+    }
+}
+
+/// Writes a block as one panel after another.
+///
+/// # Safety
+/// Those elements are readable, `columns` start at a multiple of `PANEL`, and `target` has room for them in whole panels.
+#[inline(always)]
+pub unsafe fn panels<V: Vector, T: Stored>(
     source: &Matrix<T>,
     rows: Range<usize>,
     columns: Range<usize>,
-    target: *mut f32,
-) {
+    target: Region,
+) -> Panels {
+    debug_assert!(columns.start.is_multiple_of(PANEL));
+    let panel_stride = rows.len() * PANEL;
+    let first = target.span(0, columns.len().div_ceil(PANEL) * panel_stride);
+    for (index, columns) in pieces(columns, PANEL).enumerate() {
+        unsafe { panel::<V, T>(source, rows.clone(), columns, first.add(index * panel_stride)) };
+    }
+    Panels { first, panel_stride, k_stride: PANEL }
+}
+
+/// Writes row after row of `PANEL` floats, padded with zeros.
+///
+/// # Safety
+/// Those elements are readable, `columns` lie in one of the source's panels, and `target` has room for the rows.
+#[inline(always)]
+unsafe fn panel<V: Vector, T: Stored>(source: &Matrix<T>, rows: Range<usize>, columns: Range<usize>, target: *mut f32) {
     let width = columns.len();
     let mut row = rows.start;
     let target_row = |row: usize| target.wrapping_add((row - rows.start) * PANEL);
@@ -91,12 +126,15 @@ pub unsafe fn panel<V: Vector, T: Stored>(
             while row + 8 <= rows.end {
                 let (from, stride) = (source.at(row, columns.start), source.columns.element);
                 let mut widened = [[0.0f32; 8]; PANEL];
-                let (from, stride) = if const { size_of::<T>() == size_of::<f32>() } {
+                let (from, stride) = if T::IS_LANE {
                     (from.cast::<f32>(), stride)
                 } else {
                     for (column, eight) in widened.iter_mut().enumerate() {
-                        *eight =
-                            from.add(column * stride).cast::<[T; 8]>().read().map(|own| f32::from_bits(own.to_lane()));
+                        *eight = from
+                            .add(column * stride)
+                            .cast::<[T; 8]>()
+                            .read()
+                            .map(|value| f32::from_bits(value.to_lane()));
                     }
                     (widened.as_ptr().cast(), 8)
                 };
@@ -118,6 +156,8 @@ pub unsafe fn panel<V: Vector, T: Stored>(
     }
 }
 
+/// # Safety
+/// `width <= PANEL` elements are readable, and `PANEL` floats are writable.
 #[inline(always)]
 unsafe fn copy_row<V: Vector, T: Stored>(source: *const T, width: usize, target: *mut f32) {
     for vector in 0..PANEL / V::LANES {

@@ -1,112 +1,109 @@
-//! A product that already fits the caches, for routines that do their own blocking.
+//! A matmul that already fits the caches, for routines that do their own blocking.
 
-use super::tile::{self, Offsets, Operands, Tiles};
-use super::{Matrix, PANEL, Stride, pack, pieces};
+use super::microkernel::{self, LhsLayout, LhsStrides, Operands, Panels, Target, Tiles};
+use super::operands::{Matrix, Stride};
+use super::pack;
 use crate::dispatch::{Dispatch, Isa, Routine};
+use crate::ranges::pieces;
+use crate::scratch::Region;
 use crate::simd::Vector;
+use tensor_abi::PANEL;
 
-/// A matrix in which one of the two strides is 1.
+/// A matrix in which one of the two strides is 1. They count floats.
 #[derive(Clone, Copy)]
 pub(crate) struct Strided {
     pub first: *const f32,
-    pub row: usize,
-    pub step: usize,
-}
-
-/// A right operand whose columns can be read in whole panels.
-#[derive(Clone, Copy)]
-pub(crate) struct Panels {
-    pub first: *const f32,
-    pub panel: usize,
-    pub step: usize,
+    pub row_stride: usize,
+    pub column_stride: usize,
 }
 
 impl Strided {
-    /// # Safety
-    /// The matrix has that size, and `target` has room for it in whole panels.
+    /// A matrix whose rows have their elements side by side.
     #[inline(always)]
-    pub unsafe fn pack<V: Vector>(self, rows: usize, columns: usize, target: *mut f32) -> Panels {
-        let matrix = Matrix { data: self.first, rows: Stride::even(self.row), columns: Stride::even(self.step) };
-        for (index, columns) in pieces(0..columns, PANEL).enumerate() {
-            unsafe { pack::panel::<V, _>(&matrix, 0..rows, columns, target.add(index * rows * PANEL)) };
-        }
-        Panels { first: target, panel: rows * PANEL, step: PANEL }
+    pub fn row_major(first: *const f32, row_stride: usize) -> Strided {
+        Strided { first, row_stride, column_stride: 1 }
+    }
+
+    #[inline(always)]
+    pub fn transposed(self) -> Strided {
+        Strided { row_stride: self.column_stride, column_stride: self.row_stride, ..self }
+    }
+
+    /// # Safety
+    /// The matrix is readable in that size, and `target` has room for it in whole panels.
+    #[inline(always)]
+    pub unsafe fn pack<V: Vector>(self, rows: usize, columns: usize, target: Region) -> Panels {
+        let (row_stride, column_stride) = (Stride::even(self.row_stride), Stride::even(self.column_stride));
+        let matrix = Matrix { data: self.first, rows: row_stride, columns: column_stride };
+        unsafe { pack::panels::<V, _>(&matrix, 0..rows, 0..columns, target) }
     }
 }
 
-/// Several products of one shape.
+/// Writes or adds the product of `m × k` by `k × n` to its target.
+#[derive(Clone, Copy)]
+pub(crate) struct PanelMatmul {
+    pub m: usize,
+    pub k: usize,
+    pub n: usize,
+    pub lhs: Strided,
+    pub rhs: Panels,
+    pub target: Target,
+}
+
+/// Several matmuls of one shape. The strides count floats from one matmul to the next.
 #[derive(Clone, Copy)]
 pub(crate) struct Repeats {
     pub count: usize,
-    /// From one product's left operand, right operand and target to the next's.
-    pub strides: [usize; 3],
-    /// Lines to fetch meanwhile.
-    pub ahead: *const [*const u8],
+    pub lhs_stride: usize,
+    pub rhs_stride: usize,
+    pub target_stride: usize,
 }
 
+impl PanelMatmul {
+    /// # Safety
+    /// The operands are readable in those sizes, the right one in whole panels. The target overlaps neither. Its rows are
+    /// writable in whole panels, and initialised if it `adds`.
+    #[inline]
+    pub unsafe fn run(self, isa: Isa) {
+        unsafe { self.run_repeatedly(isa, Repeats { count: 1, lhs_stride: 0, rhs_stride: 0, target_stride: 0 }, &[]) }
+    }
+
+    /// Fetches the cache lines of `prefetches` meanwhile.
+    ///
+    /// # Safety
+    /// As for `run`, for each of the matmuls.
+    #[inline]
+    pub unsafe fn run_repeatedly(self, isa: Isa, repeats: Repeats, prefetches: &[*const u8]) {
+        static MULTIPLY: Dispatch<Job> = Dispatch::of::<Job>();
+        debug_assert!(self.n.next_multiple_of(PANEL) <= self.target.pitch, "the target's rows overlap");
+        unsafe { MULTIPLY.run(isa, &Job { matmul: self, repeats, prefetches }) }
+    }
+}
+
+/// The arguments of `PanelMatmul::run_repeatedly`, under its contract.
 struct Job {
-    shape: [usize; 3],
-    lhs: Strided,
-    rhs: Panels,
-    target: (*mut f32, usize),
-    adds: bool,
+    matmul: PanelMatmul,
     repeats: Repeats,
-}
-
-/// Writes or adds a product of rows, depth and columns to `target`, which is its first float and its pitch.
-///
-/// # Safety
-/// The operands have those sizes, and the target's rows have room for whole panels.
-#[inline]
-pub(crate) unsafe fn multiply_panels(
-    isa: Isa,
-    shape: [usize; 3],
-    lhs: Strided,
-    rhs: Panels,
-    target: (*mut f32, usize),
-    adds: bool,
-) {
-    let once = Repeats { count: 1, strides: [0; 3], ahead: &[] };
-    unsafe { multiply_repeatedly(isa, shape, lhs, rhs, target, adds, once) }
-}
-
-/// # Safety
-/// As for `multiply_panels`, for each of the products, and the list of lines is readable.
-#[inline]
-pub(crate) unsafe fn multiply_repeatedly(
-    isa: Isa,
-    shape: [usize; 3],
-    lhs: Strided,
-    rhs: Panels,
-    target: (*mut f32, usize),
-    adds: bool,
-    repeats: Repeats,
-) {
-    static MULTIPLY: Dispatch<Job> = Dispatch::of::<Job>();
-    unsafe { MULTIPLY.run(isa, &Job { shape, lhs, rhs, target, adds, repeats }) }
+    prefetches: *const [*const u8],
 }
 
 impl Routine<Job> for Job {
     #[inline(always)]
     unsafe fn run<V: Vector>(job: &Job) {
-        let &Job { shape: [rows, depth, columns], lhs, rhs, target: (target, pitch), adds, repeats } = job;
-        let Repeats { count, strides, ahead } = repeats;
-        let mut ahead = unsafe { &*ahead };
-        for repeat in 0..count {
-            let [lhs_start, rhs_start, target_start] = strides.map(|stride| repeat * stride);
-            for panels in pieces(0..columns.div_ceil(PANEL), tile::strip_panels::<V>(rows)) {
+        let &Job { matmul: PanelMatmul { m, k, n, lhs, rhs, target }, repeats, prefetches } = job;
+        let mut prefetches = unsafe { &*prefetches };
+        for repeat in 0..repeats.count {
+            for panels in pieces(0..n.div_ceil(PANEL), microkernel::strip_panels::<V>(m)) {
                 let operands = Operands {
-                    lhs: lhs.first.wrapping_add(lhs_start),
-                    rhs: rhs.first.wrapping_add(rhs_start + panels.start * rhs.panel),
-                    rhs_panel: rhs.panel,
-                    rhs_step: rhs.step,
-                    depth,
+                    lhs: lhs.first.wrapping_add(repeat * repeats.lhs_stride),
+                    rhs: rhs.moved(repeat * repeats.rhs_stride + panels.start * rhs.panel_stride),
+                    k,
                 };
-                let offsets = Offsets::Strided { row: lhs.row, step: lhs.step };
-                let target = target.wrapping_add(target_start + panels.start * PANEL);
-                let mut tiles = Tiles { operands, offsets, target, pitch, adds, ahead };
-                unsafe { tile::multiply::<V>(rows, panels.len(), &mut tiles) };
-                ahead = tiles.ahead;
+                let lhs_layout = LhsLayout::Strided(LhsStrides { row: lhs.row_stride, k: lhs.column_stride });
+                let target = target.moved(repeat * repeats.target_stride + panels.start * PANEL);
+                let mut tiles = Tiles { operands, lhs_layout, target, prefetches };
+                unsafe { microkernel::multiply::<V>(m, panels.len(), &mut tiles) };
+                prefetches = tiles.prefetches;
             }
         }
     }

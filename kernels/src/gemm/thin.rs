@@ -1,100 +1,126 @@
-//! Products of a few rows with a large matrix. They wait on memory, so they read the matrix once, in the order that
-//! it lies, and never repack it.
+//! Matmuls of a few rows with a large matrix. They wait on memory, so they read the matrix once, in the order that
+//! it lies, and never pack it.
 
-use super::{Matrix, PANEL, pieces};
+use super::operands::Matrix;
 use crate::lanes::{self, Stored, prefetch};
-use crate::simd::Vector;
+use crate::ranges::pieces;
+use crate::simd::{MIN_LANES, Vector};
 use std::ops::Range;
+use tensor_abi::{PANEL, THIN_ROWS};
 
-pub const MAX_ROWS: usize = 4;
 /// The most columns in one call.
-pub const COLUMNS: usize = 2048;
+pub const MAX_COLUMNS: usize = 2048;
 /// So many runs of the matrix are read side by side.
 const STREAMS: usize = 8;
-/// So many panels are, for so many steps of the depth, which stay in the first-level cache for the next row.
+/// So many panels are read side by side.
 const PANELS: usize = 4;
+/// The steps of k that are read from those panels at once. They stay in the first-level cache for the next row.
 const PANEL_STEPS: usize = 32;
 
-/// How the matrix lies.
+/// How the right operand lies.
 #[derive(Clone, Copy)]
-pub enum Order {
+enum Order {
     Columns,
     Rows,
     Panels,
 }
 
-/// The order in which `multiply` can read these operands, if there is one.
-#[inline(always)]
-pub fn order<T>(lhs: &Matrix, rhs: &Matrix<T>, is_padded: bool) -> Option<Order> {
-    match (rhs.rows.element, rhs.columns.element) {
-        _ if !lhs.columns.is_even() || !rhs.rows.is_even() => None,
-        (1, _) if rhs.columns.is_even() && lhs.columns.element == 1 => Some(Order::Columns),
-        (step, 1) if rhs.columns.is_even() && step > 4 * PANEL => Some(Order::Rows),
-        (PANEL, 1) if is_padded => Some(Order::Panels),
-        _ => None,
-    }
+/// Operands whose layouts suit this module.
+#[derive(Clone, Copy)]
+pub struct Thin<'a, T> {
+    lhs: &'a Matrix,
+    rhs: &'a Matrix<T>,
+    order: Order,
+    /// A loop goes through the panels backwards in every other iteration, and so starts with those that a cache still has.
+    backwards: bool,
 }
 
-/// Writes the sums of each of `rows`, `pitch` floats apart.
-///
-/// A loop goes through the panels `backwards` in every other turn, and so starts with those that a cache still has.
-///
-/// # Safety
-/// The operands have that order, the ranges lie inside them, and `sums` has room for whole panels.
-#[inline(always)]
-pub unsafe fn multiply<V: Vector, T: Stored>(
-    (lhs, rhs, order): (&Matrix, &Matrix<T>, Order),
-    [rows, depth, columns]: [Range<usize>; 3],
-    backwards: bool,
-    sums: *mut f32,
-    pitch: usize,
-) {
-    let groups = |width: usize| {
-        let (Range { start, end }, count) = (columns.clone(), columns.len().div_ceil(width));
-        let firsts = (0..count).map(move |group| start + width * if backwards { count - 1 - group } else { group });
-        firsts.map(move |first| first..end.min(first + width))
-    };
-    let each_row = || rows.clone().map(|row| (row, sums.wrapping_add((row - rows.start) * pitch)));
-    let step = lhs.columns.element;
-    unsafe {
-        sums.write_bytes(0, rows.len() * pitch);
-        match order {
-            Order::Columns => {
-                // Each stream goes through neighbouring columns, so that it is one long run of memory.
-                let (apart, stride) = (columns.len().div_ceil(STREAMS), rhs.columns.element);
-                for first in 0..apart {
-                    let count = (columns.len() - first).div_ceil(apart);
-                    let runs = runs(rhs.at(depth.start, columns.start + first), apart * stride, count);
-                    for (row, sums) in each_row() {
-                        let dots = dots::<V, T>(lhs.at(row, depth.start), runs, stride, depth.len());
-                        (0..count).for_each(|run| *sums.add(first + run * apart) = dots[run]);
-                    }
-                }
-            }
-            Order::Rows => {
-                for steps in pieces(depth, STREAMS) {
-                    let (first, stride) = (rhs.at(steps.start, columns.start), rhs.rows.element);
-                    for (row, sums) in each_row() {
-                        let factors = lhs.at(row, steps.start);
-                        if steps.len() == STREAMS {
-                            add_runs::<V, T, STREAMS>((factors, step), (first, stride), sums, columns.len());
-                            continue;
-                        }
-                        for at in 0..steps.len() {
-                            let (factor, run) = (factors.add(at * step), first.add(at * stride));
-                            add_runs::<V, T, 1>((factor, 0), (run, 0), sums, columns.len());
-                        }
-                    }
-                }
-            }
-            Order::Panels => {
-                for group in groups(PANELS * PANEL) {
-                    let count = group.len().div_ceil(PANEL);
-                    for steps in pieces(depth.clone(), if rows.len() == 1 { depth.len() } else { PANEL_STEPS }) {
-                        let panels = runs(rhs.at(steps.start, group.start), rhs.columns.panel, count);
+/// Elements, or the starts of runs of elements, that lie `stride` apart.
+#[derive(Clone, Copy)]
+struct Spaced<T> {
+    first: *const T,
+    stride: usize,
+}
+
+impl<'a, T: Stored> Thin<'a, T> {
+    #[inline(always)]
+    pub fn new(lhs: &'a Matrix, rhs: &'a Matrix<T>, rhs_padded: bool, iteration: usize) -> Option<Self> {
+        let order = match (rhs.rows.element, rhs.columns.element) {
+            _ if !lhs.columns.is_even() || !rhs.rows.is_even() => return None,
+            (1, _) if rhs.columns.is_even() && lhs.columns.element == 1 => Order::Columns,
+            (k_stride, 1) if rhs.columns.is_even() && k_stride > 4 * PANEL => Order::Rows,
+            (PANEL, 1) if rhs_padded => Order::Panels,
+            _ => return None,
+        };
+        Some(Thin { lhs, rhs, order, backwards: iteration % 2 == 1 })
+    }
+
+    /// Writes the sums of each of `rows`, `pitch` floats apart.
+    ///
+    /// # Safety
+    /// The ranges lie inside the operands, and `columns` start at a whole panel. `sums` has room for `pitch` floats in each
+    /// row, which hold the columns in whole panels.
+    #[inline(always)]
+    pub unsafe fn multiply<V: Vector>(
+        self,
+        rows: Range<usize>,
+        k: Range<usize>,
+        columns: Range<usize>,
+        sums: *mut f32,
+        pitch: usize,
+    ) {
+        debug_assert!(rows.len() <= THIN_ROWS && columns.start.is_multiple_of(PANEL));
+        debug_assert!(columns.len().next_multiple_of(PANEL) <= pitch);
+        let Thin { lhs, rhs, order, backwards } = self;
+        let groups = |width: usize| {
+            let (Range { start, end }, count) = (columns.clone(), columns.len().div_ceil(width));
+            let firsts = (0..count).map(move |group| start + width * if backwards { count - 1 - group } else { group });
+            firsts.map(move |first| first..end.min(first + width))
+        };
+        let each_row = || rows.clone().map(|row| (row, sums.wrapping_add((row - rows.start) * pitch)));
+        let k_stride = lhs.columns.element;
+        unsafe {
+            sums.write_bytes(0, rows.len() * pitch);
+            match order {
+                Order::Columns => {
+                    // Each stream goes through neighbouring columns, so that it is one long run of memory.
+                    let (apart, stride) = (columns.len().div_ceil(STREAMS), rhs.columns.element);
+                    for first in 0..apart {
+                        let count = (columns.len() - first).div_ceil(apart);
+                        let runs = runs(rhs.at(k.start, columns.start + first), apart * stride, count);
                         for (row, sums) in each_row() {
-                            let (factors, sums) = (lhs.at(row, steps.start), sums.add(group.start - columns.start));
-                            add_panels::<V, T>((factors, step), panels, steps.len(), sums, count);
+                            let dots = dots::<V, T>(lhs.at(row, k.start), runs, stride, k.len());
+                            (0..count).for_each(|run| *sums.add(first + run * apart) = dots[run]);
+                        }
+                    }
+                }
+                Order::Rows => {
+                    for steps in pieces(k, STREAMS) {
+                        let runs = Spaced { first: rhs.at(steps.start, columns.start), stride: rhs.rows.element };
+                        for (row, sums) in each_row() {
+                            let factors = Spaced { first: lhs.at(row, steps.start), stride: k_stride };
+                            if steps.len() == STREAMS {
+                                add_runs::<V, T, STREAMS>(factors, runs, sums, columns.len());
+                                continue;
+                            }
+                            for at in 0..steps.len() {
+                                let factor = Spaced { first: factors.first.add(at * k_stride), stride: 0 };
+                                let run = Spaced { first: runs.first.add(at * runs.stride), stride: 0 };
+                                add_runs::<V, T, 1>(factor, run, sums, columns.len());
+                            }
+                        }
+                    }
+                }
+                Order::Panels => {
+                    for group in groups(PANELS * PANEL) {
+                        let count = group.len().div_ceil(PANEL);
+                        for steps in pieces(k.clone(), if rows.len() == 1 { k.len() } else { PANEL_STEPS }) {
+                            let panels = runs(rhs.at(steps.start, group.start), rhs.columns.panel, count);
+                            for (row, sums) in each_row() {
+                                let factors = Spaced { first: lhs.at(row, steps.start), stride: k_stride };
+                                let sums = sums.add(group.start - columns.start);
+                                add_panels::<V, T>(factors, panels, steps.len(), sums, count);
+                            }
                         }
                     }
                 }
@@ -103,12 +129,16 @@ pub unsafe fn multiply<V: Vector, T: Stored>(
     }
 }
 
-/// The starts of `count` runs. The last stands in for any that are missing.
+/// The starts of `count` runs. The last is repeated for any that are missing.
 #[inline(always)]
 fn runs<T, const RUNS: usize>(first: *const T, stride: usize, count: usize) -> [*const T; RUNS] {
     std::array::from_fn(|run| first.wrapping_add(run.min(count - 1) * stride))
 }
 
+/// The dot product of `vector` with each run. It prefetches what lies `stride` beyond the runs.
+///
+/// # Safety
+/// The vector and each run have `length` readable elements.
 #[inline(always)]
 unsafe fn dots<V: Vector, T: Stored>(
     vector: *const f32,
@@ -136,17 +166,20 @@ unsafe fn dots<V: Vector, T: Stored>(
     dots
 }
 
-/// Both operands are a first element and a stride.
+/// Adds each of `RUNS` runs, times its factor, to `sums`.
+///
+/// # Safety
+/// The factors are readable, and so are `length` elements of each run. `sums` has that many floats, in whole vectors.
 #[inline(always)]
 unsafe fn add_runs<V: Vector, T: Stored, const RUNS: usize>(
-    factors: (*const f32, usize),
-    runs: (*const T, usize),
+    factors: Spaced<f32>,
+    runs: Spaced<T>,
     sums: *mut f32,
     length: usize,
 ) {
     let mut splats = [V::splat(0.0); RUNS];
     for (run, splat) in splats.iter_mut().enumerate() {
-        *splat = V::splat(unsafe { *factors.0.add(run * factors.1) });
+        *splat = V::splat(unsafe { *factors.first.add(run * factors.stride) });
     }
     lanes::sweep::<V, false>(
         0,
@@ -155,8 +188,8 @@ unsafe fn add_runs<V: Vector, T: Stored, const RUNS: usize>(
         |at, count| unsafe {
             let mut sum = V::load(sums.offset(at));
             for (run, factor) in splats.iter().enumerate() {
-                let source = runs.0.add(run * runs.1).offset(at);
-                prefetch(source.wrapping_add(RUNS * runs.1));
+                let source = runs.first.add(run * runs.stride).offset(at);
+                prefetch(source.wrapping_add(RUNS * runs.stride));
                 sum = factor.mul_add(lanes::load(source, count), sum);
             }
             sum.store(sums.offset(at));
@@ -165,19 +198,21 @@ unsafe fn add_runs<V: Vector, T: Stored, const RUNS: usize>(
 }
 
 /// Adds to the sums of the first `count` panels.
+///
+/// # Safety
+/// `steps` factors are readable, and so are as many whole rows of every panel. `sums` has `count` whole panels.
 #[inline(always)]
 unsafe fn add_panels<V: Vector, T: Stored>(
-    factors: (*const f32, usize),
+    factors: Spaced<f32>,
     panels: [*const T; PANELS],
     steps: usize,
     sums: *mut f32,
     count: usize,
 ) {
-    // The narrowest vector has four lanes.
-    let mut totals = [[V::splat(0.0); PANEL / 4]; PANELS];
+    let mut totals = [[V::splat(0.0); PANEL / MIN_LANES]; PANELS];
     unsafe {
         for step in 0..steps {
-            let factor = V::splat(*factors.0.add(step * factors.1));
+            let factor = V::splat(*factors.first.add(step * factors.stride));
             for (totals, panel) in totals.iter_mut().zip(panels) {
                 let source = panel.add(step * PANEL);
                 prefetch(source.wrapping_byte_add(2048));

@@ -5,36 +5,100 @@
 #[cfg(test)]
 mod tests;
 
-use crate::math::splat_u32;
-use crate::simd::{MAX_LANES, Vector};
+use crate::simd::{MAX_LANES, STREAM_ALIGNMENT, Vector};
 
 /// The upper half of an `f32`.
 #[derive(Clone, Copy, Debug)]
 #[repr(transparent)]
 pub struct Bf16(pub u16);
 
-/// How an element type is stored. In a lane, `u8` and `bool` widen to `u32`, and `Bf16` to `f32`.
+/// How an element type moves between memory and lanes. In a lane, `u8` and `bool` widen to `u32`, and `Bf16` to `f32`.
 pub trait Stored: Copy {
+    /// Whether an element is its lane's 32 bits, so that a vector's own loads and stores move it.
+    const IS_LANE: bool = false;
+
     fn to_lane(self) -> u32;
     fn from_lane(bits: u32) -> Self;
+
+    /// # Safety
+    /// `count` elements are readable.
+    #[cfg_attr(not(unoptimised), inline(always))]
+    unsafe fn load<V: Vector>(source: *const Self, count: usize) -> V {
+        unsafe { gather(source, count, |lane| lane) }
+    }
+
+    /// # Safety
+    /// `count` elements are writable.
+    #[cfg_attr(not(unoptimised), inline(always))]
+    unsafe fn store<V: Vector>(value: V, target: *mut Self, count: usize) {
+        unsafe { scatter(value, target, count, |lane| lane) }
+    }
 }
 
-macro_rules! stored {
+/// Implements `Stored` for types of 32 bits, from their conversions to and from a lane.
+macro_rules! words {
     ($($type:ty: $to:expr, $from:expr;)*) => {
         $(impl Stored for $type {
+            const IS_LANE: bool = true;
+
             #[inline(always)]
             fn to_lane(self) -> u32 { $to(self) }
+
             #[inline(always)]
             fn from_lane(bits: u32) -> Self { $from(bits) }
+
+            #[cfg_attr(not(unoptimised), inline(always))]
+            unsafe fn load<V: Vector>(source: *const Self, count: usize) -> V {
+                unsafe { if count == V::LANES { V::load(source.cast()) } else { V::load_first(source.cast(), count) } }
+            }
+
+            #[cfg_attr(not(unoptimised), inline(always))]
+            unsafe fn store<V: Vector>(value: V, target: *mut Self, count: usize) {
+                unsafe {
+                    if count == V::LANES { value.store(target.cast()) } else { value.store_first(target.cast(), count) }
+                }
+            }
         })*
     };
 }
 
-stored! {
+words! {
     f32: f32::to_bits, f32::from_bits;
     u32: u32::from, u32::from;
-    u8: u32::from, |bits| bits as u8;
-    Bf16: |Bf16(half)| u32::from(half) << 16, |bits| Bf16((bits >> 16) as u16);
+    i32: i32::cast_unsigned, u32::cast_signed;
+}
+
+impl Stored for u8 {
+    #[inline(always)]
+    fn to_lane(self) -> u32 {
+        self.into()
+    }
+
+    #[inline(always)]
+    fn from_lane(bits: u32) -> u8 {
+        bits as u8
+    }
+}
+
+impl Stored for Bf16 {
+    #[inline(always)]
+    fn to_lane(self) -> u32 {
+        u32::from(self.0) << 16
+    }
+
+    /// Rounds to the nearest, and ties to even, as the host does.
+    #[inline(always)]
+    fn from_lane(bits: u32) -> Bf16 {
+        // Rounding could turn a NaN into an infinity or a zero, so a NaN is truncated and gets the quiet bit.
+        let is_nan = bits & 0x7fff_ffff > f32::INFINITY.to_bits();
+        let rounded = if is_nan { bits | 1 << 22 } else { bits.wrapping_add(0x7fff_u32.wrapping_add(bits >> 16 & 1)) };
+        Bf16((rounded >> 16) as u16)
+    }
+
+    #[cfg_attr(not(unoptimised), inline(always))]
+    unsafe fn load<V: Vector>(source: *const Bf16, count: usize) -> V {
+        unsafe { if count == V::LANES { V::load_bf16(source.cast()) } else { gather(source, count, |lane| lane) } }
+    }
 }
 
 /// Reads neighbouring elements.
@@ -43,17 +107,7 @@ stored! {
 /// `count` elements are readable.
 #[cfg_attr(not(unoptimised), inline(always))]
 pub unsafe fn load<V: Vector, T: Stored>(source: *const T, count: usize) -> V {
-    unsafe {
-        if const { size_of::<T>() == size_of::<Bf16>() } && count == V::LANES {
-            V::load_bf16(source.cast())
-        } else if const { size_of::<T>() != 4 } {
-            gather(source, count, |lane| lane)
-        } else if count == V::LANES {
-            V::load(source.cast())
-        } else {
-            V::load_first(source.cast(), count)
-        }
-    }
+    unsafe { T::load(source, count) }
 }
 
 /// Writes neighbouring elements.
@@ -62,15 +116,7 @@ pub unsafe fn load<V: Vector, T: Stored>(source: *const T, count: usize) -> V {
 /// `count` elements are writable.
 #[cfg_attr(not(unoptimised), inline(always))]
 pub unsafe fn store<V: Vector, T: Stored>(value: V, target: *mut T, count: usize) {
-    unsafe {
-        if const { size_of::<T>() != 4 } {
-            scatter(value, target, count, |lane| lane);
-        } else if count == V::LANES {
-            value.store(target.cast());
-        } else {
-            value.store_first(target.cast(), count);
-        }
-    }
+    unsafe { T::store(value, target, count) }
 }
 
 /// As `store`, but with `bypass` the caches are not filled, which saves reading the old contents.
@@ -79,8 +125,8 @@ pub unsafe fn store<V: Vector, T: Stored>(value: V, target: *mut T, count: usize
 /// As for `store`. The thread calls `finish_streaming` before the elements are used again.
 #[cfg_attr(not(unoptimised), inline(always))]
 pub unsafe fn stream<V: Vector, T: Stored>(value: V, target: *mut T, count: usize, bypass: bool) {
-    let is_possible = size_of::<T>() == 4 && count == V::LANES && target.addr().is_multiple_of(16);
-    unsafe { if bypass && is_possible { value.stream(target.cast()) } else { store(value, target, count) } }
+    let is_possible = T::IS_LANE && count == V::LANES && target.addr().is_multiple_of(STREAM_ALIGNMENT);
+    unsafe { if bypass && is_possible { value.stream(target.cast()) } else { T::store(value, target, count) } }
 }
 
 /// As `load`, for a long run from memory. A loop with much arithmetic cannot reach far enough ahead
@@ -132,7 +178,7 @@ pub(crate) fn prefetch_near<T>(address: *const T) {
 #[cfg_attr(not(target_arch = "x86_64"), expect(unused_mut))]
 #[cfg_attr(target_arch = "x86_64", expect(clippy::pointers_in_nomem_asm_block, reason = "it reads nothing"))]
 pub(crate) fn opaque<T>(mut pointer: *const T) -> *const T {
-    // SAFETY: it has no instruction.
+    // SAFETY: the block has no instruction.
     #[cfg(target_arch = "x86_64")]
     unsafe {
         std::arch::asm!("/* {} */", inout(reg) pointer, options(pure, nomem, nostack, preserves_flags));
@@ -148,6 +194,11 @@ pub fn finish_streaming() {
     unsafe {
         std::arch::x86_64::_mm_sfence();
     }
+}
+
+#[cfg_attr(not(unoptimised), inline(always))]
+pub fn splat_u32<V: Vector>(value: u32) -> V {
+    V::splat(f32::from_bits(value))
 }
 
 /// Reads one element into every lane.
@@ -233,7 +284,8 @@ pub fn fill_rest<V: Vector>(value: V, count: usize, filler: V) -> V {
     if count == V::LANES {
         return value;
     }
-    V::select(crate::math::lt_u32(progression::<V>(0, 1), splat_u32(count as u32)), value, filler)
+    let count: V = splat_u32(count as u32);
+    V::select(count.min_u32(progression(0, 1)).eq_u32(count), filler, value)
 }
 
 /// Combines all lanes with a commutative operation, and leaves the result in each.
@@ -248,7 +300,7 @@ pub fn fold<V: Vector>(mut value: V, combine: impl Fn(V, V) -> V) -> V {
 }
 
 /// Calls `body(position, count)` for each vector of `start..end`. With `WHOLE`, the length is a
-/// multiple of 16, and no code is generated for a partial vector.
+/// multiple of `PANEL`, and no code is generated for a partial vector.
 #[cfg_attr(not(unoptimised), inline(always))]
 pub fn sweep<V: Vector, const WHOLE: bool>(start: isize, end: isize, mut body: impl FnMut(isize, usize)) {
     let mut position = start;

@@ -4,6 +4,7 @@
 #[cfg(test)]
 mod tests;
 
+pub use crate::lanes::splat_u32;
 use crate::lanes::{from_fn, to_bits};
 use crate::simd::Vector;
 use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_PI, LOG2_E};
@@ -12,11 +13,6 @@ use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_PI, LOG2_E};
 const ROUNDER: f32 = 12_582_912.0;
 /// ln 2 in two parts. The first has few bits, so its product with an exponent is exact.
 const LN_2_PARTS: [f32; 2] = [355.0 / 512.0, -2.121_944_4e-4];
-
-#[cfg_attr(not(unoptimised), inline(always))]
-pub fn splat_u32<V: Vector>(value: u32) -> V {
-    V::splat(f32::from_bits(value))
-}
 
 #[cfg_attr(not(unoptimised), inline(always))]
 pub fn neg<V: Vector>(x: V) -> V {
@@ -33,13 +29,13 @@ pub fn relu<V: Vector>(x: V) -> V {
     x.at_least(V::splat(0.0))
 }
 
-/// NaN if either is.
+/// The result is NaN if either operand is.
 #[cfg_attr(not(unoptimised), inline(always))]
 pub fn maximum<V: Vector>(a: V, b: V) -> V {
     V::select(b.eq(b), a.at_least(b), b)
 }
 
-/// NaN if either is.
+/// The result is NaN if either operand is.
 #[cfg_attr(not(unoptimised), inline(always))]
 pub fn minimum<V: Vector>(a: V, b: V) -> V {
     V::select(b.eq(b), a.at_most(b), b)

@@ -24,9 +24,9 @@ const CALM: Duration = Duration::from_millis(50);
 
 /// One worker's record of the competition for its core.
 pub struct Contention {
-    /// When it last got its core back.
+    /// When the worker last got its core back.
     resumed: Cell<Instant>,
-    /// The time that it has lost, less half of the time that it has held since.
+    /// The time that the worker has lost, less half of the time that it has held since.
     loss: Cell<Duration>,
     /// The length of the last back-off, and when that ended.
     back_off: Cell<(Duration, Instant)>,

@@ -17,7 +17,7 @@ const CLOSING: u8 = 3;
 pub struct Seat {
     /// The team that has claimed it, or null.
     team: AtomicPtr<()>,
-    /// Of its share in that team.
+    /// The index of the worker's share in that team.
     index: AtomicUsize,
     /// The phases in which some member has begun that share.
     begun: AtomicUsize,
@@ -27,7 +27,7 @@ pub struct Seat {
 }
 
 impl Seat {
-    /// It counts as working until `work` has started.
+    /// A new seat counts as working until `work` has started.
     pub fn new() -> Seat {
         Seat {
             team: AtomicPtr::new(null_mut()),

@@ -16,10 +16,10 @@ pub struct Worker {
     pub thread: thread::JoinHandle<()>,
 }
 
-/// It lies on its caller's stack.
+/// A job's shared state, which lies on its caller's stack.
 pub struct Team<'a> {
     job: Job<'a>,
-    /// All of the pool's, whether or not they are members.
+    /// These are all of the pool's workers, whether or not they are members.
     workers: &'a [Worker],
     /// The members, and the shares of each phase.
     count: AtomicUsize,
@@ -95,13 +95,13 @@ pub struct Share {
 
 /// One thread's place in a job. A worker may come late, leave, and start the job again, so a job has effects only in its phases.
 pub struct Member<'a> {
-    /// No other thread has it during the job. The caller's is zero.
+    /// No other thread has this index during the job. The caller's is zero.
     pub index: usize,
     pub count: usize,
     team: Option<&'a Team<'a>>,
     worker: Option<(&'a Seat, &'a Contention)>,
     phase: Cell<usize>,
-    /// Whether it ran another's share in the last phase, whose owner is then probably still missing.
+    /// Whether this member ran another's share in the last phase, whose owner is then probably still missing.
     has_stolen: Cell<bool>,
     has_left: Cell<bool>,
 }

@@ -21,8 +21,9 @@ impl Pool {
     pub fn new(threads: usize) -> Pool {
         let spawn = |number| {
             let seat = Arc::new(Seat::new());
-            let own = Arc::clone(&seat);
-            let thread = thread::Builder::new().name(format!("tensor-{number}")).spawn(move || own.work()).ok()?;
+            let workers_seat = Arc::clone(&seat);
+            let thread =
+                thread::Builder::new().name(format!("tensor-{number}")).spawn(move || workers_seat.work()).ok()?;
             Some(Worker { seat, thread })
         };
         let workers: Vec<_> = (1..threads).map_while(spawn).collect();
@@ -31,7 +32,7 @@ impl Pool {
         Pool { workers, demand: Demand::new(), always_divides: false, process: std::process::id() }
     }
 
-    /// For tests, whose work must be divided among all the threads however busy the machine is.
+    /// Makes a pool for tests, whose work must be divided among all the threads however busy the machine is.
     pub fn always_dividing(threads: usize) -> Pool {
         let mut pool = Pool::new(threads);
         pool.always_divides = true;

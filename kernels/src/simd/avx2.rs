@@ -60,6 +60,8 @@ impl Vector for Avx2 {
 
     #[inline(always)]
     fn apart(work: impl FnOnce()) {
+        /// # Safety
+        /// The machine has these features, which the contract of `simd` ensures.
         #[inline(never)]
         #[target_feature(enable = "avx2,fma")]
         fn enabled(work: impl FnOnce()) {
@@ -78,7 +80,7 @@ impl Vector for Avx2 {
         unsafe { Self(_mm256_maskload_ps(source, Self::first(count))) }
     }
 
-    // In pieces, because a masked store is microcoded on AMD cores and takes about 40 cycles.
+    // This stores in pieces, because a masked store is microcoded on AMD cores and takes about 40 cycles.
     #[inline(always)]
     unsafe fn store_first(self, mut target: *mut f32, count: usize) {
         unsafe {

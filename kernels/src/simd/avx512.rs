@@ -63,6 +63,8 @@ impl Vector for Avx512 {
 
     #[inline(always)]
     fn apart(work: impl FnOnce()) {
+        /// # Safety
+        /// The machine has these features, which the contract of `simd` ensures.
         #[inline(never)]
         #[target_feature(enable = "avx512f,avx2,fma")]
         fn enabled(work: impl FnOnce()) {

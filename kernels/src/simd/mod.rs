@@ -33,7 +33,7 @@ mod avx2;
 mod avx512;
 #[cfg(target_arch = "aarch64")]
 mod neon;
-#[cfg(any(target_arch = "x86_64", target_arch = "aarch64", test, stand_ins))]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64", test, emulated_isas))]
 mod pair;
 mod portable;
 #[cfg(test)]
@@ -41,19 +41,23 @@ pub(crate) mod tests;
 
 #[cfg(target_arch = "aarch64")]
 pub(crate) use neon::Neon;
-#[cfg(any(all(test, debug_assertions), stand_ins, feature = "portable-as-neon"))]
+#[cfg(any(all(test, debug_assertions), emulated_isas, feature = "portable-as-neon"))]
 pub(crate) use pair::Pair;
 pub(crate) use portable::Portable;
 #[cfg(target_arch = "x86_64")]
 pub(crate) use {avx2::Avx2, avx512::Avx512};
 
-#[cfg(any(all(test, debug_assertions), stand_ins))]
-pub(crate) type LikeAvx512 = Portable<16, 24>;
-#[cfg(any(all(test, debug_assertions), stand_ins, feature = "portable-as-neon"))]
-pub(crate) type LikeNeon = Portable<4, 6>;
+#[cfg(any(all(test, debug_assertions), emulated_isas))]
+pub(crate) type EmulatedAvx512 = Portable<16, 24>;
+#[cfg(any(all(test, debug_assertions), emulated_isas, feature = "portable-as-neon"))]
+pub(crate) type EmulatedNeon = Portable<4, 6>;
 
 /// No vector has more lanes, and every vector's lane count divides it.
-pub(crate) const MAX_LANES: usize = 16;
+pub(crate) const MAX_LANES: usize = tensor_abi::PANEL;
+/// No vector has fewer lanes.
+pub(crate) const MIN_LANES: usize = 4;
+/// The bytes to which the target of `Vector::stream` is aligned.
+pub(crate) const STREAM_ALIGNMENT: usize = 16;
 
 /// With debug assertions, `read_unaligned` and `write_unaligned` check their copy's address, which keeps every vector in memory.
 #[repr(C, packed)]
@@ -66,7 +70,7 @@ pub trait Vector: Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = 
     /// The vector for code that is bound by latency: two of these, where that fits the lane limit.
     type Interleaved: Vector;
     const LANES: usize;
-    /// How many rows of 16 floats a product may keep in registers.
+    /// How many rows of `PANEL` floats a microkernel may keep in registers.
     const ACCUMULATORS: usize;
 
     fn splat(value: f32) -> Self;
@@ -170,7 +174,7 @@ pub trait Vector: Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = 
     /// As `store`, but past the caches where the hardware can. `lanes::finish_streaming` must follow.
     ///
     /// # Safety
-    /// `LANES` floats are writable, and `target` is aligned to 16 bytes.
+    /// `LANES` floats are writable, and `target` is aligned to `STREAM_ALIGNMENT`.
     #[inline(always)]
     unsafe fn stream(self, target: *mut f32) {
         unsafe { self.store(target) }
@@ -180,7 +184,7 @@ pub trait Vector: Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = 
     /// target's rows are written in order, so with a stride below 8 each overwrites the last one's end.
     ///
     /// # Safety
-    /// Both blocks are valid, and do not overlap.
+    /// The source's 8 rows of 8 floats are readable, the target's are writable, and the two blocks do not overlap.
     #[inline(always)]
     unsafe fn transpose_8x8(source: *const f32, source_stride: usize, target: *mut f32, target_stride: usize) {
         for column in 0..8 {

@@ -1,7 +1,7 @@
 use super::Vector;
 use std::array::from_fn;
 
-/// Plain arrays, for the compiler to vectorise. With other parameters, it stands in for
+/// Plain arrays, for the compiler to vectorise. With other parameters, it emulates the shape of
 /// an instruction set that the machine lacks.
 #[derive(Clone, Copy)]
 #[repr(transparent)]

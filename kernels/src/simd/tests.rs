@@ -71,7 +71,7 @@ macro_rules! lanewise {
                     for (first, second) in all_pairs() {
                         let ($x, $y) = unsafe { (V::load(first.as_ptr()), V::load(second.as_ptr())) };
                         $(let expected = |lane: usize| {
-                            let [$a, $b] = [first, second].map(|own| <$type>::from_ne_bytes(own[lane].to_ne_bytes()));
+                            let [$a, $b] = [first, second].map(|lanes| <$type>::from_ne_bytes(lanes[lane].to_ne_bytes()));
                             let _ = $b;
                             u32::from_ne_bytes(<$type>::to_ne_bytes($scalar))
                         };
@@ -157,11 +157,11 @@ fn operations_across_lanes() {
 
 #[test]
 #[cfg(debug_assertions)]
-fn the_stand_ins_have_the_shapes_of_the_real_vectors() {
+fn the_emulated_vectors_have_the_shapes_of_the_real_vectors() {
     #[cfg(target_arch = "x86_64")]
-    assert_eq!(shape::<super::LikeAvx512>(), shape::<<super::Avx512 as Vector>::Interleaved>());
+    assert_eq!(shape::<super::EmulatedAvx512>(), shape::<<super::Avx512 as Vector>::Interleaved>());
     #[cfg(target_arch = "aarch64")]
-    assert_eq!(shape::<super::Pair<super::LikeNeon>>(), shape::<<super::Neon as Vector>::Interleaved>());
+    assert_eq!(shape::<super::Pair<super::EmulatedNeon>>(), shape::<<super::Neon as Vector>::Interleaved>());
     assert!(!Isa::best().name().contains("shaped"));
 }
 

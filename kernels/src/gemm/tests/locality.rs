@@ -1,6 +1,6 @@
 //! A result of Winograd's routines is as exact as its own terms allow, whatever else its tile holds.
 
-use super::{Isa, Left, Matrix, Patches, Product, Right, Slide, Stride, run, winograd};
+use super::{Im2col, Isa, Lhs, Matmul, Matrix, Rhs, Stride, WindowAxis, run, winograd};
 use std::ops::Range;
 
 const CHANNELS: usize = 35;
@@ -27,8 +27,8 @@ fn check(what: &str, side: usize, image: Image, transposed: bool, rhs: impl Fn(u
     check_steps(&format!("{what}, {side} pixels wide"), [1, side, side], [1, 1], steps, image, transposed, rhs);
 }
 
-/// The rows of `image` go on through the images. `rhs` takes a step of the depth and a column. The steps are features,
-/// or pixels if the product is `transposed`.
+/// The rows of `image` go on through the images. `rhs` takes a step of k and a column. The steps are features,
+/// or pixels if the matmul is `transposed`.
 fn check_steps(
     what: &str,
     [images, height, width]: [usize; 3],
@@ -60,25 +60,24 @@ fn check_steps(
 
     let [down, across] = [[height, width * CHANNELS, lines, paddings[0]], [width, CHANNELS, length, paddings[1]]]
         .map(|numbers| numbers.map(|number| number as isize))
-        .map(|[size, stride, outputs, padding]| Slide {
-            size,
-            stride,
-            outputs,
-            taps: 3,
-            step: 1,
+        .map(|[input_size, pitch, output_size, padding]| WindowAxis {
+            input_size,
+            pitch,
+            output_size,
+            kernel_size: 3,
+            stride: 1,
             dilation: 1,
             padding,
         });
-    let image_stride = down.size * down.stride;
-    let patches = Patches { data: data.as_ptr(), image_stride, channel_stride: 1, down, across, transposed };
-    let rhs = Right::F32(Matrix { data: right.as_ptr(), rows: Stride::even(COLUMNS), columns: Stride::even(1) });
-    let lhs = Left::Patches(patches);
-    let product = Product { batches: 1, rows, depth: steps.len(), columns: COLUMNS, lhs, rhs, rhs_padded: false };
+    let image_stride = down.input_size * down.pitch;
+    let im2col = Im2col { data: data.as_ptr(), image_stride, channel_stride: 1, down, across, transposed };
+    let rhs = Rhs::F32(Matrix { data: right.as_ptr(), rows: Stride::even(COLUMNS), columns: Stride::even(1) });
+    let lhs = Lhs::Im2col(im2col);
+    let matmul = Matmul { batches: 1, m: rows, k: steps.len(), n: COLUMNS, lhs, rhs, rhs_padded: false };
     for isa in Isa::available() {
         let what = format!("{what}, {}", isa.name());
-        let [result, shared] = [1, 2].map(|threads| {
-            run(winograd::routine_for(&product).unwrap(), product, steps.clone(), (isa, threads), &what)
-        });
+        let [result, shared] = [1, 2]
+            .map(|threads| run(winograd::routine_for(&matmul).unwrap(), matmul, steps.clone(), (isa, threads), &what));
         assert!(result == shared, "threads change bits for {what}");
         for (at, (&found, &(sum, sizes))) in result.iter().zip(&expected).enumerate() {
             assert!(
@@ -90,8 +89,9 @@ fn check_steps(
 }
 
 /// The smaller image has so few tiles that its weights are transformed in registers.
-fn check_convolution(what: &str, image: Image, has_tap: impl Fn(usize, usize) -> bool) {
-    let weight = |feature: usize, column| if has_tap(feature, column) { noise([feature, column, 0, 1]) } else { 0.0 };
+fn check_convolution(what: &str, image: Image, has_weight: impl Fn(usize, usize) -> bool) {
+    let weight =
+        |feature: usize, column| if has_weight(feature, column) { noise([feature, column, 0, 1]) } else { 0.0 };
     [7, 14].into_iter().for_each(|side| check(what, side, image, false, weight));
 }
 
@@ -104,7 +104,7 @@ fn a_huge_pixel_spoils_no_other_window() {
             false => pixel(row, column, channel),
         };
         check_convolution(&format!("a pixel of {huge}"), &image, |_, _| true);
-        check_convolution(&format!("a pixel of {huge} and one tap"), &image, |feature, _| feature % 9 == 8);
+        check_convolution(&format!("a pixel of {huge} and one weight"), &image, |feature, _| feature % 9 == 8);
     }
 }
 

@@ -8,7 +8,7 @@
 //! majority of small ones, or one that is no more than noise. A huge pixel may reach only a few columns, as with pruned
 //! weights, so the votes are also weighed by the columns' products.
 
-use super::Planes;
+use super::planes::Planes;
 use crate::lanes::{fill_rest, fold};
 use crate::math::abs;
 use crate::simd::Vector;
@@ -17,14 +17,14 @@ use crate::simd::Vector;
 const SMALL: f32 = 1.0 / (1 << 8) as f32;
 /// Ten times the typical rounding error.
 const NOISE: f32 = 1.0 / (1 << 19) as f32;
-/// It outweighs all the other columns of a strip.
+/// This vote outweighs all the other columns of a strip.
 const VETO: f32 = 1000.0;
-/// Of a vote, beside its column's products. It is small enough that no sum of weights overflows.
+/// The weight of a vote, beside its column's products. It is small enough that no sum of weights overflows.
 const WEIGHT: f32 = 1.0 / 128.0;
 
 /// The size of the products at `first`, in each lane.
 ///
-/// Every pair of a pixel and a tap that is no term of a result meets at one of these points. The inner pixels get two,
+/// Every pair of a pixel and a weight that is no term of a result meets at one of these points. The inner pixels get two,
 /// since a product can be small by chance.
 ///
 /// # Safety
@@ -38,13 +38,13 @@ pub unsafe fn scale<V: Vector>(products: Planes, first: *const f32) -> V {
     scale
 }
 
-/// Of two absolute values. A NaN is the larger.
+/// The larger of two absolute values. A NaN is larger than any number.
 #[inline(always)]
 pub fn larger<V: Vector>(one: V, other: V) -> V {
     one.max_u32(other)
 }
 
-/// Of two absolute values.
+/// The smaller of two absolute values.
 #[inline(always)]
 pub fn smaller<V: Vector>(one: V, other: V) -> V {
     one.min_u32(other)
@@ -85,7 +85,7 @@ impl<V: Vector> Ballot<V> {
     }
 }
 
-/// Of the sum of the lanes.
+/// Whether the sum of the lanes is positive.
 #[inline(always)]
 fn is_positive<V: Vector>(votes: V) -> V::Mask {
     V::splat(0.0).lt(fold(

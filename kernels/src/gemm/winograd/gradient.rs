@@ -1,51 +1,44 @@
 //! The weight's gradient: at each point, channels by tiles times tiles by columns. It is the same algorithm, with the
-//! outputs' gradients as 4 by 4 taps and the weight's as 3 by 3 outputs.
+//! outputs' gradients as a 4 by 4 kernel and the weight's as 3 by 3 outputs.
 
+use super::buffers::GradientBuffers;
 use super::cancellation::{Ballot, is_inexact, larger, scale, smaller};
+use super::planes::Planes;
+use super::sizes::gradient::{MAX_CHANNELS, MAX_COLUMNS, MAX_TILES};
+use super::sizes::{KERNEL_AREA, MAX_WIDTH, SIDE, strip};
 use super::sparse::Sparse;
 use super::tiles::{self, Square, Tiling};
 use super::transforms::{Collect, Evaluate, Transform};
-use super::{MAX_STRIP, Planes, SIDE, TAPS, Worker, strip};
+use super::worker::{PointMatmuls, Worker};
 use crate::dispatch::Routine;
-use crate::gemm::share::{Grid, even_piece};
+use crate::gemm::blocked;
+use crate::gemm::matmul::Matmul;
+use crate::gemm::operands::Rhs;
+use crate::gemm::panels::Strided;
+use crate::gemm::partition::{Axis, Grid, Part};
+use crate::gemm::prefetch::PrefetchQueue;
 use crate::gemm::task::Task;
-use crate::gemm::{Ahead, PANEL, Product, Right, Strided, min, pieces};
 use crate::math::abs;
+use crate::ranges::{even_piece, pieces};
 use crate::simd::Vector;
 use std::ops::Range;
+use tensor_abi::PANEL;
 
-/// The most tiles, channels and columns in a block.
-const MAX_TILES: usize = 48;
-pub const MAX_CHANNELS: usize = 64;
-const MAX_COLUMNS: usize = 256;
-
-/// The floats for the image, the outputs' gradients, their products, and the sums and scales of those over blocks of tiles.
-pub const fn regions(pixels: usize, channels: usize, columns: usize) -> [usize; 5] {
-    let (tiles, channels) = (min(4 * pixels, MAX_TILES), min(channels.next_multiple_of(PANEL), MAX_CHANNELS));
-    let columns = min(columns.next_multiple_of(MAX_STRIP), MAX_COLUMNS);
-    [
-        Planes::floats(tiles, channels),
-        Planes::floats(tiles, MAX_STRIP),
-        Planes::floats(channels, MAX_STRIP),
-        channels * TAPS * columns,
-        channels * columns,
-    ]
-}
-
+/// Takes a valid task for which `routine_for` chose it.
 pub struct Gradient;
 
 impl Routine<Task> for Gradient {
-    /// Safety: as for `Product::run`, and `routine_for` chose this.
     #[inline(always)]
     unsafe fn run<V: Vector>(task: &Task) {
-        let Product { batches, rows, depth, columns, .. } = task.product;
+        let Matmul { batches, m, k, n, .. } = task.matmul;
+        debug_assert!(task.matmul.bounds().kernel_area == KERNEL_AREA && m.is_multiple_of(KERNEL_AREA));
         let grid = Grid {
-            sizes: [batches, rows / TAPS, columns],
-            units: [PANEL, strip::<V>()],
-            least: [MAX_CHANNELS, 2 * MAX_STRIP],
-            cost: 2 * depth,
+            batches,
+            rows: Axis { size: m / KERNEL_AREA, unit: PANEL, least: MAX_CHANNELS },
+            columns: Axis { size: n, unit: strip::<V>(), least: 2 * MAX_WIDTH },
+            cost: 2 * k,
         };
-        for [batches, channels, columns] in grid.parts(&task.call) {
+        for Part { batches, rows: channels, columns } in grid.parts(&task.call) {
             for batch in batches {
                 let worker = unsafe { Worker::new(task, batch, strip::<V>()) };
                 for channels in pieces(channels.clone(), even_piece(channels.len(), MAX_CHANNELS, PANEL)) {
@@ -58,53 +51,67 @@ impl Routine<Task> for Gradient {
     }
 }
 
+/// # Safety
+/// The worker's task suits `Gradient`. The channels and columns are this thread's, and within their limits for a block.
 #[inline(always)]
 unsafe fn sum_block<V: Vector>(worker: &Worker, channels: Range<usize>, columns: Range<usize>) {
-    let (product, strip) = (&worker.task.product, worker.strip);
-    let regions = regions(product.depth, product.rows / TAPS, product.columns);
-    let [image, gradients, products, sums, scales] = worker.scratch(regions);
-    let (tiling, all_columns, mut ahead) = (Tiling::of(&worker.patches), columns.clone(), Ahead::new());
-    let tiles = tiling.covering(worker.depth.clone());
-    let tile_run = even_piece(tiles.len(), min(4 * product.depth, MAX_TILES), 4);
-    let image = Planes::new(image, tile_run, channels.len().next_multiple_of(PANEL));
-    let (gradients, products) = (Planes::new(gradients, tile_run, strip), Planes::new(products, channels.len(), strip));
+    debug_assert!(channels.len() <= MAX_CHANNELS && columns.len() <= MAX_COLUMNS);
+    let (batch, strip, buffers) = (&worker.batch, worker.strip, GradientBuffers::of(worker.batch.task));
+    let (tiling, all_columns, mut queue) = (Tiling::of(&worker.im2col), columns.clone(), PrefetchQueue::new());
+    let tiles = tiling.covering(batch.k.clone());
+    let kc = even_piece(tiles.len(), MAX_TILES.min(4 * batch.task.matmul.k), 4);
+    let image = Planes::new(buffers.image, 0, kc, channels.len().next_multiple_of(PANEL));
+    let gradients = Planes::new(buffers.gradients, 0, kc, strip);
+    let products = Planes::new(buffers.products, 0, channels.len(), strip);
 
-    for block in pieces(tiles.clone(), tile_run) {
+    for block in pieces(tiles.clone(), kc) {
         let (is_first, is_last) = (block.start == tiles.start, block.end == tiles.end);
-        unsafe { tiles::spread::<V>(&worker.patches, block.clone(), channels.clone(), image) };
+        unsafe { tiles::spread::<V>(&worker.im2col, block.clone(), channels.clone(), image) };
         for (index, columns) in pieces(columns.clone(), strip).enumerate() {
             // With one block nothing is kept, so every strip can use the same warm lines.
             let kept = if is_first && is_last { 0 } else { index * channels.len() * strip };
-            let (sums, scales) = (sums.wrapping_add(kept * TAPS), scales.wrapping_add(kept));
-            let lhs = Strided { first: image.first, row: 1, step: image.pitch };
-            let next = block.end..tiles.end.min(block.end + tile_run);
+            let sums = buffers.sums.span(kept * KERNEL_AREA, channels.len() * KERNEL_AREA * strip);
+            let scales = buffers.scales.span(kept, channels.len() * strip);
+            let next = block.end..tiles.end.min(block.end + kc);
             let (next_tiles, next_columns) = match columns.end < all_columns.end {
                 true => (block.clone(), columns.end..all_columns.end.min(columns.end + strip)),
                 false => (next.clone(), all_columns.start..all_columns.end.min(all_columns.start + strip)),
             };
             if is_last {
-                let rows = channels.start * TAPS..channels.end * TAPS;
-                unsafe { worker.task.list_footprint(worker.batch, rows, columns.clone(), &mut ahead) };
+                let rows = channels.start * KERNEL_AREA..channels.end * KERNEL_AREA;
+                unsafe { batch.prefetch_results(rows, columns.clone(), &mut queue) };
             }
-            tiling.lines(next_tiles).for_each(|pixels| worker.rhs.list(pixels, next_columns.clone(), &mut ahead));
+            tiling.lines(next_tiles).for_each(|pixels| batch.rhs.prefetch(pixels, next_columns.clone(), &mut queue));
             if index == 0 {
-                tiles::list(&worker.patches, next, channels.clone(), &mut ahead);
+                tiles::prefetch(&worker.im2col, next, channels.clone(), &mut queue);
             }
-            let shape = [channels.len(), block.len(), columns.len()];
+            let matmuls = PointMatmuls {
+                m: channels.len(),
+                k: block.len(),
+                n: columns.len(),
+                lhs: Strided::row_major(image.first, image.pitch).transposed(),
+                lhs_plane: image.plane,
+                rhs: gradients,
+                target: products,
+                adds: false,
+            };
             unsafe {
                 evaluate_gradients::<V>(worker, block.clone(), columns.clone(), gradients);
-                worker.multiply(shape, (lhs, image.plane), gradients, (products, false), &mut ahead);
-                let sizes = [channels.len(), columns.len()];
-                let mut inexact = collect::<V>(products, sizes, [sums, scales], [is_first, is_last]);
+                worker.multiply(matmuls, &mut queue);
+                let totals =
+                    Totals { channels: channels.len(), columns: columns.len(), sums, scales, is_first, is_last };
+                let mut inexact = collect::<V>(products, totals);
                 if inexact != 0 {
-                    let (channels, columns, totals) = (channels.clone(), columns.clone(), products.first);
+                    let (channels, columns, totals) = (channels.clone(), columns.clone(), buffers.products);
                     inexact = Sparse { worker, channels, columns, sums, scales, totals, inexact: inexact.into() }.run();
                 }
-                for (own, are_exact) in equal_runs(inexact, 0..if is_last { channels.len() } else { 0 }) {
-                    let rows = (channels.start + own.start) * TAPS..(channels.start + own.end) * TAPS;
-                    match are_exact {
-                        true => worker.finish(rows, columns.clone(), sums.add(own.start * TAPS * strip)),
-                        false => worker.task.run_directly([worker.batch..worker.batch + 1, rows, columns.clone()]),
+                for run in equal_runs(inexact, 0..if is_last { channels.len() } else { 0 }) {
+                    let rows = (channels.start + run.start) * KERNEL_AREA..(channels.start + run.end) * KERNEL_AREA;
+                    if inexact >> run.start & 1 == 0 {
+                        worker.finish(rows, columns.clone(), sums.add(run.start * KERNEL_AREA * strip));
+                    } else {
+                        let batches = batch.index..batch.index + 1;
+                        blocked::run_part(batch.task, Part { batches, rows, columns: columns.clone() });
                     }
                 }
             }
@@ -112,39 +119,56 @@ unsafe fn sum_block<V: Vector>(worker: &Worker, channels: Range<usize>, columns:
     }
 }
 
-/// The pixels of other batches count as zero.
+/// Writes a row of each plane for each tile. The pixels of other batches count as zero.
+///
+/// # Safety
+/// The worker's task suits `Gradient` and has those tiles and columns. The planes have room for them in whole vectors.
 #[inline(always)]
 unsafe fn evaluate_gradients<V: Vector>(worker: &Worker, tiles: Range<usize>, columns: Range<usize>, target: Planes) {
-    let (tiling, own) = (Tiling::of(&worker.patches), &worker.depth);
-    let Right::F32(rhs) = &worker.rhs else { unreachable!("`routine_for` takes only what can be read in place") };
-    let strides = [tiling.width * rhs.rows.element, rhs.rows.element].map(|stride| stride as isize);
+    debug_assert!(columns.len() <= target.pitch && tiles.len() * target.pitch <= target.plane);
+    let (tiling, summed) = (Tiling::of(&worker.im2col), &worker.batch.k);
+    let Rhs::F32(rhs) = &worker.batch.rhs else { unreachable!("`routine_for` takes only what can be read in place") };
+    let (row_stride, column_stride) = ((tiling.width * rhs.rows.element) as isize, rhs.rows.element as isize);
     for run in tiling.runs(tiles) {
         for (place, tile) in run.tiles.clone().enumerate() {
             let (pixel, left) = (run.pixel + place * SIDE, run.left + place * SIDE);
             let mut inside =
-                Square::<SIDE>::within([0..(tiling.height - run.top) as isize, 0..(tiling.width - left) as isize]);
-            if pixel < own.start || pixel + SIDE * tiling.width > own.end {
-                let is_own = |at: &usize| own.contains(&(pixel + at / SIDE * tiling.width + at % SIDE));
-                inside &= (0..SIDE * SIDE).filter(is_own).map(|at| 1 << at).sum::<u64>();
+                Square::<SIDE>::within(0..(tiling.height - run.top) as isize, 0..(tiling.width - left) as isize);
+            if pixel < summed.start || pixel + SIDE * tiling.width > summed.end {
+                let is_summed = |at: &usize| summed.contains(&(pixel + at / SIDE * tiling.width + at % SIDE));
+                inside &= (0..SIDE * SIDE).filter(is_summed).map(|at| 1 << at).sum::<u64>();
             }
-            let square = Square::<SIDE> { corner: rhs.at(pixel, columns.start), strides, inside };
+            let square = Square::<SIDE> { corner: rhs.at(pixel, columns.start), row_stride, column_stride, inside };
             unsafe { square.transform::<V, Evaluate>(columns.len(), target, tile) };
         }
     }
 }
 
-/// Writes or adds nine rows of `sums` and one of `scales` for each channel. After the last block it gives a bit for each
-/// that has an inexact sum.
+/// One strip's sums over the blocks of tiles.
+#[derive(Clone, Copy)]
+struct Totals {
+    channels: usize,
+    columns: usize,
+    /// Each channel has nine rows here.
+    sums: *mut f32,
+    /// Each channel has one row here.
+    scales: *mut f32,
+    /// Whether this block of tiles is the first, which writes where the others add.
+    is_first: bool,
+    is_last: bool,
+}
+
+/// Adds one block's products to the totals. After the last block it gives a bit for each channel that has an inexact sum.
+///
+/// # Safety
+/// The planes have a row for each channel. The totals' rows have the planes' pitch, and hold the earlier blocks' sums.
 #[inline(always)]
-unsafe fn collect<V: Vector>(
-    products: Planes,
-    [channels, columns]: [usize; 2],
-    [sums, scales]: [*mut f32; 2],
-    [is_first, is_last]: [bool; 2],
-) -> u64 {
+unsafe fn collect<V: Vector>(products: Planes, totals: Totals) -> u64 {
+    let Totals { channels, columns, sums, scales, is_first, is_last } = totals;
+    debug_assert!(channels <= u64::BITS as usize && columns <= products.pitch);
     let (pitch, mut inexact) = (products.pitch, 0);
     for channel in 0..channels {
-        let (sums, scales) = (sums.wrapping_add(channel * TAPS * pitch), scales.wrapping_add(channel * pitch));
+        let (sums, scales) = (sums.wrapping_add(channel * KERNEL_AREA * pitch), scales.wrapping_add(channel * pitch));
         let mut ballot = Ballot::<V>::new();
         for lane in (0..columns).step_by(V::LANES) {
             let from = products.at(0, channel).wrapping_add(lane);
@@ -170,20 +194,20 @@ unsafe fn collect<V: Vector>(
             unsafe { scale.store(scales.add(lane)) };
             ballot.add(smallest, scale, V::LANES.min(columns - lane));
         }
-        for tap in 0..if is_last && ballot.is_carried() { TAPS } else { 0 } {
-            inexact |= u64::from(unsafe { is_inexact::<V>(sums.add(tap * pitch), scales, columns) }) << channel;
+        for position in 0..if is_last && ballot.is_carried() { KERNEL_AREA } else { 0 } {
+            inexact |= u64::from(unsafe { is_inexact::<V>(sums.add(position * pitch), scales, columns) }) << channel;
         }
     }
     inexact
 }
 
-/// The runs of equal bits among `positions`, each with whether they are clear.
+/// The runs of equal bits among `positions`.
 #[inline(always)]
-fn equal_runs(bits: u64, mut positions: Range<usize>) -> impl Iterator<Item = (Range<usize>, bool)> {
+fn equal_runs(bits: u64, mut positions: Range<usize>) -> impl Iterator<Item = Range<usize>> {
     std::iter::from_fn(move || {
         let (start, rest) = (positions.start, bits.checked_shr(positions.start as u32)?);
         let length = if rest & 1 == 0 { rest.trailing_zeros() } else { rest.trailing_ones() };
         positions.start = positions.end.min(start + length as usize);
-        (start < positions.end).then_some((start..positions.start, rest & 1 == 0))
+        (start < positions.end).then_some(start..positions.start)
     })
 }

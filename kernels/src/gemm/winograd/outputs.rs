@@ -1,12 +1,16 @@
 //! Turns a convolution's products into lines of outputs, and gives those to the epilogue.
 
+use super::buffers::ForwardBuffers;
 use super::cancellation::{Ballot, is_inexact, larger, scale, smaller};
-use super::forward::MAX_TILES;
+use super::planes::Planes;
 use super::recompute::Recompute;
+use super::sizes::forward::MAX_TILES;
+use super::sizes::{KERNEL_AREA, MAX_WIDTH, SIDE};
 use super::tiles::{Square, Tiling};
 use super::transforms::{Collect, Transform};
-use super::{MAX_STRIP, Planes, SIDE, TAPS, Worker, bits};
+use super::worker::Worker;
 use crate::math::abs;
+use crate::ranges::set_bits;
 use crate::simd::Vector;
 use std::mem::MaybeUninit;
 use std::ops::Range;
@@ -14,16 +18,20 @@ use std::ops::Range;
 /// Finishes each pixel of `tiles` once, and leaves other things in `products`.
 ///
 /// # Safety
-/// `products` has those tiles and columns, and it, `outputs` and `spare` are the regions of `forward::regions`.
+/// The tiles and columns are this thread's, at most `MAX_TILES` and a strip. `products` has their products, and lies in
+/// `buffers`, which were taken for the worker's task.
 #[inline(always)]
 pub unsafe fn collect<V: Vector>(
     worker: &Worker,
     tiles: Range<usize>,
     columns: Range<usize>,
     products: Planes,
-    [outputs, spare]: [*mut f32; 2],
+    buffers: &ForwardBuffers,
 ) {
-    let (tiling, strip, channels) = (Tiling::of(&worker.patches), worker.strip, worker.task.product.depth / TAPS);
+    debug_assert!(tiles.len() <= MAX_TILES && columns.len() <= worker.strip && worker.strip <= MAX_WIDTH);
+    let outputs = buffers.outputs.span(0, SIDE * SIDE * tiles.len() * worker.strip);
+    let (tiling, strip, channels) =
+        (Tiling::of(&worker.im2col), worker.strip, worker.batch.task.matmul.k / KERNEL_AREA);
     let mut inexact = Pixels { list: [const { MaybeUninit::uninit() }; _], length: 0 };
     // For each tile of a run, a bit for each pixel that is inexact.
     let mut flags = [0u16; MAX_TILES];
@@ -31,13 +39,13 @@ pub unsafe fn collect<V: Vector>(
         let (line_floats, mut flagged) = (run.tiles.len() * SIDE * strip, 0);
         let (height, width) = (SIDE.min(tiling.height - run.top), tiling.width - run.left);
         for (place, tile) in run.tiles.clone().enumerate() {
-            let inside = Square::<SIDE>::within([0..height as isize, 0..(width - place * SIDE) as isize]) as u16;
+            let inside = Square::<SIDE>::within(0..height as isize, 0..(width - place * SIDE) as isize) as u16;
             let (products, first) = (Planes { first: products.at(0, tile), ..products }, place * SIDE * strip);
             let lines = Lines { first: outputs.wrapping_add(first), line: line_floats, pixel: strip };
-            let mut scales = MaybeUninit::<[f32; MAX_STRIP]>::uninit();
-            let own = Outputs { lines, inside, columns: columns.len(), scales: scales.as_mut_ptr().cast() };
-            flags[place] = match unsafe { own.write::<V>(products) } {
-                true => unsafe { own.examine::<V>(run.square(&worker.patches, place), channels) },
+            let mut scales = MaybeUninit::<[f32; MAX_WIDTH]>::uninit();
+            let results = Outputs { lines, inside, columns: columns.len(), scales: scales.as_mut_ptr().cast() };
+            flags[place] = match unsafe { results.write::<V>(products) } {
+                true => unsafe { results.examine::<V>(run.square(&worker.im2col, place), channels) },
                 false => 0,
             };
             flagged |= flags[place];
@@ -59,7 +67,7 @@ pub unsafe fn collect<V: Vector>(
         }
     }
     if inexact.length > 0 {
-        let [windows, sums, weights] = [products.first, outputs, spare];
+        let ForwardBuffers { products: windows, outputs: sums, packed_weights: weights, .. } = *buffers;
         unsafe { Recompute { worker, pixels: inexact.as_slice(), columns, windows, sums, weights }.run() };
     }
 }
@@ -80,10 +88,10 @@ impl Lines {
     }
 }
 
-/// One tile's, in at most a strip of columns.
+/// One tile's outputs, in at most a strip of columns.
 struct Outputs {
     lines: Lines,
-    /// A bit for each that lies in the image.
+    /// A bit for each output that lies in the image.
     inside: u16,
     columns: usize,
     /// Room for the scale of each column's products.
@@ -91,7 +99,7 @@ struct Outputs {
 }
 
 impl Outputs {
-    /// Writes all 16 and the scales, and says whether any output may be inexact.
+    /// Writes all 16 outputs and the scales, and says whether any output may be inexact.
     ///
     /// # Safety
     /// The products are readable, and the lines and scales writable, in whole vectors.
@@ -117,7 +125,7 @@ impl Outputs {
             // Beyond the image the windows are padding, and their results are noise that nobody reads.
             if self.inside != u16::MAX {
                 smallest = V::splat(f32::INFINITY);
-                for at in bits(self.inside.into()) {
+                for at in set_bits(self.inside.into()) {
                     smallest = smaller(smallest, abs(unsafe { V::load(lines.at(at).add(lane)) }));
                 }
             }
@@ -138,12 +146,12 @@ impl Outputs {
             return self.inside;
         }
         let (blank, mut inexact) = (unsafe { pixels.blank_windows::<V>(channels) }, 0);
-        for at in bits((self.inside & blank).into()) {
+        for at in set_bits((self.inside & blank).into()) {
             for lane in (0..self.columns).step_by(V::LANES) {
                 unsafe { V::splat(0.0).store(self.lines.at(at).add(lane)) };
             }
         }
-        for at in bits((self.inside & !blank).into()) {
+        for at in set_bits((self.inside & !blank).into()) {
             inexact |= u16::from(unsafe { is_inexact::<V>(self.lines.at(at), self.scales, self.columns) }) << at;
         }
         inexact

@@ -1,16 +1,19 @@
 //! Cuts a convolution's outputs into tiles of 4 by 4, and transforms the 6 by 6 pixels under each.
 
+use super::planes::Planes;
+use super::sizes::{POINTS, SIDE};
 use super::transforms::{Spread, Transform};
-use super::{POINTS, Planes, SIDE};
-use crate::gemm::{Ahead, PANEL, Patches};
+use crate::gemm::im2col::Im2col;
+use crate::gemm::prefetch::PrefetchQueue;
 use crate::lanes::{self, opaque};
 use crate::simd::Vector;
 use std::ops::Range;
+use tensor_abi::PANEL;
 
 /// Tiles count images, then rows, then columns.
 #[derive(Clone, Copy)]
 pub struct Tiling {
-    /// Of the outputs.
+    /// The height and width count outputs.
     pub height: usize,
     pub width: usize,
     down: usize,
@@ -19,7 +22,7 @@ pub struct Tiling {
 
 /// Neighbouring tiles of one row.
 pub struct Run {
-    /// Counted from the first that was asked for.
+    /// These are counted from the first tile that was asked for.
     pub tiles: Range<usize>,
     image: usize,
     /// The first output's row and column.
@@ -32,20 +35,21 @@ pub struct Run {
 impl Run {
     /// The pixels under its tile at `place`.
     #[inline(always)]
-    pub fn square(&self, Patches { data, image_stride, down, across, .. }: &Patches, place: usize) -> Square<6> {
+    pub fn square(&self, Im2col { data, image_stride, down, across, .. }: &Im2col, place: usize) -> Square<6> {
         let (top, left) = (self.top as isize - down.padding, (self.left + place * SIDE) as isize - across.padding);
         Square {
-            corner: data.wrapping_offset(self.image as isize * image_stride + top * down.stride + left * across.stride),
-            strides: [down.stride, across.stride],
-            inside: Square::<6>::within([-top..down.size - top, -left..across.size - left]),
+            corner: data.wrapping_offset(self.image as isize * image_stride + top * down.pitch + left * across.pitch),
+            row_stride: down.pitch,
+            column_stride: across.pitch,
+            inside: Square::<6>::within(-top..down.input_size - top, -left..across.input_size - left),
         }
     }
 }
 
 impl Tiling {
     #[inline(always)]
-    pub fn of(patches: &Patches) -> Tiling {
-        let (height, width) = (patches.down.outputs as usize, patches.across.outputs as usize);
+    pub fn of(im2col: &Im2col) -> Tiling {
+        let (height, width) = (im2col.down.output_size as usize, im2col.across.output_size as usize);
         Tiling { height, width, down: height.div_ceil(SIDE), across: width.div_ceil(SIDE) }
     }
 
@@ -81,19 +85,19 @@ impl Tiling {
     }
 }
 
-/// Lists what `spread` will read, but for the rows that the tiles above share.
+/// Queues what `spread` will read, but for the rows that the tiles above share.
 #[inline(always)]
-pub fn list(patches: &Patches, tiles: Range<usize>, channels: Range<usize>, ahead: &mut Ahead) {
-    let (down, across) = (&patches.down, &patches.across);
-    for run in Tiling::of(patches).runs(tiles) {
+pub fn prefetch(im2col: &Im2col, tiles: Range<usize>, channels: Range<usize>, queue: &mut PrefetchQueue) {
+    let (down, across) = (&im2col.down, &im2col.across);
+    for run in Tiling::of(im2col).runs(tiles) {
         let (top, left) = (run.top as isize - down.padding, run.left as isize - across.padding);
-        let columns = left.max(0)..across.size.min(left + (run.tiles.len() * SIDE + 2) as isize);
-        for row in (if run.top == 0 { top } else { top + 2 }).max(0)..down.size.min(top + 6) {
-            let first = run.image as isize * patches.image_stride + row * down.stride + columns.start * across.stride;
+        let columns = left.max(0)..across.input_size.min(left + (run.tiles.len() * SIDE + 2) as isize);
+        for row in (if run.top == 0 { top } else { top + 2 }).max(0)..down.input_size.min(top + 6) {
+            let first = run.image as isize * im2col.image_stride + row * down.pitch + columns.start * across.pitch;
             for channel in channels.clone().step_by(PANEL) {
-                ahead.list_apart(
-                    patches.data.wrapping_offset(first + channel as isize),
-                    across.stride as usize,
+                queue.push_strided(
+                    im2col.data.wrapping_offset(first + channel as isize),
+                    across.pitch as usize,
                     columns.len(),
                 );
             }
@@ -104,12 +108,14 @@ pub fn list(patches: &Patches, tiles: Range<usize>, channels: Range<usize>, ahea
 /// Writes a row of each plane for each tile.
 ///
 /// # Safety
-/// The image has those channels side by side, and the planes have room for them in whole vectors.
+/// The image has those tiles, with those channels side by side, and the planes have room for them in whole vectors.
 #[inline(always)]
-pub unsafe fn spread<V: Vector>(patches: &Patches, tiles: Range<usize>, channels: Range<usize>, target: Planes) {
-    for run in Tiling::of(patches).runs(tiles) {
+pub unsafe fn spread<V: Vector>(im2col: &Im2col, tiles: Range<usize>, channels: Range<usize>, target: Planes) {
+    debug_assert!(im2col.channel_stride == 1 && channels.len() <= target.pitch);
+    debug_assert!(tiles.len() * target.pitch <= target.plane);
+    for run in Tiling::of(im2col).runs(tiles) {
         for (place, tile) in run.tiles.clone().enumerate() {
-            let square = run.square(patches, place);
+            let square = run.square(im2col, place);
             let square = Square::<6> { corner: square.corner.wrapping_add(channels.start), ..square };
             unsafe { square.transform::<V, Spread>(channels.len(), target, tile) };
         }
@@ -119,7 +125,8 @@ pub unsafe fn spread<V: Vector>(patches: &Patches, tiles: Range<usize>, channels
 /// Pixels whose channels lie side by side.
 pub struct Square<const SIDE: usize> {
     pub corner: *const f32,
-    pub strides: [isize; 2],
+    pub row_stride: isize,
+    pub column_stride: isize,
     /// A bit for each pixel, row by row. The others count as zero.
     pub inside: u64,
 }
@@ -129,7 +136,7 @@ impl<const SIDE: usize> Square<SIDE> {
 
     /// The bits of these rows and columns.
     #[inline(always)]
-    pub fn within([rows, columns]: [Range<isize>; 2]) -> u64 {
+    pub fn within(rows: Range<isize>, columns: Range<isize>) -> u64 {
         let below = |end: isize, step: usize| (1u64 << (end.clamp(0, SIDE as isize) as usize * step)) - 1;
         let bits = |range: Range<isize>, step: usize| below(range.end, step) & !below(range.start, step);
         bits(rows, SIDE) & (bits(columns, 1) * (Self::WHOLE / ((1 << SIDE) - 1)))
@@ -139,7 +146,7 @@ impl<const SIDE: usize> Square<SIDE> {
     /// The pixels inside have that many channels, and `row` of each plane has room for them in whole vectors.
     #[inline(always)]
     pub unsafe fn transform<V: Vector, T: Transform<SIDE, 6>>(&self, channels: usize, target: Planes, row: usize) {
-        let [down, across] = self.strides;
+        let (down, across) = (self.row_stride, self.column_stride);
         for channel in (0..channels).step_by(V::LANES) {
             let (from, to) = (self.corner.wrapping_add(channel), target.at(0, row).wrapping_add(channel));
             let pixel = |row: usize, column: usize| {
@@ -187,7 +194,7 @@ impl Square<6> {
     pub unsafe fn blank_windows<V: Vector>(&self, channels: usize) -> u16 {
         let mut filled = 0u64;
         for at in (0..POINTS).filter(|at| self.inside >> at & 1 != 0) {
-            let offset = (at / 6) as isize * self.strides[0] + (at % 6) as isize * self.strides[1];
+            let offset = (at / 6) as isize * self.row_stride + (at % 6) as isize * self.column_stride;
             for channel in (0..channels).step_by(V::LANES) {
                 let from = self.corner.wrapping_offset(offset).wrapping_add(channel);
                 let values: V = unsafe { lanes::load(from, V::LANES.min(channels - channel)) };

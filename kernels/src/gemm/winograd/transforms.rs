@@ -18,7 +18,7 @@ const WEIGHTS: [f64; 3] = [
 pub trait Transform<const FROM: usize, const TO: usize> {
     fn line<V: Vector>(from: [V; FROM]) -> [V; TO];
 
-    /// Along both axes of a square. The closures take a row and a column.
+    /// Applies the map along both axes of a square. The closures take a row and a column.
     #[cfg_attr(not(unoptimised), inline(always))]
     #[expect(clippy::needless_range_loop, reason = "plain counted loops unroll into registers")]
     fn square<V: Vector>(load: impl Fn(usize, usize) -> V, mut store: impl FnMut(usize, usize, V)) {
@@ -49,7 +49,7 @@ fn scaled<V: Vector>(factor: f64, x: V, addend: V) -> V {
     x.mul_add(V::splat(factor as f32), addend)
 }
 
-/// Six pixels of the image.
+/// Transforms six pixels of the image.
 pub struct Spread;
 
 impl Transform<6, 6> for Spread {
@@ -68,7 +68,7 @@ impl Transform<6, 6> for Spread {
     }
 }
 
-/// Three taps, or the gradients of four outputs, as the coefficients of a polynomial.
+/// Evaluates the polynomial whose coefficients are three weights, or the gradients of four outputs.
 pub struct Evaluate;
 
 impl<const TERMS: usize> Transform<TERMS, 6> for Evaluate {
@@ -85,7 +85,7 @@ impl<const TERMS: usize> Transform<TERMS, 6> for Evaluate {
     }
 }
 
-/// From the products to four outputs, or to the gradients of three taps.
+/// Maps the products to four outputs, or to the gradients of three weights.
 pub struct Collect;
 
 impl<const RESULTS: usize> Transform<6, RESULTS> for Collect {

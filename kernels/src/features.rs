@@ -1,0 +1,104 @@
+//! The CPU features by which a matmul's microkernel is chosen.
+
+/// A set of CPU features.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Features(u16);
+
+impl Features {
+    pub const NONE: Features = Features(0);
+
+    #[inline(always)]
+    pub const fn with(self, other: Features) -> Features {
+        Features(self.0 | other.0)
+    }
+
+    #[inline(always)]
+    pub const fn contains(self, other: Features) -> bool {
+        self.0 & other.0 == other.0
+    }
+
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    fn with_if(self, other: Features, is_present: bool) -> Features {
+        if is_present { self.with(other) } else { self }
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+impl Features {
+    /// AVX2 together with FMA.
+    pub const AVX2: Features = Features(1 << 0);
+    pub const AVX_VNNI: Features = Features(1 << 1);
+    pub const AVX512F: Features = Features(1 << 2);
+    pub const AVX512_VNNI: Features = Features(1 << 3);
+    pub const AVX512_BF16: Features = Features(1 << 4);
+    /// The processor has the unit. Linux also makes a process ask for it with `arch_prctl` before the first use.
+    pub const AMX_BF16: Features = Features(1 << 5);
+    /// The same holds as for `AMX_BF16`.
+    pub const AMX_INT8: Features = Features(1 << 6);
+
+    /// Detects AVX2 and the units that go with it, or gives `None` if the machine lacks it.
+    pub fn of_avx2() -> Option<Features> {
+        (is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma"))
+            .then(|| Features::AVX2.with_if(Features::AVX_VNNI, is_x86_feature_detected!("avxvnni")))
+    }
+
+    /// Does the same for AVX-512, whose features include those of AVX2.
+    pub fn of_avx512() -> Option<Features> {
+        let avx2 = Features::of_avx2().filter(|_| is_x86_feature_detected!("avx512f"))?;
+        let features = avx2
+            .with(Features::AVX512F)
+            .with_if(Features::AVX512_VNNI, is_x86_feature_detected!("avx512vnni"))
+            .with_if(Features::AVX512_BF16, is_x86_feature_detected!("avx512bf16"));
+        Some(features.with(Features::of_amx()))
+    }
+
+    /// Stable Rust cannot detect AMX, so this reads CPUID leaf 7, which every processor with AVX-512 has.
+    fn of_amx() -> Features {
+        // A virtual machine takes microseconds to answer.
+        static EDX: std::sync::LazyLock<u32> = std::sync::LazyLock::new(|| std::arch::x86_64::__cpuid_count(7, 0).edx);
+        let [bf16, tile, int8] = [22, 24, 25].map(|bit| *EDX >> bit & 1 != 0);
+        Features::NONE.with_if(Features::AMX_BF16, tile && bf16).with_if(Features::AMX_INT8, tile && int8)
+    }
+}
+
+#[cfg(target_arch = "aarch64")]
+impl Features {
+    pub const NEON: Features = Features(1 << 0);
+    pub const DOTPROD: Features = Features(1 << 1);
+    pub const I8MM: Features = Features(1 << 2);
+    pub const BF16: Features = Features(1 << 3);
+
+    /// Detects NEON and the units that go with it, or gives `None` if the machine lacks it.
+    pub fn of_neon() -> Option<Features> {
+        use std::arch::is_aarch64_feature_detected;
+        is_aarch64_feature_detected!("neon").then(|| {
+            Features::NEON
+                .with_if(Features::DOTPROD, is_aarch64_feature_detected!("dotprod"))
+                .with_if(Features::I8MM, is_aarch64_feature_detected!("i8mm"))
+                .with_if(Features::BF16, is_aarch64_feature_detected!("bf16"))
+        })
+    }
+}
+
+#[cfg(all(test, target_arch = "x86_64", target_os = "linux"))]
+mod tests {
+    use super::Features;
+
+    /// Linux lists what the real processor has, so valgrind, which hides AVX-512, is compared only in what it leaves.
+    #[test]
+    fn the_units_of_each_instruction_set_are_those_that_linux_lists() {
+        let cpuinfo = std::fs::read_to_string("/proc/cpuinfo").unwrap();
+        let is_listed = |name: &str| cpuinfo.split_whitespace().any(|flag| flag == name);
+        let units = [
+            (Features::AVX512F, "avx512f"),
+            (Features::AVX512_VNNI, "avx512_vnni"),
+            (Features::AVX512_BF16, "avx512_bf16"),
+            (Features::AMX_BF16, "amx_bf16"),
+            (Features::AMX_INT8, "amx_int8"),
+        ];
+        for (unit, name) in units {
+            assert!(Features::of_avx512().is_none_or(|found| found.contains(unit) == is_listed(name)), "{name}");
+            assert!(Features::of_avx2().is_none_or(|found| !found.contains(unit)), "{name} with AVX2");
+        }
+    }
+}
