@@ -141,6 +141,13 @@ impl Rhs {
         }
     }
 
+    /// The rows from `row` on, which is a multiple of `PANEL`.
+    #[inline(always)]
+    pub(super) fn without_rows_before(self, row: usize) -> Rhs {
+        let (Rhs::F32(Matrix { rows, .. }) | Rhs::Bf16(Matrix { rows, .. })) = self;
+        self.moved(rows.offset(row) as isize)
+    }
+
     /// The matrix, if the microkernel can read so many columns of it in place.
     #[inline(always)]
     pub(super) fn in_place(&self, columns: usize, is_padded: bool) -> Option<&Matrix> {

@@ -62,7 +62,8 @@ const fn largest_blocks(table: &[Microkernel]) -> BlockSizes {
 /// # Safety
 /// The task meets the contract of `Matmul::run`.
 unsafe fn run_on_f32_vectors(task: &Task) {
-    let winograd = winograd::routine_for(&task.matmul).filter(|_| winograd::is_quicker(&task.matmul));
+    let winograd = winograd::routine_for(&task.matmul)
+        .filter(|_| winograd::is_quicker(&task.matmul) && unsafe { winograd::takes_every_batch(task) });
     unsafe { winograd.unwrap_or(&blocked::BLOCKED).run(task.call.isa, task) }
 }
 

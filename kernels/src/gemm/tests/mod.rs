@@ -452,3 +452,56 @@ fn winograd_is_chosen_for_many_channels_and_pixels() {
     assert_eq!([is_chosen(56, 64, 64), is_chosen(64, 16, 16)], [true; 2]);
     assert_eq!([is_chosen(56, 1, 64), is_chosen(2, 512, 512), is_chosen(5, 64, 64)], [false; 3]);
 }
+
+/// Cuts the features of a 3 by 3 convolution into batches of `run`, as split-K does, and runs it through the table.
+fn check_split_convolution(side: usize, run: usize, form: Form, is_winograd: bool) {
+    const CHANNELS: usize = 150;
+    const FEATURES: usize = 9 * CHANNELS;
+    const COLUMNS: usize = 32;
+    // One huge pixel, in the last batch, makes Winograd's routine compute its neighbours again.
+    let pixel = |at: usize| if at == CHANNELS * (side + 2) - 1 { 65536.0 } else { element(at / 7, at % 7, 0) };
+    let data: Vec<f32> = (0..side * side * CHANNELS).map(pixel).collect();
+    let [down, across] = [side * CHANNELS, CHANNELS].map(|pitch| {
+        let (size, pitch) = (side as isize, pitch as isize);
+        WindowAxis { input_size: size, pitch, output_size: size, kernel_size: 3, stride: 1, dilation: 1, padding: 1 }
+    });
+    let image = Im2col { data: data.as_ptr(), image_stride: 0, channel_stride: 1, down, across, transposed: false };
+    let (_rhs_data, rhs) = operand(form, FEATURES, COLUMNS, 5);
+    let (batches, m, lhs, rhs) = (FEATURES.div_ceil(run), side * side, Lhs::Im2col(image), Rhs::F32(rhs));
+    let matmul = Matmul { batches, m, k: run, n: COLUMNS, lhs, rhs, rhs_padded: false };
+    assert!(winograd::routine_for(&matmul).is_some() && winograd::is_quicker(&matmul));
+    let split: Batches = |call, batch| {
+        let run = unsafe { call.dim(3) };
+        Batch { lhs_offset: 0, rhs_offset: 0, k: batch * run..(FEATURES as isize).min((batch + 1) * run) }
+    };
+    let feature = |pixel: usize, feature: usize| {
+        let [row, column] = [pixel / side + feature % 9 / 3, pixel % side + feature % 3].map(|at| at.wrapping_sub(1));
+        if row < side && column < side { data[(row * side + column) * CHANNELS + feature / 9] } else { 0.0 }
+    };
+    let parts = || crate::ranges::pieces(0..FEATURES, run);
+    let expected: Vec<f32> = parts().flat_map(|k| sums([m, COLUMNS], k, feature)).collect();
+    // The margin is that of `locality`, for weights of up to 6.
+    let margin = |pixel: usize, k: Range<usize>| 6e-5 * k.map(|step| feature(pixel, step).abs()).sum::<f32>();
+    let margins: Vec<f32> = parts().flat_map(|k| (0..m).map(move |pixel| margin(pixel, k.clone()))).collect();
+    for isa in Isa::available() {
+        let mut memory = Fenced::new(matmul_scratch_bytes(&[matmul.bounds()]));
+        let result =
+            run_threads(matmul, 0..run, (isa, 2), memory.scratch(), |call| unsafe { matmul.run(&call, split, &STORE) });
+        // The sums are whole numbers, which only the blocked routine gives exactly.
+        assert_eq!(result != expected, is_winograd, "the wrong routine ran for batches of {run}");
+        for (at, (found, sum)) in result.iter().zip(&expected).enumerate() {
+            let is_close = (found - sum).abs() <= margins[at / COLUMNS];
+            assert!(is_close, "{found} is not {sum}, in batches of {run}, {form:?}, {}", isa.name());
+        }
+        assert!(!memory.is_overrun());
+    }
+}
+
+#[test]
+fn a_convolution_with_split_k_sums_each_batchs_own_channels() {
+    // The smaller image has so few tiles that its weights are transformed in registers.
+    for (side, form) in [(8, Form::ColumnPanels), (16, Form::RowPanels)] {
+        check_split_convolution(side, 64 * 9, form, true);
+        check_split_convolution(side, 64 * 9 + PANEL, form, false);
+    }
+}

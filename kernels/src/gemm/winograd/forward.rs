@@ -27,14 +27,14 @@ use tensor_abi::PANEL;
 /// The tiles in a block while the transformed weights are kept.
 const KEPT_TILES: usize = 24;
 
-/// Takes a valid task for which `routine_for` chose it.
+/// Takes a valid task for which `routine_for` chose it, and `takes_every_batch` holds.
 pub struct Forward;
 
 impl Routine<Task> for Forward {
     #[inline(always)]
     unsafe fn run<V: Vector>(task: &Task) {
         let &Matmul { batches, m, k, n, lhs: Lhs::Im2col(ref im2col), .. } = &task.matmul else { return };
-        debug_assert!(!im2col.transposed && im2col.kernel_area() == KERNEL_AREA && k.is_multiple_of(KERNEL_AREA));
+        debug_assert!(!im2col.transposed && im2col.kernel_area() == KERNEL_AREA);
         let tiles = Tiling::of(im2col).covering(0..m).len();
         let (strip, channels) = (strip::<V>(), k / KERNEL_AREA);
         if fused::suits::<V>(tiles, channels) {
@@ -88,8 +88,7 @@ fn changes(place: &mut Option<Slice>, batch: usize, range: &Range<usize>) -> boo
 #[inline(always)]
 unsafe fn convolve<V: Vector>(worker: &Worker, tiles: Range<usize>, columns: Range<usize>, held: &mut Held) {
     let (batch, strip, keeps) = (&worker.batch, worker.strip, held.keeps);
-    debug_assert!(batch.k == (0..batch.task.matmul.k), "Winograd's convolution has no split-K");
-    let channels = batch.task.matmul.k / KERNEL_AREA;
+    let channels = worker.channels();
     let (pitch, kc) = (channels.next_multiple_of(PANEL), even_piece(channels, KC, PANEL));
     let buffers = ForwardBuffers::of(batch.task);
 

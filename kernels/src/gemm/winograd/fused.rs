@@ -54,7 +54,7 @@ pub unsafe fn run<V: Vector>(task: &Task, tiles: usize) {
             let image = buffers.image.span(0, tiles.div_ceil(GROUP) * channels.div_ceil(PANEL) * SQUARE);
             let products = Planes::new(buffers.products, 0, tiles.next_multiple_of(GROUP), strip);
             if spread_batch.replace(batch) != Some(batch) {
-                unsafe { spread::<V>(&worker, tiles, channels, image) };
+                unsafe { spread::<V>(&worker, tiles, worker.channels(), image) };
             }
             for columns in pieces(columns.clone(), strip) {
                 for panel in pieces(columns.clone(), PANEL) {
@@ -99,7 +99,7 @@ unsafe fn multiply<V: Vector>(
 ) {
     let (matmul, rhs, groups) = (&worker.batch.task.matmul, &worker.batch.rhs, tiles.div_ceil(GROUP));
     debug_assert!(columns.len() <= PANEL && groups * GROUP * products.pitch <= products.plane);
-    let all = matmul.k / KERNEL_AREA;
+    let all = worker.channels();
     let in_place = rhs.in_place(columns.len(), matmul.rhs_padded).filter(|rhs| rhs.rows.element == PANEL);
     for channels in pieces(0..all, KC) {
         let features = channels.start * KERNEL_AREA..channels.end * KERNEL_AREA;

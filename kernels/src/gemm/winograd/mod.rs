@@ -58,6 +58,15 @@ pub fn is_quicker(matmul: &Matmul) -> bool {
     })
 }
 
+/// Whether that routine can sum each batch's part of k. Split-K may cut a convolution's features inside a channel.
+///
+/// # Safety
+/// The task is valid.
+pub unsafe fn takes_every_batch(task: &Task) -> bool {
+    matches!(task.matmul.lhs, Lhs::Im2col(Im2col { transposed: true, .. }))
+        || (0..task.matmul.batches).all(|batch| worker::is_whole_channels(&unsafe { task.batch(batch) }.k))
+}
+
 /// A matmul's image, with the pixels and channels that it has if its kernel is 3 by 3.
 struct Convolution<'a> {
     im2col: &'a Im2col,

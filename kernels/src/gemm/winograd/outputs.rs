@@ -5,7 +5,7 @@ use super::cancellation::{Ballot, is_inexact, larger, scale, smaller};
 use super::planes::Planes;
 use super::recompute::Recompute;
 use super::sizes::forward::MAX_TILES;
-use super::sizes::{KERNEL_AREA, MAX_WIDTH, SIDE};
+use super::sizes::{MAX_WIDTH, SIDE};
 use super::tiles::{Square, Tiling};
 use super::transforms::{Collect, Transform};
 use super::worker::Worker;
@@ -30,8 +30,7 @@ pub unsafe fn collect<V: Vector>(
 ) {
     debug_assert!(tiles.len() <= MAX_TILES && columns.len() <= worker.strip && worker.strip <= MAX_WIDTH);
     let outputs = buffers.outputs.span(0, SIDE * SIDE * tiles.len() * worker.strip);
-    let (tiling, strip, channels) =
-        (Tiling::of(&worker.im2col), worker.strip, worker.batch.task.matmul.k / KERNEL_AREA);
+    let (tiling, strip, channels) = (Tiling::of(&worker.im2col), worker.strip, worker.channels());
     let mut inexact = Pixels { list: [const { MaybeUninit::uninit() }; _], length: 0 };
     // For each tile of a run, a bit for each pixel that is inexact.
     let mut flags = [0u16; MAX_TILES];

@@ -87,7 +87,7 @@ impl Routine<Recompute<'_>> for Windows {
         let (isa, strip) = (worker.batch.task.call.isa, worker.strip);
         let (windows, sums) = (job.windows.span(0, GROUP * WINDOW_FLOATS), job.sums.span(0, pixels.len() * strip));
         unsafe { sums.write_bytes(0, pixels.len() * strip) };
-        for channels in pieces(0..worker.batch.task.matmul.k / KERNEL_AREA, KC) {
+        for channels in pieces(0..worker.channels(), KC) {
             let weights = unsafe { job.weights::<V>(channels.clone()) };
             for group in pieces(0..pixels.len(), GROUP) {
                 for (row, &pixel) in pixels[group.clone()].iter().enumerate() {

@@ -1,7 +1,7 @@
 //! What Winograd's routines do with one batch, in either direction.
 
 use super::planes::Planes;
-use super::sizes::POINTS;
+use super::sizes::{KERNEL_AREA, POINTS};
 use crate::gemm::im2col::Im2col;
 use crate::gemm::microkernel::{Panels, Target};
 use crate::gemm::operands::Lhs;
@@ -34,14 +34,34 @@ pub struct PointMatmuls {
     pub adds: bool,
 }
 
+/// Whether these features of a convolution are whole channels, whose weights start at a whole panel of rows.
+#[inline(always)]
+pub fn is_whole_channels(features: &Range<usize>) -> bool {
+    features.start.is_multiple_of(KERNEL_AREA * PANEL) && features.end.is_multiple_of(KERNEL_AREA)
+}
+
 impl Worker<'_> {
+    /// With split-K, a convolution's worker sees only its batch's channels, and counts them from zero.
+    ///
     /// # Safety
-    /// The task is valid and has that batch, and `routine_for` gives it a routine.
+    /// The task is valid and has that batch. `routine_for` gives it a routine, and `takes_every_batch` holds.
     #[inline(always)]
     pub unsafe fn new(task: &Task, batch: usize, strip: usize) -> Worker<'_> {
-        let batch = unsafe { task.batch(batch) };
-        let Lhs::Im2col(im2col) = batch.lhs else { unreachable!("`routine_for` takes only convolutions") };
+        let mut batch = unsafe { task.batch(batch) };
+        let Lhs::Im2col(mut im2col) = batch.lhs else { unreachable!("`routine_for` takes only convolutions") };
+        if !im2col.transposed {
+            debug_assert!(is_whole_channels(&batch.k), "a batch sums parts of channels");
+            im2col.data = im2col.data.wrapping_add(batch.k.start / KERNEL_AREA);
+            batch.lhs = Lhs::Im2col(im2col);
+            (batch.rhs, batch.k) = (batch.rhs.without_rows_before(batch.k.start), 0..batch.k.len());
+        }
         Worker { batch, im2col, strip }
+    }
+
+    /// The channels that a convolution's batch sums.
+    #[inline(always)]
+    pub fn channels(&self) -> usize {
+        self.batch.k.len() / KERNEL_AREA
     }
 
     /// Runs the matmuls, and meanwhile fetches and clears `queue`.
