@@ -84,9 +84,9 @@ impl Features {
 mod tests {
     use super::Features;
 
-    /// Linux lists what the real processor has, so valgrind, which hides AVX-512, is compared only in what it leaves.
+    /// An old Linux omits units that it does not know, so its list is only the least that must be found.
     #[test]
-    fn the_units_of_each_instruction_set_are_those_that_linux_lists() {
+    fn the_units_of_each_instruction_set_include_those_that_linux_lists() {
         let cpuinfo = std::fs::read_to_string("/proc/cpuinfo").unwrap();
         let is_listed = |name: &str| cpuinfo.split_whitespace().any(|flag| flag == name);
         let units = [
@@ -97,7 +97,7 @@ mod tests {
             (Features::AMX_INT8, "amx_int8"),
         ];
         for (unit, name) in units {
-            assert!(Features::of_avx512().is_none_or(|found| found.contains(unit) == is_listed(name)), "{name}");
+            assert!(Features::of_avx512().is_none_or(|found| found.contains(unit) || !is_listed(name)), "{name}");
             assert!(Features::of_avx2().is_none_or(|found| !found.contains(unit)), "{name} with AVX2");
         }
     }

@@ -16,7 +16,7 @@ pub const SHALLOW_FLOATS: usize = 8192;
 /// a short k gets more rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BlockSizes {
-    /// A panel of this length stays in the first-level cache. Sums are rounded at each multiple, so it decides their bits.
+    /// A panel of this length stays in the first-level cache. KC also decides the order of a sum, and so its bits.
     pub kc: usize,
     /// The floats in a block of the left operand, which stays in the second-level cache.
     pub mc_by_kc: usize,

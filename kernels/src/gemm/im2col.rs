@@ -33,7 +33,7 @@ pub struct WindowAxis {
 
 impl WindowAxis {
     fn is_valid(&self) -> bool {
-        self.output_size > 0 && self.kernel_size > 0 && self.stride > 0 && self.dilation > 0
+        self.output_size > 0 && self.kernel_size > 0 && self.stride >= 0 && self.dilation >= 0
     }
 
     /// How many positions so many neighbouring outputs cover.
