@@ -1,4 +1,4 @@
-//! The sizes that the CUDA templates and the code that launches them share.
+//! The sizes and structs that the CUDA templates and the code that launches them share.
 
 /// Defines each for Rust, and for CUDA C in `CONSTANTS`.
 macro_rules! constants {
@@ -22,4 +22,14 @@ constants! {
     ATTENTION_ROWS = 16;
     /// The floats of shared memory that a block of attention has. Its template asserts that they suffice.
     ATTENTION_SHARED = 2640;
+}
+
+/// Part of one of a call's buffers, as a kernel's parameters give it. The templates have the same struct.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[repr(C)]
+pub struct Place {
+    pub buffer: u64,
+    pub offset: u64,
+    /// Its size at the bounds.
+    pub bytes: u64,
 }

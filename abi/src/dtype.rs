@@ -71,6 +71,12 @@ impl DType {
         }
     }
 
+    /// The type of the values that are read from a storage of this one. A narrow float is widened.
+    #[inline]
+    pub const fn loaded(self) -> DType {
+        if self.is_float() { self.accumulator() } else { self }
+    }
+
     /// The type of an operation on both, by PyTorch's rules, with `u32` and `i32` both standing for its `int64`.
     pub fn promote(self, other: DType) -> DType {
         let wider = if self.bytes() >= other.bytes() { self } else { other };

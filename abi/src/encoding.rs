@@ -22,6 +22,8 @@ impl Backend {
     /// Of a layer's weight with so many dimensions, whose first counts the outputs. All else is row-major.
     pub const fn weight_encoding(self, rank: usize) -> Encoding {
         match (self, rank) {
+            // A warp then reads along K. A convolution visits K in another order than it is stored in, so it keeps panels.
+            (Backend::Cuda, 2) => Encoding::RowMajor,
             (Backend::Cpu | Backend::Cuda, _) => Encoding::Panels,
         }
     }

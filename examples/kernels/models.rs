@@ -29,7 +29,7 @@ pub fn text(plan: &Plan, show: Show) -> Option<String> {
     Some(match show {
         Show::Plan => format!("{plan}\n"),
         Show::Rust => kernels.map(Kernel::rust).collect::<Vec<_>>().join("\n"),
-        Show::Cuda => kernels.map(Kernel::cuda).collect::<Option<Vec<_>>>()?.join("\n"),
+        Show::Cuda => plan.for_cuda()?.kernels().iter().map(Kernel::cuda).collect::<Option<Vec<_>>>()?.join("\n"),
         Show::Graph => plan.graph_svg(),
         Show::Lifetimes => plan.lifetimes_svg(),
     })

@@ -4,7 +4,7 @@
 use crate::batch::{Batch, Runner};
 use crate::{Target, assert_close, families, graph, pytorch, random, widened};
 use std::path::{Path, PathBuf};
-use tensor_compiler::compile;
+
 use tensor_compiler::graph::{Graph, Role};
 use tensor_compiler::interpret::{Tensors, interpret};
 use tensor_core::Result;
@@ -94,7 +94,7 @@ impl Group {
         for (name, source) in sources.iter().filter(|_| !cfg!(feature = "cuda")) {
             // A panic here comes again in that case's own test, and leaves the others to run.
             _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-                batch.add(name, &compile(&graph(source, "run")))
+                batch.add(name, &crate::batch::plan(&graph(source, "run")))
             }));
         }
         batch.build(&folder).unwrap_or_else(|errors| panic!("{errors}"));
@@ -103,7 +103,7 @@ impl Group {
 
     pub fn check(&self, name: &'static str, check: fn(&Case)) {
         let graph = graph(self.sources.iter().find(|(own, _)| *own == name).expect("it is listed").1, "run");
-        let plan = compile(&graph);
+        let plan = crate::batch::plan(&graph);
         let runner = Runner::load(&self.folder, name, &graph, &plan);
         check(&Case::new(name, &graph, &|device, inputs| {
             let given = named(&graph, &inputs.iter().map(|input| widened(input)).collect::<Vec<_>>());

@@ -12,6 +12,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::LazyLock;
 use tensor_compiler::graph::Graph;
+use tensor_compiler::plan::Plan;
+use tensor_compiler::target::CPU;
+use tensor_compiler::{Options, compile_with};
 
 /// Declares a `#[model]` module, and keeps its text in `SOURCE` for the oracle.
 #[macro_export]
@@ -21,6 +24,11 @@ macro_rules! model_with_source {
         $($module)*
         const SOURCE: &str = stringify!($($module)*);
     };
+}
+
+/// The CPU's plan, with every stage verified.
+pub fn cpu_plan(graph: &Graph) -> Plan {
+    compile_with(graph, &CPU, Options::FOR_TESTS)
 }
 
 /// The graph of the entry point `path` in the text of a module, before any pass.
@@ -102,6 +110,8 @@ mod manual {
     struct Language;
     #[doc = include_str!("../../docs/limits.md")]
     struct Limits;
+    #[doc = include_str!("../../docs/models.md")]
+    struct Models;
     #[doc = include_str!("../../docs/operations.md")]
     struct Operations;
     #[doc = include_str!("../../docs/ownership.md")]

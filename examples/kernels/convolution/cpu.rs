@@ -14,37 +14,36 @@ impl Routine<Call> for Kernel0 {
             let d0 = call.dim(0);
             let p0 = call.operand::<f32>(0);
             let p1 = call.operand::<f32>(1);
-            let p2 = call.operand::<f32>(2);
-            let product = Product {
+            let matmul = Matmul {
                 batches: 1,
-                rows: (1024 * d0) as usize,
-                depth: 27,
-                columns: 16,
-                lhs: Left::Patches(Patches {
+                m: (1024 * d0) as usize,
+                k: 27,
+                n: 16,
+                lhs: Lhs::Im2col(Im2col {
                     data: p0,
                     image_stride: 3072,
                     channel_stride: 1024,
-                    down: Slide { size: 32, stride: 32, outputs: 32, taps: 3, step: 1, dilation: 1, padding: 1 },
-                    across: Slide { size: 32, stride: 1, outputs: 32, taps: 3, step: 1, dilation: 1, padding: 1 },
+                    down: WindowAxis { input_size: 32, pitch: 32, output_size: 32, kernel_size: 3, stride: 1, dilation: 1, padding: 1 },
+                    across: WindowAxis { input_size: 32, pitch: 1, output_size: 32, kernel_size: 3, stride: 1, dilation: 1, padding: 1 },
                     transposed: false,
                 }),
-                rhs: Right::F32(Matrix { data: p1, rows: Stride::new(256, 16), columns: Stride::new(16, 1) }),
+                rhs: Rhs::F32(Matrix { data: p1, rows: Stride::new(256, 16), columns: Stride::new(16, 1) }),
                 rhs_padded: true,
             };
-            static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel0>(), footprint: |call, batch, rows, columns, ahead| {
+            static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel0>(), footprint: |call, batch, rows, columns, queue| {
                 unsafe {
                     let p2 = call.operand::<f32>(2);
                     let i0 = batch;
                     let mut i2 = columns.start;
                     while i2 < columns.end {
-                        let i1 = rows.start; ahead.list_apart(p2.wrapping_offset(16 * i1 + i2), 16, rows.len());
+                        let i1 = rows.start; queue.push_strided(p2.wrapping_offset(16 * i1 + i2), 16, rows.len());
                         i2 += 16;
                     }
                 }
             } };
-            product.run(call, |call: &Call, batch: isize| {
+            matmul.run(call, |call: &Call, batch: isize| {
                 let i0 = batch;
-                Batch { offsets: [0, 0], depth: 0..27 }
+                Batch { lhs_offset: 0, rhs_offset: 0, k: 0..27 }
             }, &EPILOGUE);
         }
     }
@@ -54,6 +53,7 @@ impl Routine<Block> for Kernel0 {
     unsafe fn run<V: Vector>(block: &Block) {
         unsafe {
             let call = &block.call;
+            let d0 = call.dim(0);
             let p2 = call.operand::<f32>(2);
             let i0 = block.batch;
             for i1 in block.rows.clone() {
@@ -124,7 +124,7 @@ impl Routine<Call> for Kernel2 {
             let p2 = call.operand::<f32>(2);
             let p3 = call.operand::<f32>(3);
             let p4 = call.operand::<f32>(4);
-            let Some(parts) = call.share_helping(256 * d0, 30) else { return };
+            let Some(parts) = call.share_stealing(256 * d0, 32) else { return };
             for part in parts {
                 for (row, start, end) in spans(part, 16) {
                     let i0 = quotient(row, 256);
@@ -145,8 +145,7 @@ impl Routine<Call> for Kernel2 {
                                 v8 = math::maximum(v8, v7);
                             }
                         }
-                        let v9 = v8;
-                        scatter(v9, p4, count, |lane| { let i5 = i5 + lane; (4096 * i0 + 16 * i1 + i3 + 256 * i5) });
+                        scatter(v8, p4, count, |lane| { let i5 = i5 + lane; (4096 * i0 + 16 * i1 + i3 + 256 * i5) });
                     });
                 }
             }

@@ -15,15 +15,15 @@ KERNEL(kernel0)(const u64* __restrict__ frame, const Places<3> places) {
     const Index block = blockIdx.x, each = 64 * d0;
     if (block >= each * (1)) return;
     const Index i0 = quotient(block, each);
-    const auto lhs = [=](Index row, Index step) {
-        const Index line = quotient(row, 32), tap = quotient(step, 3);
-        const Index y = remainder(line, 32) * 1 + quotient(tap, 3) * 1 - (1);
-        const Index x = remainder(row, 32) * 1 + remainder(tap, 3) * 1 - (1);
+    const auto lhs = [=](Index row, Index k) {
+        const Index line = quotient(row, 32), within = quotient(k, 3);
+        const Index y = remainder(line, 32) * 1 + quotient(within, 3) * 1 - (1);
+        const Index x = remainder(row, 32) * 1 + remainder(within, 3) * 1 - (1);
         if (y < 0 || y >= 32 || x < 0 || x >= 32) return 0.0f;
-        const Index corner = 0 + quotient(line, 32) * (3072) + remainder(step, 3) * (1024);
+        const Index corner = 0 + quotient(line, 32) * (3072) + remainder(k, 3) * (1024);
         return p0[corner + y * (32) + x * (1)];
     };
-    const auto rhs = [=](Index column, Index step) -> float { return p1[(remainder(step, 3) * 9 + quotient(step, 3)) * 16 + column]; };
+    const auto rhs = [=](Index column, Index k) -> float { return p1[(remainder(k, 3) * 9 + quotient(k, 3)) * 16 + column]; };
     const auto epilogue = [=](Index row, Index i2, float sum) {
         const Index i1 = row;
         const float v0 = sum;
@@ -103,8 +103,7 @@ KERNEL(kernel2)(const u64* __restrict__ frame, const Places<5> places) {
         v8 = maximum(v8, v7);
     }
     v8 = team_reduce<4, 64>(v8, shared, [](float a, float b) { return maximum(a, b); });
-    const float v9 = float(v8);
     if (is_live && member == 0) {
-        p4[4096 * i0 + 16 * i1 + i3 + 256 * i5] = v9;
+        p4[4096 * i0 + 16 * i1 + i3 + 256 * i5] = v8;
     }
 }

@@ -1,4 +1,4 @@
-// kernel 0, phase 0: product [B, 128] over 128
+// kernel 0, phase 0: matmul [B, 128] over 128
 //   line 11   let h = self.layer(x).relu();
 //   line 12   x + h
 //   d0        B <= 64
@@ -16,19 +16,19 @@ impl Routine<Call> for Kernel0 {
             let d0 = call.dim(0);
             let p0 = call.operand::<f32>(0);
             let p1 = call.operand::<f32>(1);
-            let product = Product {
+            let matmul = Matmul {
                 batches: 1,
-                rows: (d0) as usize,
-                depth: 128,
-                columns: 128,
-                lhs: Left::Matrix(Matrix { data: p0, rows: Stride::new(2048, 128), columns: Stride::new(16, 1) }),
-                rhs: Right::F32(Matrix { data: p1, rows: Stride::new(256, 16), columns: Stride::new(2048, 1) }),
+                m: (d0) as usize,
+                k: 128,
+                n: 128,
+                lhs: Lhs::Matrix(Matrix { data: p0, rows: Stride::new(2048, 128), columns: Stride::new(16, 1) }),
+                rhs: Rhs::F32(Matrix { data: p1, rows: Stride::new(256, 16), columns: Stride::new(2048, 1) }),
                 rhs_padded: true,
             };
-            static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel0>(), footprint: |call, batch, rows, columns, ahead| {
+            static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel0>(), footprint: |call, batch, rows, columns, queue| {
             } };
-            product.run(call, |call: &Call, batch: isize| {
-                Batch { offsets: [0, 0], depth: 0..128 }
+            matmul.run(call, |call: &Call, batch: isize| {
+                Batch { lhs_offset: 0, rhs_offset: 0, k: 0..128 }
             }, &EPILOGUE);
         }
     }
@@ -38,6 +38,7 @@ impl Routine<Block> for Kernel0 {
     unsafe fn run<V: Vector>(block: &Block) {
         unsafe {
             let call = &block.call;
+            let d0 = call.dim(0);
             let p0 = call.operand::<f32>(0);
             let p2 = call.operand::<f32>(2);
             let p3 = call.operand::<f32>(3);

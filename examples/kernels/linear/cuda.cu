@@ -1,4 +1,4 @@
-// kernel 0, phase 0: product [B, 128] over 128
+// kernel 0, phase 0: matmul [B, 128] over 128
 //   line 11   let h = self.layer(x).relu();
 //   line 12   x + h
 //   d0        B <= 64
@@ -15,12 +15,12 @@ KERNEL(kernel0)(const u64* __restrict__ frame, const Places<4> places) {
     const float* __restrict__ p1 = operand<const float>(frame, places.of[1]);
     const float* __restrict__ p2 = operand<const float>(frame, places.of[2]);
     float* __restrict__ p3 = operand<float>(frame, places.of[3]);
-    const Index block = blockIdx.x, each = d0 <= THIN_ROWS ? 4 : 8 * quotient(d0 + 15, 16);
+    const Index block = blockIdx.x, each = d0 <= THIN_ROWS ? 16 : 8 * quotient(d0 + 15, 16);
     if (block >= each * (1)) return;
-    const auto lhs = [=](Index row, Index step) {
-        return p0[row * 128 + step];
+    const auto lhs = [=](Index row, Index k) {
+        return p0[row * 128 + k];
     };
-    const auto rhs = [=](Index column, Index step) -> float { return p1[step * 16 + quotient(column, 16) * 2048 + remainder(column, 16)]; };
+    const auto rhs = [=](Index column, Index k) -> float { return p1[k + column * 128]; };
     const auto epilogue = [=](Index row, Index i1, float sum) {
         const Index i0 = row;
         const float v1 = p0[128 * i0 + i1];
@@ -32,11 +32,11 @@ KERNEL(kernel0)(const u64* __restrict__ frame, const Places<4> places) {
         p3[128 * i0 + i1] = v5;
     };
     if (d0 <= THIN_ROWS) {
-        const Extent<Index> columns = {32 * remainder(block, each), 128};
-        multiply_thin<false>(shared, Index(d0), columns, Index(128), lhs, rhs, epilogue);
+        const Extent<Index> columns = {8 * remainder(block, each), 128};
+        multiply_thin<true>(shared, Index(d0), columns, Index(128), lhs, rhs, epilogue);
         return;
     }
     const Extent<Index> rows = {16 * quotient(remainder(block, each), 8), d0};
     const Extent<Index> columns = {16 * remainder(block, 8), 128};
-    multiply<16, 64, true, false>(shared, rows, columns, Index(128), lhs, rhs, epilogue);
+    multiply<16, 64, true, true>(shared, rows, columns, Index(128), lhs, rhs, epilogue);
 }

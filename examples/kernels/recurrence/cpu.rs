@@ -1,6 +1,5 @@
-// kernel 0, phase 0: product [8 * T, 32] over 16
+// kernel 0, phase 0: matmul [8 * T, 32] over 16
 //   line 13   let seen = self.input(x);
-//   line 17   scan(turn, zeros([8, 32]), xs).1
 //   d0        T <= 100
 //   p0        reads xs [T, 8, 16]
 //   p1        reads self.input.weight [32, 16]
@@ -15,19 +14,19 @@ impl Routine<Call> for Kernel0 {
             let d0 = call.dim(0);
             let p0 = call.operand::<f32>(0);
             let p1 = call.operand::<f32>(1);
-            let product = Product {
+            let matmul = Matmul {
                 batches: 1,
-                rows: (8 * d0) as usize,
-                depth: 16,
-                columns: 32,
-                lhs: Left::Matrix(Matrix { data: p0, rows: Stride::new(256, 16), columns: Stride::new(16, 1) }),
-                rhs: Right::F32(Matrix { data: p1, rows: Stride::new(256, 16), columns: Stride::new(256, 1) }),
+                m: (8 * d0) as usize,
+                k: 16,
+                n: 32,
+                lhs: Lhs::Matrix(Matrix { data: p0, rows: Stride::new(256, 16), columns: Stride::new(16, 1) }),
+                rhs: Rhs::F32(Matrix { data: p1, rows: Stride::new(256, 16), columns: Stride::new(256, 1) }),
                 rhs_padded: true,
             };
-            static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel0>(), footprint: |call, batch, rows, columns, ahead| {
+            static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel0>(), footprint: |call, batch, rows, columns, queue| {
             } };
-            product.run(call, |call: &Call, batch: isize| {
-                Batch { offsets: [0, 0], depth: 0..16 }
+            matmul.run(call, |call: &Call, batch: isize| {
+                Batch { lhs_offset: 0, rhs_offset: 0, k: 0..16 }
             }, &EPILOGUE);
         }
     }
@@ -37,12 +36,12 @@ impl Routine<Block> for Kernel0 {
     unsafe fn run<V: Vector>(block: &Block) {
         unsafe {
             let call = &block.call;
+            let d0 = call.dim(0);
             let p2 = call.operand::<f32>(2);
             for i0 in block.rows.clone() {
                 sweep::<V, true>(block.columns.start, block.columns.end, #[inline(always)] |i1, count| {
                     let v0 = block.load::<V>(i0, i1);
-                    let v1 = v0;
-                    store(v1, element(p2, 32 * i0 + i1), count);
+                    store(v0, element(p2, 32 * i0 + i1), count);
                 });
             }
         }
@@ -61,13 +60,12 @@ impl Routine<Call> for Kernel1 {
     unsafe fn run<V: Vector>(call: &Call) {
         unsafe {
             let p0 = call.operand::<f32>(0);
-            let Some(parts) = call.share(16, 682) else { return };
+            let Some(parts) = call.share(16, 1024) else { return };
             let v0 = V::splat(0.0);
-            let v1 = v0;
             for part in parts {
                 for (row, start, end) in spans(part, 256) {
                     sweep::<V, true>(start, end, #[inline(always)] |i0, count| {
-                        store(v1, element(p0, i0), count);
+                        store(v0, element(p0, i0), count);
                     });
                 }
             }
@@ -75,7 +73,7 @@ impl Routine<Call> for Kernel1 {
     }
 }
 
-// kernel 2, phase 1: T times product [8, 32] over 32
+// kernel 2, phase 1: T times matmul [8, 32] over 32
 //   line 13   let seen = self.input(x);
 //   line 14   let next = (seen + self.state(h)).tanh();
 //   d0        T <= 100
@@ -95,19 +93,19 @@ impl Routine<Call> for Kernel2 {
         unsafe {
             let p0 = call.operand::<f32>(0);
             let p1 = call.operand::<f32>(1);
-            let product = Product {
+            let matmul = Matmul {
                 batches: 1,
-                rows: 8,
-                depth: 32,
-                columns: 32,
-                lhs: Left::Matrix(Matrix { data: p0, rows: Stride::new(512, 32), columns: Stride::new(16, 1) }),
-                rhs: Right::F32(Matrix { data: p1, rows: Stride::new(256, 16), columns: Stride::new(512, 1) }),
+                m: 8,
+                k: 32,
+                n: 32,
+                lhs: Lhs::Matrix(Matrix { data: p0, rows: Stride::new(512, 32), columns: Stride::new(16, 1) }),
+                rhs: Rhs::F32(Matrix { data: p1, rows: Stride::new(256, 16), columns: Stride::new(512, 1) }),
                 rhs_padded: true,
             };
-            static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel2>(), footprint: |call, batch, rows, columns, ahead| {
+            static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel2>(), footprint: |call, batch, rows, columns, queue| {
             } };
-            product.run(call, |call: &Call, batch: isize| {
-                Batch { offsets: [0, 0], depth: 0..32 }
+            matmul.run(call, |call: &Call, batch: isize| {
+                Batch { lhs_offset: 0, rhs_offset: 0, k: 0..32 }
             }, &EPILOGUE);
         }
     }
@@ -133,9 +131,8 @@ impl Routine<Block> for Kernel2 {
                     let v5 = V::add(v0, v4);
                     let v6 = V::add(v3, v5);
                     let v7 = math::tanh(v6);
-                    let v8 = v7;
                     store(v7, element(p5, 32 * i0 + i1), count);
-                    store(v8, element(p6, 256 * d64 + 32 * i0 + i1 - 256), count);
+                    store(v7, element(p6, 256 * d64 + 32 * i0 + i1 - 256), count);
                 });
             }
         }
@@ -156,13 +153,12 @@ impl Routine<Call> for Kernel3 {
         unsafe {
             let p0 = call.operand::<f32>(0);
             let p1 = call.operand::<f32>(1);
-            let Some(parts) = call.share(16, 409) else { return };
+            let Some(parts) = call.share(16, 512) else { return };
             for part in parts {
                 for (row, start, end) in spans(part, 256) {
                     sweep::<V, true>(start, end, #[inline(always)] |i0, count| {
                         let v0 = load::<V, _>(element(p0, i0), count);
-                        let v1 = v0;
-                        store(v1, element(p1, i0), count);
+                        store(v0, element(p1, i0), count);
                     });
                 }
             }
@@ -185,13 +181,12 @@ impl Routine<Call> for Kernel4 {
             let d0 = call.dim(0);
             let p0 = call.operand::<f32>(0);
             let p1 = call.operand::<f32>(1);
-            let Some(parts) = call.share(16 * d0, 409) else { return };
+            let Some(parts) = call.share(16 * d0, 512) else { return };
             for part in parts {
                 for (row, start, end) in spans(part, 256 * d0) {
                     sweep::<V, true>(start, end, #[inline(always)] |i0, count| {
                         let v0 = load::<V, _>(element(p0, i0), count);
-                        let v1 = v0;
-                        store(v1, element(p1, i0), count);
+                        store(v0, element(p1, i0), count);
                     });
                 }
             }

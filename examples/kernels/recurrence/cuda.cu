@@ -1,6 +1,5 @@
-// kernel 0, phase 0: product [8 * T, 32] over 16
+// kernel 0, phase 0: matmul [8 * T, 32] over 16
 //   line 13   let seen = self.input(x);
-//   line 17   scan(turn, zeros([8, 32]), xs).1
 //   d0        T <= 100
 //   p0        reads xs [T, 8, 16]
 //   p1        reads self.input.weight [32, 16]
@@ -15,19 +14,18 @@ KERNEL(kernel0)(const u64* __restrict__ frame, const Places<3> places) {
     float* __restrict__ p2 = operand<float>(frame, places.of[2]);
     const Index block = blockIdx.x, each = 2 * quotient(d0 + 1, 2);
     if (block >= each * (1)) return;
-    const auto lhs = [=](Index row, Index step) {
-        return p0[row * 16 + step];
+    const auto lhs = [=](Index row, Index k) {
+        return p0[row * 16 + k];
     };
-    const auto rhs = [=](Index column, Index step) -> float { return p1[step * 16 + quotient(column, 16) * 256 + remainder(column, 16)]; };
+    const auto rhs = [=](Index column, Index k) -> float { return p1[k + column * 16]; };
     const auto epilogue = [=](Index row, Index i1, float sum) {
         const Index i0 = row;
         const float v0 = sum;
-        const float v1 = float(v0);
-        p2[32 * i0 + i1] = v1;
+        p2[32 * i0 + i1] = v0;
     };
     const Extent<Index> rows = {16 * quotient(remainder(block, each), 2), 8 * d0};
     const Extent<Index> columns = {16 * remainder(block, 2), 32};
-    multiply<16, 64, true, false>(shared, rows, columns, Index(16), lhs, rhs, epilogue);
+    multiply<16, 64, true, true>(shared, rows, columns, Index(16), lhs, rhs, epilogue);
 }
 
 // kernel 1, phase 0: map [256]
@@ -41,11 +39,10 @@ KERNEL(kernel1)(const u64* __restrict__ frame, const Places<1> places) {
     if (thread >= 256) return;
     const Index i0 = thread;
     const float v0 = 0.0f;
-    const float v1 = float(v0);
-    p0[i0] = v1;
+    p0[i0] = v0;
 }
 
-// kernel 2, phase 1: T times product [8, 32] over 32
+// kernel 2, phase 1: T times matmul [8, 32] over 32
 //   line 13   let seen = self.input(x);
 //   line 14   let next = (seen + self.state(h)).tanh();
 //   d0        T <= 100
@@ -72,10 +69,10 @@ KERNEL(kernel2)(const u64* __restrict__ frame, const Places<8> places) {
     if (d64 > d0) return;
     const Index block = blockIdx.x, each = 2;
     if (block >= each * (1)) return;
-    const auto lhs = [=](Index row, Index step) {
-        return p0[row * 32 + step];
+    const auto lhs = [=](Index row, Index k) {
+        return p0[row * 32 + k];
     };
-    const auto rhs = [=](Index column, Index step) -> float { return p1[step * 16 + quotient(column, 16) * 512 + remainder(column, 16)]; };
+    const auto rhs = [=](Index column, Index k) -> float { return p1[k + column * 32]; };
     const auto epilogue = [=](Index row, Index i1, float sum) {
         const Index i0 = row;
         const float v1 = p2[256 * d64 + 32 * i0 + i1 - 256];
@@ -86,13 +83,12 @@ KERNEL(kernel2)(const u64* __restrict__ frame, const Places<8> places) {
         const float v5 = v0 + v4;
         const float v6 = v3 + v5;
         const float v7 = tanhf(v6);
-        const float v8 = float(v7);
         p5[32 * i0 + i1] = v7;
-        p6[256 * d64 + 32 * i0 + i1 - 256] = v8;
+        p6[256 * d64 + 32 * i0 + i1 - 256] = v7;
     };
     const Extent<Index> rows = {16 * quotient(remainder(block, each), 2), 8};
     const Extent<Index> columns = {16 * remainder(block, 2), 32};
-    multiply<16, 64, true, false>(shared, rows, columns, Index(32), lhs, rhs, epilogue);
+    multiply<16, 64, true, true>(shared, rows, columns, Index(32), lhs, rhs, epilogue);
 }
 
 // kernel 3, phase 2: T times map [256]
@@ -111,8 +107,7 @@ KERNEL(kernel3)(const u64* __restrict__ frame, const Places<3> places) {
     if (thread >= 256) return;
     const Index i0 = thread;
     const float v0 = p0[i0];
-    const float v1 = float(v0);
-    p1[i0] = v1;
+    p1[i0] = v0;
 }
 
 // kernel 4, phase 3: map [256 * T]
@@ -136,8 +131,7 @@ KERNEL(kernel4)(const u64* __restrict__ frame, const Places<2> places) {
         if (lane >= count) break;
         i0 = first + lane;
         const float v0 = in0.of[lane];
-        const float v1 = float(v0);
-        out0.of[lane] = v1;
+        out0.of[lane] = v0;
     }
     i0 = first;
     store_quad(&p1[i0], out0, count);

@@ -16,7 +16,7 @@ impl Routine<Call> for Kernel0 {
             let p0 = call.operand::<f32>(0);
             let p1 = call.operand::<f32>(1);
             let p2 = call.operand::<f32>(2);
-            let Some(parts) = call.share_helping(d0, 1) else { return };
+            let Some(parts) = call.share_stealing(d0, 1) else { return };
             let v1 = broadcast::<V, _>(p1);
             for part in parts {
                 for row in part {

@@ -1,4 +1,4 @@
-// kernel 0, phase 0: product [B, 32] over 64
+// kernel 0, phase 0: matmul [B, 32] over 64
 //   line 12   let h = self.fc1(x).relu();
 //   d0        B <= 32
 //   p0        reads x [B, 64]
@@ -15,19 +15,19 @@ impl Routine<Call> for Kernel0 {
             let d0 = call.dim(0);
             let p0 = call.operand::<f32>(0);
             let p1 = call.operand::<f32>(1);
-            let product = Product {
+            let matmul = Matmul {
                 batches: 1,
-                rows: (d0) as usize,
-                depth: 64,
-                columns: 32,
-                lhs: Left::Matrix(Matrix { data: p0, rows: Stride::new(1024, 64), columns: Stride::new(16, 1) }),
-                rhs: Right::F32(Matrix { data: p1, rows: Stride::new(256, 16), columns: Stride::new(1024, 1) }),
+                m: (d0) as usize,
+                k: 64,
+                n: 32,
+                lhs: Lhs::Matrix(Matrix { data: p0, rows: Stride::new(1024, 64), columns: Stride::new(16, 1) }),
+                rhs: Rhs::F32(Matrix { data: p1, rows: Stride::new(256, 16), columns: Stride::new(1024, 1) }),
                 rhs_padded: true,
             };
-            static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel0>(), footprint: |call, batch, rows, columns, ahead| {
+            static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel0>(), footprint: |call, batch, rows, columns, queue| {
             } };
-            product.run(call, |call: &Call, batch: isize| {
-                Batch { offsets: [0, 0], depth: 0..64 }
+            matmul.run(call, |call: &Call, batch: isize| {
+                Batch { lhs_offset: 0, rhs_offset: 0, k: 0..64 }
             }, &EPILOGUE);
         }
     }
@@ -37,6 +37,7 @@ impl Routine<Block> for Kernel0 {
     unsafe fn run<V: Vector>(block: &Block) {
         unsafe {
             let call = &block.call;
+            let d0 = call.dim(0);
             let p2 = call.operand::<f32>(2);
             let p3 = call.operand::<f32>(3);
             for i0 in block.rows.clone() {
@@ -73,41 +74,41 @@ impl Routine<Call> for Kernel1 {
             let p2 = call.operand::<u32>(2);
             let p3 = call.operand::<f32>(3);
             let p4 = call.operand::<u32>(4);
-            let Some(parts) = call.share(1, 36) else { return };
+            let Some(parts) = call.share(1, 37) else { return };
             let v1 = splat_u32::<V>(4294967295);
             let v4 = splat_u32::<V>(0);
-            let v10 = V::splat(1.0);
+            let v7 = splat_u32::<V>(10);
+            let v11 = V::splat(1.0);
             for part in parts {
                 for row in part {
                     let mut v6 = splat_u32::<V>(0);
-                    let mut v9 = splat_u32::<V>(0);
+                    let mut v10 = splat_u32::<V>(0);
                     sweep::<V, false>(0, d0, #[inline(always)] |i0, count| {
                         let v0 = load::<V, _>(element(p0, i0), count);
                         let v2 = v0.eq_u32(v1);
                         let v3 = V::not(v2);
                         let v5 = V::select(v3, v0, v4);
                         v6 = v6.max_u32(fill_rest(v5, count, splat_u32::<V>(0)));
-                        let v8 = V::select(v3, splat_u32::<V>(1), V::splat(0.0));
-                        v9 = v9.add_u32(fill_rest(v8, count, splat_u32::<V>(0)));
-                        let v7 = V::select(v3, v0, v1);
-                        store(v7, element(p1, i0), count);
+                        let v9 = V::select(v3, splat_u32::<V>(1), V::splat(0.0));
+                        v10 = v10.add_u32(fill_rest(v9, count, splat_u32::<V>(0)));
+                        let v8 = V::select(v3, v0, v7);
+                        store(v8, element(p1, i0), count);
                     });
                     v6 = fold(v6, #[inline(always)] |a: V, b: V| a.max_u32(b));
-                    v9 = fold(v9, #[inline(always)] |a: V, b: V| a.add_u32(b));
-                    let v11 = math::u32_to_f32(v9);
-                    let v12 = V::div(v10, v11);
-                    let v13 = math::neg(v12);
-                    let v14 = v6;
-                    store(v9, p2, 1);
-                    store(v13, p3, 1);
-                    store(v14, p4, 1);
+                    v10 = fold(v10, #[inline(always)] |a: V, b: V| a.add_u32(b));
+                    let v12 = math::u32_to_f32(v10);
+                    let v13 = V::div(v11, v12);
+                    let v14 = math::neg(v13);
+                    store(v10, p2, 1);
+                    store(v14, p3, 1);
+                    store(v6, p4, 1);
                 }
             }
         }
     }
 }
 
-// kernel 2, phase 1: product [B, 10] over 32
+// kernel 2, phase 1: matmul [B, 10] over 32
 //   line 13   let logits = self.fc2(h);
 //   d0        B <= 32
 //   p0        reads t0 [B, 32]
@@ -123,19 +124,19 @@ impl Routine<Call> for Kernel2 {
             let d0 = call.dim(0);
             let p0 = call.operand::<f32>(0);
             let p1 = call.operand::<f32>(1);
-            let product = Product {
+            let matmul = Matmul {
                 batches: 1,
-                rows: (d0) as usize,
-                depth: 32,
-                columns: 10,
-                lhs: Left::Matrix(Matrix { data: p0, rows: Stride::new(512, 32), columns: Stride::new(16, 1) }),
-                rhs: Right::F32(Matrix { data: p1, rows: Stride::new(256, 16), columns: Stride::new(16, 1) }),
+                m: (d0) as usize,
+                k: 32,
+                n: 10,
+                lhs: Lhs::Matrix(Matrix { data: p0, rows: Stride::new(512, 32), columns: Stride::new(16, 1) }),
+                rhs: Rhs::F32(Matrix { data: p1, rows: Stride::new(256, 16), columns: Stride::new(16, 1) }),
                 rhs_padded: true,
             };
-            static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel2>(), footprint: |call, batch, rows, columns, ahead| {
+            static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel2>(), footprint: |call, batch, rows, columns, queue| {
             } };
-            product.run(call, |call: &Call, batch: isize| {
-                Batch { offsets: [0, 0], depth: 0..32 }
+            matmul.run(call, |call: &Call, batch: isize| {
+                Batch { lhs_offset: 0, rhs_offset: 0, k: 0..32 }
             }, &EPILOGUE);
         }
     }
@@ -145,6 +146,7 @@ impl Routine<Block> for Kernel2 {
     unsafe fn run<V: Vector>(block: &Block) {
         unsafe {
             let call = &block.call;
+            let d0 = call.dim(0);
             let p2 = call.operand::<f32>(2);
             for i0 in block.rows.clone() {
                 sweep::<V, false>(block.columns.start, block.columns.end, #[inline(always)] |i1, count| {
@@ -159,31 +161,30 @@ impl Routine<Block> for Kernel2 {
 // kernel 3, phase 1: map []
 //   line 15   opt.step(self, loss.backward());
 //   d0        B <= 32
-//   p0        reads opt.zero []
-//   p1        updates opt.fc1.weight.step []
-//   p2        reads opt.fc1.weight.betas.1 []
-//   p3        reads opt.fc1.weight.lr []
-//   p4        reads opt.fc1.weight.betas.0 []
-//   p5        updates opt.fc1.bias.step []
-//   p6        reads opt.fc1.bias.betas.1 []
-//   p7        reads opt.fc1.bias.lr []
-//   p8        reads opt.fc1.bias.betas.0 []
-//   p9        updates opt.fc2.weight.step []
-//   p10       reads opt.fc2.weight.betas.1 []
-//   p11       reads opt.fc2.weight.lr []
-//   p12       reads opt.fc2.weight.betas.0 []
-//   p13       updates opt.fc2.bias.step []
-//   p14       reads opt.fc2.bias.betas.1 []
-//   p15       reads opt.fc2.bias.lr []
-//   p16       reads opt.fc2.bias.betas.0 []
-//   p17       writes t8 []
-//   p18       writes t9 []
-//   p19       writes t10 []
-//   p20       writes t11 []
-//   p21       writes t12 []
-//   p22       writes t13 []
-//   p23       writes t14 []
-//   p24       writes t15 []
+//   p0        updates opt.fc1.weight.step []
+//   p1        reads opt.fc1.weight.betas.1 []
+//   p2        reads opt.fc1.weight.lr []
+//   p3        reads opt.fc1.weight.betas.0 []
+//   p4        writes t8 []
+//   p5        writes t9 []
+//   p6        updates opt.fc1.bias.step []
+//   p7        reads opt.fc1.bias.betas.1 []
+//   p8        reads opt.fc1.bias.lr []
+//   p9        reads opt.fc1.bias.betas.0 []
+//   p10       writes t10 []
+//   p11       writes t11 []
+//   p12       updates opt.fc2.weight.step []
+//   p13       reads opt.fc2.weight.betas.1 []
+//   p14       reads opt.fc2.weight.lr []
+//   p15       reads opt.fc2.weight.betas.0 []
+//   p16       writes t12 []
+//   p17       writes t13 []
+//   p18       updates opt.fc2.bias.step []
+//   p19       reads opt.fc2.bias.betas.1 []
+//   p20       reads opt.fc2.bias.lr []
+//   p21       reads opt.fc2.bias.betas.0 []
+//   p22       writes t14 []
+//   p23       writes t15 []
 mod kernel3 { pub struct Kernel3; }
 use kernel3::Kernel3;
 static KERNEL_3: Dispatch<Call> = Dispatch::of::<Kernel3>();
@@ -215,101 +216,97 @@ impl Routine<Call> for Kernel3 {
             let p21 = call.operand::<f32>(21);
             let p22 = call.operand::<f32>(22);
             let p23 = call.operand::<f32>(23);
-            let p24 = call.operand::<f32>(24);
-            let Some(parts) = call.share(1, 78) else { return };
-            let v2 = broadcast::<V, _>(p1);
+            let Some(parts) = call.share(1, 79) else { return };
             let v0 = broadcast::<V, _>(p0);
-            let v1 = v0;
-            let v3 = V::add(v2, v1);
-            let v4 = V::splat(1.0);
-            let v5 = V::add(v3, v4);
-            let v6 = broadcast::<V, _>(p2);
-            let v7 = V::sub(v6, v4);
-            let v8 = math::log1p(v7);
-            let v9 = V::mul(v5, v8);
-            let v10 = math::expm1(v9);
-            let v11 = math::neg(v10);
-            let v12 = V::sqrt(v11);
-            let v13 = V::div(v4, v12);
-            let v14 = broadcast::<V, _>(p3);
-            let v15 = broadcast::<V, _>(p4);
-            let v16 = V::sub(v15, v4);
-            let v17 = math::log1p(v16);
-            let v18 = V::mul(v5, v17);
-            let v19 = math::expm1(v18);
-            let v20 = math::neg(v19);
-            let v21 = V::div(v14, v20);
-            let v22 = broadcast::<V, _>(p5);
-            let v23 = V::add(v22, v1);
-            let v24 = V::add(v23, v4);
-            let v25 = broadcast::<V, _>(p6);
-            let v26 = V::sub(v25, v4);
-            let v27 = math::log1p(v26);
-            let v28 = V::mul(v24, v27);
-            let v29 = math::expm1(v28);
-            let v30 = math::neg(v29);
-            let v31 = V::sqrt(v30);
-            let v32 = V::div(v4, v31);
-            let v33 = broadcast::<V, _>(p7);
-            let v34 = broadcast::<V, _>(p8);
-            let v35 = V::sub(v34, v4);
-            let v36 = math::log1p(v35);
-            let v37 = V::mul(v24, v36);
-            let v38 = math::expm1(v37);
-            let v39 = math::neg(v38);
-            let v40 = V::div(v33, v39);
-            let v41 = broadcast::<V, _>(p9);
-            let v42 = V::add(v41, v1);
-            let v43 = V::add(v42, v4);
-            let v44 = broadcast::<V, _>(p10);
-            let v45 = V::sub(v44, v4);
-            let v46 = math::log1p(v45);
-            let v47 = V::mul(v43, v46);
-            let v48 = math::expm1(v47);
-            let v49 = math::neg(v48);
-            let v50 = V::sqrt(v49);
-            let v51 = V::div(v4, v50);
-            let v52 = broadcast::<V, _>(p11);
-            let v53 = broadcast::<V, _>(p12);
-            let v54 = V::sub(v53, v4);
-            let v55 = math::log1p(v54);
-            let v56 = V::mul(v43, v55);
-            let v57 = math::expm1(v56);
-            let v58 = math::neg(v57);
-            let v59 = V::div(v52, v58);
-            let v60 = broadcast::<V, _>(p13);
-            let v61 = V::add(v60, v1);
-            let v62 = V::add(v61, v4);
-            let v63 = broadcast::<V, _>(p14);
-            let v64 = V::sub(v63, v4);
-            let v65 = math::log1p(v64);
-            let v66 = V::mul(v62, v65);
-            let v67 = math::expm1(v66);
-            let v68 = math::neg(v67);
-            let v69 = V::sqrt(v68);
-            let v70 = V::div(v4, v69);
-            let v71 = broadcast::<V, _>(p15);
-            let v72 = broadcast::<V, _>(p16);
-            let v73 = V::sub(v72, v4);
-            let v74 = math::log1p(v73);
-            let v75 = V::mul(v62, v74);
-            let v76 = math::expm1(v75);
-            let v77 = math::neg(v76);
-            let v78 = V::div(v71, v77);
+            let v1 = V::splat(1.0);
+            let v2 = V::add(v0, v1);
+            let v3 = broadcast::<V, _>(p1);
+            let v4 = V::sub(v3, v1);
+            let v5 = math::log1p(v4);
+            let v6 = V::mul(v2, v5);
+            let v7 = math::expm1(v6);
+            let v8 = math::neg(v7);
+            let v9 = V::sqrt(v8);
+            let v10 = V::div(v1, v9);
+            let v11 = broadcast::<V, _>(p2);
+            let v12 = broadcast::<V, _>(p3);
+            let v13 = V::sub(v12, v1);
+            let v14 = math::log1p(v13);
+            let v15 = V::mul(v2, v14);
+            let v16 = math::expm1(v15);
+            let v17 = math::neg(v16);
+            let v18 = V::div(v11, v17);
+            let v19 = broadcast::<V, _>(p6);
+            let v20 = V::splat(1.0);
+            let v21 = V::add(v19, v20);
+            let v22 = broadcast::<V, _>(p7);
+            let v23 = V::sub(v22, v20);
+            let v24 = math::log1p(v23);
+            let v25 = V::mul(v21, v24);
+            let v26 = math::expm1(v25);
+            let v27 = math::neg(v26);
+            let v28 = V::sqrt(v27);
+            let v29 = V::div(v20, v28);
+            let v30 = broadcast::<V, _>(p8);
+            let v31 = broadcast::<V, _>(p9);
+            let v32 = V::sub(v31, v20);
+            let v33 = math::log1p(v32);
+            let v34 = V::mul(v21, v33);
+            let v35 = math::expm1(v34);
+            let v36 = math::neg(v35);
+            let v37 = V::div(v30, v36);
+            let v38 = broadcast::<V, _>(p12);
+            let v39 = V::splat(1.0);
+            let v40 = V::add(v38, v39);
+            let v41 = broadcast::<V, _>(p13);
+            let v42 = V::sub(v41, v39);
+            let v43 = math::log1p(v42);
+            let v44 = V::mul(v40, v43);
+            let v45 = math::expm1(v44);
+            let v46 = math::neg(v45);
+            let v47 = V::sqrt(v46);
+            let v48 = V::div(v39, v47);
+            let v49 = broadcast::<V, _>(p14);
+            let v50 = broadcast::<V, _>(p15);
+            let v51 = V::sub(v50, v39);
+            let v52 = math::log1p(v51);
+            let v53 = V::mul(v40, v52);
+            let v54 = math::expm1(v53);
+            let v55 = math::neg(v54);
+            let v56 = V::div(v49, v55);
+            let v57 = broadcast::<V, _>(p18);
+            let v58 = V::splat(1.0);
+            let v59 = V::add(v57, v58);
+            let v60 = broadcast::<V, _>(p19);
+            let v61 = V::sub(v60, v58);
+            let v62 = math::log1p(v61);
+            let v63 = V::mul(v59, v62);
+            let v64 = math::expm1(v63);
+            let v65 = math::neg(v64);
+            let v66 = V::sqrt(v65);
+            let v67 = V::div(v58, v66);
+            let v68 = broadcast::<V, _>(p20);
+            let v69 = broadcast::<V, _>(p21);
+            let v70 = V::sub(v69, v58);
+            let v71 = math::log1p(v70);
+            let v72 = V::mul(v59, v71);
+            let v73 = math::expm1(v72);
+            let v74 = math::neg(v73);
+            let v75 = V::div(v68, v74);
             for part in parts {
                 for row in part {
-                    store(v5, p1, 1);
-                    store(v13, p17, 1);
-                    store(v21, p18, 1);
-                    store(v24, p5, 1);
-                    store(v32, p19, 1);
-                    store(v40, p20, 1);
-                    store(v43, p9, 1);
-                    store(v51, p21, 1);
-                    store(v59, p22, 1);
-                    store(v62, p13, 1);
-                    store(v70, p23, 1);
-                    store(v78, p24, 1);
+                    store(v2, p0, 1);
+                    store(v10, p4, 1);
+                    store(v18, p5, 1);
+                    store(v21, p6, 1);
+                    store(v29, p10, 1);
+                    store(v37, p11, 1);
+                    store(v40, p12, 1);
+                    store(v48, p16, 1);
+                    store(v56, p17, 1);
+                    store(v59, p18, 1);
+                    store(v67, p22, 1);
+                    store(v75, p23, 1);
                 }
             }
         }
@@ -535,7 +532,7 @@ impl Routine<Call> for Kernel6 {
     }
 }
 
-// kernel 7, phase 3: product [B, 32] over 10
+// kernel 7, phase 3: matmul [B, 32] over 10
 //   line 12   let h = self.fc1(x).relu();
 //   line 13   let logits = self.fc2(h);
 //   d0        B <= 32
@@ -553,19 +550,19 @@ impl Routine<Call> for Kernel7 {
             let d0 = call.dim(0);
             let p0 = call.operand::<f32>(0);
             let p1 = call.operand::<f32>(1);
-            let product = Product {
+            let matmul = Matmul {
                 batches: 1,
-                rows: (d0) as usize,
-                depth: 10,
-                columns: 32,
-                lhs: Left::Matrix(Matrix { data: p0, rows: Stride::new(160, 10), columns: Stride::new(16, 1) }),
-                rhs: Right::F32(Matrix { data: p1, rows: Stride::new(16, 1), columns: Stride::new(256, 16) }),
+                m: (d0) as usize,
+                k: 10,
+                n: 32,
+                lhs: Lhs::Matrix(Matrix { data: p0, rows: Stride::new(160, 10), columns: Stride::new(16, 1) }),
+                rhs: Rhs::F32(Matrix { data: p1, rows: Stride::new(16, 1), columns: Stride::new(256, 16) }),
                 rhs_padded: false,
             };
-            static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel7>(), footprint: |call, batch, rows, columns, ahead| {
+            static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel7>(), footprint: |call, batch, rows, columns, queue| {
             } };
-            product.run(call, |call: &Call, batch: isize| {
-                Batch { offsets: [0, 0], depth: 0..10 }
+            matmul.run(call, |call: &Call, batch: isize| {
+                Batch { lhs_offset: 0, rhs_offset: 0, k: 0..10 }
             }, &EPILOGUE);
         }
     }
@@ -575,6 +572,7 @@ impl Routine<Block> for Kernel7 {
     unsafe fn run<V: Vector>(block: &Block) {
         unsafe {
             let call = &block.call;
+            let d0 = call.dim(0);
             let p2 = call.operand::<f32>(2);
             let p3 = call.operand::<f32>(3);
             let v2 = V::splat(0.0);
@@ -591,7 +589,7 @@ impl Routine<Block> for Kernel7 {
     }
 }
 
-// kernel 8, phase 4: product [32, 10] over B
+// kernel 8, phase 4: matmul [32, 10] over B
 //   line 13   let logits = self.fc2(h);
 //   line 15   opt.step(self, loss.backward());
 //   d0        B <= 32
@@ -618,20 +616,20 @@ impl Routine<Call> for Kernel8 {
             let d0 = call.dim(0);
             let p0 = call.operand::<f32>(0);
             let p1 = call.operand::<f32>(1);
-            let product = Product {
+            let matmul = Matmul {
                 batches: 1,
-                rows: 32,
-                depth: (d0) as usize,
-                columns: 10,
-                lhs: Left::Matrix(Matrix { data: p0, rows: Stride::new(16, 1), columns: Stride::new(512, 32) }),
-                rhs: Right::F32(Matrix { data: p1, rows: Stride::new(160, 10), columns: Stride::new(16, 1) }),
+                m: 32,
+                k: (d0) as usize,
+                n: 10,
+                lhs: Lhs::Matrix(Matrix { data: p0, rows: Stride::new(16, 1), columns: Stride::new(512, 32) }),
+                rhs: Rhs::F32(Matrix { data: p1, rows: Stride::new(160, 10), columns: Stride::new(16, 1) }),
                 rhs_padded: false,
             };
-            static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel8>(), footprint: |call, batch, rows, columns, ahead| {
+            static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel8>(), footprint: |call, batch, rows, columns, queue| {
             } };
-            product.run(call, |call: &Call, batch: isize| {
+            matmul.run(call, |call: &Call, batch: isize| {
                 let d0 = call.dim(0);
-                Batch { offsets: [0, 0], depth: 0..d0 }
+                Batch { lhs_offset: 0, rhs_offset: 0, k: 0..d0 }
             }, &EPILOGUE);
         }
     }
@@ -807,7 +805,7 @@ impl Routine<Call> for Kernel9 {
     }
 }
 
-// kernel 10, phase 4: product [64, 32] over B
+// kernel 10, phase 4: matmul [64, 32] over B
 //   line 12   let h = self.fc1(x).relu();
 //   line 15   opt.step(self, loss.backward());
 //   d0        B <= 32
@@ -834,20 +832,20 @@ impl Routine<Call> for Kernel10 {
             let d0 = call.dim(0);
             let p0 = call.operand::<f32>(0);
             let p1 = call.operand::<f32>(1);
-            let product = Product {
+            let matmul = Matmul {
                 batches: 1,
-                rows: 64,
-                depth: (d0) as usize,
-                columns: 32,
-                lhs: Left::Matrix(Matrix { data: p0, rows: Stride::new(16, 1), columns: Stride::new(1024, 64) }),
-                rhs: Right::F32(Matrix { data: p1, rows: Stride::new(512, 32), columns: Stride::new(16, 1) }),
+                m: 64,
+                k: (d0) as usize,
+                n: 32,
+                lhs: Lhs::Matrix(Matrix { data: p0, rows: Stride::new(16, 1), columns: Stride::new(1024, 64) }),
+                rhs: Rhs::F32(Matrix { data: p1, rows: Stride::new(512, 32), columns: Stride::new(16, 1) }),
                 rhs_padded: false,
             };
-            static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel10>(), footprint: |call, batch, rows, columns, ahead| {
+            static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel10>(), footprint: |call, batch, rows, columns, queue| {
             } };
-            product.run(call, |call: &Call, batch: isize| {
+            matmul.run(call, |call: &Call, batch: isize| {
                 let d0 = call.dim(0);
-                Batch { offsets: [0, 0], depth: 0..d0 }
+                Batch { lhs_offset: 0, rhs_offset: 0, k: 0..d0 }
             }, &EPILOGUE);
         }
     }

@@ -1,4 +1,4 @@
-// kernel 0, phase 0: product [B, 32] over 64
+// kernel 0, phase 0: matmul [B, 32] over 64
 //   line 12   let h = self.fc1(x).relu();
 //   d0        B <= 32
 //   p0        reads x [B, 64]
@@ -14,12 +14,12 @@ KERNEL(kernel0)(const u64* __restrict__ frame, const Places<4> places) {
     const float* __restrict__ p1 = operand<const float>(frame, places.of[1]);
     const float* __restrict__ p2 = operand<const float>(frame, places.of[2]);
     float* __restrict__ p3 = operand<float>(frame, places.of[3]);
-    const Index block = blockIdx.x, each = d0 <= THIN_ROWS ? 1 : 2 * quotient(d0 + 15, 16);
+    const Index block = blockIdx.x, each = d0 <= THIN_ROWS ? 4 : 2 * quotient(d0 + 15, 16);
     if (block >= each * (1)) return;
-    const auto lhs = [=](Index row, Index step) {
-        return p0[row * 64 + step];
+    const auto lhs = [=](Index row, Index k) {
+        return p0[row * 64 + k];
     };
-    const auto rhs = [=](Index column, Index step) -> float { return p1[step * 16 + quotient(column, 16) * 1024 + remainder(column, 16)]; };
+    const auto rhs = [=](Index column, Index k) -> float { return p1[k + column * 64]; };
     const auto epilogue = [=](Index row, Index i1, float sum) {
         const Index i0 = row;
         const float v0 = sum;
@@ -29,13 +29,13 @@ KERNEL(kernel0)(const u64* __restrict__ frame, const Places<4> places) {
         p3[32 * i0 + i1] = v3;
     };
     if (d0 <= THIN_ROWS) {
-        const Extent<Index> columns = {32 * remainder(block, each), 32};
-        multiply_thin<false>(shared, Index(d0), columns, Index(64), lhs, rhs, epilogue);
+        const Extent<Index> columns = {8 * remainder(block, each), 32};
+        multiply_thin<true>(shared, Index(d0), columns, Index(64), lhs, rhs, epilogue);
         return;
     }
     const Extent<Index> rows = {16 * quotient(remainder(block, each), 2), d0};
     const Extent<Index> columns = {16 * remainder(block, 2), 32};
-    multiply<16, 64, true, false>(shared, rows, columns, Index(64), lhs, rhs, epilogue);
+    multiply<16, 64, true, true>(shared, rows, columns, Index(64), lhs, rhs, epilogue);
 }
 
 // kernel 1, phase 0: reduce [B] over [B]
@@ -61,7 +61,7 @@ KERNEL(kernel1)(const u64* __restrict__ frame, const Places<5> places) {
     const bool is_live = first_row + team < rows;
     const Index row = is_live ? first_row + team : first_row, length = is_live ? d0 : 0;
     u32 v6 = 0u;
-    u32 v9 = 0u;
+    u32 v10 = 0u;
     for (Index position = member; position < length; position += 32) {
         const Index i0 = position;
         const u32 v0 = p0[i0];
@@ -71,26 +71,26 @@ KERNEL(kernel1)(const u64* __restrict__ frame, const Places<5> places) {
         const u32 v4 = 0u;
         const u32 v5 = v3 ? v0 : v4;
         v6 = maximum(v6, v5);
-        const u32 v8 = u32(v3);
-        v9 = v9 + v8;
-        const u32 v7 = v3 ? v0 : v1;
-        p1[i0] = v7;
+        const u32 v9 = u32(v3);
+        v10 = v10 + v9;
+        const u32 v7 = 10u;
+        const u32 v8 = v3 ? v0 : v7;
+        p1[i0] = v8;
     }
     v6 = team_reduce<32, 1>(v6, nullptr, [](u32 a, u32 b) { return maximum(a, b); });
-    v9 = team_reduce<32, 1>(v9, nullptr, [](u32 a, u32 b) { return a + b; });
-    const float v10 = 1.0f;
-    const float v11 = float(v9);
-    const float v12 = v10 / v11;
-    const float v13 = -v12;
-    const u32 v14 = u32(v6);
+    v10 = team_reduce<32, 1>(v10, nullptr, [](u32 a, u32 b) { return a + b; });
+    const float v11 = 1.0f;
+    const float v12 = float(v10);
+    const float v13 = v11 / v12;
+    const float v14 = -v13;
     if (is_live && member == 0) {
-        p2[0] = v9;
-        p3[0] = v13;
-        p4[0] = v14;
+        p2[0] = v10;
+        p3[0] = v14;
+        p4[0] = v6;
     }
 }
 
-// kernel 2, phase 1: product [B, 10] over 32
+// kernel 2, phase 1: matmul [B, 10] over 32
 //   line 13   let logits = self.fc2(h);
 //   d0        B <= 32
 //   p0        reads t0 [B, 32]
@@ -106,10 +106,10 @@ KERNEL(kernel2)(const u64* __restrict__ frame, const Places<3> places) {
     float* __restrict__ p2 = operand<float>(frame, places.of[2]);
     const Index block = blockIdx.x, each = quotient(d0 + 15, 16);
     if (block >= each * (1)) return;
-    const auto lhs = [=](Index row, Index step) {
-        return p0[row * 32 + step];
+    const auto lhs = [=](Index row, Index k) {
+        return p0[row * 32 + k];
     };
-    const auto rhs = [=](Index column, Index step) -> float { return p1[step * 16 + column]; };
+    const auto rhs = [=](Index column, Index k) -> float { return p1[k + column * 32]; };
     const auto epilogue = [=](Index row, Index i1, float sum) {
         const Index i0 = row;
         const float v0 = sum;
@@ -117,158 +117,153 @@ KERNEL(kernel2)(const u64* __restrict__ frame, const Places<3> places) {
     };
     const Extent<Index> rows = {16 * quotient(remainder(block, each), 1), d0};
     const Extent<Index> columns = {16 * remainder(block, 1), 10};
-    multiply<16, 64, true, false>(shared, rows, columns, Index(32), lhs, rhs, epilogue);
+    multiply<16, 64, true, true>(shared, rows, columns, Index(32), lhs, rhs, epilogue);
 }
 
 // kernel 3, phase 1: map []
 //   line 15   opt.step(self, loss.backward());
 //   d0        B <= 32
-//   p0        reads opt.zero []
-//   p1        updates opt.fc1.weight.step []
-//   p2        reads opt.fc1.weight.betas.1 []
-//   p3        reads opt.fc1.weight.lr []
-//   p4        reads opt.fc1.weight.betas.0 []
-//   p5        updates opt.fc1.bias.step []
-//   p6        reads opt.fc1.bias.betas.1 []
-//   p7        reads opt.fc1.bias.lr []
-//   p8        reads opt.fc1.bias.betas.0 []
-//   p9        updates opt.fc2.weight.step []
-//   p10       reads opt.fc2.weight.betas.1 []
-//   p11       reads opt.fc2.weight.lr []
-//   p12       reads opt.fc2.weight.betas.0 []
-//   p13       updates opt.fc2.bias.step []
-//   p14       reads opt.fc2.bias.betas.1 []
-//   p15       reads opt.fc2.bias.lr []
-//   p16       reads opt.fc2.bias.betas.0 []
-//   p17       writes t8 []
-//   p18       writes t9 []
-//   p19       writes t10 []
-//   p20       writes t11 []
-//   p21       writes t12 []
-//   p22       writes t13 []
-//   p23       writes t14 []
-//   p24       writes t15 []
-KERNEL(kernel3)(const u64* __restrict__ frame, const Places<25> places) {
+//   p0        updates opt.fc1.weight.step []
+//   p1        reads opt.fc1.weight.betas.1 []
+//   p2        reads opt.fc1.weight.lr []
+//   p3        reads opt.fc1.weight.betas.0 []
+//   p4        writes t8 []
+//   p5        writes t9 []
+//   p6        updates opt.fc1.bias.step []
+//   p7        reads opt.fc1.bias.betas.1 []
+//   p8        reads opt.fc1.bias.lr []
+//   p9        reads opt.fc1.bias.betas.0 []
+//   p10       writes t10 []
+//   p11       writes t11 []
+//   p12       updates opt.fc2.weight.step []
+//   p13       reads opt.fc2.weight.betas.1 []
+//   p14       reads opt.fc2.weight.lr []
+//   p15       reads opt.fc2.weight.betas.0 []
+//   p16       writes t12 []
+//   p17       writes t13 []
+//   p18       updates opt.fc2.bias.step []
+//   p19       reads opt.fc2.bias.betas.1 []
+//   p20       reads opt.fc2.bias.lr []
+//   p21       reads opt.fc2.bias.betas.0 []
+//   p22       writes t14 []
+//   p23       writes t15 []
+KERNEL(kernel3)(const u64* __restrict__ frame, const Places<24> places) {
     READABLE(frame, 8 * FRAME_SLOTS);
     if (a_guard_failed(frame)) return;
-    const float* __restrict__ p0 = operand<const float>(frame, places.of[0]);
-    float* __restrict__ p1 = operand<float>(frame, places.of[1]);
+    float* __restrict__ p0 = operand<float>(frame, places.of[0]);
+    const float* __restrict__ p1 = operand<const float>(frame, places.of[1]);
     const float* __restrict__ p2 = operand<const float>(frame, places.of[2]);
     const float* __restrict__ p3 = operand<const float>(frame, places.of[3]);
-    const float* __restrict__ p4 = operand<const float>(frame, places.of[4]);
+    float* __restrict__ p4 = operand<float>(frame, places.of[4]);
     float* __restrict__ p5 = operand<float>(frame, places.of[5]);
-    const float* __restrict__ p6 = operand<const float>(frame, places.of[6]);
+    float* __restrict__ p6 = operand<float>(frame, places.of[6]);
     const float* __restrict__ p7 = operand<const float>(frame, places.of[7]);
     const float* __restrict__ p8 = operand<const float>(frame, places.of[8]);
-    float* __restrict__ p9 = operand<float>(frame, places.of[9]);
-    const float* __restrict__ p10 = operand<const float>(frame, places.of[10]);
-    const float* __restrict__ p11 = operand<const float>(frame, places.of[11]);
-    const float* __restrict__ p12 = operand<const float>(frame, places.of[12]);
-    float* __restrict__ p13 = operand<float>(frame, places.of[13]);
+    const float* __restrict__ p9 = operand<const float>(frame, places.of[9]);
+    float* __restrict__ p10 = operand<float>(frame, places.of[10]);
+    float* __restrict__ p11 = operand<float>(frame, places.of[11]);
+    float* __restrict__ p12 = operand<float>(frame, places.of[12]);
+    const float* __restrict__ p13 = operand<const float>(frame, places.of[13]);
     const float* __restrict__ p14 = operand<const float>(frame, places.of[14]);
     const float* __restrict__ p15 = operand<const float>(frame, places.of[15]);
-    const float* __restrict__ p16 = operand<const float>(frame, places.of[16]);
+    float* __restrict__ p16 = operand<float>(frame, places.of[16]);
     float* __restrict__ p17 = operand<float>(frame, places.of[17]);
     float* __restrict__ p18 = operand<float>(frame, places.of[18]);
-    float* __restrict__ p19 = operand<float>(frame, places.of[19]);
-    float* __restrict__ p20 = operand<float>(frame, places.of[20]);
-    float* __restrict__ p21 = operand<float>(frame, places.of[21]);
+    const float* __restrict__ p19 = operand<const float>(frame, places.of[19]);
+    const float* __restrict__ p20 = operand<const float>(frame, places.of[20]);
+    const float* __restrict__ p21 = operand<const float>(frame, places.of[21]);
     float* __restrict__ p22 = operand<float>(frame, places.of[22]);
     float* __restrict__ p23 = operand<float>(frame, places.of[23]);
-    float* __restrict__ p24 = operand<float>(frame, places.of[24]);
     const Index thread = Index(blockIdx.x) * THREADS + threadIdx.x;
     if (thread >= 1) return;
-    const float v2 = p1[0];
     const float v0 = p0[0];
-    const float v1 = float(v0);
-    const float v3 = v2 + v1;
-    const float v4 = 1.0f;
-    const float v5 = v3 + v4;
-    const float v6 = p2[0];
-    const float v7 = v6 - v4;
-    const float v8 = log1pf(v7);
-    const float v9 = v5 * v8;
-    const float v10 = expm1f(v9);
-    const float v11 = -v10;
-    const float v12 = sqrtf(v11);
-    const float v13 = v4 / v12;
-    const float v14 = p3[0];
-    const float v15 = p4[0];
-    const float v16 = v15 - v4;
-    const float v17 = log1pf(v16);
-    const float v18 = v5 * v17;
-    const float v19 = expm1f(v18);
-    const float v20 = -v19;
-    const float v21 = v14 / v20;
-    const float v22 = p5[0];
-    const float v23 = v22 + v1;
-    const float v24 = v23 + v4;
-    const float v25 = p6[0];
-    const float v26 = v25 - v4;
-    const float v27 = log1pf(v26);
-    const float v28 = v24 * v27;
-    const float v29 = expm1f(v28);
-    const float v30 = -v29;
-    const float v31 = sqrtf(v30);
-    const float v32 = v4 / v31;
-    const float v33 = p7[0];
-    const float v34 = p8[0];
-    const float v35 = v34 - v4;
-    const float v36 = log1pf(v35);
-    const float v37 = v24 * v36;
-    const float v38 = expm1f(v37);
-    const float v39 = -v38;
-    const float v40 = v33 / v39;
-    const float v41 = p9[0];
-    const float v42 = v41 + v1;
-    const float v43 = v42 + v4;
-    const float v44 = p10[0];
-    const float v45 = v44 - v4;
-    const float v46 = log1pf(v45);
-    const float v47 = v43 * v46;
-    const float v48 = expm1f(v47);
-    const float v49 = -v48;
-    const float v50 = sqrtf(v49);
-    const float v51 = v4 / v50;
-    const float v52 = p11[0];
-    const float v53 = p12[0];
-    const float v54 = v53 - v4;
-    const float v55 = log1pf(v54);
-    const float v56 = v43 * v55;
-    const float v57 = expm1f(v56);
-    const float v58 = -v57;
-    const float v59 = v52 / v58;
-    const float v60 = p13[0];
-    const float v61 = v60 + v1;
-    const float v62 = v61 + v4;
-    const float v63 = p14[0];
-    const float v64 = v63 - v4;
-    const float v65 = log1pf(v64);
-    const float v66 = v62 * v65;
-    const float v67 = expm1f(v66);
-    const float v68 = -v67;
-    const float v69 = sqrtf(v68);
-    const float v70 = v4 / v69;
-    const float v71 = p15[0];
-    const float v72 = p16[0];
-    const float v73 = v72 - v4;
-    const float v74 = log1pf(v73);
-    const float v75 = v62 * v74;
-    const float v76 = expm1f(v75);
-    const float v77 = -v76;
-    const float v78 = v71 / v77;
-    p1[0] = v5;
-    p17[0] = v13;
-    p18[0] = v21;
-    p5[0] = v24;
-    p19[0] = v32;
-    p20[0] = v40;
-    p9[0] = v43;
-    p21[0] = v51;
-    p22[0] = v59;
-    p13[0] = v62;
-    p23[0] = v70;
-    p24[0] = v78;
+    const float v1 = 1.0f;
+    const float v2 = v0 + v1;
+    const float v3 = p1[0];
+    const float v4 = v3 - v1;
+    const float v5 = log1pf(v4);
+    const float v6 = v2 * v5;
+    const float v7 = expm1f(v6);
+    const float v8 = -v7;
+    const float v9 = sqrtf(v8);
+    const float v10 = v1 / v9;
+    const float v11 = p2[0];
+    const float v12 = p3[0];
+    const float v13 = v12 - v1;
+    const float v14 = log1pf(v13);
+    const float v15 = v2 * v14;
+    const float v16 = expm1f(v15);
+    const float v17 = -v16;
+    const float v18 = v11 / v17;
+    const float v19 = p6[0];
+    const float v20 = 1.0f;
+    const float v21 = v19 + v20;
+    const float v22 = p7[0];
+    const float v23 = v22 - v20;
+    const float v24 = log1pf(v23);
+    const float v25 = v21 * v24;
+    const float v26 = expm1f(v25);
+    const float v27 = -v26;
+    const float v28 = sqrtf(v27);
+    const float v29 = v20 / v28;
+    const float v30 = p8[0];
+    const float v31 = p9[0];
+    const float v32 = v31 - v20;
+    const float v33 = log1pf(v32);
+    const float v34 = v21 * v33;
+    const float v35 = expm1f(v34);
+    const float v36 = -v35;
+    const float v37 = v30 / v36;
+    const float v38 = p12[0];
+    const float v39 = 1.0f;
+    const float v40 = v38 + v39;
+    const float v41 = p13[0];
+    const float v42 = v41 - v39;
+    const float v43 = log1pf(v42);
+    const float v44 = v40 * v43;
+    const float v45 = expm1f(v44);
+    const float v46 = -v45;
+    const float v47 = sqrtf(v46);
+    const float v48 = v39 / v47;
+    const float v49 = p14[0];
+    const float v50 = p15[0];
+    const float v51 = v50 - v39;
+    const float v52 = log1pf(v51);
+    const float v53 = v40 * v52;
+    const float v54 = expm1f(v53);
+    const float v55 = -v54;
+    const float v56 = v49 / v55;
+    const float v57 = p18[0];
+    const float v58 = 1.0f;
+    const float v59 = v57 + v58;
+    const float v60 = p19[0];
+    const float v61 = v60 - v58;
+    const float v62 = log1pf(v61);
+    const float v63 = v59 * v62;
+    const float v64 = expm1f(v63);
+    const float v65 = -v64;
+    const float v66 = sqrtf(v65);
+    const float v67 = v58 / v66;
+    const float v68 = p20[0];
+    const float v69 = p21[0];
+    const float v70 = v69 - v58;
+    const float v71 = log1pf(v70);
+    const float v72 = v59 * v71;
+    const float v73 = expm1f(v72);
+    const float v74 = -v73;
+    const float v75 = v68 / v74;
+    p0[0] = v2;
+    p4[0] = v10;
+    p5[0] = v18;
+    p6[0] = v21;
+    p10[0] = v29;
+    p11[0] = v37;
+    p12[0] = v40;
+    p16[0] = v48;
+    p17[0] = v56;
+    p18[0] = v59;
+    p22[0] = v67;
+    p23[0] = v75;
 }
 
 // kernel 4, phase 2: reduce [B, 10] over [10]
@@ -490,7 +485,7 @@ KERNEL(kernel6)(const u64* __restrict__ frame, const Places<12> places) {
     }
 }
 
-// kernel 7, phase 3: product [B, 32] over 10
+// kernel 7, phase 3: matmul [B, 32] over 10
 //   line 12   let h = self.fc1(x).relu();
 //   line 13   let logits = self.fc2(h);
 //   d0        B <= 32
@@ -509,10 +504,10 @@ KERNEL(kernel7)(const u64* __restrict__ frame, const Places<4> places) {
     float* __restrict__ p3 = operand<float>(frame, places.of[3]);
     const Index block = blockIdx.x, each = 2 * quotient(d0 + 15, 16);
     if (block >= each * (1)) return;
-    const auto lhs = [=](Index row, Index step) {
-        return p0[row * 10 + step];
+    const auto lhs = [=](Index row, Index k) {
+        return p0[row * 10 + k];
     };
-    const auto rhs = [=](Index column, Index step) -> float { return p1[step + column * 16]; };
+    const auto rhs = [=](Index column, Index k) -> float { return p1[k * 32 + column]; };
     const auto epilogue = [=](Index row, Index i1, float sum) {
         const Index i0 = row;
         const float v1 = p2[32 * i0 + i1];
@@ -524,15 +519,15 @@ KERNEL(kernel7)(const u64* __restrict__ frame, const Places<4> places) {
     };
     const Extent<Index> rows = {16 * quotient(remainder(block, each), 2), d0};
     const Extent<Index> columns = {16 * remainder(block, 2), 32};
-    multiply<16, 64, true, true>(shared, rows, columns, Index(10), lhs, rhs, epilogue);
+    multiply<16, 64, true, false>(shared, rows, columns, Index(10), lhs, rhs, epilogue);
 }
 
-// kernel 8, phase 4: product [32, 10] over B
+// kernel 8, phase 4: matmul [10, 32] over B
 //   line 13   let logits = self.fc2(h);
 //   line 15   opt.step(self, loss.backward());
 //   d0        B <= 32
-//   p0        reads t0 [B, 32]
-//   p1        reads t3 [B, 10]
+//   p0        reads t3 [B, 10]
+//   p1        reads t0 [B, 32]
 //   p2        reads opt.fc2.weight.maximize [] u32
 //   p3        reads opt.fc2.weight.weight_decay []
 //   p4        updates self.fc2.weight [10, 32]
@@ -565,10 +560,10 @@ KERNEL(kernel8)(const u64* __restrict__ frame, const Places<13> places) {
     const float* __restrict__ p12 = operand<const float>(frame, places.of[12]);
     const Index block = blockIdx.x, each = 2;
     if (block >= each * (1)) return;
-    const auto lhs = [=](Index row, Index step) {
-        return p0[row + step * 32];
+    const auto lhs = [=](Index row, Index k) {
+        return p0[row + k * 10];
     };
-    const auto rhs = [=](Index column, Index step) -> float { return p1[step * 10 + column]; };
+    const auto rhs = [=](Index column, Index k) -> float { return p1[k * 32 + column]; };
     const auto epilogue = [=](Index row, Index i1, float sum) {
         const Index i0 = row;
         const float v4 = 1.0f;
@@ -576,7 +571,7 @@ KERNEL(kernel8)(const u64* __restrict__ frame, const Places<13> places) {
         const float v16 = v4 - v15;
         const float v17 = 0.5f;
         const bool v18 = v16 < v17;
-        const float v19 = p6[16 * i0 + i1];
+        const float v19 = p6[32 * i0 + i1];
         const float v0 = sum;
         const u32 v1 = p2[0];
         const bool v2 = bool(v1);
@@ -587,7 +582,7 @@ KERNEL(kernel8)(const u64* __restrict__ frame, const Places<13> places) {
         const float v8 = 0.0f;
         const bool v9 = v7 == v8;
         const float v10 = 0.0f;
-        const float v11 = p4[16 * i0 + i1];
+        const float v11 = p4[32 * i0 + i1];
         const float v12 = v7 * v11;
         const float v13 = v9 ? v10 : v12;
         const float v14 = v6 + v13;
@@ -598,7 +593,7 @@ KERNEL(kernel8)(const u64* __restrict__ frame, const Places<13> places) {
         const float v24 = v22 * v23;
         const float v25 = v20 + v24;
         const float v26 = p7[0];
-        const float v27 = p8[16 * i0 + i1];
+        const float v27 = p8[32 * i0 + i1];
         const float v28 = v26 * v27;
         const float v29 = v4 - v26;
         const float v30 = v29 * v14;
@@ -616,12 +611,12 @@ KERNEL(kernel8)(const u64* __restrict__ frame, const Places<13> places) {
         const float v42 = v35 * v41;
         const float v43 = v34 ? v10 : v42;
         const float v44 = v11 - v43;
-        p6[16 * i0 + i1] = v25;
-        p8[16 * i0 + i1] = v32;
-        p4[16 * i0 + i1] = v44;
+        p6[32 * i0 + i1] = v25;
+        p8[32 * i0 + i1] = v32;
+        p4[32 * i0 + i1] = v44;
     };
-    const Extent<Index> rows = {16 * quotient(remainder(block, each), 1), 32};
-    const Extent<Index> columns = {16 * remainder(block, 1), 10};
+    const Extent<Index> rows = {16 * quotient(remainder(block, each), 2), 10};
+    const Extent<Index> columns = {16 * remainder(block, 2), 32};
     multiply<16, 64, false, false>(shared, rows, columns, Index(d0), lhs, rhs, epilogue);
 }
 
@@ -725,12 +720,12 @@ KERNEL(kernel9)(const u64* __restrict__ frame, const Places<12> places) {
     }
 }
 
-// kernel 10, phase 4: product [64, 32] over B
+// kernel 10, phase 4: matmul [32, 64] over B
 //   line 12   let h = self.fc1(x).relu();
 //   line 15   opt.step(self, loss.backward());
 //   d0        B <= 32
-//   p0        reads x [B, 64]
-//   p1        reads t7 [B, 32]
+//   p0        reads t7 [B, 32]
+//   p1        reads x [B, 64]
 //   p2        reads opt.fc1.weight.maximize [] u32
 //   p3        reads opt.fc1.weight.weight_decay []
 //   p4        updates self.fc1.weight [32, 64]
@@ -763,10 +758,10 @@ KERNEL(kernel10)(const u64* __restrict__ frame, const Places<13> places) {
     const float* __restrict__ p12 = operand<const float>(frame, places.of[12]);
     const Index block = blockIdx.x, each = 8;
     if (block >= each * (1)) return;
-    const auto lhs = [=](Index row, Index step) {
-        return p0[row + step * 64];
+    const auto lhs = [=](Index row, Index k) {
+        return p0[row + k * 32];
     };
-    const auto rhs = [=](Index column, Index step) -> float { return p1[step * 32 + column]; };
+    const auto rhs = [=](Index column, Index k) -> float { return p1[k * 64 + column]; };
     const auto epilogue = [=](Index row, Index i1, float sum) {
         const Index i0 = row;
         const float v4 = 1.0f;
@@ -774,7 +769,7 @@ KERNEL(kernel10)(const u64* __restrict__ frame, const Places<13> places) {
         const float v16 = v4 - v15;
         const float v17 = 0.5f;
         const bool v18 = v16 < v17;
-        const float v19 = p6[16 * i0 + i1 + 1008 * quotient(i1, 16)];
+        const float v19 = p6[64 * i0 + i1];
         const float v0 = sum;
         const u32 v1 = p2[0];
         const bool v2 = bool(v1);
@@ -785,7 +780,7 @@ KERNEL(kernel10)(const u64* __restrict__ frame, const Places<13> places) {
         const float v8 = 0.0f;
         const bool v9 = v7 == v8;
         const float v10 = 0.0f;
-        const float v11 = p4[16 * i0 + i1 + 1008 * quotient(i1, 16)];
+        const float v11 = p4[64 * i0 + i1];
         const float v12 = v7 * v11;
         const float v13 = v9 ? v10 : v12;
         const float v14 = v6 + v13;
@@ -796,7 +791,7 @@ KERNEL(kernel10)(const u64* __restrict__ frame, const Places<13> places) {
         const float v24 = v22 * v23;
         const float v25 = v20 + v24;
         const float v26 = p7[0];
-        const float v27 = p8[16 * i0 + i1 + 1008 * quotient(i1, 16)];
+        const float v27 = p8[64 * i0 + i1];
         const float v28 = v26 * v27;
         const float v29 = v4 - v26;
         const float v30 = v29 * v14;
@@ -814,11 +809,11 @@ KERNEL(kernel10)(const u64* __restrict__ frame, const Places<13> places) {
         const float v42 = v35 * v41;
         const float v43 = v34 ? v10 : v42;
         const float v44 = v11 - v43;
-        p6[16 * i0 + i1 + 1008 * quotient(i1, 16)] = v25;
-        p8[16 * i0 + i1 + 1008 * quotient(i1, 16)] = v32;
-        p4[16 * i0 + i1 + 1008 * quotient(i1, 16)] = v44;
+        p6[64 * i0 + i1] = v25;
+        p8[64 * i0 + i1] = v32;
+        p4[64 * i0 + i1] = v44;
     };
-    const Extent<Index> rows = {16 * quotient(remainder(block, each), 2), 64};
-    const Extent<Index> columns = {16 * remainder(block, 2), 32};
+    const Extent<Index> rows = {16 * quotient(remainder(block, each), 4), 32};
+    const Extent<Index> columns = {16 * remainder(block, 4), 64};
     multiply<16, 64, false, false>(shared, rows, columns, Index(d0), lhs, rhs, epilogue);
 }

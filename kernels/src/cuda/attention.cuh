@@ -25,9 +25,10 @@ template <class Index> struct Attention {
     }
 };
 
-// A block owns TEAMS rows of one side, a team of threads each, and meets the other side a tile at a time.
-template <class Index> struct Meeting {
-    static constexpr int TEAMS = 16, MEMBERS = THREADS / TEAMS, EACH = 4, TILE = MEMBERS * EACH, CHUNK = 32;
+// A tile of Q times K. A block owns TEAMS rows of one side, a team of threads each, and takes the other side a tile at a time.
+template <class Index> struct ScoreTile {
+    static constexpr int TEAMS = ATTENTION_ROWS, MEMBERS = THREADS / TEAMS, EACH = 4, TILE = MEMBERS * EACH, CHUNK = 32;
+    static_assert((TEAMS + TILE) * (CHUNK + 1) <= ATTENTION_SHARED && TEAMS * (TILE + 1) <= ATTENTION_SHARED, "too little shared memory");
     float* shared;
     Extent<Index> own, other;
 
@@ -79,18 +80,18 @@ template <class Index> struct Meeting {
 
 // `block` counts batches, heads and runs of 16 queries. A thread has at most COLUMNS of a row's elements.
 template <int COLUMNS, class Index> DEVICE void attend(float* shared, const Attention<Index>& a, Index block) {
-    typedef Meeting<Index> M;
+    typedef ScoreTile<Index> M;
     const Index runs = (a.queries + M::TEAMS - 1) / M::TEAMS, batch = block / runs / a.heads, head = block / runs % a.heads;
     if (batch >= a.batches) return;
     const Index first = block % runs * M::TEAMS, key_head = head / (a.heads / a.key_heads);
-    M meeting = {shared, {first, a.queries}, {0, a.visible(minimum(first + M::TEAMS, a.queries) - 1)}};
+    M tile = {shared, {first, a.queries}, {0, a.visible(minimum(first + M::TEAMS, a.queries) - 1)}};
     const float hidden = __uint_as_float(0xff800000u);
     float sums[COLUMNS] = {}, weights[M::EACH], largest = hidden, total = 0.0f;
-    for (; meeting.other.first < meeting.other.end; meeting.other.first += M::TILE) {
-        meeting.dots(weights, a.query.of(batch, head), a.key.of(batch, key_head), a.width);
+    for (; tile.other.first < tile.other.end; tile.other.first += M::TILE) {
+        tile.dots(weights, a.query.of(batch, head), a.key.of(batch, key_head), a.width);
         float most = largest, sum = 0.0f;
         UNROLL for (int part = 0; part < M::EACH; part++) {
-            weights[part] = a.score(weights[part], a.mask.of(batch, head), meeting.own_row(), meeting.other_row(part));
+            weights[part] = a.score(weights[part], a.mask.of(batch, head), tile.own_row(), tile.other_row(part));
             most = maximum(most, weights[part]);
         }
         most = team_reduce<M::MEMBERS, 1>(most, nullptr, [](float x, float y) { return maximum(x, y); });
@@ -99,12 +100,12 @@ template <int COLUMNS, class Index> DEVICE void attend(float* shared, const Atte
         total = total * factor + team_reduce<M::MEMBERS, 1>(sum, nullptr, [](float x, float y) { return x + y; });
         largest = most;
         UNROLL for (int part = 0; part < COLUMNS; part++) sums[part] *= factor;
-        meeting.add(sums, weights, a.value.of(batch, key_head), a.value_width);
+        tile.add(sums, weights, a.value.of(batch, key_head), a.value_width);
     }
-    meeting.store(sums, total == 0.0f ? 0.0f : 1.0f / total, a.output.of(batch, head), a.value_width);
-    if (a.log_sum.data && meeting.own_row() < a.queries && M::member() == 0) {
-        a.log_sum.of(batch, head).set(meeting.own_row(), 0, total == 0.0f ? -hidden : largest);
-        a.log_sum.of(batch, head).set(meeting.own_row(), 1, total == 0.0f ? 0.0f : logf(total));
+    tile.store(sums, total == 0.0f ? 0.0f : 1.0f / total, a.output.of(batch, head), a.value_width);
+    if (a.log_sum.data && tile.own_row() < a.queries && M::member() == 0) {
+        a.log_sum.of(batch, head).set(tile.own_row(), 0, total == 0.0f ? -hidden : largest);
+        a.log_sum.of(batch, head).set(tile.own_row(), 1, total == 0.0f ? 0.0f : logf(total));
     }
 }
 
@@ -118,35 +119,35 @@ template <class Index> DEVICE void weigh(const Attention<Index>& a, Index batch,
 
 // The first blocks own queries, as in `attend`, and the rest own keys. So each sum has one owner, and needs no atomics.
 template <int COLUMNS, class Index> DEVICE void attend_backward(float* shared, const Attention<Index>& a, Index block) {
-    typedef Meeting<Index> M;
+    typedef ScoreTile<Index> M;
     const Index query_runs = (a.queries + M::TEAMS - 1) / M::TEAMS, key_runs = (a.keys + M::TEAMS - 1) / M::TEAMS, group = a.heads / a.key_heads;
     float sums[COLUMNS] = {}, weights[M::EACH], slopes[M::EACH];
     if (block < a.batches * a.heads * query_runs) {
         const Index batch = block / query_runs / a.heads, head = block / query_runs % a.heads, first = block % query_runs * M::TEAMS;
-        M meeting = {shared, {first, a.queries}, {0, a.visible(minimum(first + M::TEAMS, a.queries) - 1)}};
-        for (; meeting.other.first < meeting.other.end; meeting.other.first += M::TILE) {
-            meeting.dots(weights, a.query.of(batch, head), a.key.of(batch, head / group), a.width);
-            meeting.dots(slopes, a.output.of(batch, head), a.value.of(batch, head / group), a.value_width);
-            UNROLL for (int part = 0; part < M::EACH; part++) weigh(a, batch, head, meeting.own_row(), meeting.other_row(part), weights[part], slopes[part]);
-            meeting.add(sums, slopes, a.key.of(batch, head / group), a.width);
+        M tile = {shared, {first, a.queries}, {0, a.visible(minimum(first + M::TEAMS, a.queries) - 1)}};
+        for (; tile.other.first < tile.other.end; tile.other.first += M::TILE) {
+            tile.dots(weights, a.query.of(batch, head), a.key.of(batch, head / group), a.width);
+            tile.dots(slopes, a.output.of(batch, head), a.value.of(batch, head / group), a.value_width);
+            UNROLL for (int part = 0; part < M::EACH; part++) weigh(a, batch, head, tile.own_row(), tile.other_row(part), weights[part], slopes[part]);
+            tile.add(sums, slopes, a.key.of(batch, head / group), a.width);
         }
-        meeting.store(sums, 1.0f, a.query_gradient.of(batch, head), a.width);
+        tile.store(sums, 1.0f, a.query_gradient.of(batch, head), a.width);
         return;
     }
     block -= a.batches * a.heads * query_runs;
     const Index batch = block / key_runs / a.key_heads, key_head = block / key_runs % a.key_heads, first = block % key_runs * M::TEAMS;
     if (batch >= a.batches) return;
-    M meeting = {shared, {first, a.keys}, {0, a.queries}};
+    M tile = {shared, {first, a.keys}, {0, a.queries}};
     float value_sums[COLUMNS] = {};
     for (Index head = key_head * group; head < (key_head + 1) * group; head++) {
-        for (meeting.other.first = maximum(first - a.diagonal, Index(0)); meeting.other.first < a.queries; meeting.other.first += M::TILE) {
-            meeting.dots(weights, a.key.of(batch, key_head), a.query.of(batch, head), a.width);
-            meeting.dots(slopes, a.value.of(batch, key_head), a.output.of(batch, head), a.value_width);
-            UNROLL for (int part = 0; part < M::EACH; part++) weigh(a, batch, head, meeting.other_row(part), meeting.own_row(), weights[part], slopes[part]);
-            meeting.add(sums, slopes, a.query.of(batch, head), a.width);
-            meeting.add(value_sums, weights, a.output.of(batch, head), a.value_width);
+        for (tile.other.first = maximum(first - a.diagonal, Index(0)); tile.other.first < a.queries; tile.other.first += M::TILE) {
+            tile.dots(weights, a.key.of(batch, key_head), a.query.of(batch, head), a.width);
+            tile.dots(slopes, a.value.of(batch, key_head), a.output.of(batch, head), a.value_width);
+            UNROLL for (int part = 0; part < M::EACH; part++) weigh(a, batch, head, tile.other_row(part), tile.own_row(), weights[part], slopes[part]);
+            tile.add(sums, slopes, a.query.of(batch, head), a.width);
+            tile.add(value_sums, weights, a.output.of(batch, head), a.value_width);
         }
     }
-    meeting.store(sums, 1.0f, a.key_gradient.of(batch, key_head), a.width);
-    meeting.store(value_sums, 1.0f, a.value_gradient.of(batch, key_head), a.value_width);
+    tile.store(sums, 1.0f, a.key_gradient.of(batch, key_head), a.width);
+    tile.store(value_sums, 1.0f, a.value_gradient.of(batch, key_head), a.value_width);
 }

@@ -2,9 +2,6 @@ typedef unsigned char u8;
 typedef unsigned int u32;
 typedef unsigned long long u64;
 
-constexpr int THREADS = 256;
-constexpr int WARP = 32;
-
 #define DEVICE __device__ __forceinline__
 #define KERNEL(name) extern "C" __global__ void __launch_bounds__(THREADS) name
 
@@ -29,10 +26,17 @@ DEVICE void multiply_tf32(float (&sums)[4], const u32 (&lhs)[4], const u32 (&rhs
 }
 #endif
 
+// The nearest bf16, with ties to even. A NaN stays one.
+DEVICE float round_to_bf16(float x) {
+    const u32 bits = __float_as_uint(x);
+    return __uint_as_float(x != x ? 0x7fc00000u : (bits + 0x7fffu + (bits >> 16 & 1u)) & 0xffff0000u);
+}
+
 // The upper half of a float.
 struct bf16 {
     unsigned short bits;
     DEVICE operator float() const { return __uint_as_float(u32(bits) << 16); }
+    DEVICE void operator=(float x) { bits = __float_as_uint(round_to_bf16(x)) >> 16; }
 };
 
 // Part of one of the buffers whose addresses begin the frame.
@@ -96,6 +100,14 @@ DEVICE float relu(float x) { return x < 0.0f ? 0.0f : x; }
 DEVICE float sigmoid(float x) { return 1.0f / (1.0f + expf(-x)); }
 
 DEVICE u32 saturated(float x) { return x >= 4294967296.0f ? 0xffffffffu : x > 0.0f ? u32(x) : 0u; }
+
+DEVICE int saturated_signed(float x) { return x >= 2147483648.0f ? 0x7fffffff : x > -2147483648.0f ? int(x) : x != x ? 0 : -0x7fffffff - 1; }
+
+// These have a result for every input, as on the CPU.
+template <class T> DEVICE T integer_quotient(T a, T b) { return b == 0 ? T(0) : T(-1) < T(0) && b == T(-1) ? T(0u - u32(a)) : a / b; }
+template <class T> DEVICE T integer_fmod(T a, T b) { return b == 0 ? T(0) : T(u32(a) - u32(integer_quotient(a, b)) * u32(b)); }
+template <class T> DEVICE T bitwise_left_shift(T a, T amount) { return u32(amount) < 32 ? T(u32(a) << amount) : T(0); }
+template <class T> DEVICE T bitwise_right_shift(T a, T amount) { return u32(amount) < 32 ? a >> amount : a >> 31 >> 1; }
 
 DEVICE u32 scramble(u32 x) {
     x = (x ^ x >> 16) * 0x7feb352du;

@@ -29,6 +29,8 @@ KERNEL(gather)(const Gather job) {
     if (position >= job.count) return;
     if (job.element_bytes == 4) {
         gather_one<u32>(job, position);
+    } else if (job.element_bytes == 2) {
+        gather_one<unsigned short>(job, position);
     } else {
         gather_one<u8>(job, position);
     }

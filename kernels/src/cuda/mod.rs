@@ -2,18 +2,16 @@
 
 mod program;
 
-pub use program::{Launch, Loop, Program, Turn};
+pub use program::{Iteration, Launch, Loop, Program};
+pub use tensor_abi::cuda::Place;
 
-/// What precedes each program's source.
+/// What precedes each program's source, after `tensor_abi::cuda::CONSTANTS`.
 pub const TEMPLATES: &str = concat!(
     include_str!("basics.cuh"),
     include_str!("reduce.cuh"),
-    include_str!("product.cuh"),
+    include_str!("matmul.cuh"),
     include_str!("attention.cuh")
 );
 
 /// A kernel named `gather` that copies a strided view. It follows `TEMPLATES`.
 pub const GATHER: &str = include_str!("gather.cuh");
-
-/// The threads of every block.
-pub const THREADS: u32 = 256;

@@ -1,9 +1,11 @@
 //! A plan as CUDA runs it, and the order of its launches.
 
 use std::ops::Range;
+use tensor_abi::cuda::Place;
 
 pub struct Program {
     pub source: &'static str,
+    pub arena_bytes: usize,
     /// They are named `kernel0`, `kernel1` and so on.
     pub kernels: usize,
     /// One inside a loop is listed once.
@@ -12,18 +14,18 @@ pub struct Program {
     pub loops: &'static [Loop],
 }
 
-/// A kernel's parameters are the address of the call's frame, and by value `places` followed by the turn of each loop
+/// A kernel's parameters are the address of the call's frame, and by value `places` followed by the iteration of each loop
 /// around it, outermost first.
 pub struct Launch {
     /// Its position in the plan.
     pub step: usize,
     pub kernel: usize,
     pub blocks: u32,
-    /// Each operand's buffer, byte offset and greatest size in bytes.
-    pub places: &'static [[u64; 3]],
+
+    pub places: &'static [Place],
 }
 
-/// Launches that repeat. Each does nothing in a turn beyond the call's length.
+/// Launches that repeat. Each does nothing in an iteration beyond the call's length.
 pub struct Loop {
     pub launches: Range<usize>,
     pub bound: usize,
@@ -31,14 +33,14 @@ pub struct Loop {
 }
 
 /// Where the loops around a launch stand, from the innermost outwards.
-pub struct Turn<'a> {
-    /// From 1.
+pub struct Iteration<'a> {
+    /// It counts from 1.
     pub number: usize,
-    pub outer: Option<&'a Turn<'a>>,
+    pub outer: Option<&'a Iteration<'a>>,
 }
 
 impl Loop {
-    fn turns(&self, dims: Option<&[usize]>) -> usize {
+    fn iterations(&self, dims: Option<&[usize]>) -> usize {
         dims.map_or(self.bound, |dims| (self.length)(dims).min(self.bound))
     }
 
@@ -57,7 +59,7 @@ impl Program {
     pub fn for_each_launch<E>(
         &self,
         dims: Option<&[usize]>,
-        mut visit: impl FnMut(&Launch, Option<&Turn>) -> Result<(), E>,
+        mut visit: impl FnMut(&Launch, Option<&Iteration>) -> Result<(), E>,
     ) -> Result<(), E> {
         self.walk(0..self.launches.len(), self.loops, dims, None, &mut visit)
     }
@@ -67,15 +69,15 @@ impl Program {
         mut launches: Range<usize>,
         mut loops: &[Loop],
         dims: Option<&[usize]>,
-        outer: Option<&Turn>,
-        visit: &mut impl FnMut(&Launch, Option<&Turn>) -> Result<(), E>,
+        outer: Option<&Iteration>,
+        visit: &mut impl FnMut(&Launch, Option<&Iteration>) -> Result<(), E>,
     ) -> Result<(), E> {
-        while let Some((own, inner, later)) = split_first(loops) {
-            self.launches[launches.start..own.launches.start].iter().try_for_each(|launch| visit(launch, outer))?;
-            for number in 1..=own.turns(dims) {
-                self.walk(own.launches.clone(), inner, dims, Some(&Turn { number, outer }), visit)?;
+        while let Some((current, inner, later)) = split_first(loops) {
+            self.launches[launches.start..current.launches.start].iter().try_for_each(|launch| visit(launch, outer))?;
+            for number in 1..=current.iterations(dims) {
+                self.walk(current.launches.clone(), inner, dims, Some(&Iteration { number, outer }), visit)?;
             }
-            (launches.start, loops) = (own.launches.end, later);
+            (launches.start, loops) = (current.launches.end, later);
         }
         self.launches[launches].iter().try_for_each(|launch| visit(launch, outer))
     }
@@ -83,9 +85,13 @@ impl Program {
 
 fn count(launches: Range<usize>, mut loops: &[Loop], dims: Option<&[usize]>) -> usize {
     let (mut once, mut repeated) = (launches.len(), 0usize);
-    while let Some((own, inner, later)) = split_first(loops) {
-        repeated = repeated.saturating_add(own.turns(dims).saturating_mul(count(own.launches.clone(), inner, dims)));
-        (once, loops) = (once - own.launches.len(), later);
+    while let Some((current, inner, later)) = split_first(loops) {
+        repeated = repeated.saturating_add(current.iterations(dims).saturating_mul(count(
+            current.launches.clone(),
+            inner,
+            dims,
+        )));
+        (once, loops) = (once - current.launches.len(), later);
     }
     repeated.saturating_add(once)
 }
@@ -93,6 +99,6 @@ fn count(launches: Range<usize>, mut loops: &[Loop], dims: Option<&[usize]>) -> 
 /// The first loop, those inside it, and those after it.
 fn split_first(loops: &[Loop]) -> Option<(&Loop, &[Loop], &[Loop])> {
     let (first, rest) = loops.split_first()?;
-    let (inner, later) = rest.split_at(rest.partition_point(|own| own.is_inside(&first.launches)));
+    let (inner, later) = rest.split_at(rest.partition_point(|current| current.is_inside(&first.launches)));
     Some((first, inner, later))
 }

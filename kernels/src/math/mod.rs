@@ -1,12 +1,14 @@
 //! Elementwise functions on vectors. Stated errors are against the exact value, and are tested by
 //! a sweep over the floats. Subnormal arguments and results count as zero.
 
+mod integer;
 #[cfg(test)]
 mod tests;
 
 pub use crate::lanes::splat_u32;
 use crate::lanes::{from_fn, to_bits};
 use crate::simd::Vector;
+pub use integer::*;
 use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_PI, LOG2_E};
 
 /// Adding this rounds a float of modest size to an integer, which lands in the low bits.

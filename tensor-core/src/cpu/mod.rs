@@ -9,6 +9,7 @@ use crate::error::Result;
 use memory::{CpuMemory, Owner};
 use std::fmt;
 use std::sync::Arc;
+use tensor_abi::WORDS;
 use tensor_kernels::{Frame, Gather, Isa, Pool};
 
 /// This machine's processor, with a pool of threads and the best instruction set that it has.
@@ -135,8 +136,8 @@ impl Backend for Cpu {
         CpuMemory::new(&self.owner, bytes)
     }
 
-    fn scratch_bytes(&self, entry: &EntryInfo) -> usize {
-        self.threads() * entry.program.scratch_floats * size_of::<f32>()
+    fn working_bytes(&self, entry: &EntryInfo) -> usize {
+        entry.arena_bytes + self.threads() * entry.program.scratch_bytes
     }
 
     unsafe fn prepare(&self, _: &EntryInfo, _: *mut u8) -> Result<()> {
@@ -146,14 +147,15 @@ impl Backend for Cpu {
     #[inline(always)]
     unsafe fn run<const BUFFERS: usize>(&self, (): &mut (), launch: Launch) -> Result<Option<(usize, u32)>> {
         let Launch { entry, workspace, dims, words, states, tensors, nanoseconds } = launch;
-        let mut buffers = [workspace; BUFFERS];
-        buffers[1] = words.as_mut_ptr().cast();
-        buffers[2..]
+        let arena = workspace.wrapping_add(entry.result_bytes);
+        let mut buffers = [arena; BUFFERS];
+        buffers[WORDS] = words.as_mut_ptr().cast();
+        buffers[WORDS + 1..]
             .iter_mut()
             .zip(states.iter().chain(tensors))
             .for_each(|(pointer, buffer)| *pointer = buffer.pointer);
-        let frame = Frame { buffers: &buffers, dims, scratch: workspace.wrapping_add(entry.bytes).cast() };
-        // SAFETY: the caller vouches for the buffers, and a workspace ends with `scratch_bytes`.
+        let frame = Frame { buffers: &buffers, dims, scratch: arena.wrapping_add(entry.arena_bytes) };
+        // SAFETY: the caller vouches for the buffers, and a workspace ends with `working_bytes`.
         Ok(unsafe {
             match nanoseconds {
                 None => entry.program.run(&frame, self.isa, &self.pool),

@@ -60,7 +60,8 @@ impl Compiler {
 
     /// A loadable image of all the kernels in `source`, which may use the templates.
     pub fn compile(&self, source: &str, tf32: bool) -> Result<Vec<u8>> {
-        let source = format!("constexpr bool ALLOW_TF32 = {tf32};\n{}\n{source}", tensor_kernels::cuda::TEMPLATES);
+        let (constants, templates) = (tensor_abi::cuda::CONSTANTS, tensor_kernels::cuda::TEMPLATES);
+        let source = format!("constexpr bool ALLOW_TF32 = {tf32};\n{constants}{templates}\n{source}");
         // Without contraction a value is the same in every kernel that computes it, which comparisons rely on.
         let options = [format!("--gpu-architecture={}", self.target()), "--std=c++17".into(), "--fmad=false".into()];
         let key = Sha256::digest(format!("{} {options:?} {source}", self.nvrtc.version));

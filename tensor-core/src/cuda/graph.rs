@@ -1,10 +1,10 @@
 //! A workspace's captured graph, and one replay of it.
 //!
-//! After the arena and the results, the workspace has a frame, and room for inputs from the host. The
+//! After the results and the arena, the workspace has a frame, and room for inputs from the host. The
 //! frame holds each buffer's address, the bounded dimensions, the guards' limits and the words. All
 //! that differs between calls is in it, so the graph is captured once and never updated.
 //!
-//! The graph has every turn of a `scan` up to its bound. Where that is too many, a call launches its kernels directly.
+//! The graph has every iteration of a `scan` up to its bound. Where that is too many, a call launches its kernels directly.
 
 use super::driver::{Handle, call};
 use super::gpu::{Gpu, Module, Queue};
@@ -13,9 +13,9 @@ use crate::entry::EntryInfo;
 use crate::error::Result;
 use std::ptr::null_mut;
 use std::sync::Arc;
+use tensor_abi::ALIGNMENT;
 use tensor_kernels::{Stopwatch, cuda};
 
-const ALIGNMENT: usize = 64;
 /// No `scan` is unrolled into a larger graph. Before driver 550, each node takes 64 KB of device memory.
 const MOST_NODES: usize = 8192;
 /// About how many of a graph's idle nodes take as long as one direct launch. This is an estimate, not a measurement.
@@ -30,15 +30,21 @@ pub struct Replay {
     nodes: usize,
     /// The host's copy of the frame, up to the words.
     slots: Vec<u64>,
-    places: Vec<[u64; 3]>,
+    places: Vec<cuda::Place>,
 }
 
 // SAFETY: the handles are used only under the GPU's lock.
 unsafe impl Send for Replay {}
 unsafe impl Sync for Replay {}
 
-pub(super) fn scratch_bytes(entry: &EntryInfo) -> usize {
-    frame_bytes(entry) + entry.inputs.iter().map(|input| input.most_bytes.next_multiple_of(ALIGNMENT)).sum::<usize>()
+pub(super) fn working_bytes(entry: &EntryInfo) -> usize {
+    program_of(entry).arena_bytes
+        + frame_bytes(entry)
+        + entry.inputs.iter().map(|input| input.most_bytes.next_multiple_of(ALIGNMENT)).sum::<usize>()
+}
+
+fn frame_offset(entry: &EntryInfo) -> u64 {
+    (entry.result_bytes + program_of(entry).arena_bytes) as u64
 }
 
 fn slot_count(entry: &EntryInfo) -> usize {
@@ -50,7 +56,7 @@ fn frame_bytes(entry: &EntryInfo) -> usize {
 }
 
 fn program_of(entry: &EntryInfo) -> &'static cuda::Program {
-    entry.cuda.expect("the `cuda` feature turns on the macro's")
+    entry.cuda.expect("the `cuda` feature iterations on the macro's")
 }
 
 /// Queues one kernel. `places` is room for its parameter.
@@ -59,13 +65,16 @@ fn program_of(entry: &EntryInfo) -> &'static cuda::Program {
 /// `module` has the launch's program, and `frame` describes a call of that by the time it runs.
 unsafe fn start(
     queue: &Queue,
-    (module, places): (&Module, &mut Vec<[u64; 3]>),
-    (launch, turns): (&cuda::Launch, Option<&cuda::Turn>),
+    (module, places): (&Module, &mut Vec<cuda::Place>),
+    (launch, iterations): (&cuda::Launch, Option<&cuda::Iteration>),
     mut frame: u64,
 ) -> Result<()> {
     places.clear();
     places.extend(launch.places);
-    places.extend(std::iter::successors(turns, |turn| turn.outer).map(|turn| [0, turn.number as u64, 0]));
+    places.extend(
+        std::iter::successors(iterations, |iteration| iteration.outer)
+            .map(|iteration| cuda::Place { offset: iteration.number as u64, ..Default::default() }),
+    );
     places[launch.places.len()..].reverse();
     let mut parameters = [(&raw mut frame).cast(), places.as_mut_ptr().cast()];
     unsafe { queue.launch(module.functions[launch.kernel], launch.blocks, &mut parameters) }
@@ -86,14 +95,14 @@ impl Replay {
         };
         // Declared after `replay`, so that on an error it is unlocked before that is dropped.
         let queue = gpu.lock_context()?;
-        let frame = workspace + entry.bytes as u64;
+        let frame = workspace + frame_offset(entry);
         // SAFETY: the module is this program's, and the graph runs only once the frame is filled.
         unsafe {
             replay.module.load(&image, (0..program.kernels).map(|number| format!("kernel{number}")))?;
             if replay.nodes <= MOST_NODES.max(program.launches.len()) {
                 queue.capture(&mut replay.graph, || {
-                    program.for_each_launch(None, |launch, turns| {
-                        start(&queue, (&replay.module, &mut replay.places), (launch, turns), frame)
+                    program.for_each_launch(None, |launch, iterations| {
+                        start(&queue, (&replay.module, &mut replay.places), (launch, iterations), frame)
                     })
                 })?;
             }
@@ -102,7 +111,7 @@ impl Replay {
         Ok(replay)
     }
 
-    /// Whether replaying the graph, with its idle turns, should cost less than launching the live ones.
+    /// Whether replaying the graph, with its idle iterations, should cost less than launching the live ones.
     fn prefers_graph(&self, program: &cuda::Program, dims: &[usize]) -> bool {
         let direct_cost = || NODES_FOR_A_LAUNCH.saturating_mul(program.launch_count(Some(dims)));
         !self.graph.is_null() && self.nodes <= direct_cost()
@@ -115,7 +124,7 @@ impl Replay {
         Launch { entry, workspace, dims, words, states, tensors, nanoseconds }: Launch,
     ) -> Result<Option<(usize, u32)>> {
         let (workspace, (inputs, outputs)) = (workspace as u64, tensors.split_at(entry.inputs.len()));
-        let (frame, words_offset) = (workspace + entry.bytes as u64, size_of_val(&self.slots[..]));
+        let (frame, words_offset) = (workspace + frame_offset(entry), size_of_val(&self.slots[..]));
         // The host's inputs follow the frame without gaps, so that a small call makes one copy.
         let staged = || {
             entry.inputs.iter().zip(inputs).scan(frame_bytes(entry), |end, (info, input)| {
@@ -125,8 +134,9 @@ impl Replay {
             })
         };
 
-        let addresses =
-            [workspace, frame + words_offset as u64].into_iter().chain(states.iter().map(|state| state.pointer as u64));
+        let addresses = [workspace + entry.result_bytes as u64, frame + words_offset as u64]
+            .into_iter()
+            .chain(states.iter().map(|state| state.pointer as u64));
         let input_addresses =
             staged().map(|(input, offset, _)| input.device.map_or(frame + offset as u64, |_| input.pointer as u64));
         let output_addresses = entry
@@ -153,22 +163,22 @@ impl Replay {
             if let Some(nanoseconds) = nanoseconds {
                 queue.synchronize()?;
                 let mut stopwatch = Stopwatch::start(nanoseconds);
-                program.for_each_launch(Some(dims), |launch, turns| {
-                    start(&queue, (&self.module, &mut self.places), (launch, turns), frame)?;
+                program.for_each_launch(Some(dims), |launch, iterations| {
+                    start(&queue, (&self.module, &mut self.places), (launch, iterations), frame)?;
                     queue.synchronize().map(|()| stopwatch.lap(launch.step))
                 })?;
             } else if self.prefers_graph(program, dims) {
                 call!(cuGraphLaunch(self.graph, queue.stream))?;
             } else {
-                program.for_each_launch(Some(dims), |launch, turns| {
-                    start(&queue, (&self.module, &mut self.places), (launch, turns), frame)
+                program.for_each_launch(Some(dims), |launch, iterations| {
+                    start(&queue, (&self.module, &mut self.places), (launch, iterations), frame)
                 })?;
             }
 
             if entry.writes_words {
                 queue.download(frame + words_offset as u64, words.as_mut_ptr().cast(), size_of_val(words))?;
             }
-            let failed = entry.program.first_failure(dims, |guard| words[guard.value.1 / 4]);
+            let failed = entry.program.first_failure(dims, |guard| words[guard.value.offset / 4]);
             for (info, output) in
                 entry.outputs.iter().zip(outputs).filter(|(_, output)| output.device.is_none() && failed.is_none())
             {

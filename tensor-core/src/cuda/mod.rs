@@ -138,8 +138,8 @@ impl Backend for Cuda {
         CudaMemory::new(&self.gpu, bytes)
     }
 
-    fn scratch_bytes(&self, entry: &EntryInfo) -> usize {
-        graph::scratch_bytes(entry)
+    fn working_bytes(&self, entry: &EntryInfo) -> usize {
+        graph::working_bytes(entry)
     }
 
     unsafe fn prepare(&self, entry: &'static EntryInfo, workspace: *mut u8) -> Result<Replay> {

@@ -24,11 +24,11 @@ pub trait Backend: Location {
     /// The memory is zeroed. It is aligned to `ALIGNMENT`, or to 16 bytes if it has fewer than that.
     fn allocate(&self, bytes: usize) -> Result<Self::Memory>;
 
-    /// What a workspace needs on this device beyond `entry.bytes`.
-    fn scratch_bytes(&self, entry: &EntryInfo) -> usize;
+    /// What a workspace needs on this device after the results: the arena of its plan, and then scratch.
+    fn working_bytes(&self, entry: &EntryInfo) -> usize;
 
     /// # Safety
-    /// `workspace` has `entry.bytes` and then `scratch_bytes`, and outlives every run.
+    /// `workspace` has `entry.result_bytes` and then `working_bytes`, and outlives every run.
     unsafe fn prepare(&self, entry: &'static EntryInfo, workspace: *mut u8) -> Result<Self::Runner>;
 
     /// Gives the first guard that failed, with its value. `BUFFERS` is `entry.buffers`.

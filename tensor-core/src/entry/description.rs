@@ -9,7 +9,7 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 pub struct Description {
-    /// That declares the entry point.
+    /// The file that declares the entry point.
     pub file: &'static str,
     pub arena_bytes: usize,
     pub work: &'static [Work],
@@ -23,7 +23,7 @@ pub struct Description {
     pub loops: &'static str,
     /// The number and text of a line of `file`. It is empty if the macro could not read that.
     pub source: &'static str,
-    /// Each generated routine of the whole `#[model]`, and a form feed after it.
+    /// The generated code, with a form feed between any two routines.
     pub routines: &'static str,
 }
 
@@ -31,7 +31,7 @@ pub struct Description {
 pub struct Work {
     pub kind: &'static str,
     pub lines: &'static [u32],
-    /// Of one of them in one call, or zero if that is not known.
+    /// This and `bytes` count one of them in one call, and are zero if that is not known.
     pub operations: Extent,
     pub bytes: Extent,
 }

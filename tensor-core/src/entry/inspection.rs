@@ -2,27 +2,28 @@
 
 use super::{EntryInfo, Extent};
 use crate::error::{Error, ErrorKind, Result, fail};
+use tensor_abi::Backend;
 
 pub struct Inspection {
     pub intermediates: &'static [IntermediateInfo],
     pub checks: &'static [CheckInfo],
-    /// Through this pointer, so that only a program with these attributes links the plan's texts.
-    pub kernel_text: fn(usize) -> String,
+    /// It is called through this pointer, so that only a program with these attributes links the plan's texts.
+    pub kernel_text: fn(Backend, usize) -> String,
 }
 
 pub struct IntermediateInfo {
     pub name: &'static str,
     pub line: u32,
     pub sizes: &'static [Extent],
-    /// Where its floats lie in the workspace.
+    /// Where its floats lie in the arena.
     pub offset: usize,
 }
 
 /// A guard that counts NaNs.
 pub struct CheckInfo {
     pub guard: usize,
-    /// The kernel that computes what it checks, by its place in the plan.
-    pub kernel: Option<usize>,
+    /// The kernel that computes what it checks, by its place in each back end's plan.
+    pub kernels: &'static [Option<usize>],
 }
 
 impl EntryInfo {
@@ -31,15 +32,16 @@ impl EntryInfo {
         let Some(Inspection { intermediates, .. }) = self.inspection else {
             fail!(Key, "`{entry}` does not keep `{name}` or any other intermediate; put `#[inspect]` on it")
         };
-        if let Some(found) = intermediates.iter().find(|own| own.name == name) {
+        if let Some(found) = intermediates.iter().find(|other| other.name == name) {
             return Ok(found);
         }
-        let namesakes = intermediates.iter().filter(|own| variable(own.name) == variable(name));
-        let namesakes: Vec<String> = namesakes.map(|own| format!("`{}` (line {})", own.name, own.line)).collect();
+        let namesakes = intermediates.iter().filter(|other| variable(other.name) == variable(name));
+        let namesakes: Vec<String> = namesakes.map(|other| format!("`{}` (line {})", other.name, other.line)).collect();
         if !namesakes.is_empty() {
             fail!(Key, "`{entry}` has no intermediate `{name}`; that variable holds {}", namesakes.join(", "));
         }
-        let mut variables: Vec<String> = intermediates.iter().map(|own| format!("`{}`", variable(own.name))).collect();
+        let mut variables: Vec<String> =
+            intermediates.iter().map(|other| format!("`{}`", variable(other.name))).collect();
         variables.sort();
         variables.dedup();
         let known = if variables.is_empty() { "none".into() } else { variables.join(", ") };
@@ -50,14 +52,17 @@ impl EntryInfo {
     }
 
     #[cold]
-    pub(crate) fn failure(&self, guard: usize, value: u32, dims: &[usize]) -> Error {
+    pub(crate) fn failure(&self, backend: Backend, guard: usize, value: u32, dims: &[usize]) -> Error {
         let limit = (self.program.guards[guard].limit)(dims);
-        let mut message =
-            self.guard_messages[guard].replace("{value}", &value.to_string()).replace("{limit}", &limit.to_string());
-        let check = self.inspection.and_then(|own| Some((own, own.checks.iter().find(|check| check.guard == guard)?)));
+        let mut message = self.guard_messages[guard]
+            .replace("{value}", &value.to_string())
+            .replace("{limit}", &limit.to_string())
+            .replace("{signed}", &value.cast_signed().to_string());
+        let check =
+            self.inspection.and_then(|other| Some((other, other.checks.iter().find(|check| check.guard == guard)?)));
         let Some((inspection, check)) = check else { return Error::new(ErrorKind::OutOfRange, message) };
-        if let Some(kernel) = check.kernel {
-            message += &format!("\nit is computed in `{}` by {}", self.name, (inspection.kernel_text)(kernel));
+        if let Some(kernel) = check.kernels[backend as usize] {
+            message += &format!("\nit is computed in `{}` by {}", self.name, (inspection.kernel_text)(backend, kernel));
         }
         Error::new(ErrorKind::NotFinite, message)
     }

@@ -12,7 +12,8 @@ use tensor_kernels::Program;
 pub unsafe trait Compiled {
     fn info() -> &'static EntryInfo;
 
-    fn description() -> &'static Description;
+    /// The plan of each back end that was built, in the order of `Backend::ALL`.
+    fn descriptions() -> &'static [Description];
 }
 
 pub struct EntryInfo {
@@ -24,8 +25,10 @@ pub struct EntryInfo {
     pub words: usize,
     /// Whether it has scalar results or guards.
     pub writes_words: bool,
-    /// The arena, and after it the results.
-    pub bytes: usize,
+    /// The results come first in a workspace, so they lie in the same place on every device.
+    pub result_bytes: usize,
+    /// The arena of the CPU's plan. A GPU's program has its own.
+    pub arena_bytes: usize,
     pub dims: &'static [DimInfo],
     pub requirements: &'static [Requirement],
     pub inputs: &'static [TensorInfo],
@@ -45,7 +48,8 @@ impl EntryInfo {
         buffers: 0,
         words: 0,
         writes_words: false,
-        bytes: 0,
+        result_bytes: 0,
+        arena_bytes: 0,
         dims: &[],
         requirements: &[],
         inputs: &[],
@@ -74,7 +78,7 @@ pub struct TensorInfo {
     /// The set of bounded dimensions that its sizes depend on.
     pub dims: u64,
     pub element_bytes: usize,
-    /// At the bounds.
+    /// Its size at the bounds.
     pub most_bytes: usize,
     /// Where a result lies in the workspace.
     pub offset: usize,

@@ -7,52 +7,34 @@ mod svg;
 
 pub use kernel::Kernel;
 
-use crate::entry::description::{Description, Lifetime, Step, Work};
+use crate::entry::description::{Description, Lifetime};
 use crate::entry::{Compiled, EntryInfo};
 use crate::text::{bytes, counted};
 use std::fmt;
-use tensor_kernels::cuda;
+use tensor_abi::Backend;
 
-/// What the compiler made of an entry point, from [`Workspace::plan`](crate::Workspace::plan).
+/// What the compiler made of an entry point for one kind of device, from [`Workspace::plan`](crate::Workspace::plan).
 ///
 /// It prints the arena's size and then each [`Kernel`], in the order in which they run.
 #[derive(Clone)]
 pub struct Plan {
     entry: &'static EntryInfo,
+    descriptions: &'static [Description],
     description: &'static Description,
     kernels: Vec<Kernel>,
     lifetimes: Vec<Lifetime>,
 }
 
 impl Plan {
-    /// `cuda` is the entry point's own, except in a test that has no `cuda` feature.
     #[doc(hidden)]
-    pub fn __new(entry: &'static EntryInfo, description: &'static Description, cuda: Option<&cuda::Program>) -> Plan {
-        let (storages, source) = (description.storages(), description.source());
-        let routines: Vec<&str> = description.routines.split('\x0c').collect();
-        let kernel = |(number, Step { phase, work, routine, operands }): (usize, Step)| {
-            let Work { kind, lines, .. } = description.work[work];
-            Kernel {
-                phase,
-                kind,
-                lines,
-                number,
-                texts: lines.iter().map(|line| source.get(line).copied().unwrap_or("")).collect(),
-                dims: entry.dims,
-                operands: operands.into_iter().map(|(access, storage)| (access, storages[storage])).collect(),
-                rust: routines[routine],
-                cuda: None,
-            }
-        };
-        let mut kernels: Vec<Kernel> = description.steps().enumerate().map(kernel).collect();
-        if let Some(program) = cuda {
-            let starts = program.source.match_indices("\nKERNEL(").map(|(start, _)| start);
-            let bounds: Vec<usize> = starts.chain([program.source.len()]).collect();
-            for &cuda::Launch { step, kernel, .. } in program.launches {
-                kernels[step].cuda = Some(program.source[bounds[kernel]..bounds[kernel + 1]].trim_start());
-            }
-        }
-        Plan { entry, description, kernels, lifetimes: description.lifetimes(&storages) }
+    pub fn __new(entry: &'static EntryInfo, descriptions: &'static [Description], backend: Backend) -> Plan {
+        let (description, kernels) = (&descriptions[backend as usize], Kernel::all(entry.dims, descriptions, backend));
+        Plan { entry, descriptions, description, kernels, lifetimes: description.lifetimes(&description.storages()) }
+    }
+
+    /// The plan that a GPU runs for the same entry point. It is `None` without the cargo feature `cuda`, and needs no GPU.
+    pub fn for_cuda(&self) -> Option<Plan> {
+        self.descriptions.get(Backend::Cuda as usize).map(|_| Plan::__new(self.entry, self.descriptions, Backend::Cuda))
     }
 
     /// In the order in which they run. One inside a `scan` is listed once.
@@ -107,6 +89,6 @@ impl fmt::Debug for Plan {
 
 /// A kernel of `E`'s plan, as that prints it.
 #[doc(hidden)]
-pub fn kernel_text<E: Compiled>(kernel: usize) -> String {
-    Plan::__new(E::info(), E::description(), None).kernels()[kernel].to_string()
+pub fn kernel_text<E: Compiled>(backend: Backend, kernel: usize) -> String {
+    Plan::__new(E::info(), E::descriptions(), backend).kernels()[kernel].to_string()
 }

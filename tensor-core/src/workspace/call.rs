@@ -64,7 +64,7 @@ impl<E: Entry, D: Device> Workspace<E, D> {
             self.has_intermediates = outcome.is_ok();
         }
         if let Some((guard, value)) = outcome? {
-            return Err(info.failure(guard, value, dims));
+            return Err(info.failure(D::KIND, guard, value, dims));
         }
         self.random = random;
         Ok(())

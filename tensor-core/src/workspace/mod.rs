@@ -77,22 +77,25 @@ impl<E: Entry, D: Device> Workspace<E, D> {
         Self::bytes_on(&self.device)
     }
 
-    /// The kernels that a call runs, with their generated code, and pictures of them and of the arena.
+    /// The kernels that a call runs on this device, with their generated code, and pictures of them and of the arena.
     pub fn plan(&self) -> Plan {
-        Plan::__new(E::info(), E::description(), E::info().cuda)
+        Plan::__new(E::info(), E::descriptions(), D::KIND)
     }
 
     /// Times each kernel of the calls that follow, until [`stop_profile`](Self::stop_profile). Their results are the same,
     /// but each kernel waits for the one before it, so small calls take longer.
     pub fn start_profile(&mut self) {
-        self.recording = Some(Box::new(Recording::new(E::info().name, E::description())));
+        self.recording = Some(Box::new(Recording::new(E::info().name, &E::descriptions()[D::KIND as usize])));
     }
 
     /// The profile of the calls that succeeded since [`start_profile`](Self::start_profile). Without that, it covers none.
     pub fn stop_profile(&mut self) -> Profile {
         self.recording
             .take()
-            .map_or_else(|| Recording::new(E::info().name, E::description()), |recording| *recording)
+            .map_or_else(
+                || Recording::new(E::info().name, &E::descriptions()[D::KIND as usize]),
+                |recording| *recording,
+            )
             .finish()
     }
 
@@ -111,7 +114,7 @@ impl<E: Entry, D: Device> Workspace<E, D> {
         let shape: Vec<usize> = info.sizes.iter().map(|extent| extent.size(&self.inspected_dims)).collect();
         let mut values: Vec<f32> = zeroed_vec(&shape)?;
         // SAFETY: the plan has room there for the shape at the bounds, and only a call writes it.
-        unsafe { self.memory.read(info.offset, bytemuck::cast_slice_mut(&mut values)) }?;
+        unsafe { self.memory.read(E::info().result_bytes + info.offset, bytemuck::cast_slice_mut(&mut values)) }?;
         Ok(Intermediate { shape, values, line: info.line })
     }
 
@@ -121,7 +124,7 @@ impl<E: Entry, D: Device> Workspace<E, D> {
     }
 
     fn bytes_on(device: &D) -> usize {
-        E::info().bytes + device.scratch_bytes(E::info())
+        E::info().result_bytes + device.working_bytes(E::info())
     }
 }
 

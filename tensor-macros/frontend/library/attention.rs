@@ -44,16 +44,16 @@ fn attention((query, key, value): _, mask: _, dropout_p: f32, diagonal: _, scale
     }
     let factor = if scale == None { rsqrt(q.size(3) as f32) } else { scale };
     let (q, factor) = if is_constant(factor) { (q, factor) } else { (q * factor, 1.0) };
-    let written_out = |q, k, v| {
+    let definition = |q, k, v| {
         let by_group = |tensor| tensor.unflatten(1, [key_heads, -1]);
         let scores = by_group(q).matmul(by_group(k).transpose(-2, -1)).flatten(1, 2) * factor;
         let weights = attention_weights(scores, bias, diagonal);
         by_group(weights.dropout(dropout_p, true)).matmul(by_group(v)).flatten(1, 2)
     };
     let output = if is_proved(dropout_p == 0.0) {
-        fused_attention([q, k, v], bias, diagonal, factor, written_out)
+        fused_attention([q, k, v], bias, diagonal, factor, definition)
     } else {
-        written_out(q, k, v)
+        definition(q, k, v)
     };
     output.reshape(batch.chain(output.shape()[1..])[-rank..])
 }
@@ -62,11 +62,11 @@ fn attention((query, key, value): _, mask: _, dropout_p: f32, diagonal: _, scale
 fn attention_weights(products: Tensor, bias: _, diagonal: _) -> Tensor {
     let mut scores = shifted(products, bias);
     if diagonal != None {
-        let is_seen = iota(scores.size(-1)) <= iota(scores.size(-2)).unsqueeze(1) + diagonal;
+        let is_seen = iota(scores.size(-1)) <= iota(scores.size(-2)).unsqueeze(1).wrapping_add(diagonal);
         scores = if_else(is_seen, scores, f32::NEG_INFINITY);
     }
-    let is_blind = (scores == f32::NEG_INFINITY).all(-1, keepdim = true);
-    if_else(is_blind, 0.0, if_else(is_blind, 0.0, scores).softmax(-1))
+    let is_fully_masked = (scores == f32::NEG_INFINITY).all(-1, keepdim = true);
+    if_else(is_fully_masked, 0.0, if_else(is_fully_masked, 0.0, scores).softmax(-1))
 }
 
 // The keys and values that attention has seen so far. A call that would overfill it is an error, and
@@ -81,8 +81,9 @@ pub struct KvCache<const HEADS: usize, const CAPACITY: usize, const DIM: usize> 
 }
 
 impl KvCache {
+    // The minimum changes nothing, but proves that positions which are counted from here do not overflow.
     fn len(&self) -> Tensor {
-        self.length
+        minimum(self.length, CAPACITY)
     }
 
     fn attend(
@@ -109,15 +110,15 @@ impl KvCache {
         let (count, before) = (q.size(-2), self.length);
         assert!(count <= CAPACITY, "a cache for {CAPACITY} positions cannot take {count} at once");
         check_below(
-            before + (count - 1),
+            before.wrapping_add(count - 1),
             CAPACITY,
             "the cache is full: it has {limit} positions, and this call needs the one numbered {value}",
         );
         let by_head = |own| own.reshape([-1, count, DIM]);
-        let positions = (iota(count) + before).unsqueeze(1).expand([HEADS, count, DIM]);
+        let positions = iota(count).wrapping_add(before).unsqueeze(1).expand([HEADS, count, DIM]);
         self.keys.assign(scatter_over(self.keys, 1, positions, by_head(k)));
         self.values.assign(scatter_over(self.values, 1, positions, by_head(v)));
-        self.length.assign(before + count);
+        self.length.assign(before.wrapping_add(count));
         let [keys, values] = [self.keys, self.values].map(|rows| rows.narrow(1, 0, CAPACITY));
         attention((by_head(q), keys, values), attn_mask, 0.0, before, scale, true).reshape(q.shape())
     }

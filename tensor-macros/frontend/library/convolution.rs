@@ -72,7 +72,7 @@ fn convolution(axes: usize, input: Tensor, weight: Tensor, bias: _, settings: _,
         image = input.pad((0..2 * axes).map(|end| sides[axes - 1 - end / 2][end % 2]), mode);
         sides = [(0, 0); axes];
     }
-    let slides = (0..axes).map(|axis| {
+    let window_axes = (0..axes).map(|axis| {
         let padded = image.size(axis - axes) + sides[axis].0 + sides[axis].1;
         assert!(
             padded > reach(axis),
@@ -82,9 +82,14 @@ fn convolution(axes: usize, input: Tensor, weight: Tensor, bias: _, settings: _,
         );
         ((padded - reach(axis) - 1) / steps[axis] + 1, weight.size(axis - axes), steps[axis], gaps[axis], sides[axis].0)
     });
-    let shape = resized(input, weight.size(0), slides.map(|slide| slide.0));
-    let output =
-        convolve(as_images(image, axes), as_images(weight, axes), two_slides(slides), groups, image_shape(shape, axes));
+    let shape = resized(input, weight.size(0), window_axes.map(|window_axis| window_axis.0));
+    let output = convolve(
+        as_images(image, axes),
+        as_images(weight, axes),
+        two_window_axes(window_axes),
+        groups,
+        image_shape(shape, axes),
+    );
     with_bias(output.reshape(shape), bias, axes)
 }
 
@@ -93,17 +98,22 @@ fn transposed_convolution(axes: usize, input: Tensor, weight: Tensor, bias: _, s
     let (stride, padding, output_padding, dilation) = settings;
     let (steps, gaps) = (strides(stride, axes), per_axis(dilation, axes, 1, "dilation"));
     let (cuts, extras) = (per_axis(padding, axes, 0, "padding"), per_axis(output_padding, axes, 0, "output_padding"));
-    let slides =
+    let window_axes =
         (0..axes).map(|axis| (input.size(axis - axes), weight.size(axis - axes), steps[axis], gaps[axis], cuts[axis]));
-    let sizes = slides.zip(extras).map(|((size, taps, step, gap, cut), extra)| {
+    let sizes = window_axes.zip(extras).map(|((size, kernel, step, gap, cut), extra)| {
         assert!(extra < step.max(gap), "`output_padding` must be below the stride or the dilation, but it is {extra}");
-        let whole = (size - 1) * step + gap * (taps - 1) + extra + 1;
+        let whole = (size - 1) * step + gap * (kernel - 1) + extra + 1;
         assert!(whole > 2 * cut, "a padding of {cut} leaves nothing of the output's size {whole}");
         whole - 2 * cut
     });
     let (shape, image) = (resized(input, weight.size(1) * groups, sizes), as_images(input, axes));
-    let output =
-        convolve_transposed(as_images(weight, axes), image, two_slides(slides), groups, image_shape(shape, axes));
+    let output = convolve_transposed(
+        as_images(weight, axes),
+        image,
+        two_window_axes(window_axes),
+        groups,
+        image_shape(shape, axes),
+    );
     with_bias(output.reshape(shape), bias, axes)
 }
 
@@ -173,8 +183,8 @@ fn as_images(input: Tensor, axes: usize) -> Tensor {
     input.reshape(image_shape(input.shape(), axes))
 }
 
-fn two_slides(slides: _) -> _ {
-    if slides.len() == 1 { [(1, 1, 1, 1, 0), slides[0]] } else { slides }
+fn two_window_axes(window_axes: _) -> _ {
+    if window_axes.len() == 1 { [(1, 1, 1, 1, 0), window_axes[0]] } else { window_axes }
 }
 
 fn with_bias(output: Tensor, bias: _, axes: usize) -> Tensor {

@@ -47,7 +47,7 @@ pub fn eye(n: usize, #[default(n)] m: usize, #[default(f32)] dtype: DType) -> Te
 }
 
 pub fn arange(
-    #[default(0)] start: usize,
+    #[default(0)] start: isize,
     #[default(None)] end: _,
     #[default(1)] step: usize,
     #[default(u32)] dtype: DType,
@@ -55,15 +55,10 @@ pub fn arange(
     let (first, past) = if end == None { (0, start) } else { (start, end) };
     assert!(step > 0, "`arange` needs a positive step, not {step}");
     let offsets = iota((past - first + step - 1) / step) * step;
-    if dtype != f32 || is_proved(past - first <= 1 << 24 && -first <= 1 << 24 && first <= 1 << 24) {
-        return cast(offsets, dtype) + first;
+    if dtype == f32 && !is_proved(i32::MIN <= first && past <= if is_proved(first >= 0) { u32::MAX } else { i32::MAX })
+    {
+        return offsets as f32 + first;
     }
-    // An offset or a start that `f32` cannot hold would be rounded before the sum is.
-    if is_proved(0 <= first && past <= u32::MAX) {
-        (offsets + first) as f32
-    } else if is_proved(first <= 0 && -first <= u32::MAX) {
-        distance(offsets, -first) * if_else(offsets < -first, -1.0, 1.0)
-    } else {
-        offsets as f32 + first
-    }
+    // The sum comes before the cast, since a float would round an offset or a start.
+    if dtype == u32 { offsets + first } else { cast(offsets + first, dtype) }
 }

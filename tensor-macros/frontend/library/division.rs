@@ -2,85 +2,91 @@
 
 // The result has the sign of `input`, as with Rust's `%`.
 pub fn fmod(input: _, other: _) -> Tensor {
-    if are_whole(input, other) {
-        assert!(!is_integer(input) || input >= 0, "`fmod` of integers needs an `input` that is not negative");
-        return checked_division(input, other).1;
+    if is_integer(input) && is_integer(other) {
+        assert!(input >= 0, "`fmod` of two integer constants or sizes needs an `input` that is not negative");
+        return input % other;
     }
+    check_divisor(input, other);
     primitive::fmod(input, other)
 }
 
 // The result has the sign of `other`, as with Python's `%`.
 pub fn remainder(input: _, other: _) -> Tensor {
-    if are_whole(input, other) {
-        return checked_division(input, other).1;
+    if is_integer(input) && is_integer(other) {
+        return input % other;
     }
-    let rest = primitive::fmod(input, other);
-    if_else(has_other_sign(rest, other), rest + other, rest)
+    let rest = fmod(input, other);
+    if !is_signed(rest) {
+        return rest;
+    }
+    if_else(
+        has_other_sign(rest, other),
+        if are_whole(input, other) { rest.wrapping_add(other) } else { rest + other },
+        rest,
+    )
 }
 
 pub fn floor_divide(input: _, other: _) -> Tensor {
+    if is_integer(input) && is_integer(other) {
+        return input / other;
+    }
     if are_whole(input, other) {
-        return checked_division(input, other).0;
+        let (rest, whole) = (fmod(input, other), quotient(input, other));
+        return if is_signed(rest) { whole.wrapping_sub(has_other_sign(rest, other) as i32) } else { whole };
     }
     let rest = primitive::fmod(input, other);
-    let quotient = (input - rest) / other - has_other_sign(rest, other) as f32;
+    let near = (input - rest) / other - has_other_sign(rest, other) as f32;
     // That is a whole number but for its rounding.
-    let below = quotient.floor();
-    if_else(other == 0.0, (input / other).floor(), below + (quotient - below > 0.5) as f32)
+    let below = near.floor();
+    if_else(other == 0.0, (input / other).floor(), below + (near - below > 0.5) as f32)
 }
 
 // The digits of a random fraction are multiplied by the span from the lowest up, and what carries out is the draw.
-pub fn randint(low: usize, high: usize, size: _, #[default(u32)] dtype: DType) -> Tensor {
+pub fn randint(low: isize, high: isize, size: _, #[default(u32)] dtype: DType) -> Tensor {
     assert!(low < high, "`randint` needs `low` below `high`, not {low} and {high}");
-    assert!(
-        high <= 1 + if dtype == bool {
-            1
-        } else if dtype == u8 {
-            u8::MAX
-        } else {
-            u32::MAX
-        },
-        "`randint` cannot draw numbers below {high} as {dtype}"
-    );
+    let dtype = if dtype == u32 && is_proved(low < 0) { i32 } else { dtype };
+    let (least, greatest) = if dtype == f32 { (i32::MIN, u32::MAX) } else { extremes_of(dtype) };
+    assert!(high <= 1 + greatest, "`randint` cannot draw numbers below {high} as {dtype}");
+    assert!(least <= low, "`randint` cannot draw numbers from {low} on as {dtype}");
     let (base, span) = (1 << 16, high - low);
     let draw = (0..3).fold(0, |carry, _| {
-        let (digit, (upper, lower)) = ((rand(size) * base) as u32, whole_division(carry, base));
-        digit * (span / base) + upper + whole_division(digit * (span % base) + lower, base).0
+        let digit = (rand(size) * base) as u32;
+        let lower = digit.wrapping_mul(span % base).wrapping_add(carry & (base - 1));
+        digit.wrapping_mul(span / base).wrapping_add(carry >> 16).wrapping_add(lower >> 16)
     });
-    cast(draw + low, dtype)
+    // The draw is below the span. Saying so proves that the sum fits.
+    cast(minimum(draw, span - 1) + low, dtype)
+}
+
+// The least and the greatest element of a type.
+fn extremes_of(dtype: DType) -> _ {
+    if dtype == f32 {
+        (f32::NEG_INFINITY, f32::INFINITY)
+    } else if dtype == i32 {
+        (i32::MIN, i32::MAX)
+    } else if dtype == u32 {
+        (0, u32::MAX)
+    } else {
+        (0, if dtype == u8 { u8::MAX } else { 1 })
+    }
 }
 
 fn are_whole(input: _, other: _) -> bool {
-    [input, other].fold(true, |all, own| all && (is_integer(own) || own.dtype() != f32))
+    [input, other].fold(true, |all, side| all && (is_integer(side) || side.dtype() != f32))
+}
+
+fn is_signed(input: _) -> bool {
+    input.dtype() == f32 || input.dtype() == i32
 }
 
 fn has_other_sign(rest: _, divisor: _) -> _ {
-    (rest != 0.0) & ((rest < 0.0) != (divisor < 0.0))
+    (rest != 0) & ((rest < 0) != (divisor < 0))
 }
 
-fn checked_division(input: _, other: _) -> _ {
-    if is_integer(other) {
-        assert!(other > 0, "an integer can be divided only by a positive one, not by {other}");
-    } else {
+fn check_divisor(input: _, other: _) {
+    if is_integer(other) && are_whole(input, other) {
+        assert!(other != 0, "an integer cannot be divided by zero");
+    } else if are_whole(input, other) {
         check((other != 0).all(), "an integer cannot be divided by zero");
     }
-    if is_integer(input) && is_integer(other) {
-        return whole_division(input, other);
-    }
-    whole_division(input as u32, other as u32).map(|part| cast(part, (input * other).dtype()))
-}
-
-// Gives the exact quotient and remainder of `u32`s, for which vectors have no instruction. Each estimate in floats
-// is a little too low. The first leaves fewer than 4,096 multiples of the divisor, and the second at most one.
-fn whole_division(dividend: _, divisor: _) -> _ {
-    if is_integer(dividend) && is_integer(divisor) {
-        return (dividend / divisor, dividend % divisor);
-    }
-    let scale = (1.0 - 4.0 * f32::EPSILON) / divisor as f32;
-    let (quotient, rest) = (0..2).fold((0, dividend), |(quotient, rest), _| {
-        let estimate = (rest as f32 * scale) as u32;
-        (quotient + estimate, rest - estimate * divisor)
-    });
-    let is_short = (rest >= divisor) as u32;
-    (quotient + is_short, rest - is_short * divisor)
 }

@@ -13,12 +13,20 @@ pub fn ne(input: _, other: _) -> Tensor {
     !eq(input, other)
 }
 
+pub fn bitwise_not(input: _) -> Tensor {
+    assert!(is_integer(input) || input.dtype() != f32, "`bitwise_not` takes integers or bools, not f32");
+    if is_integer(input) || input.dtype() == u32 || input.dtype() == i32 {
+        return -1 - input;
+    }
+    if input.dtype() == bool { logical_not(input) } else { input ^ u8::MAX }
+}
+
 pub fn isnan(input: Tensor) -> Tensor {
     input != input
 }
 
 pub fn isfinite(input: Tensor) -> Tensor {
-    input.abs() < f32::INFINITY
+    (input as f32).abs() < f32::INFINITY
 }
 
 pub fn square(input: _) -> Tensor {
@@ -45,6 +53,9 @@ pub fn round(input: _, #[default(0)] decimals: isize) -> Tensor {
 }
 
 pub fn sign(input: Tensor) -> Tensor {
+    if input.dtype() == i32 {
+        return if_else(input < 0, -1, input > 0);
+    }
     if input.dtype() != f32 {
         return cast(input > 0, input.dtype());
     }
@@ -67,12 +78,14 @@ pub fn clamp(input: _, #[default(None)] min: _, #[default(None)] max: _) -> Tens
 
 pub fn masked_fill(input: Tensor, mask: Tensor, value: _) -> Tensor {
     assert!(mask.dtype() == bool, "`mask` holds bools, not {}; compare it, as in `mask == 0`", mask.dtype());
-    cast(if_else(mask.expand(input.shape()), value, input), input.dtype())
+    let filled = if_else(mask.expand(input.shape()), value, input);
+    // A `u32` stands for a signed type, so it takes a negative value by becoming one.
+    if input.dtype() == u32 && filled.dtype() == i32 { filled } else { cast(filled, input.dtype()) }
 }
 
 // A `term` that has `option` as a factor. An option of zero switches it off, also where the product would be a NaN.
 fn unless_zero(option: _, term: _) -> _ {
-    if is_proved(option != 0.0) { term } else { surrogate(if_else(option == 0.0, 0.0, term), term) }
+    if is_proved(option != 0.0) { term } else { custom_gradient(if_else(option == 0.0, 0.0, term), term) }
 }
 
 pub fn addcmul(input: _, tensor1: _, tensor2: _, #[default(1.0)] value: f32) -> Tensor {
@@ -85,9 +98,9 @@ pub fn addcdiv(input: _, tensor1: _, tensor2: _, #[default(1.0)] value: f32) -> 
 
 // Measured from the nearer end, so that a weight of 1 gives `end` exactly. Equal infinities have no gap.
 pub fn lerp(input: _, end: _, weight: _) -> Tensor {
-    let (gap, is_near) = (end - input, weight.abs() < 0.5);
+    let (gap, is_near) = (end as f32 - input, weight.abs() < 0.5);
     let share = if_else(is_near, weight, weight - 1.0);
-    let way = unless_zero(share, share * surrogate(if_else(input == end, 0, gap), gap));
+    let way = unless_zero(share, share * custom_gradient(if_else(input == end, 0, gap), gap));
     if_else(is_near, input, end) + way
 }
 
@@ -111,7 +124,7 @@ pub fn leaky_relu(input: Tensor, #[default(0.01)] negative_slope: f32) -> Tensor
 pub fn prelu(input: Tensor, weight: Tensor) -> Tensor {
     let slope =
         if is_proved(weight.numel() == 1) { weight.reshape([]) } else { per_channel(weight, input, 1, "weight") };
-    if_else(input > 0.0, input, input * slope)
+    if_else(input > 0.0, input, input as f32 * slope)
 }
 
 pub fn elu(input: Tensor, #[default(1.0)] alpha: f32) -> Tensor {

@@ -13,6 +13,10 @@ pub fn scatter_add(input: Tensor, dim: isize, index: Tensor, src: Tensor) -> Ten
         index.shape(),
         src.shape()
     );
+    if [[input.dtype(), src.dtype()], [src.dtype(), input.dtype()]].fold(false, |any, types| any || types == [u32, i32])
+    {
+        return scatter_add(input as i32, dim, index, src as i32);
+    }
     assert!(src.dtype() == input.dtype(), "`src` holds {}, but the input holds {}", src.dtype(), input.dtype());
     let (corner, terms) = (with_size(index, dim, input.size(dim)), trimmed(src, index.shape()));
     if is_proved(corner == input.shape()) {
@@ -41,12 +45,12 @@ pub fn embedding(
     let mut rows = select(weight, 0, input.flatten()).reshape(input.shape().chain([weight.size(1)]));
     if max_norm != None {
         // PyTorch shortens the weight's rows in place, so the gradient knows nothing of it.
-        rows = surrogate(shortened(rows, max_norm, norm_type), rows);
+        rows = custom_gradient(shortened(rows, max_norm, norm_type), rows);
     }
     if padding_idx == None {
         return rows;
     }
-    surrogate(rows, if_else(input.unsqueeze(-1) == row_number(padding_idx, weight.size(0)), rows.detach(), rows))
+    custom_gradient(rows, if_else(input.unsqueeze(-1) == row_number(padding_idx, weight.size(0)), rows.detach(), rows))
 }
 
 pub fn one_hot(tensor: Tensor, num_classes: usize) -> Tensor {
@@ -66,8 +70,8 @@ fn row_number(row: isize, rows: usize) -> usize {
 
 fn check_positions(index: Tensor, limit: usize, noun: &str) {
     assert!(
-        index.dtype() == u32 || index.dtype() == u8,
-        "indices are u32 or u8, not {}; declare `dtype = u32`",
+        index.dtype() != f32 && index.dtype() != bool,
+        "indices are integers, not {}; declare `dtype = u32`",
         index.dtype()
     );
     check_index(index, limit, noun);
@@ -93,7 +97,7 @@ fn trimmed(input: Tensor, shape: _) -> Tensor {
 
 // `index_select` with no check: positions are rounded down, and held within the dimension.
 fn select(input: Tensor, dim: isize, positions: Tensor) -> Tensor {
-    let indices = along(positions as u32, input, dim);
+    let indices = along(if positions.dtype() == f32 { positions as u32 } else { positions }, input, dim);
     primitive::gather(input, dim, indices.expand(with_size(input, dim, positions.numel())))
 }
 

@@ -5,7 +5,7 @@ pub fn mse_loss(
     #[default(None)] weight: _,
 ) -> Tensor {
     check_same_shape(input, target, "mse_loss");
-    weighted_losses((input - target).square(), reduction, weight)
+    weighted_losses((input as f32 - target).square(), reduction, weight)
 }
 
 pub fn l1_loss(
@@ -15,7 +15,7 @@ pub fn l1_loss(
     #[default(None)] weight: _,
 ) -> Tensor {
     check_same_shape(input, target, "l1_loss");
-    weighted_losses((input - target).abs(), reduction, weight)
+    weighted_losses((input as f32 - target).abs(), reduction, weight)
 }
 
 pub fn smooth_l1_loss(
@@ -26,7 +26,7 @@ pub fn smooth_l1_loss(
 ) -> Tensor {
     check_same_shape(input, target, "smooth_l1_loss");
     assert!(is_constant(beta) && beta >= 0.0, "`beta` is a constant that is not negative, not {beta}");
-    let gaps = input - target;
+    let gaps = input as f32 - target;
     let is_near = gaps.abs() < beta;
     let near = if beta == 0.0 { 0.0 } else { if_else(is_near, gaps, 0.0).square() * (0.5 / beta) };
     reduce_losses(if_else(is_near, near, gaps.abs() - 0.5 * beta), reduction, input.numel())
@@ -40,6 +40,7 @@ pub fn kl_div(
     #[default(false)] log_target: bool,
 ) -> Tensor {
     check_option("reduction", reduction, ["batchmean", "mean", "sum", "none"]);
+    let input = input as f32;
     let losses = if log_target {
         target.exp() * (target - input)
     } else {
@@ -55,7 +56,7 @@ fn weighted_losses(losses: Tensor, reduction: &str, weight: _) -> Tensor {
     if weight == None {
         return reduce_losses(losses, reduction, losses.numel());
     }
-    let weights = weight.expand(losses.shape());
+    let weights = weight.expand(losses.shape()) as f32;
     reduce_losses(losses * weights, reduction, weights.sum())
 }
 
@@ -64,7 +65,7 @@ pub fn cross_entropy(
     input: Tensor,
     target: Tensor,
     #[default(None)] weight: _,
-    #[default(u32::MAX)] ignore_index: _,
+    #[default(None)] ignore_index: _,
     #[default("mean")] reduction: &str,
     #[default(0.0)] label_smoothing: f32,
 ) -> Tensor {
@@ -80,7 +81,7 @@ pub fn nll_loss(
     input: Tensor,
     target: Tensor,
     #[default(None)] weight: _,
-    #[default(u32::MAX)] ignore_index: _,
+    #[default(None)] ignore_index: _,
     #[default("mean")] reduction: &str,
 ) -> Tensor {
     assert!(target.dtype() != f32, "`nll_loss` takes class numbers, which need `dtype = u32`");
@@ -135,7 +136,7 @@ fn class_loss(
         return reduce_losses(-(scores * smoothed).sum(dim), reduction, input.numel() / classes);
     }
 
-    assert!(target.dtype() != bool, "class numbers are u32 or u8, not bool");
+    assert!(target.dtype() != bool, "class numbers are integers, not bool");
     assert!(
         input.dim() < 3 || target.shape() == samples,
         "this loss finds the classes in dimension 1 of {}, so it needs a target of shape {samples}, not {}; \
@@ -149,11 +150,18 @@ fn class_loss(
         input.shape(),
         target.shape()
     );
+    let ignore_index = if ignore_index != None {
+        ignore_index
+    } else if target.dtype() == i32 {
+        -100
+    } else {
+        u32::MAX
+    };
     // A negative label, such as PyTorch's -100, reaches a `u32` tensor wrapped around.
-    let is_negative = is_integer(ignore_index) && is_proved(ignore_index < 0);
+    let is_negative = target.dtype() != i32 && is_integer(ignore_index) && is_proved(ignore_index < 0);
     let counts = target != if is_negative { ignore_index + u32::MAX + 1 } else { ignore_index };
     check_index(if_else(counts, target, 0), classes, "class");
-    let is_target = if_else(counts, target as u32, u32::MAX).unsqueeze(dim) == positions_along(input, dim);
+    let is_target = if_else(counts, target, classes).unsqueeze(dim) == positions_along(input, dim);
     let mut losses = -if_else(is_target, scores, 0.0).sum(dim);
     if smooths {
         let smoothed = if_else(counts, scores.sum(dim), 0.0) * (label_smoothing / classes);
@@ -185,6 +193,7 @@ pub fn binary_cross_entropy(
         ((input >= 0.0) & (input <= 1.0) & (target >= 0.0) & (target <= 1.0)).all(),
         "the input and the target of `binary_cross_entropy` must be from 0 to 1",
     );
+    let input = input as f32;
     let fixed = input.detach();
     let is_sure = fixed * (1.0 - fixed) < 1e-12;
     let chance = if_else(is_sure, fixed, input);
@@ -202,6 +211,7 @@ pub fn binary_cross_entropy_with_logits(
     #[default(None)] pos_weight: _,
 ) -> Tensor {
     check_same_shape(input, target, "binary_cross_entropy_with_logits");
+    let input = input as f32;
     // Each side of zero has a form that neither overflows nor has a kink.
     let is_negative = input < 0.0;
     let log_sigmoid = if_else(is_negative, input, 0.0) - if_else(is_negative, input, -input).exp().log1p();

@@ -86,22 +86,12 @@ pub fn triu(input: Tensor, #[default(0)] diagonal: _) -> Tensor {
     input.masked_fill(columns < edges, 0)
 }
 
-// Each column's number, and that of the diagonal's column in each row. Both are raised until neither is negative.
+// Each column's number, and that of the diagonal's column in each row.
 fn columns_and_diagonal(input: Tensor, diagonal: _) -> _ {
     assert!(input.dim() >= 2, "only a matrix has diagonals, but the shape is {}", input.shape());
     let [height, width] = input.shape()[-2..];
-    let (rows, columns) = (iota(height).unsqueeze(1), iota(width));
-    if !is_integer(diagonal) {
-        return (columns, rows + minimum(diagonal, width));
-    }
-    let held = if is_constant(diagonal) { diagonal.max(-bound(height)).min(bound(width)) } else { diagonal };
-    let lift = bound(-held).max(0);
-    (columns + lift, rows + (held + lift))
-}
-
-// Of two `u32`s, whichever is larger.
-fn distance(one: _, other: _) -> Tensor {
-    maximum(one, other) - minimum(one, other)
+    let held = minimum(diagonal, bound(width));
+    (iota(width), iota(height).unsqueeze(1) + if is_constant(held) { held.max(-bound(height)) } else { held })
 }
 
 // `pad` lists the amounts before and after the last dimension, then those of the one before, and so on.
@@ -116,6 +106,8 @@ pub fn pad(input: Tensor, pad: _, #[default("constant")] mode: &str, #[default(N
     if value != None && !is_constant(value) {
         return if_else(ones_like(input, bool).pad(pad), input.pad(pad), value);
     }
+    // A `u32` stands for a signed type, so it takes a negative value by becoming one.
+    let input = if input.dtype() == u32 && is_integer(value) && is_proved(value < 0) { input as i32 } else { input };
     (0..pad.len() / 2).fold(input, |padded, pair| {
         let (dim, before, after) = (-1 - pair, pad[2 * pair], pad[2 * pair + 1]);
         let (size, length) = (input.size(dim), input.size(dim) + before + after);
@@ -129,22 +121,19 @@ pub fn pad(input: Tensor, pad: _, #[default("constant")] mode: &str, #[default(N
                 cast(if value == None { 0 } else { value }, input.dtype()) as f32,
             );
         }
-        // The input starts at `first` among these positions, none of which is negative.
-        let first = bound(before).max(0);
-        let positions = iota(length) + (first - before);
+        let positions = iota(length) - before;
         let sources = if mode == "reflect" {
             assert!(before < size && after < size, "reflecting needs a padding below the size {size}, not {pad}");
-            size - 1 - distance(size - 1, distance(positions, first))
+            size - 1 - (size - 1 - positions.abs()).abs()
         } else if mode == "circular" {
             assert!(before >= 0 && after >= 0, "wrapping around needs a padding that is not negative, not {pad}");
             assert!(
                 before <= size && after <= size,
                 "wrapping around needs a padding up to the size {size}, not {pad}"
             );
-            let offsets = positions - first;
-            if_else(positions < first, offsets + size, if_else(offsets < full([], size, u32), offsets, offsets - size))
+            if_else(positions < 0, positions + size, if_else(positions < size, positions, positions - size))
         } else {
-            maximum(positions, first) - first
+            maximum(positions, 0)
         };
         select(padded, dim, sources)
     })

@@ -13,7 +13,7 @@ pub fn layer_norm(
 }
 
 pub fn rms_norm(input: Tensor, normalized_shape: _, #[default(None)] weight: _, #[default(None)] eps: _) -> Tensor {
-    let power = input.square().mean(last_dims(input, normalized_shape, [weight]), keepdim = true);
+    let power = (input as f32).square().mean(last_dims(input, normalized_shape, [weight]), keepdim = true);
     weighted(input * rsqrt(power + if eps == None { f32::EPSILON } else { eps }), weight)
 }
 
@@ -39,11 +39,11 @@ fn as_list(value: _) -> _ {
 fn moments(input: Tensor, average: _) -> _ {
     let estimate = estimated_mean(input, average);
     let (error, power) = (average(input - estimate), average((input - estimate).square()));
-    let mean = surrogate(estimate + error, average(input));
+    let mean = custom_gradient(estimate + error, average(input));
     let variance = power - minimum(error.square(), minimum(power, f32::MAX));
     // The last term is zero. It stands in for the mean's part of the gradient, which would otherwise take a pass.
     let centre = mean.detach();
-    (mean, surrogate(variance, average((input - centre).square()) - (mean - centre).square()))
+    (mean, custom_gradient(variance, average((input - centre).square()) - (mean - centre).square()))
 }
 
 // The values are scaled down, so that their sum cannot overflow. The result may still be rounded up too far.
@@ -178,7 +178,7 @@ fn batch_norm_layer(layer: _, input: Tensor, eps: f32, momentum: _, is_affine: b
         return input.batch_norm(None, None, weight, bias, true, eps = eps);
     }
     if layer.training() {
-        layer.num_batches_tracked.assign(layer.num_batches_tracked + 1);
+        layer.num_batches_tracked.assign(minimum(layer.num_batches_tracked, u32::MAX - 1) + 1);
     }
     let share = if momentum == None { 1.0 / layer.num_batches_tracked } else { momentum };
     input.batch_norm(layer.running_mean, layer.running_var, weight, bias, layer.training(), share, eps)

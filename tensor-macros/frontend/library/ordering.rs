@@ -17,7 +17,8 @@ pub fn cumsum(input: Tensor, dim: isize) -> Tensor {
         let joined = within + place(ends, 1, 1, runs, 0);
         // Rounding could carry a sum past the end of its run, where the next one starts. The sums would then fall.
         let overshoots = ((within <= totals) & (joined > ends)) | ((within >= totals) & (joined < ends));
-        let held = if joined.dtype() == f32 { surrogate(if_else(overshoots, ends, joined), joined) } else { joined };
+        let held =
+            if joined.dtype() == f32 { custom_gradient(if_else(overshoots, ends, joined), joined) } else { joined };
         place(held.flatten(1), 1, 0, length, 0)
     };
     sums.reshape(turned.shape()).transpose(dim, -1)
@@ -43,7 +44,7 @@ pub fn topk(
         // The largest all lie in the runs with the largest maxima, so only those are searched.
         let padded = place(keys.transpose(dim, -1), -1, 0, 32 * runs, f32::NEG_INFINITY);
         let chosen = padded.unflatten(-1, [runs, 32]).amax(-1).topk(k).1;
-        let positions = (chosen.unsqueeze(-1) * 32 + iota(32)).flatten(-2);
+        let positions = (minimum(chosen, runs - 1).unsqueeze(-1) * 32 + iota(32)).flatten(-2);
         indices = extremes(primitive::gather(padded, -1, positions), positions, k, -1, true).transpose(dim, -1);
     } else {
         indices = extremes(keys, positions_along(input, dim), k, dim, largest);
@@ -53,7 +54,7 @@ pub fn topk(
 
 // The `positions` of the best `k` keys. Each takes a pass.
 fn extremes(keys: Tensor, positions: Tensor, k: usize, dim: isize, largest: bool) -> Tensor {
-    let (lowest, highest) = if keys.dtype() == f32 { (f32::NEG_INFINITY, f32::INFINITY) } else { (0, u32::MAX) };
+    let (lowest, highest) = extremes_of(keys.dtype());
     let best_of = |is_free| {
         let first = |is_candidate| if_else(is_free & is_candidate, positions, u32::MAX).amin(dim, keepdim = true);
         if largest {
@@ -111,5 +112,5 @@ fn descend(weights: Tensor, count: usize) -> Tensor {
     let runs = (length + 15) / 16;
     let padded = place(weights, 1, 0, 16 * runs, 0.0).reshape([rows, runs, 16]);
     let run = descend(padded.sum(2), count);
-    run * 16 + race(primitive::gather(padded, 1, run.unsqueeze(2).expand([rows, count, 16])))
+    run.wrapping_mul(16).wrapping_add(race(primitive::gather(padded, 1, run.unsqueeze(2).expand([rows, count, 16]))))
 }

@@ -8,13 +8,15 @@ pub fn max_pool2d(
     #[default(false)] ceil_mode: bool,
     #[default(false)] return_indices: bool,
 ) -> Tensor {
-    let slides = pool_slides(input, kernel_size, stride, padding, dilation, ceil_mode);
-    let values = windows(input as f32, slides, f32::NEG_INFINITY);
-    let positions = windows(iota(input.size(-2) * input.size(-1)).reshape(input.shape()[-2..]), slides, u32::MAX);
+    let window_axes = pool_window_axes(input, kernel_size, stride, padding, dilation, ceil_mode);
+    let wide = if is_signed(input) { input } else { input as u32 };
+    let values = windows(wide, window_axes, extremes_of(wide.dtype()).0);
+    let positions = windows(iota(input.size(-2) * input.size(-1)).reshape(input.shape()[-2..]), window_axes, u32::MAX);
     let largest = values.amax([-3, -1], keepdim = true);
     let first = if_else((values == largest) | values.isnan(), positions, u32::MAX).amin([-3, -1], keepdim = true);
     let chosen = if_else(positions == first, values, 0.0).sum([-3, -1]);
-    let pooled = cast(surrogate(largest.reshape(chosen.shape()), chosen), input.dtype());
+    let pooled = largest.reshape(chosen.shape());
+    let pooled = if input.dtype() == f32 { custom_gradient(pooled, chosen) } else { cast(pooled, input.dtype()) };
     if return_indices { (pooled, first.reshape(chosen.shape())) } else { pooled }
 }
 
@@ -27,32 +29,32 @@ pub fn avg_pool2d(
     #[default(true)] count_include_pad: bool,
     #[default(None)] divisor_override: _,
 ) -> Tensor {
-    let slides = pool_slides(input, kernel_size, stride, padding, 1, ceil_mode);
-    let sums = windows(input as f32, slides, 0.0).sum([-3, -1]);
+    let window_axes = pool_window_axes(input, kernel_size, stride, padding, 1, ceil_mode);
+    let sums = windows(input as f32, window_axes, 0.0).sum([-3, -1]);
     if divisor_override != None {
         assert!(divisor_override != 0, "`divisor_override` cannot be zero");
         return sums / divisor_override;
     }
-    let [rows, columns] = slides.zip(input.shape()[-2..]).map(|((outputs, taps, step, _, padding), size)| {
+    let [rows, columns] = window_axes.zip(input.shape()[-2..]).map(|((outputs, kernel, step, _, padding), size)| {
         if !ceil_mode && (count_include_pad || padding == 0) {
-            return full([1], taps as f32);
+            return full([1], kernel as f32);
         }
         // Positions count from the start of the padding.
         let (starts, margin) = (iota(outputs) * step, if count_include_pad { padding } else { 0 });
-        (minimum(starts + taps, padding + size + margin) - maximum(starts, padding - margin)) as f32
+        (minimum(starts + kernel, padding + size + margin) - maximum(starts, padding - margin)) as f32
     });
     sums / (rows.unsqueeze(1) * columns)
 }
 
-fn pool_slides(input: Tensor, kernel_size: _, stride: _, padding: _, dilation: _, ceil_mode: bool) -> _ {
+fn pool_window_axes(input: Tensor, kernel_size: _, stride: _, padding: _, dilation: _, ceil_mode: bool) -> _ {
     check_image(input);
-    let (taps, gaps) = (per_axis(kernel_size, 2, 1, "kernel_size"), per_axis(dilation, 2, 1, "dilation"));
+    let (kernel, gaps) = (per_axis(kernel_size, 2, 1, "kernel_size"), per_axis(dilation, 2, 1, "dilation"));
     let (steps, margins) =
-        (if stride == None { taps } else { per_axis(stride, 2, 1, "stride") }, per_axis(padding, 2, 0, "padding"));
+        (if stride == None { kernel } else { per_axis(stride, 2, 1, "stride") }, per_axis(padding, 2, 0, "padding"));
     (0..2).map(|axis| {
         let (size, step, margin, span) =
-            (input.size(axis - 2), steps[axis], margins[axis], gaps[axis] * (taps[axis] - 1) + 1);
-        assert!(2 * margin <= taps[axis], "`padding` is at most half of the window {kernel_size}, not {padding}");
+            (input.size(axis - 2), steps[axis], margins[axis], gaps[axis] * (kernel[axis] - 1) + 1);
+        assert!(2 * margin <= kernel[axis], "`padding` is at most half of the window {kernel_size}, not {padding}");
         // Rounding up never adds a window that starts in the padding.
         let slack = if ceil_mode { (2 * margin - span + step - 1).min(margin - 1) } else { 2 * margin - span };
         assert!(
@@ -60,7 +62,7 @@ fn pool_slides(input: Tensor, kernel_size: _, stride: _, padding: _, dilation: _
             "a window of {span} does not fit the input {} with a padding of {margin}",
             input.shape()
         );
-        ((size + slack) / step + 1, taps[axis], step, gaps[axis], margin)
+        ((size + slack) / step + 1, kernel[axis], step, gaps[axis], margin)
     })
 }
 
@@ -87,14 +89,14 @@ pub fn adaptive_avg_pool2d(input: Tensor, output_size: _) -> Tensor {
 
 // Output `o` averages from `floor(o * size / outputs)` to `ceil((o + 1) * size / outputs)`.
 fn average_ranges(input: Tensor, dim: usize, outputs: usize) -> Tensor {
-    let (size, taps) = (input.size(dim), iota(input.size(dim) / outputs + 2));
+    let (size, kernel) = (input.size(dim), iota(input.size(dim) / outputs + 2));
     let starts = mul_div(iota(outputs).unsqueeze(1), size, outputs);
     // The windows are the same from either end.
     let lengths = size - starts.flip([0]) - starts;
-    let positions = starts + taps;
+    let positions = starts + kernel;
     let taken = select(input, dim, positions.flatten()).unflatten(dim, positions.shape());
     let spread = |table| table.reshape(table.shape().chain([1; input.dim() - 1 - dim]));
-    (if_else(spread(taps < lengths), taken, 0.0).sum(dim + 1, keepdim = true) / spread(lengths)).squeeze(dim + 1)
+    (if_else(spread(kernel < lengths), taken, 0.0).sum(dim + 1, keepdim = true) / spread(lengths)).squeeze(dim + 1)
 }
 
 pub fn interpolate(
@@ -144,7 +146,7 @@ pub fn interpolate(
             };
             let before = minimum(sources as u32, from - 1);
             let share = along(minimum(sources - before, 1.0), image, dim);
-            select(image, dim, before) * (1.0 - share) + select(image, dim, before + 1) * share
+            select(image, dim, before) * (1.0 - share) + select(image, dim, before.wrapping_add(1)) * share
         }
     })
 }

@@ -211,8 +211,8 @@ fn recur(layers: _, input: Tensor, states: _, lengths: _, batch_first: bool, dro
     let mut is_live = None;
     if lengths != None {
         assert!(
-            lengths.dtype() == u32 && lengths.shape() == batch,
-            "the input {} needs u32 `lengths` of shape {batch}, not {lengths}",
+            lengths.dtype() != f32 && lengths.dtype() != bool && lengths.shape() == batch,
+            "the input {} needs integer `lengths` of shape {batch}, not {lengths}",
             input.shape()
         );
         check(

@@ -13,9 +13,10 @@ pub fn var(
     #[default(false)] keepdim: bool,
     #[default(unbiased as f32)] correction: f32,
 ) -> Tensor {
+    let input = input as f32;
     let average = |values| values.mean(dim, keepdim = true);
     let estimate = estimated_mean(input, average);
-    let deviations = input - surrogate(estimate + average(input - estimate), average(input));
+    let deviations = input - custom_gradient(estimate + average(input - estimate), average(input));
     deviations.square().sum(dim, keepdim) / maximum(reduced_count(input, dim) as f32 - correction, 0.0)
 }
 
@@ -30,6 +31,7 @@ pub fn std(
 }
 
 pub fn norm(input: Tensor, #[default(2.0)] p: f32, #[default(None)] dim: _, #[default(false)] keepdim: bool) -> Tensor {
+    let input = input as f32;
     if p == f32::INFINITY {
         input.abs().amax(dim, keepdim)
     } else if p == f32::NEG_INFINITY {
@@ -73,7 +75,8 @@ pub fn argmin(input: Tensor, #[default(None)] dim: _, #[default(false)] keepdim:
 // A NaN counts as the extreme.
 fn first_position(input: Tensor, extreme: Tensor, dim: _, keepdim: bool) -> Tensor {
     let positions = if dim == None { iota(input.numel()).reshape(input.shape()) } else { positions_along(input, dim) };
-    if_else((input == extreme) | input.isnan(), positions, u32::MAX).amin(dim, keepdim)
+    // Some position is always chosen, so the last serves for the rest, and the result is proved to lie in range.
+    if_else((input == extreme) | input.isnan(), positions, positions.numel() - 1).amin(dim, keepdim)
 }
 
 // 0, 1, 2, … along `dim`, in a shape that broadcasts against `input`.
@@ -87,6 +90,7 @@ fn along(vector: Tensor, input: Tensor, dim: isize) -> Tensor {
 }
 
 pub fn logsumexp(input: Tensor, dim: _, #[default(false)] keepdim: bool) -> Tensor {
+    let input = input as f32;
     let largest = input.amax(dim, keepdim = true).detach();
     let shift = if_else(largest.abs() == f32::INFINITY, 0.0, largest);
     let sums = (input - shift).exp().sum(dim, keepdim);
@@ -94,11 +98,13 @@ pub fn logsumexp(input: Tensor, dim: _, #[default(false)] keepdim: bool) -> Tens
 }
 
 pub fn softmax(input: Tensor, dim: isize) -> Tensor {
+    let input = input as f32;
     let powers = (input - input.amax(dim, keepdim = true).detach()).exp();
     powers / powers.sum(dim, keepdim = true)
 }
 
 pub fn log_softmax(input: Tensor, dim: isize) -> Tensor {
+    let input = input as f32;
     let shifted = input - input.amax(dim, keepdim = true).detach();
     shifted - shifted.exp().sum(dim, keepdim = true).log()
 }

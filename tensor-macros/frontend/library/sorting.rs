@@ -14,20 +14,18 @@ pub fn argsort(
     // Runs of `half` elements are paired off. The first exchange of a level meets the second run backwards.
     let exchange = |(keys, order, half, widest), _| {
         let places = iota(length);
-        let (run, offset) = whole_division(places, half);
-        let is_second = whole_division(run, 2).1 == 1;
-        let across = if_else(half == widest, half - 1 - offset, offset);
-        let partners = if_else(is_second, run - 1, run + 1) * half + across;
-        let [other_keys, other_order] = [keys, order].map(|own| select(own, -1, partners));
+        let is_second = places & half != 0;
+        let partners = places ^ if_else(half == widest, half.wrapping_shl(1).wrapping_sub(1), half);
+        let [other_keys, other_order] = [keys, order].map(|values| select(values, -1, partners));
         let (lesser, greater) = if descending { (keys, other_keys) } else { (other_keys, keys) };
         let is_level = (lesser == greater) | (lesser.isnan() & greater.isnan());
         let is_ahead = if_else(is_level, other_order < order, (lesser < greater) | greater.isnan());
         let swaps = (partners < length) & (is_ahead != is_second);
         let (next_half, next_widest) =
-            (if_else(half == 1, 2 * widest, (half / 2) as u32), if_else(half == 1, 2 * widest, widest));
+            (if_else(half == 1, widest.wrapping_shl(1), half >> 1), if_else(half == 1, widest.wrapping_shl(1), widest));
         ((if_else(swaps, other_keys, keys), if_else(swaps, other_order, order), next_half, next_widest), ())
     };
-    let keys = if turned.dtype() == f32 { turned } else { turned as u32 };
+    let keys = if is_signed(turned) { turned } else { turned as u32 };
     let ((_, order, ..), _) =
         scan(exchange, (keys, iota(length).expand(keys.shape()), 1, 1), iota(levels * (levels + 1) / 2));
     order.transpose(dim, -1)

@@ -25,7 +25,7 @@ pub fn inspect(signature: &Signature, graph: &mut Graph, interface: &mut Interfa
     if rule.is_none() && attribute(attributes, "inspect").is_none() {
         return Ok(None);
     }
-    // Chosen first, since a value that is computed only to be kept cannot spoil the call.
+    // Chosen first, since a value that is computed only to be kept cannot poison the call.
     let suspects = rule.map(|rule| (rule, suspects(graph)));
     let (written, kept) = (graph.writes.clone(), keep_names(graph));
     let Some((rule, suspects)) = suspects else { return Ok(Some(Inspection { kept, checks: Vec::new() })) };

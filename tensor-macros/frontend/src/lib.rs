@@ -2,7 +2,7 @@
 //! entry point into a graph, and expands the compiled plans to host types.
 //!
 //! A module uses only those before it here: `origin`, `diagnostic`, `syntax`, `grammar`, `imports`, `items`, `hosts`,
-//! `eval` with its `builtins`, `declared`, `signature`, `inspection`, `trace`, `warnings`, `expand`.
+//! `eval`, `builtins`, `declared`, `signature`, `inspection`, `trace`, `warnings`, `expand`.
 //!
 //! This crate has no stable interface.
 
@@ -32,7 +32,7 @@ use tensor_compiler::graph::Graph;
 
 /// Each public operation that is not written in the library, as in `cat(tensors, dim = 0)`, for tests.
 pub fn builtin_signatures() -> Vec<String> {
-    builtins::Builtin::public_signatures().collect()
+    builtins::BUILTINS.public_signatures().collect()
 }
 
 /// The graph of each entry point in the text of a module that imports nothing,

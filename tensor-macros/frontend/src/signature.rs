@@ -114,7 +114,7 @@ impl Signature {
             signature.returns_tuple = matches!(bare_type(ty), Type::Tuple(_));
             for ty in types {
                 let Some(outcome) = signature.tensor_or_scalar(evaluator, ty, false).at(ty)? else {
-                    refuse!(at ty, "an entry point returns a `Tensor![..]`, an `f32`, a `u32`, a `bool`, or a tuple of those{}", type_hint(ty));
+                    refuse!(at ty, "an entry point returns a `Tensor![..]`, an `f32`, an `i32`, a `u32`, a `bool`, or a tuple of those{}", type_hint(ty));
                 };
                 signature.results.push(outcome);
             }
@@ -250,7 +250,7 @@ impl Signature {
     fn borrowed(&self, ty: &Type, hosts: &mut Hosts) -> Result<ParameterKind> {
         let Type::Reference(reference) = bare_type(ty) else {
             refuse!(
-                "an entry point takes `Tensor![..]`, `f32`, `u32`, `bool`, `&Model`, `&mut Model`, `&mut Adam<Model>` \
+                "an entry point takes `Tensor![..]`, `f32`, `i32`, `u32`, `bool`, `&Model`, `&mut Model`, `&mut Adam<Model>` \
                  and `&mut Gradients<Model>`{}",
                 type_hint(ty)
             );

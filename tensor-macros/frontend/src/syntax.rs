@@ -150,7 +150,7 @@ pub fn integer_limit(name: &str) -> Option<i64> {
 }
 
 pub fn dtype_named(name: &str) -> Option<DType> {
-    [DType::F32, DType::U32, DType::U8, DType::Bool].into_iter().find(|dtype| dtype.name() == name)
+    [DType::F32, DType::I32, DType::U32, DType::U8, DType::Bool].into_iter().find(|dtype| dtype.name() == name)
 }
 
 /// For a type that the language lacks, such as `i64` or `torch::long`.
@@ -197,7 +197,9 @@ impl TensorType {
         let Some(written) = dtype else { return Ok((sizes, DType::F32)) };
         match as_ident(&written).and_then(|name| dtype_named(&name.to_string())) {
             Some(dtype) => Ok((sizes, dtype)),
-            None => refuse!(at written, "the element types are `f32`, `u32`, `u8` and `bool`{}", type_advice(&written)),
+            None => {
+                refuse!(at written, "the element types are `f32`, `i32`, `u32`, `u8` and `bool`{}", type_advice(&written))
+            }
         }
     }
 }

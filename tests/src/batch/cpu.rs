@@ -7,7 +7,10 @@ use std::sync::LazyLock;
 use tensor_compiler::emit::cpu::Emitter;
 use tensor_compiler::graph::Graph;
 use tensor_compiler::plan::Plan;
+use tensor_compiler::target::{CPU, Target};
 use tensor_core::__private::generated::{Program, cuda};
+
+pub const TARGET: &Target = &CPU;
 
 /// Optimised code is linked with the kernels as `--release` builds them. Its portable code has NEON's shape, which
 /// generated code meets nowhere else on x86-64.
@@ -59,6 +62,7 @@ impl Batch {
         let mut rustc = Command::new("rustc");
         rustc.args(["--edition=2024", "--crate-type=cdylib", "-Cdebug-assertions=off", "-Cstrip=debuginfo"]);
         rustc.arg(format!("-Copt-level={level}")).arg(format!("--extern=tensor_kernels={}", KERNELS.display()));
+        rustc.arg(format!("-Ldependency={}", KERNELS.with_file_name("deps").display()));
         let output = rustc.arg(file).arg("-o").arg(library).output().unwrap();
         if output.status.success() { Ok(()) } else { Err(String::from_utf8_lossy(&output.stderr).into()) }
     }

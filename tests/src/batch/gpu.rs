@@ -7,7 +7,10 @@ use std::path::Path;
 use tensor_compiler::emit::cuda::{Counts, program};
 use tensor_compiler::graph::Graph;
 use tensor_compiler::plan::Plan;
+use tensor_compiler::target::{CUDA, Target};
 use tensor_core::__private::generated::{Guard, Place, Program, cuda};
+
+pub const TARGET: &Target = &CUDA;
 
 thread_local! {
     /// A guard's limit is a plain function, which cannot hold a size, so it reads the call's from here.
@@ -32,10 +35,10 @@ pub fn load(_: &Path, _: &str, graph: &Graph, plan: &Plan) -> (Program, Option<&
     macro_rules! limits {
         ($($guard:literal)*) => { [$(limit::<$guard>),*] };
     }
-    let limits = limits![0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23];
+    let limits = limits![0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32 33 34 35 36 37 38 39 40 41 42 43 44 45 46 47];
     let guards = plan.guards.iter().enumerate().map(|(number, guard)| {
         let storage = &plan.storages[guard.storage];
-        Guard { value: Place(storage.buffer, storage.offset), limit: limits[number] }
+        Guard { value: Place { buffer: storage.buffer, offset: storage.offset }, limit: limits[number] }
     });
     let printed = program(plan, Counts { buffers: buffer_count(graph), dims: 2 });
     let launches = printed.launches.into_iter().map(|own| cuda::Launch {
@@ -44,7 +47,7 @@ pub fn load(_: &Path, _: &str, graph: &Graph, plan: &Plan) -> (Program, Option<&
         blocks: own.blocks,
         places: own.places.leak(),
     });
-    // Kernels skip the turns beyond a call's length by themselves, so the bound serves as the length.
+    // Kernels skip the iterations beyond a call's length by themselves, so the bound serves as the length.
     let loops = printed.loops.into_iter().map(|own| cuda::Loop {
         launches: own.launches,
         bound: own.length.bound() as usize,
@@ -52,6 +55,7 @@ pub fn load(_: &Path, _: &str, graph: &Graph, plan: &Plan) -> (Program, Option<&
     });
     let cuda = cuda::Program {
         source: printed.source.leak(),
+        arena_bytes: plan.arena_bytes,
         kernels: printed.kernels,
         launches: launches.collect::<Vec<_>>().leak(),
         loops: loops.collect::<Vec<_>>().leak(),

@@ -13,12 +13,20 @@ use cpu as backend;
 #[cfg(feature = "cuda")]
 use gpu as backend;
 
-pub use backend::Batch;
+pub use backend::{Batch, TARGET};
 pub use runner::Runner;
+use tensor_compiler::graph::Graph;
+use tensor_compiler::plan::Plan;
 use tensor_compiler::size::Size;
+use tensor_compiler::{Options, compile_with};
 
 /// A plan may have so many bounded dimensions.
 pub const DIMS: usize = 2;
+
+/// The plan for the device under test, with every stage verified.
+pub fn plan(graph: &Graph) -> Plan {
+    compile_with(graph, TARGET, Options::FOR_TESTS)
+}
 
 pub fn number(size: &Size, dims: &[usize]) -> i64 {
     size.evaluate(&|dim| dims[dim.index] as i64)

@@ -2,8 +2,8 @@
 
 use super::{DIMS, backend, number};
 use std::path::Path;
-use tensor_compiler::Layout;
-use tensor_compiler::graph::{DType, Graph, Role, Storage, WORDS};
+use tensor_abi::WORDS;
+use tensor_compiler::graph::{DType, Graph, Layout, Role, Storage};
 use tensor_compiler::interpret::Tensors;
 use tensor_compiler::plan::Plan;
 use tensor_compiler::size::Size;
@@ -30,7 +30,7 @@ unsafe impl Compiled for Current {
         CURRENT.get().unwrap()
     }
 
-    fn description() -> &'static Description {
+    fn descriptions() -> &'static [Description] {
         unreachable!("no plan or profile is asked for")
     }
 }
@@ -58,7 +58,7 @@ impl<'a> Runner<'a> {
             buffers: buffer_count(graph),
             words: words.unwrap_or(0),
             writes_words: true,
-            bytes: plan.arena_bytes,
+            arena_bytes: plan.arena_bytes,
             dims: Vec::from(dims).leak(),
             guard_messages: vec![""; plan.guards.len()].leak(),
             ..EntryInfo::EMPTY
@@ -70,7 +70,7 @@ impl<'a> Runner<'a> {
     pub fn run<D: Device>(&self, device: &D, dims: &[usize; DIMS], given: &Tensors) -> (bool, Tensors) {
         CURRENT.set(Some(self.info));
         backend::prepare(self.plan, dims);
-        let storages = &self.graph.storages;
+        let storages = &self.plan.storages[..self.graph.storages.len()];
         let mut images = vec![Vec::new(); buffer_count(self.graph)];
         for storage in storages {
             let end = storage.offset
@@ -80,7 +80,7 @@ impl<'a> Runner<'a> {
             if let Some(values) = given.get(&storage.name) {
                 image[storage.offset..end].fill(0);
                 for (place, &value) in places(storage, dims).zip(values) {
-                    let word = if storage.dtype.is_float() { (value as f32).to_bits() } else { value as u32 };
+                    let word = if storage.dtype.is_float() { (value as f32).to_bits() } else { value as i64 as u32 };
                     let word = if storage.dtype == DType::Bf16 { word >> 16 } else { word };
                     image[place.clone()].copy_from_slice(&word.to_le_bytes()[..place.len()]);
                 }
@@ -111,6 +111,7 @@ impl<'a> Runner<'a> {
                 match storage.dtype {
                     DType::F32 => f64::from(bytemuck::pod_read_unaligned::<f32>(bytes)),
                     DType::U32 => f64::from(bytemuck::pod_read_unaligned::<u32>(bytes)),
+                    DType::I32 => f64::from(bytemuck::pod_read_unaligned::<i32>(bytes)),
                     DType::U8 | DType::Bool => f64::from(bytes[0]),
                     DType::Bf16 => f32::from_le_bytes([0, 0, bytes[0], bytes[1]]).into(),
                 }

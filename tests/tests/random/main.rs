@@ -14,17 +14,18 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
+use tensor_compiler::graph::Stage;
 use tensor_compiler::interpret::Tensors;
-use tensor_compiler::{Options, compile_with};
-use tensor_tests::batch::{Batch, Runner, opt_level};
+use tensor_compiler::{Options, compile_with, lower};
+use tensor_tests::batch::{Batch, Runner, TARGET, opt_level};
 use tensor_tests::{families, graph};
 
 const FIXED_COUNT: u64 = if cfg!(feature = "cuda") { 20 } else { 100 };
 const BATCH: usize = 25;
 const VARIANTS: [(&str, Options); 3] = [
-    ("whole", Options { fuses: true, reuses_memory: true }),
-    ("without_reuse", Options { fuses: true, reuses_memory: false }),
-    ("without_fusion", Options { fuses: false, reuses_memory: true }),
+    ("whole", Options::FOR_TESTS),
+    ("without_reuse", Options { reuses_memory: false, ..Options::FOR_USERS }),
+    ("without_fusion", Options { fuses: false, ..Options::FOR_USERS }),
 ];
 
 #[test]
@@ -116,7 +117,7 @@ fn check(sources: &[String]) -> Vec<Result<Slopes, String>> {
         let graph = graph(source, "Net::run");
         std::fs::write(folder.path().join(number.to_string()), source).unwrap();
         let add = |(variant, options): (&str, Options)| {
-            batch.add(&format!("{variant}{number}"), &compile_with(&graph, options))
+            batch.add(&format!("{variant}{number}"), &compile_with(&graph, TARGET, options))
         };
         // A panic here comes again in that process, and is reported from there.
         let _ = catch_unwind(AssertUnwindSafe(|| VARIANTS.map(add)));
@@ -153,11 +154,12 @@ fn check_compiled(folder: &Path, number: &str) {
     let graph = graph(&std::fs::read_to_string(folder.join(number)).unwrap(), "Net::run");
     let trials = oracle::trials(&graph);
     println!("\n{:?}", trials[1].check_slopes());
+    trials[0].check_lowered(&lower(&graph, TARGET, Stage::Legal));
     let bits = |found: &Tensors| found.values().flatten().map(|value| value.to_bits()).collect::<Vec<u64>>();
     // The variants change only passes that both back ends share, and the emulator is slow.
     let variants = if cfg!(feature = "cuda") && !graph.node_count().is_multiple_of(8) { 1 } else { VARIANTS.len() };
     for &(variant, options) in &VARIANTS[..variants] {
-        let plan = compile_with(&graph, options);
+        let plan = compile_with(&graph, TARGET, options);
         let runner = Runner::load(folder, &format!("{variant}{number}"), &graph, &plan);
         // The variants are for telling faults apart, so they skip the dearest trial.
         let chosen = trials.iter().enumerate().filter(|(position, _)| variant == "whole" || *position != 2);

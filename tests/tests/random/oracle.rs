@@ -2,8 +2,8 @@
 
 use fastrand::Rng;
 use std::cell::RefCell;
-use tensor_compiler::Layout;
-use tensor_compiler::graph::{DType, Graph, Op, Role, Storage};
+
+use tensor_compiler::graph::{DType, Graph, Layout, Op, Role, Storage};
 use tensor_compiler::interpret::{Tensors, interpret, interpret_rounded};
 use tensor_compiler::size::Size;
 use tensor_tests::batch::number;
@@ -62,7 +62,7 @@ impl<'a> Trial<'a> {
         Trial { graph, dims, expected: interpret(graph, &dims, &given), given, rounded: RefCell::default() }
     }
 
-    /// Whether an index is out of range, so that the call must fail and write no state.
+    /// Whether an index is out of range or an integer overflows, so that the call must fail and write no state.
     pub fn must_fail(&self) -> bool {
         let value = |storage: usize| self.expected[&self.graph.storages[storage].name][0] as i64;
         self.graph.guards.iter().any(|guard| value(guard.storage) >= number(&guard.limit, &self.dims))
@@ -80,10 +80,17 @@ impl<'a> Trial<'a> {
         }
     }
 
+    /// The interpreter gets the same from a later stage's graph, which tells a pass's fault from a back end's.
+    pub fn check_lowered(&self, lowered: &Graph) {
+        for (name, found) in interpret(lowered, &self.dims, &self.given).iter().filter(|_| !self.must_fail()) {
+            self.compare(name, found, &self.expected[name], "in the interpreter, after the passes");
+        }
+    }
+
     fn compare(&self, name: &str, found: &[f64], expected: &[f64], on: &str) {
         let mut sizes: Vec<f64> = expected.iter().map(|value| value.abs()).filter(|size| size.is_finite()).collect();
         sizes.sort_by(f64::total_cmp);
-        // The kernel for attention's gradient subtracts two sums of the inputs' size, which its stand-in
+        // The kernel for attention's gradient subtracts two sums of the inputs' size, which its definition
         // computes as one, so a gradient that is exactly zero there is rounding in it.
         let floor = if follows_attention_gradient(self.graph, name) { 1.0 } else { 1e-2 };
         let typical = sizes.get(sizes.len() * 3 / 4).map_or(0.0, |size| size.max(floor));
@@ -170,7 +177,7 @@ fn follows_attention_gradient(graph: &Graph, name: &str) -> bool {
     fn is_gradient(op: &Op) -> bool {
         match op {
             Op::Scan(scan) => scan.body.values().any(|value| is_gradient(&scan.body[value].op)),
-            _ => matches!(op, Op::Attention(_, Some(_))),
+            _ => matches!(op, Op::Defined),
         }
     }
     let mut follows = std::collections::HashSet::new();
@@ -198,6 +205,7 @@ fn element(storage: &Storage, random: &mut Rng, beyond: u32) -> f64 {
         (DType::U32, _) if name.starts_with("random") => random.u32(..).into(),
         (DType::U32, _) if storage.role != Role::Scalar => random.u32(..4).into(),
         (DType::U32 | DType::Bool, _) => random.bool().into(),
+        (DType::I32, _) => random.i32(-6..7).into(),
         (DType::U8, _) => random.u8(..).into(),
         (DType::Bf16, _) => f64::from(random.i8(..)) / 128.0,
         _ if name.ends_with(".step") => random.u32(..4).into(),

@@ -64,6 +64,9 @@ impl Program {
                     fields += &format!("        {attribute}{}: {ty},\n", &name["self.".len()..]);
                 }
                 (Kind::Argument, ty) => arguments += &format!(", {name}: {}", ty.as_ref().unwrap().source()),
+                (Kind::Expression(text), Some(_)) if name.starts_with('v') && name.ends_with(['2', '5']) => {
+                    body += &format!("            let {name} = recomputed(|| {text});\n");
+                }
                 (Kind::Expression(text), Some(_)) => body += &format!("            let {name} = {text};\n"),
                 (Kind::Expression(text), None) => body += &format!("            {text};\n"),
             }
@@ -76,6 +79,11 @@ impl Program {
     pub struct Net {{
         spare: Param![1],
 {fields}    }}
+
+    #[checkpoint]
+    fn recomputed(function: _) -> Tensor {{
+        function()
+    }}
 
     impl Net {{
         #[mode(train)]

@@ -8,7 +8,7 @@ fn routines(body: &str, length: usize) -> Vec<String> {
         "mod net {{ const N: usize = {length}; pub fn run(x: Tensor![B <= 64, N]) -> Tensor![B, N] {{ {body} }} }}"
     );
     let mut emitter = Emitter::default();
-    emitter.program(&tensor_compiler::compile(&tensor_tests::graph(&source, "run")), 1);
+    emitter.program(&tensor_tests::cpu_plan(&tensor_tests::graph(&source, "run")), 1);
     emitter.kernels().split_terminator('\x0c').map(String::from).collect()
 }
 

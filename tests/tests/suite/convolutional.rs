@@ -185,7 +185,7 @@ fn a_nan_reaches_only_the_outputs_that_depend_on_it() -> Result<()> {
 
 #[test]
 fn the_plan_of_an_evaluation() {
-    let plan = tensor_compiler::compile(&tensor_tests::graph(SOURCE, "UNet::predict")).to_string();
+    let plan = tensor_tests::cpu_plan(&tensor_tests::graph(SOURCE, "UNet::predict")).to_string();
     insta::assert_snapshot!(
         plan.lines().map(|line| line.split("  line").next().unwrap()).collect::<Vec<_>>().join("\n")
     );
@@ -209,10 +209,10 @@ fn a_unets_arena_is_little_more_than_its_live_tensors() {
     let (_, items) = include_str!("../../../models/src/families/unet.rs").split_once("pub mod unet {").unwrap();
     let mut sizes = Vec::new();
     for (_, graph) in tensor_frontend::graphs(&format!("mod net {{ {FULL_SIZE} {items}")).unwrap() {
-        let plan = tensor_compiler::compile(&graph);
-        let live = tensor_compiler::live_bytes(&plan);
+        let plan = tensor_tests::cpu_plan(&graph);
+        let live = plan.live_bytes();
         assert!(plan.arena_bytes as f64 <= 1.2 * live as f64, "{} bytes hold {live}", plan.arena_bytes);
-        sizes.push(format!("{} kernels, {} bytes for {live} live", plan.steps.len(), plan.arena_bytes));
+        sizes.push(format!("{} kernels, {} bytes for {live} live", plan.timeline().steps.len(), plan.arena_bytes));
     }
     insta::assert_snapshot!(sizes.join("\n"));
 }

@@ -245,7 +245,7 @@ fn checks_change_no_result_and_tell_layers_on_one_line_apart() -> Result<()> {
     checked.set("layers.0.weight", &[1e30; 9])?;
     let failed = failure(checked.checked(&mut ws, &mut opt, &[1e30; 3]));
     let kernel = blamed(failed, "layers", "a value of this line is NaN or infinite in 3", ws.plan());
-    assert!(kernel.contains("product") && kernel.contains("self.layers.0.weight"), "{kernel}");
+    assert!(kernel.contains("matmul") && kernel.contains("self.layers.0.weight"), "{kernel}");
     Ok(())
 }
 

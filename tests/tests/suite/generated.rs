@@ -9,8 +9,12 @@ mod models;
 use expect_test::expect_file;
 use models::{Show, chain, convolution, linear, recurrence, softmax, text, training};
 use std::path::Path;
+use tensor_abi::Backend;
 use tensor_compiler::emit::cuda;
-use tensor_core::__private::generated::cuda::{Launch, Program};
+use tensor_compiler::report::summary::{Summary, summaries};
+use tensor_compiler::report::tables;
+use tensor_compiler::target::CUDA;
+use tensor_core::__private::generated::{Description, Extent, Work};
 use tensor_core::prelude::*;
 use tensor_core::{Entry, Plan};
 
@@ -27,16 +31,30 @@ fn check<E: Entry>(name: &str, files: &[(Show, &str)]) {
     }
 }
 
-/// Without the `cuda` feature the macro prints no CUDA C, so this calls the emitter as the macro would.
+/// Without the `cuda` feature the macro prints no CUDA C, so this describes a GPU's plan as the macro would.
 fn plan_with_cuda<E: Entry>(folder: &Path) -> Plan {
     // To the parser of a module, the file's own comment is a stray attribute.
     let source = std::fs::read_to_string(folder.join("model.rs")).unwrap().replace("//!", "//");
     let (_, graph) = &tensor_frontend::graphs(&source).unwrap()[0];
     let counts = cuda::Counts { buffers: E::info().buffers, dims: E::info().dims.len() };
-    let cuda::Program { source, kernels, launches, .. } = cuda::program(&tensor_compiler::compile(graph), counts);
-    let launch = |cuda::Launch { step, kernel, blocks, places }| Launch { step, kernel, blocks, places: places.leak() };
-    let launches = Vec::from_iter(launches.into_iter().map(launch)).leak();
-    Plan::__new(E::info(), E::description(), Some(&Program { source: source.leak(), kernels, launches, loops: &[] }))
+    let plan = tensor_compiler::compile(graph, &CUDA);
+    let (program, (work, work_of_steps)) = (cuda::program(&plan, counts), summaries(&plan));
+    let work = work.into_iter().map(|Summary { kind, lines, .. }| Work {
+        kind: kind.leak(),
+        lines: lines.leak(),
+        operations: Extent::Fixed(0),
+        bytes: Extent::Fixed(0),
+    });
+    let of_the_cpu = &E::descriptions()[0];
+    let description = Description {
+        work: Vec::from_iter(work).leak(),
+        storages: tables::storages(&plan).leak(),
+        steps: tables::steps(&plan, &work_of_steps, &program.routines()).leak(),
+        lifetimes: "",
+        routines: program.source.leak(),
+        ..*of_the_cpu
+    };
+    Plan::__new(E::info(), vec![Description { ..*of_the_cpu }, description].leak(), Backend::Cpu)
 }
 
 #[test]

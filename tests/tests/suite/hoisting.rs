@@ -48,7 +48,7 @@ fn results_and_two_orders_of_gradients_are_those_of_the_unrolled_loop() -> Resul
         let (model, mut ws) = (net::Net::init(device, 0)?, Workspace::new(device)?);
         let plan = ws.plan().to_string();
         assert!(
-            plan.contains(": product [3 * B, 16] over 7") && !plan.contains("times product [B, 16] over 7"),
+            plan.contains(": matmul [3 * B, 16] over 7") && !plan.contains("times matmul [B, 16] over 7"),
             "{plan}"
         );
         for batch in [1, 6] {

@@ -94,7 +94,7 @@ fn each_kernel_has_its_own_code_in_a_module_of_several_entry_points() -> tensor_
     for (kernel, depth) in plan.kernels().iter().zip([784, 256, 128]) {
         let (rust, cuda) = (kernel.rust(), kernel.cuda());
         assert!(rust.contains("self.fc3(self.fc2(self.fc1(x).relu()).relu())\n"), "{rust}");
-        assert!(rust.contains(&format!("depth: {depth},")) && rust.matches("pub struct").count() == 1, "{rust}");
+        assert!(rust.contains(&format!("k: {depth},")) && rust.matches("pub struct").count() == 1, "{rust}");
         assert_eq!(cuda.is_some(), cfg!(feature = "cuda"));
         assert!(cuda.is_none_or(|code| code.matches("KERNEL(").count() == 1));
     }

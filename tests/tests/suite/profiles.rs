@@ -56,7 +56,7 @@ fn a_profile_counts_the_work_of_the_calls_that_succeed() -> Result<()> {
         model.forward(&mut ws, &ids[..5])?;
         let profile = ws.stop_profile();
 
-        let products = kernel(&profile, "product [B, 64] over 64");
+        let products = kernel(&profile, "matmul [B, 64] over 64");
         assert_eq!((profile.calls(), products.count, products.lines), (2, 3, &[FIRST_LINE + 13][..]));
         assert_eq!(products.operations, 3 * 305 * 64 * 64 * 2);
         assert_eq!(products.bytes, 3 * 4 * (2 * 305 * 64 + 2 * 64 * 64));
@@ -65,7 +65,7 @@ fn a_profile_counts_the_work_of_the_calls_that_succeed() -> Result<()> {
 
         let text = profile.to_string();
         assert!(text.starts_with(&format!("Net::forward in {}: ", file!())), "{text}");
-        assert!(text.contains(&format!("3  product [B, 64] over 64  line {}\n", FIRST_LINE + 13)), "{text}");
+        assert!(text.contains(&format!("3  matmul [B, 64] over 64  line {}\n", FIRST_LINE + 13)), "{text}");
 
         model.forward(&mut ws, &ids)?;
         assert_eq!(ws.stop_profile().calls(), 0);
@@ -80,7 +80,7 @@ fn a_loop_counts_its_turns_and_multiplies_its_inputs_beforehand() -> Result<()> 
     ws.start_profile();
     model.recur(&mut ws, &random(0, 7 * 2 * 64))?;
     let profile = ws.stop_profile();
-    for kind in ["T times product [2, 64] over 64", "product [2 * T, 64] over 64"] {
+    for kind in ["T times matmul [2, 64] over 64", "matmul [2 * T, 64] over 64"] {
         let own = kernel(&profile, kind);
         assert_eq!((own.count, own.operations), (1, 7 * 2 * 64 * 64 * 2));
     }
@@ -94,7 +94,7 @@ fn a_weights_gradient_has_the_order_of_its_storage() -> Result<()> {
     let mut opt = Sgd::new(&model)?;
     ws.start_profile();
     model.tie(&mut ws, &mut opt, &random(0, 8 * 64))?;
-    assert_eq!(kernel(&ws.stop_profile(), "product [10, 64] over 8").count, 1);
+    assert_eq!(kernel(&ws.stop_profile(), "matmul [10, 64] over 8").count, 1);
     Ok(())
 }
 

@@ -268,7 +268,7 @@ fn topk_of_many_is_the_start_of_a_stable_sort() -> Result<()> {
 #[test]
 fn plans() {
     for path in ["Decoder::next", "Decoder::train", "Recurrent::train"] {
-        let plan = tensor_compiler::compile(&tensor_tests::graph(SOURCE, path)).to_string();
+        let plan = tensor_tests::cpu_plan(&tensor_tests::graph(SOURCE, path)).to_string();
         let lines: Vec<&str> = plan.lines().map(|line| line.split("  line").next().unwrap()).collect();
         insta::assert_snapshot!(path.replace("::", "_").to_lowercase(), lines.join("\n"));
     }
@@ -282,7 +282,7 @@ fn attentions_memory_grows_with_the_length_and_not_its_square() {
                 grad(scaled_dot_product_attention(x, x, x, is_causal = true).square().sum(), x)
             }} }}"
         );
-        tensor_compiler::compile(&tensor_tests::graph(&source, "slopes")).arena_bytes
+        tensor_tests::cpu_plan(&tensor_tests::graph(&source, "slopes")).arena_bytes
     });
     assert_eq!(bytes[1], 128 * bytes[0]);
 }

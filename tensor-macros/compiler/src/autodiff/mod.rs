@@ -5,22 +5,31 @@ mod rules;
 mod scan;
 
 use crate::HashMap;
-use crate::graph::{Function, Graph, Movement, Node, Op, Value, Window};
+use crate::graph::opaque::Opaque;
+use crate::graph::{Function, Graph, Movement, Node, Op, Refusal, Value, Window};
 use crate::size::Size;
 use std::collections::BTreeMap;
 
 /// The gradient of `loss`, a float of one element, with respect to each of `sources` that it
 /// depends on. Broadcasts are `Expand` nodes, so no elementwise rule has to undo one.
-pub fn gradients(graph: &mut Graph, loss: Value, sources: &[Value]) -> Vec<Option<Value>> {
-    let one = graph.constant_like(1.0, loss);
+///
+/// A gradient has the accumulator type of its value, so rounding a value never rounds its gradient.
+pub fn gradients(graph: &mut Graph, loss: Value, sources: &[Value]) -> Result<Vec<Option<Value>>, Refusal> {
+    let provenance = graph.provenance;
+    graph.provenance = provenance.of_gradient();
+    let one = constant_gradient(graph, 1.0, loss);
     let gradients = propagate(graph, &[(loss, one)], sources);
-    graph.backward_passes.push(one.0..graph.node_count());
+    graph.provenance = provenance;
     gradients
 }
 
+fn constant_gradient(graph: &mut Graph, number: f64, value: Value) -> Value {
+    graph.constant(number, &graph[value].shape.clone(), graph[value].dtype.accumulator())
+}
+
 /// `seeds` are values and their gradients.
-fn propagate(graph: &mut Graph, seeds: &[(Value, Value)], sources: &[Value]) -> Vec<Option<Value>> {
-    let (line, first) = (graph.line, sources.iter().min().map_or(0, |source| source.0));
+fn propagate(graph: &mut Graph, seeds: &[(Value, Value)], sources: &[Value]) -> Result<Vec<Option<Value>>, Refusal> {
+    let (provenance, first) = (graph.provenance, sources.iter().min().map_or(0, |source| source.0));
     let mut on_path = vec![false; graph.node_count()];
     sources.iter().for_each(|source| on_path[source.0] = true);
     for value in graph.values().skip(first) {
@@ -31,20 +40,19 @@ fn propagate(graph: &mut Graph, seeds: &[(Value, Value)], sources: &[Value]) -> 
     let mut finished: HashMap<Value, Value> = HashMap::default();
     seeds.iter().filter(|seed| on_path[seed.0.0]).for_each(|&(value, gradient)| sums.add(graph, value, gradient));
     for value in values.rev().take_while(|value| value.0 >= first) {
-        graph.line = graph.line_of(value);
+        graph.provenance = graph.provenance_of(value).of_gradient();
         if let Some(results) = sums.of_results.remove(&value) {
-            let inputs = graph[value].inputs.clone();
+            let Node { op, inputs, .. } = graph[value].clone();
             let wanted: Vec<bool> = inputs.iter().map(|input| on_path[input.0]).collect();
-            for (position, share) in scan::pull_back(graph, value, &results, &wanted) {
-                sums.add(graph, inputs[position], share);
-            }
+            let shares = match &op {
+                Op::Opaque(opaque) => sums.through_a_routine(graph, value, opaque, &results, &wanted)?,
+                _ => scan::pull_back(graph, value, &results, &wanted)?,
+            };
+            shares.into_iter().for_each(|(position, share)| sums.add(graph, inputs[position], share));
         }
         let Some(gradient) = sums.finish(graph, value) else { continue };
         finished.insert(value, gradient);
         let node = graph[value].clone();
-        if matches!(node.op, Op::Attention(_, None)) {
-            sums.offer_fused(&node, value, gradient);
-        }
         for (position, &input) in differentiated(&node).filter(|(_, input)| on_path[input.0]) {
             match &node.op {
                 // Each earlier gradient through a loop has its own node for the saved carries.
@@ -62,17 +70,18 @@ fn propagate(graph: &mut Graph, seeds: &[(Value, Value)], sources: &[Value]) -> 
             }
         }
     }
-    graph.line = line;
-    sources.iter().map(|source| finished.get(source).copied()).collect()
+    graph.provenance = provenance;
+    Ok(sources.iter().map(|source| finished.get(source).copied()).collect())
 }
 
 /// The inputs that a gradient passes to, and their positions.
 fn differentiated(node: &Node) -> impl Iterator<Item = (usize, &Value)> {
-    node.inputs.iter().enumerate().filter(|&(position, _)| match node.op {
+    node.inputs.iter().enumerate().filter(|&(position, _)| match &node.op {
         Op::Detach | Op::Placeholder => false,
-        Op::Surrogate => position == 1,
-        Op::Attention(..) => position == 0,
-        _ => node.dtype.is_float(),
+        Op::CustomGradient | Op::Defined => position == 1,
+        Op::LayoutLike => position == 0,
+        Op::Opaque(opaque) if node.inputs.len() > opaque.operands => position >= opaque.operands,
+        op => op.is_tuple() || node.dtype.is_float(),
     })
 }
 
@@ -80,9 +89,10 @@ fn differentiated(node: &Node) -> impl Iterator<Item = (usize, &Value)> {
 #[derive(Default)]
 struct Sums {
     of_values: BTreeMap<Value, Sum>,
+    /// For a tuple, the gradients of its members.
     of_results: HashMap<Value, BTreeMap<usize, Value>>,
-    /// For an operand of attention, the node that is to stand for its gradient, less its first input.
-    fused: HashMap<Value, Node>,
+    /// For a routine's operand, the gradient that the routine gives. What arrives through the definition defines it.
+    by_routines: HashMap<Value, Value>,
 }
 
 #[derive(Default)]
@@ -108,23 +118,42 @@ impl Sums {
             pieces.into_iter().map(|(window, piece)| graph.pad(piece, window.clone(), &shape[window.axis], 0.0)),
         );
         let sum = terms.into_iter().reduce(|sum, term| graph.apply(Function::Add, &[sum, term]))?;
-        Some(self.fused.remove(&value).map_or(sum, |mut fused| {
-            fused.inputs.insert(0, sum);
-            graph.push(Node { shape, ..fused })
+        Some(self.by_routines.remove(&value).map_or(sum, |computed| {
+            graph.push(Node { op: Op::Defined, inputs: vec![computed, sum], shape, dtype: graph[sum].dtype })
         }))
     }
 
-    /// The fused kernel gives the gradients that pass through attention's result. A second derivative
-    /// also sends some straight into the stand-in, and then only that has the whole sum.
-    fn offer_fused(&mut self, node: &Node, result: Value, gradient: Value) {
-        let (Op::Attention(attention, _), operands) = (&node.op, &node.inputs[1..]) else { return };
-        let first = operands[..3].iter().min().expect("there are three");
-        if self.of_values.range(*first..result).next().is_none() {
-            for (position, &operand) in operands[..3].iter().enumerate() {
-                let (op, inputs) = (Op::Attention(attention.clone(), Some(position)), [operands, &[gradient]].concat());
-                self.fused.insert(operand, Node { op, inputs, shape: Vec::new(), dtype: node.dtype });
-            }
+    /// `results` are the gradients of the results of `call`. Gives those of its `wanted` inputs, by position.
+    fn through_a_routine(
+        &mut self,
+        graph: &mut Graph,
+        call: Value,
+        Opaque { routine, operands, results: types }: &Opaque,
+        results: &BTreeMap<usize, Value>,
+        wanted: &[bool],
+    ) -> Result<Vec<(usize, Value)>, Refusal> {
+        let inputs = graph[call].inputs.clone();
+        let given: Vec<Option<Value>> = (0..types.len()).map(|result| results.get(&result).copied()).collect();
+        let missing = || format!("`{}` has no gradient; `detach` its result or its operands", routine.name());
+        let (operands, definitions) = inputs.split_at(*operands);
+        if definitions.is_empty() {
+            let shares = routine.gradient(graph, call, &given).ok_or_else(missing)?;
+            let needed =
+                (0..operands.len()).filter(|&position| wanted[position] && graph[operands[position]].dtype.is_float());
+            return needed.map(|position| Ok((position, shares[position].ok_or_else(missing)?))).collect();
         }
+        if results.keys().any(|&result| result >= definitions.len()) {
+            return Err(missing());
+        }
+        // A second derivative also sends gradients straight into the definition, and then only that has the whole sum.
+        let first = operands.iter().min().unwrap_or(&call);
+        if self.of_values.range(*first..call).next().is_none() {
+            let shares = routine.gradient(graph, call, &given).into_iter().flatten();
+            self.by_routines
+                .extend(operands.iter().zip(shares).filter_map(|(&operand, share)| Some((operand, share?))));
+        }
+        let shares = results.iter().map(|(&result, &gradient)| (operands.len() + result, gradient));
+        Ok(shares.filter(|&(position, _)| wanted[position]).collect())
     }
 }
 

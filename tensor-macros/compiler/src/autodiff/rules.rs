@@ -1,9 +1,10 @@
 //! Each primitive's derivative.
 
+use super::constant_gradient;
 use crate::graph::Function::{self, *};
-use crate::graph::{Graph, Landing, Movement, Node, Op, Reduction, Value, Window, inverse};
+use crate::graph::{Graph, Movement, Node, Op, Reduction, ScatterMode, Value, Window, inverse};
 use crate::size::Size;
-use crate::strides::as_matrix;
+
 use std::f64::consts::FRAC_2_SQRT_PI;
 
 /// What `gradient`, of `result`, contributes to the gradient of one input.
@@ -23,7 +24,7 @@ pub(super) fn pull_back(graph: &mut Graph, node: &Node, result: Value, position:
             let share = graph.expand(share, &shape);
             graph.apply(Mul, &[share, ties])
         }
-        Op::Move(Movement::Reshape) => graph.reshape(gradient, &shape),
+        Op::Move(Movement::Alias | Movement::Reshape) => graph.reshape(gradient, &shape),
         Op::Move(Movement::Permute(order)) => graph.permute(gradient, &inverse(order)),
         Op::Move(Movement::Expand) => {
             let repeated: Vec<usize> = (0..shape.len()).filter(|&axis| shape[axis].is(1)).collect();
@@ -40,39 +41,41 @@ pub(super) fn pull_back(graph: &mut Graph, node: &Node, result: Value, position:
             graph.slice(gradient, Window::new(*axis, start, 1), &shape[*axis])
         }
         Op::Gather(axis) => {
-            let zeros = graph.constant_like(0.0, input);
-            graph.scatter(Landing::Add, [zeros, node.inputs[1], gradient], *axis)
+            let zeros = constant_gradient(graph, 0.0, input);
+            graph.scatter(ScatterMode::Add, [zeros, node.inputs[1], gradient], *axis)
         }
         Op::Scatter(axis, _) if position == 2 => graph.gather(gradient, node.inputs[1], *axis),
-        Op::Scatter(axis, Landing::Replace) => {
+        Op::Scatter(axis, ScatterMode::Replace) => {
             let zeros = graph.constant_like(0.0, node.inputs[2]);
-            graph.scatter(Landing::Replace, [gradient, node.inputs[1], zeros], *axis)
+            graph.scatter(ScatterMode::Replace, [gradient, node.inputs[1], zeros], *axis)
         }
-        Op::Scatter(_, Landing::Add) | Op::Surrogate | Op::Attention(..) => gradient,
+        Op::Scatter(_, ScatterMode::Add) | Op::CustomGradient | Op::Defined | Op::LayoutLike | Op::Copy => gradient,
         Op::Convolve(part, convolution) => {
             let wanted = part.others()[position];
             let inputs = wanted.others().map(|other| if other == *part { gradient } else { node.inputs[1 - position] });
             graph.convolve(wanted, convolution.clone(), inputs, &shape)
         }
-        // A gradient is computed in the order that its operand lies in, which is how it will be used.
-        Op::Matmul if lies_by_columns(graph, node.inputs[position], position) => {
-            let (other, gradient) = (node.inputs[1 - position], graph.transpose(gradient));
-            let turned = if position == 0 { graph.product(other, gradient) } else { graph.product(gradient, other) };
-            graph.transpose(turned)
-        }
         Op::Matmul => {
             let other = graph.transpose(node.inputs[1 - position]);
-            if position == 0 { graph.product(gradient, other) } else { graph.product(other, gradient) }
+            let [lhs, rhs] = if position == 0 { [gradient, other] } else { [other, gradient] };
+            let share = graph.batched_matmul(lhs, rhs);
+            // A gradient is used in the order of its operand. A computed left operand may yet be given another.
+            let has_an_order = position == 1 || matches!(graph[graph.base(input)].op, Op::Load(_));
+            if !has_an_order {
+                return share;
+            }
+            graph.push(Node { op: Op::LayoutLike, inputs: vec![share, input], shape, dtype: graph[share].dtype })
         }
         Op::Load(_)
         | Op::Constant(_)
+        | Op::Literal(_)
         | Op::Size(_)
         | Op::Iota
         | Op::Detach
         | Op::Placeholder
-        | Op::Patches { .. }
-        | Op::Partials(_)
-        | Op::Attend(..)
+        | Op::Im2col { .. }
+        | Op::SplitKMatmul { .. }
+        | Op::Opaque(_)
         | Op::Scan(_)
         | Op::Result(_) => {
             unreachable!("{:?} has no rule here", node.op)
@@ -126,12 +129,9 @@ fn elementwise(graph: &mut Graph, function: Function, inputs: &[Value], y: Value
         (Minimum, _) => is!(Select, (Lt, other, x), [0.0], (Select, (Eq, x, other), (Mul, g, [0.5]), g)),
         (Select, 1) => is!(Select, first, g, [0.0]),
         (Select, _) => is!(Select, first, [0.0], g),
-        (Eq | Lt | Le | And | Or | Not | MulDiv | Uniform, _) => unreachable!("{function:?} is on no gradient's path"),
+        (Eq | Lt | Le | And | Or | Not | Uniform | Reinterpret, _)
+        | (Quotient | MulDiv | BitAnd | BitOr | BitXor | ShiftLeft | ShiftRight, _) => {
+            unreachable!("{function:?} is on no gradient's path")
+        }
     }
-}
-
-/// Whether the elements of each column lie side by side. A computed left operand may yet be arranged otherwise.
-fn lies_by_columns(graph: &Graph, operand: Value, position: usize) -> bool {
-    let is_settled = position == 1 || matches!(graph[graph.base(operand)].op, Op::Load(_));
-    is_settled && as_matrix(graph, operand, 0).is_some_and(|own| own.rows.element.is(1) && !own.columns.element.is(1))
 }

@@ -1,16 +1,16 @@
-//! The gradient of a loop is a loop the other way, which computes each turn again from its saved carries
-//! and products.
+//! The gradient of a loop is a loop the other way, which computes each iteration again from its saved carries
+//! and matmuls.
 
-use super::propagate;
 use super::reach::Reach;
-use crate::graph::{Function, Graph, Movement, Node, Op, Scan, Value};
-use crate::scan::OpenScan;
+use super::{constant_gradient, propagate};
+use crate::graph::{Function, Graph, Movement, Node, Op, OpenScan, Refusal, Scan, Value};
+
 use std::collections::BTreeMap;
 
-/// Gradients of the body's results that all exist in the same turns.
+/// Gradients of the body's results that all exist in the same iterations.
 #[derive(Default)]
 struct Seeds {
-    /// Whether this turn is one of those, unless all are.
+    /// Whether this iteration is one of those, unless all are.
     flag: Option<Value>,
     /// Each with the position of its result.
     gradients: Vec<(usize, Value)>,
@@ -19,24 +19,24 @@ struct Seeds {
 /// `results` are the gradients of the loop's results. Gives those of its `wanted` inputs, by position.
 pub(super) fn pull_back(
     graph: &mut Graph,
-    producer: Value,
+    tuple: Value,
     results: &BTreeMap<usize, Value>,
     wanted: &[bool],
-) -> Vec<(usize, Value)> {
-    let Node { op: Op::Scan(scan), inputs, .. } = graph[producer].clone() else {
+) -> Result<Vec<(usize, Value)>, Refusal> {
+    let Node { op: Op::Scan(scan), inputs, .. } = graph[tuple].clone() else {
         unreachable!("only a loop's results have gradients")
     };
     let (first_constant, first_saved) = (scan.carries + scan.sequences, scan.stacks().len());
-    let saved: Vec<Value> =
-        (0..scan.carries).map(|carry| graph.scan_result(producer, &scan, first_saved + carry)).collect();
-    let products = scan.products.iter().zip(first_saved - scan.products.len()..);
-    let products: BTreeMap<Value, Value> =
-        products.map(|(&product, position)| (product, graph.scan_result(producer, &scan, position))).collect();
+    let saved: Vec<Value> = (0..scan.carries).map(|carry| graph.result(tuple, first_saved + carry)).collect();
+    let matmuls = scan.kept_matmuls.iter().zip(first_saved - scan.kept_matmuls.len()..);
+    let matmuls: BTreeMap<Value, Value> =
+        matmuls.map(|(&matmul, position)| (matmul, graph.result(tuple, position))).collect();
     let reach = Reach::of(&scan, results.keys().copied());
     let is_carried = |carry: &usize| results.contains_key(carry) || reach.inputs.contains(carry);
     let carried: Vec<usize> = (0..scan.carries).filter(is_carried).collect();
-    let mut start =
-        |position: usize| results.get(&position).copied().unwrap_or_else(|| graph.constant_like(0.0, inputs[position]));
+    let mut start = |position: usize| {
+        results.get(&position).copied().unwrap_or_else(|| constant_gradient(graph, 0.0, inputs[position]))
+    };
     let last_gradients: Vec<Value> = carried.iter().map(|&carry| start(carry)).collect();
 
     let mut open = OpenScan::new(graph, scan.length.clone(), !scan.is_reversed);
@@ -47,13 +47,13 @@ pub(super) fn pull_back(
             _ => graph.alias(inputs[position]),
         })
         .collect();
-    let products = products.into_iter().map(|(product, stack)| (product, open.element(graph, stack))).collect();
-    // The key has the turns in which the gradients exist, and is empty if that is all of them.
+    let matmuls = matmuls.into_iter().map(|(matmul, stack)| (matmul, open.element(graph, stack))).collect();
+    // The key has the iterations in which the gradients exist, and is empty if that is all of them.
     let mut groups: BTreeMap<Vec<bool>, Seeds> = BTreeMap::new();
     for (&carry, last) in carried.iter().zip(last_gradients) {
-        let (gradient, turns) = (open.carry(graph, last), reach.turns_of(carry));
-        if turns.contains(&true) {
-            let key = if turns.contains(&false) { turns } else { Vec::new() };
+        let (gradient, iterations) = (open.carry(graph, last), reach.iterations_of(carry));
+        if iterations.contains(&true) {
+            let key = if iterations.contains(&false) { iterations } else { Vec::new() };
             groups.entry(key).or_default().gradients.push((carry, gradient));
         }
     }
@@ -65,59 +65,59 @@ pub(super) fn pull_back(
         carried.iter().copied().chain((scan.carries..inputs.len()).filter(|&position| wanted[position])).collect();
     let sources: Vec<Value> = positions.iter().map(|&position| parts[position]).collect();
     let mut shares: Vec<Vec<(Value, Option<Value>)>> = vec![Vec::new(); positions.len()];
-    for (turns, mut seeds) in groups {
-        if !turns.is_empty() {
-            let flags = reach.flags(graph, &scan, &turns);
+    for (iterations, mut seeds) in groups {
+        if !iterations.is_empty() {
+            let flags = reach.flags(graph, &scan, &iterations);
             seeds.flag = Some(open.element(graph, flags));
         }
-        let own = through_a_turn(graph, &scan, (&parts, &products), &seeds, &sources);
-        shares.iter_mut().zip(own).for_each(|(all, share)| all.extend(share.map(|share| (share, seeds.flag))));
+        let found = through_an_iteration(graph, &scan, &parts, &matmuls, &seeds, &sources)?;
+        shares.iter_mut().zip(found).for_each(|(all, share)| all.extend(share.map(|share| (share, seeds.flag))));
     }
 
     let (mut next, mut stacked, mut totals) = (Vec::new(), Vec::new(), Vec::new());
     for (position, shares) in positions.into_iter().zip(shares) {
         if position >= first_constant {
-            let total = |share| (position, sum_over_turns(graph, share, &mut open, &mut next, &mut stacked));
+            let total = |share| (position, sum_over_iterations(graph, share, &mut open, &mut next, &mut stacked));
             totals.extend(shares.into_iter().map(total));
             continue;
         }
-        let sum = shares.into_iter().map(|own| own.0).reduce(|sum, share| graph.apply(Function::Add, &[sum, share]));
+        let sum =
+            shares.into_iter().map(|(share, _)| share).reduce(|sum, share| graph.apply(Function::Add, &[sum, share]));
         if position < scan.carries {
             totals.extend((wanted[position] && sum.is_some()).then_some((position, Total::Carried(next.len()))));
-            next.push(sum.unwrap_or_else(|| graph.constant_like(0.0, parts[position])));
+            next.push(sum.unwrap_or_else(|| constant_gradient(graph, 0.0, parts[position])));
         } else if let Some(sum) = sum {
             totals.push((position, Total::Stacked(stacked.len())));
             stacked.push(sum);
         }
     }
     let results = open.finish(graph, &next, &stacked);
-    totals
-        .into_iter()
-        .map(|(position, total)| (position, total.after_the_loop(graph, results.split_at(next.len()))))
-        .collect()
+    let (carries, stacks) = results.split_at(next.len());
+    Ok(totals.into_iter().map(|(position, total)| (position, total.after_the_loop(graph, carries, stacks))).collect())
 }
 
-/// Computes a turn again, from its `parts` and its kept `products`, and gives the gradients of `sources` among the parts.
-/// Without the flag, a carry's or an element's is zero. A constant's is left for `sum_over_turns` to discard.
-fn through_a_turn(
+/// Computes an iteration again, from its `parts` and its kept `matmuls`, and gives the gradients of `sources` among the parts.
+/// Without the flag, a carry's or an element's is zero. A constant's is left for `sum_over_iterations` to discard.
+fn through_an_iteration(
     graph: &mut Graph,
     scan: &Scan,
-    (parts, products): (&[Value], &BTreeMap<Value, Value>),
+    parts: &[Value],
+    matmuls: &BTreeMap<Value, Value>,
     seeds: &Seeds,
     sources: &[Value],
-) -> Vec<Option<Value>> {
+) -> Result<Vec<Option<Value>>, Refusal> {
     let gated = |graph: &mut Graph, value: Value| match seeds.flag {
         Some(_) if graph[value].dtype.is_float() => {
             let fixed = graph.detach(value);
-            let stand_in = where_flagged(graph, seeds.flag, value, fixed);
-            graph.surrogate(value, stand_in)
+            let equivalent = where_flagged(graph, seeds.flag, value, fixed);
+            graph.custom_gradient(value, equivalent)
         }
         _ => value,
     };
     let mut copies: Vec<Value> = Vec::new();
     for value in scan.body.values() {
         let node = &scan.body[value];
-        graph.line = scan.body.line_of(value);
+        graph.provenance = scan.body.provenance_of(value).of_gradient();
         let mut copy = match node.op {
             Op::Load(storage) => {
                 let is_constant = storage >= scan.carries + scan.sequences;
@@ -126,8 +126,8 @@ fn through_a_turn(
             }
             _ => graph.push(Node { inputs: node.inputs.iter().map(|input| copies[input.0]).collect(), ..node.clone() }),
         };
-        if let Some(&kept) = products.get(&value) {
-            copy = graph.surrogate(kept, copy);
+        if let Some(&kept) = matmuls.get(&value) {
+            copy = graph.custom_gradient(kept, copy);
         }
         copies.push(copy);
     }
@@ -150,13 +150,14 @@ fn where_flagged(graph: &mut Graph, flag: Option<Value>, value: Value, otherwise
 enum Total {
     Carried(usize),
     Stacked(usize),
-    /// The transpose of this stack times the next one, with all their turns as rows.
-    Multiplied(usize),
+    /// The transpose of this stack times the next one, with all their iterations as rows.
+    Matmul(usize),
+    /// That node, with this as its first input.
     Moved(Node, Box<Total>),
 }
 
-/// A weight's gradient is one large product after the loop, which is much faster than a small one in each turn.
-fn sum_over_turns(
+/// A weight's gradient is one large matmul after the loop, which is much faster than a small one in each iteration.
+fn sum_over_iterations(
     graph: &mut Graph,
     (share, flag): (Value, Option<Value>),
     open: &mut OpenScan,
@@ -169,14 +170,17 @@ fn sum_over_turns(
         where_flagged(graph, flag, value, zeros)
     };
     match node.op {
-        Op::Move(Movement::Reshape | Movement::Permute(_)) => {
-            let inner = sum_over_turns(graph, (node.inputs[0], flag), open, next, stacked);
+        Op::LayoutLike if open.varies(graph, node.inputs[1]) => {
+            sum_over_iterations(graph, (node.inputs[0], flag), open, next, stacked)
+        }
+        Op::Move(Movement::Reshape | Movement::Permute(_)) | Op::LayoutLike => {
+            let inner = sum_over_iterations(graph, (node.inputs[0], flag), open, next, stacked);
             Total::Moved(node, Box::new(inner))
         }
         Op::Matmul if node.shape.len() == 2 => {
             let factors = [graph.transpose(node.inputs[0]), node.inputs[1]];
             stacked.extend(factors.map(|factor| counted(graph, factor)));
-            Total::Multiplied(stacked.len() - 2)
+            Total::Matmul(stacked.len() - 2)
         }
         _ => {
             let zeros = graph.constant_like(0.0, share);
@@ -188,21 +192,21 @@ fn sum_over_turns(
 }
 
 impl Total {
-    fn after_the_loop(self, graph: &mut Graph, (carries, stacks): (&[Value], &[Value])) -> Value {
+    fn after_the_loop(self, graph: &mut Graph, carries: &[Value], stacks: &[Value]) -> Value {
         match self {
             Total::Carried(carry) => carries[carry],
             Total::Stacked(stack) => stacks[stack],
-            Total::Multiplied(first) => {
+            Total::Matmul(first) => {
                 let [lhs, rhs] = [stacks[first], stacks[first + 1]].map(|stack| {
                     let shape = graph[stack].shape.clone();
                     graph.reshape(stack, &[&shape[0] * &shape[1], shape[2].clone()])
                 });
                 let lhs = graph.transpose(lhs);
-                graph.product(lhs, rhs)
+                graph.batched_matmul(lhs, rhs)
             }
-            Total::Moved(node, inner) => {
-                let inputs = vec![inner.after_the_loop(graph, (carries, stacks))];
-                graph.push(Node { inputs, ..node })
+            Total::Moved(mut node, inner) => {
+                node.inputs[0] = inner.after_the_loop(graph, carries, stacks);
+                graph.push(node)
             }
         }
     }

@@ -1,46 +1,32 @@
-//! Prints plans as source code, one module for each back end.
+//! Prints plans as source code, one module for each back end. An emitter makes no choice of layout or tiling.
 
-mod access;
-mod attention;
 pub mod cpu;
 pub mod cuda;
-mod passes;
 
-use crate::plan::{Loop, Step};
-use std::collections::BTreeSet;
+use crate::graph::number::bits;
+use crate::graph::{DType, Number};
+use crate::kernel::LoopNest;
+use crate::size::Size;
 
-enum Piece<'a> {
-    Step(&'a Step),
-    Loop(&'a Loop, Vec<Piece<'a>>),
-}
-
-/// The steps, with those of each of `loops` gathered beneath it.
-fn nested<'a>(mut steps: &'a [Step], loops: &'a [Loop]) -> Vec<Piece<'a>> {
-    let mut pieces = Vec::new();
-    while let Some(step) = steps.first() {
-        let Some(position) = loops.iter().position(|own| own.phases.contains(&step.phase)) else {
-            pieces.push(Piece::Step(step));
-            steps = &steps[1..];
-            continue;
-        };
-        let (inside, after) = steps.split_at(steps.partition_point(|step| step.phase < loops[position].phases.end));
-        pieces.push(Piece::Loop(&loops[position], nested(inside, &loops[position + 1..])));
-        steps = after;
-    }
-    pieces
-}
-
-fn indented(text: &str) -> String {
+pub(crate) fn indented(text: &str) -> String {
     text.lines().filter(|line| !line.is_empty()).flat_map(|line| ["    ", line, "\n"]).collect()
 }
 
-/// The numbers of the variables such as `d0` or `p3` that `code` names, in order.
-fn mentioned(code: &str, letter: char) -> impl Iterator<Item = usize> + use<> {
-    let is_in_a_word = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_';
-    let (bytes, mut numbers) = (code.as_bytes(), BTreeSet::new());
-    for (start, _) in code.match_indices(letter).filter(|&(start, _)| start == 0 || !is_in_a_word(bytes[start - 1])) {
-        let length = bytes[start + 1..].iter().take_while(|&&byte| is_in_a_word(byte)).count();
-        numbers.extend(code[start + 1..][..length].parse::<usize>());
-    }
-    numbers.into_iter()
+/// The bits of each number, separated by commas.
+fn table_of(numbers: &[Number], dtype: DType) -> String {
+    numbers.iter().map(|number| format!("{:#x}", bits(number.get(), dtype))).collect::<Vec<_>>().join(", ")
+}
+
+/// Statements that split `flat` into one index for each of `axes`, the last of them fastest. Each
+/// begins with `declare`.
+fn unflatten(declare: &str, nest: &LoopNest, flat: &str, axes: &[usize]) -> String {
+    let statement = |(position, &axis): (usize, &usize)| {
+        let inner = Size::product(axes[position + 1..].iter().map(|&axis| &nest.axes[axis]));
+        let index = if inner.is(1) { flat.to_string() } else { format!("quotient({flat}, {})", inner.code()) };
+        match position {
+            0 => format!("{declare} i{axis} = {index};\n"),
+            _ => format!("{declare} i{axis} = remainder({index}, {});\n", nest.axes[axis].code()),
+        }
+    };
+    axes.iter().enumerate().map(statement).collect()
 }

@@ -45,11 +45,11 @@ pub(super) fn commit_writes(all: &mut Groups) -> Written {
 
 /// Whether `group` reads each element of `storage` only at the point that computes its new value.
 fn reads_only_in_place(all: &Groups, group: usize, storage: usize, value: Value) -> bool {
-    let body = &all.groups[group].body;
+    let draft = &all.groups[group].draft;
     let is_old = |source: Value| all.graph[source].op == Op::Load(storage);
-    let multiplied = if body.is_product() { &all.graph[body.first()].inputs[..] } else { &[] };
-    let written = &body.member(value).expect("a root is in its group").index;
-    body.reads().all(|(source, index)| !is_old(*source) || index == written)
-        && !body.looked_up.iter().any(|&indices| is_old(indices))
+    let multiplied = if draft.is_matmul() { &all.graph[draft.first()].inputs[..] } else { &[] };
+    let written = &draft.member(value).expect("a root is in its group").index;
+    draft.reads().all(|(source, index)| !is_old(*source) || index == written)
+        && !draft.looked_up.iter().any(|&indices| is_old(indices))
         && !multiplied.iter().any(|&operand| is_old(all.graph.base(operand)))
 }

@@ -1,8 +1,9 @@
 //! Gathers roots into kernels, keeping the kernels' dependencies free of cycles.
 
-use super::body::{Body, Scope};
+use super::draft::{Draft, Scope};
 use super::roots::roots;
 use crate::graph::{Graph, Op, Role, Value};
+use crate::target::Fusion;
 use crate::{HashMap, HashSet};
 use std::collections::BTreeSet;
 
@@ -12,7 +13,7 @@ const SEARCH_LIMIT: usize = 200;
 const RECENT_SIBLINGS: usize = 3;
 
 pub(super) struct Group {
-    pub body: Body,
+    pub draft: Draft,
     /// The values in memory that it reads.
     pub sources: BTreeSet<Value>,
     pub dependencies: BTreeSet<usize>,
@@ -22,6 +23,7 @@ pub(super) struct Group {
 pub(super) struct Groups {
     pub graph: Graph,
     roots: Vec<bool>,
+    limits: Fusion,
     fuses: bool,
     pub groups: Vec<Group>,
     /// The group that computes each root.
@@ -29,9 +31,10 @@ pub(super) struct Groups {
 }
 
 impl Groups {
-    pub fn of(graph: Graph, fuses: bool) -> Groups {
+    pub fn of(graph: Graph, limits: Fusion, fuses: bool) -> Groups {
         let mut all = Groups {
             roots: roots(&graph, fuses),
+            limits,
             fuses,
             owners: vec![None; graph.node_count()],
             groups: Vec::new(),
@@ -53,7 +56,7 @@ impl Groups {
 
     /// Adds a group that only copies `value`, and gives the copy.
     pub fn copy(&mut self, value: Value) -> Value {
-        self.graph.line = self.graph.line_of(value);
+        self.graph.provenance = self.graph.provenance_of(value);
         let copy = self.graph.copy(value);
         self.roots.push(true);
         self.owners.push(None);
@@ -94,7 +97,7 @@ impl Groups {
     fn place(&mut self, root: Value, sources: BTreeSet<Value>, combined_with: Option<&BTreeSet<Value>>) {
         let producers: BTreeSet<usize> = sources.iter().filter_map(|source| self.owners[source.0]).collect();
         if let (Op::Result(_), Some(&group)) = (&self.graph[root].op, producers.first()) {
-            self.groups[group].body.add_result(root);
+            self.groups[group].draft.add_result(root);
             return self.enter(root, group, sources);
         }
         let is_worth_sharing = |source: &Value| match self.graph[*source].op {
@@ -104,15 +107,19 @@ impl Groups {
         let recent = self.groups.len().saturating_sub(RECENT_SIBLINGS)..self.groups.len();
         let siblings = recent.rev().filter(|&group| {
             let sibling = &self.groups[group];
-            !sibling.body.is_product() && sibling.sources.intersection(&sources).any(is_worth_sharing)
+            !sibling.draft.is_matmul() && sibling.sources.intersection(&sources).any(is_worth_sharing)
         });
         let partners = combined_with.into_iter().flatten().rev().filter_map(|partner| self.owners[partner.0]);
         let mut candidates: Vec<usize> = producers.iter().rev().copied().chain(partners).chain(siblings).collect();
         let mut seen = HashSet::default();
-        candidates.retain(|&group| !self.stands_alone(root) && seen.insert(group));
+        // A recomputed value that joined a kernel of the forward pass would be kept after all.
+        let marks = |value: Value| self.graph.provenance_of(value).marks;
+        let is_too_early =
+            |group: usize| marks(root).is_recomputed && !marks(self.groups[group].draft.first()).is_gradient;
+        candidates.retain(|&group| !self.stands_alone(root) && !is_too_early(group) && seen.insert(group));
         let joined = candidates.into_iter().find(|&group| {
             let scope = Scope { graph: &self.graph, roots: &self.roots };
-            self.can_follow(group, &producers) && self.groups[group].body.try_add(scope, root)
+            self.can_follow(group, &producers) && self.groups[group].draft.try_add(scope, root, self.limits)
         });
         let group = joined.unwrap_or_else(|| self.open(root));
         self.enter(root, group, sources);
@@ -120,13 +127,13 @@ impl Groups {
 
     /// Whether `root` can only be the first of a kernel.
     fn stands_alone(&self, root: Value) -> bool {
-        !self.fuses || self.graph[root].op.is_product() || self.graph[root].op.is_assembled()
+        !self.fuses || self.graph[root].op.is_matmul() || self.graph[root].op.is_assembled()
     }
 
     fn open(&mut self, root: Value) -> usize {
-        let body = Body::new(Scope { graph: &self.graph, roots: &self.roots }, root);
+        let draft = Draft::new(Scope { graph: &self.graph, roots: &self.roots }, root);
         self.groups.push(Group {
-            body,
+            draft,
             sources: BTreeSet::new(),
             dependencies: BTreeSet::new(),
             dependents: Vec::new(),

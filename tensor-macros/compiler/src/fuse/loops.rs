@@ -1,70 +1,67 @@
-//! Compiles each loop's body to a plan of its own, over the enclosing plan's storages.
+//! Binds a loop's body to the storages of the plan around it.
 
-use super::Setting;
-use super::group::Groups;
-use super::homes::Homes;
-use crate::HashMap;
-use crate::graph::{Op, Role, Scan, Storage};
-use crate::layout::Layout;
-use crate::plan::{FIRST_COUNTER, Loop, Plan};
+use super::buffers::Buffers;
+use super::draft::Draft;
+use crate::graph::{Graph, Layout, Role, Scan, Storage};
+use crate::plan::{Loop, Task};
 use crate::size::{Dim, Size};
+use tensor_abi::FIRST_COUNTER;
 
-/// The body of each group that is a loop. Their temporaries join those of `homes`.
-pub(super) fn compile_bodies(all: &Groups, homes: &mut Homes, setting: Setting) -> HashMap<usize, Plan> {
-    let mut bodies = HashMap::default();
-    for (number, group) in all.groups.iter().enumerate() {
-        let producer = group.body.first();
-        let Op::Scan(scan) = &all.graph[producer].op else { continue };
-        let inputs = (0..scan.stacks().start).map(|position| Some(homes.of_input(producer, position)));
-        let results = group.body.results(&all.graph);
-        let stacks = (0..scan.stacks().len()).map(|stack| Some(homes.first(*results.get(&(scan.carries + stack))?)));
-        let places: Vec<Option<usize>> = inputs.chain(stacks).collect();
-        bodies.insert(number, compile_body(scan, &places, &mut homes.storages, setting));
-    }
-    bodies
-}
+/// `draft` is the loop's own, and `depth` counts the loops around it. The body's storages join those of `buffers`.
+pub(super) fn bind(
+    graph: &Graph,
+    scan: &Scan,
+    draft: &Draft,
+    buffers: &mut Buffers,
+    depth: usize,
+    fuse: impl FnOnce(Graph) -> (Vec<Storage>, Vec<Task>),
+) -> Loop {
+    // The storage behind each of the body's. A stack that nothing reads has none.
+    let results = draft.results(graph);
+    let inputs = (0..scan.stacks().start).map(|position| Some(buffers.of_input(draft.first(), position)));
+    let stacks = (0..scan.stacks().len()).map(|stack| Some(buffers.first(*results.get(&(scan.carries + stack))?)));
+    let places: Vec<Option<usize>> = inputs.chain(stacks).collect();
 
-/// `places` has the storage behind each of the body's, or none for a stack that nothing needs.
-fn compile_body(scan: &Scan, places: &[Option<usize>], storages: &mut Vec<Storage>, setting: Setting) -> Plan {
-    let depth = setting.depth;
     let counter = FIRST_COUNTER + depth;
-    let turn = Size::dim(Dim { index: counter, name: format!("turn{depth}"), bound: scan.length.bound() });
-    let start = if scan.is_reversed { &scan.length - turn } else { turn - 1 };
+    let iteration = Size::dim(Dim { index: counter, name: format!("iteration{depth}"), bound: scan.length.bound() });
+    let element = if scan.is_reversed { &scan.length - iteration } else { iteration - 1 };
     let mut body = scan.body.clone();
-    body.writes.retain(|write| places[write.0].is_some());
-    let is_element =
-        |own: usize| (scan.carries..scan.carries + scan.sequences).contains(&own) || scan.stacks().contains(&own);
-    for (own, storage) in places.iter().enumerate().filter_map(|(own, place)| Some((own, (*place)?))) {
-        let Storage { name, shape, dtype, layout, .. } = storages[storage].clone();
-        (body.storages[own].name, body.storages[own].dtype) = (name, dtype);
-        body.storages[own].layout = if is_element(own) {
-            Layout::Within { storage, whole: shape, axis: 0, start: start.clone() }
-        } else {
-            layout
-        };
+    body.writes.retain(|&(storage, _)| places[storage].is_some());
+    for (position, (inner, place)) in body.storages.iter_mut().zip(&places).enumerate() {
+        let Some(storage) = *place else { continue };
+        let outer = &buffers.storages[storage];
+        inner.name.clone_from(&outer.name);
+        if position >= scan.carries && !scan.constant_storages().contains(&position) {
+            inner.layout = Layout::Within { storage, whole: outer.shape.clone(), axis: 0, start: element.clone() };
+        }
     }
-    let mut plan = crate::order(&body, Setting { depth: depth + 1, ..setting });
+    let (storages, mut tasks) = fuse(body);
 
-    // The loop's own view of a carry is checked apart from the kernels that use it before and after.
-    let (first, constants) = (storages.len(), scan.carries + scan.sequences..scan.stacks().start);
-    let renumbered =
-        |own: usize| if constants.contains(&own) { places[own].expect("a constant has a place") } else { first + own };
-    for (own, mut storage) in std::mem::take(&mut plan.storages).into_iter().enumerate() {
-        if own < scan.carries {
-            let place = places[own].expect("every carry has a place");
-            storage.role = Role::Cache;
-            storage.layout =
-                Layout::Within { storage: place, whole: storage.shape.clone(), axis: 0, start: Size::ZERO };
-        } else if own >= places.len() {
+    let first = buffers.storages.len();
+    let renumbered = |position: usize| match places.get(position) {
+        Some(&Some(place)) if scan.constant_storages().contains(&position) => place,
+        _ => first + position,
+    };
+    for (position, mut storage) in storages.into_iter().enumerate() {
+        if position >= places.len() {
             storage.name = format!("t{first}.{}", storage.name);
             if let Layout::Within { storage: outer, .. } = &mut storage.layout {
                 *outer = renumbered(*outer);
             }
+        } else {
+            storage.role = Role::LoopView;
         }
-        storages.push(storage);
+        if position < scan.carries {
+            let place = places[position].expect("every carry has a place");
+            storage.layout =
+                Layout::Within { storage: place, whole: storage.shape.clone(), axis: 0, start: Size::ZERO };
+        }
+        buffers.storages.push(storage);
     }
-    plan.steps.iter_mut().flat_map(|step| &mut step.operands).for_each(|operand| *operand = renumbered(*operand));
-    let phases = 0..plan.steps.last().map_or(0, |step| step.phase + 1);
-    plan.loops.insert(0, Loop { phases, counter, length: scan.length.clone() });
-    plan
+    for task in &mut tasks {
+        task.for_each_step_mut(&mut |step| {
+            step.operands.iter_mut().for_each(|operand| *operand = renumbered(*operand))
+        });
+    }
+    Loop { counter, length: scan.length.clone(), body: tasks }
 }

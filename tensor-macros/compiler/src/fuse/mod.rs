@@ -1,52 +1,65 @@
 //! Fusion: decides which values get a kernel of their own, which share one, and which are stored.
 //!
 //! 1. `roots` picks the values that are computed exactly once. The rest are inlined into them.
-//! 2. `group` lets each root join a neighbour's kernel, wherever `body` proves that it reads that
+//! 2. `group` lets each root join a neighbour's kernel, wherever `draft` proves that it reads that
 //!    kernel's values only at the point being computed.
 //! 3. `commit` puts each write of state into the kernel that computes it, once the old contents have
 //!    had their last read.
-//! 4. `homes` gives a storage to what other kernels need, and `loops` compiles bodies over those.
+//! 4. `buffers` assigns a storage to what other kernels need, and `loops` binds each loop's body to those.
 //! 5. `lower` turns indices into addresses.
 
 mod axes;
-mod body;
+mod buffers;
 mod commit;
+mod draft;
 mod group;
-mod homes;
 mod loops;
 mod lower;
 mod roots;
 
-use crate::HashMap;
-use crate::graph::{Graph, Guard, Storage};
-use crate::plan::{Plan, Step};
+use crate::graph::{Graph, Op, Storage};
+use crate::plan::{Plan, Task, Work};
+use crate::target::Target;
+use std::collections::BTreeSet;
 
-/// Kernels that have no order yet.
-pub(crate) struct Fused {
-    pub storages: Vec<Storage>,
-    pub guards: Vec<Guard>,
-    /// In the order of their first values in the graph.
-    pub steps: Vec<Step>,
-    /// For each step that stands for a loop, its body.
-    pub bodies: HashMap<usize, Plan>,
-    /// For each step, those that must finish before it starts.
-    pub dependencies: Vec<Vec<usize>>,
+/// A plan of the legal `graph`, whose tasks are in the order of their first values, and have no phases yet.
+/// Without `fuses`, each operation has a kernel of its own.
+pub(crate) fn fuse(graph: Graph, target: &Target, fuses: bool) -> Plan {
+    let guards = graph.guards.clone();
+    let (storages, tasks) = tasks_of(graph, target, fuses, 0);
+    Plan { storages, tasks, guards, unguarded_tasks: 0, arena_bytes: 0 }
 }
 
-#[derive(Clone, Copy)]
-pub(crate) struct Setting {
-    /// How many loops the graph is inside of.
-    pub depth: usize,
-    /// Without this, each operation has a kernel of its own.
-    pub fuses: bool,
-}
-
-pub(crate) fn fuse(graph: Graph, setting: Setting) -> Fused {
-    let mut all = group::Groups::of(graph, setting.fuses);
+/// `depth` counts the loops around `graph`. The storages are the graph's, and then the temporaries.
+fn tasks_of(graph: Graph, target: &Target, fuses: bool, depth: usize) -> (Vec<Storage>, Vec<Task>) {
+    let mut all = group::Groups::of(graph, target.fusion, fuses);
     let written = commit::commit_writes(&mut all);
-    let mut homes = homes::Homes::choose(&all, written);
-    let bodies = loops::compile_bodies(&all, &mut homes, setting);
-    let steps = all.groups.iter().map(|group| lower::lower(&all.graph, &homes, &group.body)).collect();
-    let dependencies = all.groups.iter().map(|group| group.dependencies.iter().copied().collect()).collect();
-    Fused { storages: homes.storages, guards: all.graph.guards.clone(), steps, bodies, dependencies }
+    let mut buffers = buffers::Buffers::assign(&all, written);
+    let work = |group: &group::Group| match &all.graph[group.draft.first()].op {
+        Op::Scan(scan) => {
+            let fuse_body = |body| tasks_of(body, target, fuses, depth + 1);
+            let inner = loops::bind(&all.graph, scan, &group.draft, &mut buffers, depth, fuse_body);
+            (!inner.body.is_empty()).then_some(Work::Loop(inner))
+        }
+        // Its pieces are stored where it will be.
+        Op::Concat(_) => None,
+        _ => Some(Work::Step(lower::lower(&all.graph, &buffers, &group.draft))),
+    };
+    let works: Vec<Option<Work>> = all.groups.iter().map(work).collect();
+
+    // Whatever depends on a group that has nothing to do depends on what that one does.
+    let mut count = 0..;
+    let numbers: Vec<Option<usize>> = works.iter().map(|work| work.as_ref().and_then(|_| count.next())).collect();
+    let task = |(work, group): (Option<Work>, &group::Group)| {
+        let (work, mut dependencies, mut pending) = (work?, BTreeSet::new(), Vec::from_iter(&group.dependencies));
+        while let Some(&other) = pending.pop() {
+            match numbers[other] {
+                Some(number) => _ = dependencies.insert(number),
+                None => pending.extend(&all.groups[other].dependencies),
+            }
+        }
+        Some(Task { work, dependencies: dependencies.into_iter().collect(), phase: 0 })
+    };
+    let tasks = works.into_iter().zip(&all.groups).filter_map(task).collect();
+    (buffers.storages, tasks)
 }

@@ -4,9 +4,9 @@ use crate::graph::{Function, Graph, Movement, Op, Role, Value};
 
 /// A value that takes this many operations and one load is recomputed rather than stored.
 const CHEAP_WITH_A_LOAD: usize = 2;
-/// The same for a value that needs no load.
+/// A value that needs no load is recomputed if it takes up to this many.
 const CHEAP_WITHOUT_LOADS: usize = 8;
-/// Bounds the recursion that inlines a long chain.
+/// This bounds the recursion that inlines a long chain.
 const MAX_DEPTH: usize = 100;
 
 /// How a value's users would evaluate it.
@@ -39,10 +39,10 @@ fn choose(graph: &Graph, cheap: &[bool]) -> Vec<bool> {
     for value in graph.values().rev() {
         let (node, demand) = (&graph[value], demands[value.0]);
         roots[value.0] = match node.op {
-            Op::Load(_) | Op::Move(_) | Op::Patches { .. } => false,
+            Op::Load(_) | Op::Move(_) | Op::Im2col { .. } => false,
             _ if is_whole(&node.op) => true,
-            Op::Apply(Function::Cast) if graph[node.inputs[0]].dtype == node.dtype => true,
-            // Better to store the narrow input, such as a mask, and widen it at each use.
+            Op::Copy => true,
+            // It is better to store the narrow input, such as a mask, and widen it at each use.
             Op::Apply(Function::Cast) if graph[node.inputs[0]].dtype.bytes() < node.dtype.bytes() => demand.in_memory,
             _ => demand.in_memory || (!cheap[value.0] && (demand.repeated || demand.depth > MAX_DEPTH)),
         };
@@ -65,7 +65,7 @@ fn choose(graph: &Graph, cheap: &[bool]) -> Vec<bool> {
     roots
 }
 
-/// Those that take little to compute from what is in memory, which includes the `roots` that do not.
+/// For each value, whether it takes little to compute from what is in memory. Costly `roots` count as being there.
 fn cheap_values(graph: &Graph, roots: &[bool]) -> Vec<bool> {
     // The loads and operations that each value costs its users.
     let mut costs: Vec<(usize, usize)> = Vec::with_capacity(graph.node_count());
@@ -77,7 +77,9 @@ fn cheap_values(graph: &Graph, roots: &[bool]) -> Vec<bool> {
         let cost = match node.op {
             Op::Load(storage) => (usize::from(graph.storages[storage].role != Role::Scalar), 0),
             _ if is_whole(&node.op) => (1, 0),
+            Op::Literal(_) => (1, 0),
             Op::Gather(_) => (2, 0),
+            Op::Copy => (loads, operations.saturating_add(1)),
             // What is repeated is small, and is itself either cheap or a root.
             Op::Move(Movement::Expand) => (0, 0),
             Op::Apply(function) => (loads, operations.saturating_add(function.cost())),
@@ -93,5 +95,5 @@ fn cheap_values(graph: &Graph, roots: &[bool]) -> Vec<bool> {
 
 /// Whether it cannot be computed one element at a time.
 fn is_whole(op: &Op) -> bool {
-    matches!(op, Op::Reduce(..)) || op.is_product() || op.is_assembled()
+    matches!(op, Op::Reduce(..)) || op.is_matmul() || op.is_assembled()
 }

@@ -1,16 +1,14 @@
 //! Adds nodes. The checked methods follow PyTorch's rules for broadcasting and type promotion, and
 //! explain what they refuse; the others are for callers that already know the shapes agree.
 
-use super::function::Typing;
-use super::{DType, Function, Graph, Landing, Movement, Node, Op, Reduction, Value, Window};
+use super::function::{Typing, differ_in_sign};
+use super::{DType, Function, Graph, Movement, Node, Op, Reduction, Refusal, ScatterMode, Type, Value, Window};
 use crate::size::{ShapeText, Size};
-
-/// Why an operation cannot be built, in words for the user.
-pub(super) type Refusal = String;
+use tensor_abi::Kind;
 
 impl Graph {
     pub fn load(&mut self, storage: usize) -> Value {
-        let (shape, dtype) = (self.storages[storage].shape.clone(), self.storages[storage].dtype.computed());
+        let (shape, dtype) = (self.storages[storage].shape.clone(), self.storages[storage].dtype.loaded());
         self.push(Node { op: Op::Load(storage), inputs: Vec::new(), shape, dtype })
     }
 
@@ -20,6 +18,13 @@ impl Graph {
 
     pub fn constant_like(&mut self, number: f64, like: Value) -> Value {
         self.constant(number, &self[like].shape.clone(), self[like].dtype)
+    }
+
+    /// `numbers` are the elements in row-major order, and `dtype` holds each.
+    pub fn literal(&mut self, numbers: &[f64], shape: &[Size], dtype: DType) -> Value {
+        let op = Op::Literal(numbers.iter().map(|&number| number.into()).collect());
+        let wide = self.push(Node { op, inputs: Vec::new(), shape: shape.to_vec(), dtype: dtype.accumulator() });
+        self.cast(wide, dtype)
     }
 
     pub fn size(&mut self, size: &Size, dtype: DType) -> Value {
@@ -37,42 +42,45 @@ impl Graph {
         self.derive(Op::Detach, x, self[x].shape.clone())
     }
 
-    /// `value`, whose gradient is that of `stand_in`. The two are equal, apart from rounding.
-    pub fn surrogate(&mut self, value: Value, stand_in: Value) -> Value {
-        self.push(Node { op: Op::Surrogate, inputs: vec![value, stand_in], ..self[value].clone() })
+    /// `value`, whose gradient is that of `equivalent`. The two are equal, apart from rounding.
+    pub fn custom_gradient(&mut self, value: Value, equivalent: Value) -> Value {
+        self.push(Node { op: Op::CustomGradient, inputs: vec![value, equivalent], ..self[value].clone() })
     }
 
     /// `x`, computed into memory of its own in row-major order.
     pub(crate) fn copy(&mut self, x: Value) -> Value {
-        self.apply(Function::Cast, &[x])
+        self.derive(Op::Copy, x, self[x].shape.clone())
     }
 
-    /// Applies `function` with broadcasting and type promotion.
+    /// Applies `function` with broadcasting and type promotion. Integers wrap around.
     pub fn broadcast(&mut self, function: Function, inputs: &[Value]) -> Result<Value, Refusal> {
         let shape = broadcast_shapes(&inputs.iter().map(|&input| &self[input].shape[..]).collect::<Vec<_>>())?;
         self.check_shape(&shape)?;
         let typing = function.typing();
         let numbers = &inputs[usize::from(typing == Typing::Select)..];
-        let widest = numbers.iter().map(|&input| self[input].dtype).max().expect("a function has an input");
-        let keeps_integers = matches!(function, Function::Abs | Function::Relu | Function::Floor | Function::Round);
+        let promoted = numbers.iter().map(|&input| self[input].dtype).reduce(DType::promote);
+        let promoted = promoted.expect("a function has an input");
+        if !promoted.is_float()
+            && let Some(value) = self.on_integers(function, inputs[0])?
+        {
+            return Ok(value);
+        }
         let (working, result) = match typing {
-            _ if keeps_integers && !widest.is_float() => return Ok(inputs[0]),
-            _ if function == Function::Neg && !widest.is_float() => {
-                return Err(format!("a {} tensor has no negative; convert it first, with `as f32`", widest.name()));
-            }
-            _ if function == Function::Sub && widest == DType::Bool => {
+            _ if function == Function::Sub && promoted == DType::Bool => {
                 return Err("bool tensors cannot be subtracted; use `logical_not`, or convert with `as f32`".into());
             }
             Typing::Select if self[inputs[0]].dtype != DType::Bool => {
-                return Err(format!("the condition must be a bool tensor, but it is {}", self[inputs[0]].dtype.name()));
+                return Err(format!("the condition must be a bool tensor, but it is {}", self[inputs[0]].dtype));
             }
-            Typing::Floats(_) => (DType::F32, DType::F32),
-            Typing::Integers(_) => (DType::U32, DType::U32),
-            Typing::Arithmetic | Typing::Select => (widest.max(DType::U32), widest),
-            Typing::Comparison => (widest.max(DType::U32), DType::Bool),
+            Typing::Integers(_) if promoted.is_float() => {
+                return Err(format!("`{}` takes integers, not {promoted}; convert with `as i32`", function.name()));
+            }
+            Typing::Floats(_) => (DType::F32, if promoted.is_float() { promoted } else { DType::F32 }),
+            Typing::Integers(_) | Typing::Arithmetic | Typing::Select => (promoted.accumulator(), promoted),
+            Typing::Comparison => (promoted.accumulator(), DType::Bool),
             Typing::Logic(_) => (DType::Bool, DType::Bool),
             Typing::Uniform => (DType::U32, DType::F32),
-            Typing::Cast => (widest, widest),
+            Typing::Cast => unreachable!("a cast needs its type"),
         };
         let mut operands = Vec::new();
         for (position, &input) in inputs.iter().enumerate() {
@@ -82,6 +90,22 @@ impl Graph {
         }
         let value = self.apply(function, &operands);
         Ok(self.cast(value, result))
+    }
+
+    /// The functions of one float that keep an integer's type, written with others.
+    fn on_integers(&mut self, function: Function, x: Value) -> Result<Option<Value>, Refusal> {
+        let kind = self[x].dtype.kind();
+        let (function, inputs) = match (function, kind) {
+            (Function::Neg, Kind::Bool) => {
+                return Err("a bool tensor has no negative; use `!`, or convert with `as f32`".into());
+            }
+            (Function::Neg, _) => (Function::Sub, [self.constant_like(0.0, x), x]),
+            (Function::Abs, Kind::Signed) => (Function::Maximum, [x, self.broadcast(Function::Neg, &[x])?]),
+            (Function::Relu, Kind::Signed) => (Function::Maximum, [x, self.constant_like(0.0, x)]),
+            (Function::Abs | Function::Relu | Function::Floor | Function::Round, _) => return Ok(Some(x)),
+            _ => return Ok(None),
+        };
+        self.broadcast(function, &inputs).map(Some)
     }
 
     /// Applies `function` to inputs of one shape and of the types it takes.
@@ -95,19 +119,24 @@ impl Graph {
         self.push(Node { op: Op::Apply(function), inputs: inputs.to_vec(), shape: last.shape.clone(), dtype })
     }
 
-    pub fn cast(&mut self, x: Value, dtype: DType) -> Value {
+    /// Converts as Rust's `as` does.
+    pub fn cast(&mut self, mut x: Value, dtype: DType) -> Value {
         if self[x].dtype == dtype {
             return x;
         }
-        self.push(Node { op: Op::Apply(Function::Cast), inputs: vec![x], shape: self[x].shape.clone(), dtype })
+        if dtype.is_integer() && differ_in_sign(self[x].dtype, dtype.accumulator()) && dtype != dtype.accumulator() {
+            x = self.cast(x, dtype.accumulator());
+        }
+        let function = if differ_in_sign(self[x].dtype, dtype) { Function::Reinterpret } else { Function::Cast };
+        self.push(Node { op: Op::Apply(function), inputs: vec![x], shape: self[x].shape.clone(), dtype })
     }
 
-    /// The axes keep size 1. A sum of integers is `u32`.
+    /// The axes keep size 1. A sum has its accumulator's type.
     pub fn reduce(&mut self, reduction: Reduction, x: Value, axes: &[usize]) -> Value {
         let (dtype, mut shape) = (self[x].dtype, self[x].shape.clone());
         let axes: Vec<usize> = (0..shape.len()).filter(|axis| axes.contains(axis) && !shape[*axis].is(1)).collect();
         axes.iter().for_each(|&axis| shape[axis] = Size::ONE);
-        let x = self.cast(x, dtype.max(DType::U32));
+        let x = self.cast(x, dtype.accumulator());
         let reduced = if axes.is_empty() { x } else { self.derive(Op::Reduce(reduction, axes), x, shape) };
         if reduction == Reduction::Sum { reduced } else { self.cast(reduced, dtype) }
     }
@@ -182,8 +211,8 @@ impl Graph {
     }
 
     /// As for `gather`. `source` has the shape of `indices`, and the type of `base`.
-    pub fn scatter(&mut self, landing: Landing, [base, indices, source]: [Value; 3], axis: usize) -> Value {
-        self.push(Node { op: Op::Scatter(axis, landing), inputs: vec![base, indices, source], ..self[base].clone() })
+    pub fn scatter(&mut self, mode: ScatterMode, [base, indices, source]: [Value; 3], axis: usize) -> Value {
+        self.push(Node { op: Op::Scatter(axis, mode), inputs: vec![base, indices, source], ..self[base].clone() })
     }
 
     /// `torch.matmul`, with its rules for vectors and batches.
@@ -193,16 +222,15 @@ impl Graph {
         if let Some(dtype) = [self[lhs].dtype, self[rhs].dtype].into_iter().find(|dtype| !dtype.is_float()) {
             return Err(refuse(format!("one is {}; convert it with `as f32`", dtype.name())));
         }
-        let (Some((depth, left_rest)), false) = (left.split_last(), right.is_empty()) else {
+        let (Some((k, left_rest)), false) = (left.split_last(), right.is_empty()) else {
             return Err(refuse("a scalar has no rows; use `*`".into()));
         };
         let (left_batch, rows) = left_rest.split_at(left_rest.len().saturating_sub(1));
         let (right_batch, right_matrix) = right.split_at(right.len().saturating_sub(2));
-        let (right_depth, columns) = (&right_matrix[0], &right_matrix[1..]);
-        if depth != right_depth {
-            let hint =
-                if columns.first() == Some(depth) { "; the second would fit as `.transpose(-2, -1)`" } else { "" };
-            return Err(refuse(format!("the inner sizes {depth} and {right_depth} differ{hint}")));
+        let (right_k, columns) = (&right_matrix[0], &right_matrix[1..]);
+        if k != right_k {
+            let hint = if columns.first() == Some(k) { "; the second would fit as `.transpose(-2, -1)`" } else { "" };
+            return Err(refuse(format!("the inner sizes {k} and {right_k} differ{hint}")));
         }
         let batch = broadcast_shapes(&[left_batch, right_batch]).map_err(refuse)?;
         let result = [&batch, rows, columns].concat();
@@ -211,21 +239,45 @@ impl Graph {
         // Against a single matrix, all batches are just more rows.
         let (left_batch, batch, rows) =
             if right_batch.is_empty() { (&[][..], &[][..], left_rest) } else { (left_batch, &batch[..], rows) };
-        let mut operand = |x: Value, own_batch: &[Size], matrix: [Size; 2]| {
-            let x = self.reshape(x, &[own_batch, &matrix].concat());
+        let mut operand = |x: Value, given_batch: &[Size], matrix: [Size; 2]| {
+            let x = self.reshape(x, &[given_batch, &matrix].concat());
             self.expand(x, &[batch, &matrix].concat())
         };
-        let lhs = operand(lhs, left_batch, [Size::product(rows), depth.clone()]);
-        let rhs = operand(rhs, right_batch, [depth.clone(), Size::product(columns)]);
-        let product = self.product(lhs, rhs);
+        let lhs = operand(lhs, left_batch, [Size::product(rows), k.clone()]);
+        let rhs = operand(rhs, right_batch, [k.clone(), Size::product(columns)]);
+        let product = self.batched_matmul(lhs, rhs);
         Ok(self.reshape(product, &result))
     }
 
-    pub(crate) fn product(&mut self, lhs: Value, rhs: Value) -> Value {
+    /// The operands have one rank, and equal leading axes.
+    pub(crate) fn batched_matmul(&mut self, lhs: Value, rhs: Value) -> Value {
         let mut shape = self[lhs].shape.clone();
         let last = shape.len() - 1;
         shape[last] = self[rhs].shape[last].clone();
-        self.push(Node { op: Op::Matmul, inputs: vec![lhs, rhs], shape, dtype: self[lhs].dtype })
+        self.push(Node {
+            op: Op::Matmul,
+            inputs: vec![lhs, rhs],
+            shape,
+            dtype: self[lhs].dtype.promote(self[rhs].dtype).accumulator(),
+        })
+    }
+
+    pub(crate) fn tuple(&mut self, op: Op, inputs: Vec<Value>) -> Value {
+        self.push(Node { op, inputs, shape: vec![Size::ZERO], dtype: DType::Bool })
+    }
+
+    /// The type of a tuple's member, if it has so many.
+    pub(crate) fn result_type(&self, tuple: Value, position: usize) -> Option<Type> {
+        match &self[tuple].op {
+            Op::Opaque(opaque) => opaque.results.get(position).cloned(),
+            Op::Scan(scan) => scan.result_type(position),
+            _ => None,
+        }
+    }
+
+    pub fn result(&mut self, tuple: Value, position: usize) -> Value {
+        let Type { shape, dtype } = self.result_type(tuple, position).expect("the tuple has that member");
+        self.push(Node { op: Op::Result(position), inputs: vec![tuple], shape, dtype })
     }
 
     pub(crate) fn derive(&mut self, op: Op, input: Value, shape: Vec<Size>) -> Value {
@@ -248,4 +300,9 @@ pub fn broadcast_shapes(shapes: &[&[Size]]) -> Result<Vec<Size>, Refusal> {
         }
     }
     Ok(common)
+}
+
+/// Whether two shapes differ only along `axis`, if at all.
+pub fn agree_off(axis: usize, one: &[Size], other: &[Size]) -> bool {
+    one.len() == other.len() && (0..one.len()).all(|position| position == axis || one[position] == other[position])
 }

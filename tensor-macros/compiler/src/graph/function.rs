@@ -1,6 +1,7 @@
 //! The elementwise primitives: their names, types, costs and exact values.
 
 use super::DType;
+use super::number::{rounded, wrapped};
 
 /// Declares `Function` from a table. The first line names what a row's value may use.
 macro_rules! functions {
@@ -27,7 +28,7 @@ macro_rules! functions {
                 match self { $(Function::$variant => $cost,)* }
             }
 
-            /// The value in `f64`, where `bool` is 0 or 1. `dtype` is the result's.
+            /// The value in `f64`, where `bool` is 0 or 1. `dtype` is the result's, and an integer wraps around in it.
             pub fn evaluate(self, inputs: &[f64], $dtype: DType) -> f64 {
                 let ($x, $y, $z) = match *inputs {
                     [x] => (x, 0.0, 0.0),
@@ -58,13 +59,21 @@ functions! {
     Relu "relu" Floats(1), 1, if x < 0.0 { 0.0 } else { x };
     Floor "floor" Floats(1), 1, x.floor();
     Round "round" Floats(1), 1, x.round_ties_even();
-    Add "add" Arithmetic, 1, if dtype == DType::U32 { (x as u32).wrapping_add(y as u32).into() } else { x + y };
-    Sub "sub" Arithmetic, 1, if dtype == DType::U32 { (x as u32).wrapping_sub(y as u32).into() } else { x - y };
-    Mul "mul" Arithmetic, 1, if dtype == DType::U32 { (x as u32).wrapping_mul(y as u32).into() } else { x * y };
+    Add "add" Arithmetic, 1, if dtype.is_float() { x + y } else { wrapped(x as i64 + y as i64, dtype) };
+    Sub "sub" Arithmetic, 1, if dtype.is_float() { x - y } else { wrapped(x as i64 - y as i64, dtype) };
+    Mul "mul" Arithmetic, 1, if dtype.is_float() { x * y } else { wrapped((x as i64).wrapping_mul(y as i64), dtype) };
     Div "div" Floats(2), 6, x / y;
     Pow "pow" Floats(2), 200, x.powf(y);
-    /// Exact, with the sign of `x`.
-    Fmod "fmod" Floats(2), 50, x % y;
+    /// Exact, with the sign of `x`. An integer's is zero if `y` is.
+    Fmod "fmod" Arithmetic, 50, if dtype.is_float() { x % y } else { (x as i64).checked_rem(y as i64).unwrap_or(0) as f64 };
+    /// Rounded towards zero. It is zero if `y` is.
+    Quotient "quotient" Integers(2), 50, wrapped((x as i64).checked_div(y as i64).unwrap_or(0), dtype);
+    BitAnd "bitwise_and" Integers(2), 1, (x as i64 & y as i64) as f64;
+    BitOr "bitwise_or" Integers(2), 1, (x as i64 | y as i64) as f64;
+    BitXor "bitwise_xor" Integers(2), 1, (x as i64 ^ y as i64) as f64;
+    /// A shift by a negative amount, or by 32 or more, moves every bit out.
+    ShiftLeft "bitwise_left_shift" Integers(2), 2, wrapped((x as i64) << shift(y), dtype);
+    ShiftRight "bitwise_right_shift" Integers(2), 2, (x as i64 >> shift(y)) as f64;
     Maximum "maximum" Arithmetic, 1, if x.is_nan() || y.is_nan() { f64::NAN } else { x.max(y) };
     Minimum "minimum" Arithmetic, 1, if x.is_nan() || y.is_nan() { f64::NAN } else { x.min(y) };
     Eq "eq" Comparison, 1, (x == y).into();
@@ -74,20 +83,22 @@ functions! {
     Or "logical_or" Logic(2), 1, (x != 0.0 || y != 0.0).into();
     Not "logical_not" Logic(1), 1, (x == 0.0).into();
     Select "if_else" Select, 1, if x != 0.0 { y } else { z };
-    /// To the node's type, from any. To its own type, it is a copy.
+    /// To the node's type from another. A float is rounded to a float, and truncated and saturated to an integer.
     Cast "cast" Cast, 1, cast(x, dtype);
-    /// `x * y / z`, rounded down, with a product that does not wrap. A divisor of zero counts as 1.
+    /// The same bits as an integer of the other sign.
+    Reinterpret "reinterpret" Cast, 0, wrapped(x as i64, dtype);
+    /// `x * y / z` of `u32`s, rounded down, with a product that does not wrap. A divisor of zero counts as 1.
     MulDiv "mul_div" Integers(3), 200, ((x as u64 * y as u64 / (z as u64).max(1)) as u32).into();
     /// A float in `[0, 1)`, from two key words and a position.
     Uniform "uniform" Uniform, 16, uniform([x as u32, y as u32], z as u32);
 }
 
-/// What a function takes and gives.
+/// What a function takes and gives. Numbers have accumulator types, so narrower ones are cast first.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Typing {
     /// So many floats, to a float.
     Floats(usize),
-    /// So many `u32`s, to a `u32`.
+    /// So many integers of one type, to that type.
     Integers(usize),
     /// Two numbers of one type, to that type.
     Arithmetic,
@@ -103,8 +114,8 @@ pub(super) enum Typing {
 impl Function {
     /// The functions that the language calls by name, and their names.
     pub fn named() -> impl Iterator<Item = (&'static str, Function)> {
-        let is_named =
-            |function: &&Function| !matches!(function, Function::Cast | Function::MulDiv | Function::Uniform);
+        use Function::{Cast, MulDiv, Quotient, Reinterpret, Uniform};
+        let is_named = |function: &&Function| !matches!(function, Cast | Reinterpret | Quotient | MulDiv | Uniform);
         let named = Function::ALL.iter().filter(is_named);
         named.map(|&function| (function.name(), function))
     }
@@ -127,29 +138,48 @@ impl Function {
         matches!(self.typing(), Typing::Comparison | Typing::Logic(_))
     }
 
-    pub(super) fn accepts(self, inputs: &[DType], result: DType) -> bool {
+    pub fn takes_integers(self) -> bool {
+        matches!(self.typing(), Typing::Integers(_))
+    }
+
+    pub(crate) fn accepts(self, inputs: &[DType], result: DType) -> bool {
         let all = |dtype| inputs.iter().all(|&input| input == dtype);
+        let is_number = |dtype: DType| dtype == dtype.accumulator();
         inputs.len() == self.arity()
             && match self.typing() {
-                Typing::Floats(_) => result.is_float() && all(result),
-                Typing::Integers(_) => result == DType::U32 && all(result),
-                Typing::Arithmetic => result >= DType::U32 && all(result),
-                Typing::Comparison => result == DType::Bool && inputs[0] >= DType::U32 && all(inputs[0]),
+                Typing::Floats(_) => result == DType::F32 && all(result),
+                Typing::Integers(_) => result.is_integer() && is_number(result) && all(result),
+                Typing::Arithmetic => is_number(result) && all(result),
+                Typing::Comparison => result == DType::Bool && is_number(inputs[0]) && all(inputs[0]),
                 Typing::Logic(_) => result == DType::Bool && all(result),
-                Typing::Select => result >= DType::U32 && inputs == [DType::Bool, result, result],
-                Typing::Cast => true,
-                Typing::Uniform => result.is_float() && all(DType::U32),
+                Typing::Select => is_number(result) && inputs == [DType::Bool, result, result],
+                Typing::Cast => {
+                    inputs[0] != result && (self == Function::Reinterpret) == differ_in_sign(inputs[0], result)
+                }
+                Typing::Uniform => result == DType::F32 && all(DType::U32),
             }
     }
 }
 
+/// Whether they are the two types of integers that kernels compute with.
+pub(super) fn differ_in_sign(one: DType, other: DType) -> bool {
+    matches!((one, other), (DType::U32, DType::I32) | (DType::I32, DType::U32))
+}
+
+/// The oracle keeps the precision of an `f32`, and rounds only where a narrower float is asked for.
 fn cast(x: f64, dtype: DType) -> f64 {
     match dtype {
         DType::Bool => (x != 0.0).into(),
         DType::U8 => (x as u32 as u8).into(),
         DType::U32 => (x as u32).into(),
-        DType::Bf16 | DType::F32 => x,
+        DType::I32 => (x as i32).into(),
+        DType::Bf16 => rounded(x, dtype),
+        DType::F32 => x,
     }
+}
+
+fn shift(amount: f64) -> u32 {
+    if (0.0..32.0).contains(&amount) { amount as u32 } else { 32 }
 }
 
 /// Defines the random numbers of every back end.

@@ -1,14 +1,12 @@
 //! What shapes a graph may have.
 //!
-//! Many values are never whole in memory: views, what fuses into a reduction, attention's scores, and results that
+//! Many values are never whole in memory: views, what fuses into a reduction, definitions of routines, and results that
 //! nothing uses. So the limit on a tensor's elements is tested on the plan, unless the tensor is declared.
 
-use super::build::Refusal;
-use super::{Graph, Requirement};
-use crate::Layout;
+use super::{Graph, Refusal, Requirement};
 use crate::size::{Dim, ShapeText, Size};
+use tensor_abi::MAX_RANK;
 
-pub const MAX_RANK: usize = 8;
 /// Positions within a tensor, and along any axis of a value, must fit a `u32`.
 const MAX_ELEMENTS: i64 = u32::MAX as i64;
 /// Arithmetic on the sizes of a value this large is still far from overflow.
@@ -48,30 +46,17 @@ impl Graph {
     /// As `check_shape`, for a tensor that is declared or created, or whose elements are counted.
     pub fn check_tensor(&mut self, shape: &[Size]) -> Result<(), Refusal> {
         self.check_shape(shape)?;
-        if fits(shape) { Ok(()) } else { Err(too_large(shape)) }
+        check_elements(shape)
     }
 
-    /// Refuses a finished graph whose plan would keep too large a tensor in memory.
-    pub fn check_memory(&self) -> Result<(), Refusal> {
-        if !self.has_huge_values {
-            return Ok(());
-        }
-        let plan = crate::compile(self);
-        for step in &plan.steps {
-            let mut shapes = step.written().map(|storage| &plan.storages[storage]).map(|own| match &own.layout {
-                Layout::Within { whole, .. } => whole,
-                _ => &own.shape,
-            });
-            if let (Some(shape), Some(line)) = (shapes.find(|shape| !fits(shape)), step.lines.last()) {
-                return Err(format!("{}, and line {line} needs this one in memory", too_large(shape)));
-            }
-        }
-        Ok(())
+    pub(crate) fn has_huge_values(&self) -> bool {
+        self.has_huge_values
     }
 }
 
-fn fits(shape: &[Size]) -> bool {
-    Size::product(shape).bound() <= MAX_ELEMENTS
+/// Refuses a shape that has too many elements to be in memory.
+pub(crate) fn check_elements(shape: &[Size]) -> Result<(), Refusal> {
+    if Size::product(shape).bound() <= MAX_ELEMENTS { Ok(()) } else { Err(too_large(shape)) }
 }
 
 fn too_large(shape: &[Size]) -> Refusal {

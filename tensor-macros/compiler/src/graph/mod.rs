@@ -1,40 +1,48 @@
-//! The graph of values: what one entry point computes, with no decision yet about how.
+//! The graph of values: what one entry point computes. One node type serves every `Stage`.
 
-mod attention;
 mod build;
-mod dtype;
 mod function;
+pub(crate) mod layout;
 mod limits;
 mod movement;
+pub(crate) mod number;
 mod op;
+pub mod opaque;
 mod print;
+mod provenance;
+pub mod ranges;
 mod scan;
+mod stage;
 mod storage;
-mod verify;
 mod windows;
 
-pub use attention::Attention;
-pub use build::broadcast_shapes;
-pub use dtype::{DType, Number};
+pub use build::{agree_off, broadcast_shapes};
 pub use function::Function;
-pub use limits::MAX_RANK;
+pub use layout::Layout;
+pub(crate) use limits::check_elements;
 pub(crate) use movement::inverse;
 pub use movement::{Movement, Window};
-pub use op::{Landing, Node, Op, Reduction};
-pub use scan::Scan;
+pub use number::Number;
+pub use op::{Node, Op, Reduction, ScatterMode, Type};
+pub use provenance::{Marks, Provenance};
+pub use scan::{OpenScan, Scan};
+pub use stage::Stage;
 pub(crate) use storage::written_before_guards;
-pub use storage::{ARENA, Guard, Role, Storage, WORDS};
-pub use verify::agree_off;
-pub use windows::{Convolution, Part, Slide};
+pub use storage::{Guard, Role, Storage};
+pub use tensor_abi::DType;
+pub use windows::{Convolution, Part, WindowAxis};
 
 use crate::size::Size;
-use std::ops::{Index, Range};
+use std::ops::Index;
+
+/// Why an operation cannot be built, in words for the user.
+pub type Refusal = String;
 
 /// A node's position. Its inputs have lower ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Value(pub(crate) usize);
 
-/// A size that must be at least zero. It is at the bounds, and each call is checked before it runs.
+/// A size that must not be negative. That holds at the bounds, and each call is checked for it before it runs.
 #[derive(Clone, Debug)]
 pub struct Requirement {
     pub slack: Size,
@@ -44,9 +52,9 @@ pub struct Requirement {
 #[derive(Clone, Debug, Default)]
 pub struct Graph {
     nodes: Vec<Node>,
-    lines: Vec<u32>,
-    /// The line of the user's source that new nodes come from.
-    pub line: u32,
+    provenances: Vec<Provenance>,
+    /// What new nodes get.
+    pub provenance: Provenance,
     pub storages: Vec<Storage>,
     /// What each written storage holds when the call ends.
     pub writes: Vec<(usize, Value)>,
@@ -54,8 +62,7 @@ pub struct Graph {
     pub requirements: Vec<Requirement>,
     /// The tensors that the user's source binds to variables, outside loops. Passes drop these.
     pub names: Vec<(String, Value)>,
-    /// The nodes that each differentiation added. Passes drop these too.
-    pub(crate) backward_passes: Vec<Range<usize>>,
+
     /// Whether some value has more elements than a tensor in memory may have.
     has_huge_values: bool,
 }
@@ -70,7 +77,11 @@ impl Graph {
     }
 
     pub fn line_of(&self, value: Value) -> u32 {
-        self.lines[value.0]
+        self.provenances[value.0].line
+    }
+
+    pub fn provenance_of(&self, value: Value) -> Provenance {
+        self.provenances[value.0]
     }
 
     pub fn add_storage(&mut self, storage: Storage) -> usize {
@@ -80,8 +91,12 @@ impl Graph {
 
     pub(crate) fn push(&mut self, node: Node) -> Value {
         self.nodes.push(node);
-        self.lines.push(self.line);
+        self.provenances.push(self.provenance);
         Value(self.nodes.len() - 1)
+    }
+
+    pub(crate) fn op_mut(&mut self, value: Value) -> &mut Op {
+        &mut self.nodes[value.0].op
     }
 
     /// A new graph with the same interface. `rewrite` gets each node that a write depends on, with
@@ -92,21 +107,35 @@ impl Graph {
 
     /// For each value, whether a write depends on it.
     pub(crate) fn live(&self) -> Vec<bool> {
-        let mut live = vec![false; self.nodes.len()];
-        self.writes.iter().for_each(|&(_, value)| live[value.0] = true);
-        for value in self.values().rev() {
-            if live[value.0] {
-                self[value].needed().iter().for_each(|input| live[input.0] = true);
-            }
-        }
-        live
+        self.reachable(Node::needed)
     }
 
-    /// As `rebuild`, but `rewrite` also gets the node's value in this graph. A stand-in is not there.
-    pub(crate) fn rebuild_from(&self, mut rewrite: impl FnMut(&mut Graph, Node, Value) -> Value) -> Graph {
+    /// For each value, whether a write depends on it through the inputs that `followed` gives.
+    pub(crate) fn reachable(&self, followed: impl Fn(&Node) -> &[Value]) -> Vec<bool> {
+        let mut reached = vec![false; self.nodes.len()];
+        self.writes.iter().for_each(|&(_, value)| reached[value.0] = true);
+        for value in self.values().rev() {
+            if reached[value.0] {
+                followed(&self[value]).iter().for_each(|input| reached[input.0] = true);
+            }
+        }
+        reached
+    }
+
+    /// As `rebuild`, but `rewrite` also gets the node's value in this graph. Nodes keep only their needed inputs.
+    pub(crate) fn rebuild_from(&self, rewrite: impl FnMut(&mut Graph, Node, Value) -> Value) -> Graph {
+        self.rebuild_over(self.storages.clone(), rewrite)
+    }
+
+    /// As `rebuild_from`, with other storages.
+    pub(crate) fn rebuild_over(
+        &self,
+        storages: Vec<Storage>,
+        mut rewrite: impl FnMut(&mut Graph, Node, Value) -> Value,
+    ) -> Graph {
         let live = self.live();
         let mut graph = Graph {
-            storages: self.storages.clone(),
+            storages,
             guards: self.guards.clone(),
             requirements: self.requirements.clone(),
             ..Graph::default()
@@ -114,8 +143,9 @@ impl Graph {
         let mut renamed = vec![Value(usize::MAX); self.nodes.len()];
         for value in self.values().filter(|value| live[value.0]) {
             let mut node = self[value].clone();
+            node.inputs.truncate(node.needed().len());
             node.inputs.iter_mut().for_each(|input| *input = renamed[input.0]);
-            graph.line = self.line_of(value);
+            graph.provenance = self.provenance_of(value);
             renamed[value.0] = rewrite(&mut graph, node, value);
         }
         graph.writes = self.writes.iter().map(|&(storage, value)| (storage, renamed[value.0])).collect();

@@ -26,6 +26,8 @@ impl Window {
 /// An operation that computes nothing, and only says where each element comes from.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Movement {
+    /// Changes nothing but the value's identity.
+    Alias,
     Reshape,
     Permute(Vec<usize>),
     /// Repeats axes of size 1. The rank stays.
@@ -40,6 +42,7 @@ impl Movement {
     pub(crate) fn source_index(&self, index: &[Size], result: &[Size], source: &[Size]) -> Vec<Size> {
         let mut moved = index.to_vec();
         match self {
+            Movement::Alias => {}
             Movement::Reshape => return reshape_index(index, result, source),
             Movement::Permute(order) => order.iter().zip(index).for_each(|(&axis, at)| moved[axis] = at.clone()),
             Movement::Expand => {
@@ -54,7 +57,7 @@ impl Movement {
     /// The reverse of `source_index`, for movements that keep each element once and each axis's direction.
     pub(crate) fn result_index(&self, index: &[Size], result: &[Size], source: &[Size]) -> Option<Vec<Size>> {
         match self {
-            Movement::Reshape => Some(reshape_index(index, source, result)),
+            Movement::Alias | Movement::Reshape => Some(reshape_index(index, source, result)),
             Movement::Permute(order) => Some(order.iter().map(|&axis| index[axis].clone()).collect()),
             Movement::Expand | Movement::Slice(_) | Movement::Flip(_) => None,
         }
@@ -72,9 +75,9 @@ impl Graph {
         (view, index)
     }
 
-    /// The value whose memory `view` reads, beneath any movements and patches.
+    /// The value whose memory `view` reads, beneath any movements and im2col.
     pub(crate) fn base(&self, mut view: Value) -> Value {
-        while let Op::Move(_) | Op::Patches { .. } = self[view].op {
+        while let Op::Move(_) | Op::Im2col { .. } = self[view].op {
             view = self[view].inputs[0];
         }
         view

@@ -1,6 +1,7 @@
 //! The primitive operations, and the nodes that apply them.
 
-use super::{Attention, Convolution, DType, Function, Movement, Number, Part, Scan, Slide, Value, Window};
+use super::opaque::Opaque;
+use super::{Convolution, DType, Function, Movement, Number, Part, Scan, Value, Window, WindowAxis};
 use crate::size::Size;
 use std::rc::Rc;
 
@@ -21,18 +22,19 @@ impl Reduction {
     }
 
     pub(crate) fn identity(self, dtype: DType) -> f64 {
-        match (self, dtype.is_float()) {
-            (Reduction::Sum, _) | (Reduction::Max, false) => 0.0,
-            (Reduction::Max, true) => f64::NEG_INFINITY,
-            (Reduction::Min, true) => f64::INFINITY,
-            (Reduction::Min, false) => u32::MAX.into(),
+        let (least, greatest) =
+            dtype.range().map_or((f64::NEG_INFINITY, f64::INFINITY), |(low, high)| (low as f64, high as f64));
+        match self {
+            Reduction::Sum => 0.0,
+            Reduction::Max => least,
+            Reduction::Min => greatest,
         }
     }
 }
 
 /// What a scattered element does to the one in its place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Landing {
+pub enum ScatterMode {
     Add,
     /// No two have the same place, or the gradient is wrong.
     Replace,
@@ -42,7 +44,10 @@ pub enum Landing {
 pub enum Op {
     /// A storage's contents when the call begins.
     Load(usize),
+    /// One number, at every position.
     Constant(Number),
+    /// Constant elements, in row-major order.
+    Literal(Rc<[Number]>),
     /// A scalar that holds a size.
     Size(Size),
     /// `0, 1, 2, …`, of rank 1.
@@ -55,7 +60,7 @@ pub enum Op {
     /// Puts the input at the window's positions, and the number everywhere else. With a step of 1
     /// and no shear, the window may reach outside the result.
     Pad(Window, Number),
-    /// `[.., M, K]` by `[.., K, N]`, with equal leading axes.
+    /// `[.., M, K]` by `[.., K, N]`, with equal leading axes. Its type is the accumulator of its operands'.
     Matmul,
     /// Joins its inputs along an axis.
     Concat(usize),
@@ -63,49 +68,57 @@ pub enum Op {
     /// range counts as the last, here and below.
     Gather(usize),
     /// From `[base, indices, source]`: puts each element of the source where `Gather` would read it.
-    Scatter(usize, Landing),
+    Scatter(usize, ScatterMode),
     /// One part of a convolution, from the other two in their order.
     Convolve(Part, Rc<Convolution>),
     /// Its input, with no gradient.
     Detach,
     /// The first input, with the gradient of the second, which is the same function written another way.
-    Surrogate,
-    /// `[.., N, H, W, C]` as a matrix of output pixels by channels and taps, or as its transpose.
-    /// It is never computed: passes make it as a product's left operand.
-    Patches {
-        slides: Rc<[Slide; 2]>,
-        transposed: bool,
+    CustomGradient,
+    /// The first input, which a routine computes. The second is its definition, for the interpreter and for gradients.
+    Defined,
+    /// The first input, a matmul that is best computed in the order in which the second lies in memory.
+    LayoutLike,
+    /// Its input, computed into memory of its own.
+    Copy,
+    /// `[.., N, H, W, C]` as a matrix of output pixels by channels and window positions, or as its transpose.
+    /// It is implicit: a matmul reads it as its left operand, and nothing stores it.
+    Im2col {
+        axes: Rc<[WindowAxis; 2]>,
+        is_transposed: bool,
     },
-    /// As `Matmul`, but each position of the first axis sums only its own run of so many steps.
-    Partials(i64),
-    /// Its first input, which is attention over the next ones. With the position of one of those, it is
-    /// that one's gradient instead, and the last input is the gradient of attention's result.
-    Attention(Rc<Attention>, Option<usize>),
-    /// The fused kernel. Its results are the attention and the logarithms of its softmax's sums, each in two parts, or,
-    /// if it runs backward, the three gradients.
-    Attend(Rc<Attention>, bool),
+    /// As `Matmul`, but each position of the first axis sums only its own piece of K, of this length.
+    SplitKMatmul {
+        piece: i64,
+    },
+    /// A tuple of the routine's results.
+    Opaque(Rc<Opaque>),
+    /// A tuple of the loop's results.
     Scan(Rc<Scan>),
-    /// One of the results of `Attend` or `Scan`.
+    /// One member of a tuple. Nothing else takes a tuple as its input.
     Result(usize),
-    /// A carry or an element, in a loop's body while that is being built. An element's input is
-    /// its sequence, for error messages.
+    /// A carry or an element, in a loop's body while that is being built. An element's input is its sequence.
     Placeholder,
 }
 
 impl Op {
-    pub(crate) fn is_product(&self) -> bool {
-        matches!(self, Op::Matmul | Op::Partials(_))
+    pub(crate) fn is_matmul(&self) -> bool {
+        matches!(self, Op::Matmul | Op::SplitKMatmul { .. })
+    }
+
+    pub(crate) fn is_tuple(&self) -> bool {
+        matches!(self, Op::Opaque(_) | Op::Scan(_))
     }
 
     /// Whether its elements are only ever final in memory, so that no kernel can go on from them.
     pub(crate) fn is_assembled(&self) -> bool {
-        matches!(self, Op::Concat(_) | Op::Scatter(..) | Op::Attend(..) | Op::Scan(_) | Op::Result(_))
+        matches!(self, Op::Concat(_) | Op::Scatter(..) | Op::Opaque(_) | Op::Scan(_) | Op::Result(_))
     }
 
     /// Whether that input must be in memory, or be a view of something that is.
     pub(crate) fn needs_in_memory(&self, position: usize) -> bool {
         match self {
-            Op::Matmul | Op::Partials(_) | Op::Concat(_) | Op::Attend(..) | Op::Scan(_) => true,
+            Op::Matmul | Op::SplitKMatmul { .. } | Op::Concat(_) | Op::Opaque(_) | Op::Scan(_) => true,
             Op::Gather(_) => position == 1,
             Op::Scatter(..) => position < 2,
             _ => false,
@@ -113,6 +126,13 @@ impl Op {
     }
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Type {
+    pub shape: Vec<Size>,
+    pub dtype: DType,
+}
+
+/// A tuple has no elements of its own, and `Graph::result_type` gives the types of its members.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Node {
     pub op: Op,
@@ -122,11 +142,15 @@ pub struct Node {
 }
 
 impl Node {
-    /// The inputs that kernels need, which leaves out stand-ins.
+    pub fn ty(&self) -> Type {
+        Type { shape: self.shape.clone(), dtype: self.dtype }
+    }
+
+    /// Its first inputs, without the definitions and equivalents that only autodiff and the interpreter read.
     pub(crate) fn needed(&self) -> &[Value] {
-        match self.op {
-            Op::Surrogate => &self.inputs[..1],
-            Op::Attention(..) => &self.inputs[1..],
+        match &self.op {
+            Op::CustomGradient | Op::Defined => &self.inputs[..1],
+            Op::Opaque(opaque) => &self.inputs[..opaque.operands],
             _ => &self.inputs,
         }
     }

@@ -11,6 +11,8 @@ impl fmt::Display for Graph {
             let op = match &node.op {
                 Op::Load(storage) => format!("load {}", self.storages[*storage].name),
                 Op::Constant(number) => number.get().to_string(),
+                Op::Literal(numbers) => format!("{:?}", numbers.iter().map(|number| number.get()).collect::<Vec<_>>()),
+                Op::Move(Movement::Alias) => "alias".into(),
                 Op::Size(size) => size.to_string(),
                 Op::Iota => "iota".into(),
                 Op::Apply(function) => function.name().into(),
@@ -24,21 +26,28 @@ impl fmt::Display for Graph {
                 Op::Move(Movement::Flip(axis)) => format!("flip[{axis}]"),
                 Op::Concat(axis) => format!("concat[{axis}]"),
                 Op::Gather(axis) => format!("gather[{axis}]"),
-                Op::Scatter(axis, landing) => format!("scatter[{axis}, {landing:?}]").to_lowercase(),
-                Op::Attention(_, None) => "attention".into(),
-                Op::Attention(_, Some(position)) => format!("attention_gradient[{position}]"),
-                Op::Attend(_, is_backward) => if *is_backward { "attend_backward" } else { "attend" }.into(),
-                Op::Scan(scan) => format!("scan[{}] {{\n{}}}", scan.length, scan.body),
+                Op::Scatter(axis, mode) => format!("scatter[{axis}, {mode:?}]").to_lowercase(),
+                Op::Opaque(opaque) => format!("call[{}]", opaque.routine.name()),
+                Op::Scan(scan) => {
+                    let body: String = scan.body.to_string().lines().flat_map(|line| ["    ", line, "\n"]).collect();
+                    format!("scan[{}] {{\n{body}}}", scan.length)
+                }
                 Op::Result(position) => format!("result[{position}]"),
                 Op::Placeholder => "placeholder".into(),
                 Op::Convolve(part, _) => format!("convolve[{part:?}]").to_lowercase(),
                 Op::Detach => "detach".into(),
-                Op::Surrogate => "surrogate".into(),
-                Op::Patches { .. } => "patches".into(),
-                Op::Partials(run) => format!("partials[{run}]"),
+                Op::CustomGradient => "custom_gradient".into(),
+                Op::Defined => "defined".into(),
+                Op::LayoutLike => "layout_like".into(),
+                Op::Copy => "copy".into(),
+                Op::Im2col { is_transposed, .. } => if *is_transposed { "im2col_transposed" } else { "im2col" }.into(),
+                Op::SplitKMatmul { piece } => format!("split_k_matmul[{piece}]"),
             };
             let inputs: String = node.inputs.iter().map(|input| format!(" %{}", input.0)).collect();
-            writeln!(f, "%{}: {}{} = {op}{inputs}", value.0, node.dtype.name(), ShapeText(&node.shape))?;
+            let ty =
+                if node.op.is_tuple() { "tuple".into() } else { format!("{}{}", node.dtype, ShapeText(&node.shape)) };
+            let note = if self.provenance_of(value).marks.is_recomputed { "  (recomputed)" } else { "" };
+            writeln!(f, "%{}: {ty} = {op}{inputs}{note}", value.0)?;
         }
         self.writes
             .iter()

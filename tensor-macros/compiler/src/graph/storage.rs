@@ -1,8 +1,8 @@
 //! The memory that a graph loads and writes, and the guards that can stop its writes.
 
-use super::DType;
-use crate::layout::Layout;
+use super::{DType, Layout};
 use crate::size::Size;
+use tensor_abi::ARENA;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -17,6 +17,8 @@ pub enum Role {
     /// An output in the arena that even a failed call writes.
     Intermediate,
     Temporary,
+    /// A loop body's view of a carry, or of one element of a sequence or a stack.
+    LoopView,
 }
 
 /// A tensor's memory: part of one of the buffers that a call passes.
@@ -30,11 +32,6 @@ pub struct Storage {
     pub buffer: usize,
     pub offset: usize,
 }
-
-/// The buffer that holds the temporaries.
-pub const ARENA: usize = 0;
-/// The buffer of 32-bit words that carries scalars in both directions.
-pub const WORDS: usize = 1;
 
 impl Storage {
     /// Row-major, and in the arena until it is given another place.
@@ -58,7 +55,7 @@ pub struct Guard {
 /// For each storage, whether it is written before the guards are tested.
 pub(crate) fn written_before_guards(storages: &[Storage], guards: &[Guard]) -> Vec<bool> {
     let mut early: Vec<bool> =
-        storages.iter().map(|own| own.role == Role::Intermediate && !guards.is_empty()).collect();
+        storages.iter().map(|storage| storage.role == Role::Intermediate && !guards.is_empty()).collect();
     guards.iter().for_each(|guard| early[guard.storage] = true);
     early
 }

@@ -4,20 +4,20 @@ use super::{Graph, Node, Op, Value, Window};
 use crate::size::Size;
 use std::rc::Rc;
 
-/// A window's way along one axis. Output `o` has tap `t` at `o * step + t * dilation - padding`.
+/// One axis of a sliding window. Position `t` of output `o` reads the input at `o * stride + t * dilation - padding`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Slide {
-    pub outputs: Size,
-    pub taps: i64,
-    pub step: i64,
+pub struct WindowAxis {
+    pub output_size: Size,
+    pub kernel_size: i64,
+    pub stride: i64,
     pub dilation: i64,
     pub padding: i64,
 }
 
-impl Slide {
+impl WindowAxis {
     /// From the first position that it reads to the last.
     fn span(&self) -> Size {
-        (&self.outputs - 1) * self.step + ((self.taps - 1) * self.dilation + 1)
+        (&self.output_size - 1) * self.stride + ((self.kernel_size - 1) * self.dilation + 1)
     }
 }
 
@@ -27,9 +27,9 @@ impl Slide {
 pub enum Part {
     /// `[N, C, H, W]`.
     Input,
-    /// `[O, C / groups, taps, taps]`.
+    /// `[O, C / groups, kernel_size, kernel_size]`.
     Weight,
-    /// `[N, O, outputs, outputs]`.
+    /// `[N, O, output_size, output_size]`.
     Output,
 }
 
@@ -45,7 +45,7 @@ impl Part {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Convolution {
-    pub slides: [Slide; 2],
+    pub axes: [WindowAxis; 2],
     pub groups: i64,
 }
 
@@ -56,36 +56,36 @@ impl Graph {
         self.push(Node { op: Op::Convolve(part, convolution), inputs: inputs.into(), shape: shape.to_vec(), dtype })
     }
 
-    /// Turns each axis from `first` on into two: its slide's outputs and taps. Padding holds `filler`.
-    pub fn windows(&mut self, mut x: Value, first: usize, slides: &[Slide], filler: f64) -> Value {
+    /// Turns each axis from `first` on into two: its outputs, and the positions in a window. Padding holds `filler`.
+    pub fn windows(&mut self, mut x: Value, first: usize, axes: &[WindowAxis], filler: f64) -> Value {
         // Windows that tile an axis only cut it up, so their gradient needs no sum.
-        let tiles = |slide: &Slide| slide.taps == slide.step && slide.dilation == 1;
-        for (offset, slide) in slides.iter().enumerate().filter(|(_, slide)| tiles(slide)) {
-            x = self.pad(x, Window::new(first + offset, slide.padding.into(), 1), &slide.span(), filler);
+        let tiles = |window: &WindowAxis| window.kernel_size == window.stride && window.dilation == 1;
+        for (offset, window) in axes.iter().enumerate().filter(|(_, window)| tiles(window)) {
+            x = self.pad(x, Window::new(first + offset, window.padding.into(), 1), &window.span(), filler);
         }
         let shape = self[x].shape.clone();
-        let with_taps = |sheared: &dyn Fn(&Slide) -> i64| {
-            let pairs = slides.iter().zip(&shape[first..]).flat_map(|(slide, size)| match tiles(slide) {
-                true => [slide.outputs.clone(), slide.taps.into()],
-                false => [size.clone(), sheared(slide).into()],
+        let with_positions = |sheared: &dyn Fn(&WindowAxis) -> i64| {
+            let pairs = axes.iter().zip(&shape[first..]).flat_map(|(window, size)| match tiles(window) {
+                true => [window.output_size.clone(), window.kernel_size.into()],
+                false => [size.clone(), sheared(window).into()],
             });
-            [&shape[..first], &pairs.collect::<Vec<_>>(), &shape[first + slides.len()..]].concat()
+            [&shape[..first], &pairs.collect::<Vec<_>>(), &shape[first + axes.len()..]].concat()
         };
-        x = self.reshape(x, &with_taps(&|_| 1));
-        x = self.expand(x, &with_taps(&|slide| slide.taps));
-        for (offset, slide) in slides.iter().enumerate().filter(|(_, slide)| !tiles(slide)) {
+        x = self.reshape(x, &with_positions(&|_| 1));
+        x = self.expand(x, &with_positions(&|window| window.kernel_size));
+        for (offset, window) in axes.iter().enumerate().filter(|(_, window)| !tiles(window)) {
             let axis = first + 2 * offset;
-            x = self.pad(x, Window::new(axis, slide.padding.into(), 1), &slide.span(), filler);
+            x = self.pad(x, Window::new(axis, window.padding.into(), 1), &window.span(), filler);
             let sheared =
-                Window { shear: Some((axis + 1, slide.dilation)), ..Window::new(axis, Size::ZERO, slide.step) };
-            x = self.slice(x, sheared, &slide.outputs);
+                Window { shear: Some((axis + 1, window.dilation)), ..Window::new(axis, Size::ZERO, window.stride) };
+            x = self.slice(x, sheared, &window.output_size);
         }
         x
     }
 
-    /// Applies `change`, which may add batch axes, to an operand or to the image that it is patches of.
-    pub(crate) fn beneath_patches(&mut self, operand: Value, change: impl FnOnce(&mut Graph, Value) -> Value) -> Value {
-        let Node { op: op @ Op::Patches { .. }, inputs, shape, .. } = self[operand].clone() else {
+    /// Applies `change`, which may add batch axes, to an operand or to the image beneath its im2col.
+    pub(crate) fn beneath_im2col(&mut self, operand: Value, change: impl FnOnce(&mut Graph, Value) -> Value) -> Value {
+        let Node { op: op @ Op::Im2col { .. }, inputs, shape, .. } = self[operand].clone() else {
             return change(self, operand);
         };
         let image = change(self, inputs[0]);

@@ -1,35 +1,34 @@
 //! Finds the kernel behind a failed check, by following its count back through the plan.
 
-use crate::graph::Function;
-use crate::memory::outermost;
-use crate::plan::{Expr, ExprKind, Formula, Plan};
+use crate::kernel::{Expr, ExprKind, LoopNest};
+use crate::plan::{Placed, Plan};
 
 /// The step that computes the floats whose breaches are counted in the storage `count`. There is none if
 /// they come from outside the call, or were folded to a constant.
 pub fn step_behind(plan: &Plan, count: usize) -> Option<usize> {
-    source_of(plan, count, plan.steps.len())
+    source_of(plan, &plan.timeline().steps, count)
 }
 
-/// Starts at the last step before `end` that writes `storage`.
-fn source_of(plan: &Plan, storage: usize, end: usize) -> Option<usize> {
-    let whole = outermost(plan, storage);
-    let number = plan.steps[..end].iter().rposition(|step| step.written().any(|own| outermost(plan, own) == whole))?;
-    let step = &plan.steps[number];
-    let Some(Formula { exprs, stores, .. }) = step.kernel.formula() else { return Some(number) };
+/// Starts at the last of `steps` that writes `storage`.
+fn source_of(plan: &Plan, steps: &[Placed], storage: usize) -> Option<usize> {
+    let whole = plan.outermost(storage);
+    let number =
+        steps.iter().rposition(|placed| placed.step.written().any(|written| plan.outermost(written) == whole))?;
+    let step = steps[number].step;
+    let Some(LoopNest { exprs, stores, .. }) = step.kernel.nest() else { return Some(number) };
     match stores.iter().find(|store| step.operands[store.to.operand] == storage) {
-        Some(store) => source_in(plan, number, exprs, store.value),
+        Some(store) => source_in(plan, &steps[..=number], exprs, store.value),
         None => Some(number),
     }
 }
 
-fn source_in(plan: &Plan, number: usize, exprs: &[Expr], expr: usize) -> Option<usize> {
+/// `exprs` are those of the last of `steps`.
+fn source_in(plan: &Plan, steps: &[Placed], exprs: &[Expr], expr: usize) -> Option<usize> {
+    let (last, earlier) = steps.split_last()?;
     match &exprs[expr].kind {
-        ExprKind::Constant(_) | ExprKind::Index(_) => None,
-        ExprKind::Load(access) => source_of(plan, plan.steps[number].operands[access.operand], number),
-        ExprKind::Apply(Function::Cast, inputs) if exprs[inputs[0]].dtype == exprs[expr].dtype => {
-            source_in(plan, number, exprs, inputs[0])
-        }
-        _ if exprs[expr].dtype.is_float() => Some(number),
-        kind => kind.inputs().iter().find_map(|&input| source_in(plan, number, exprs, input)),
+        ExprKind::Constant(_) | ExprKind::Literal(..) | ExprKind::Index(_) => None,
+        ExprKind::Load(access) => source_of(plan, earlier, last.step.operands[access.operand]),
+        _ if exprs[expr].dtype.is_float() => Some(earlier.len()),
+        kind => kind.inputs().iter().find_map(|&input| source_in(plan, steps, exprs, input)),
     }
 }

@@ -20,7 +20,7 @@ pub enum Rule {
 
 /// A `u32` scalar: how many elements of the float `x` break the rule.
 pub fn count_breaches(graph: &mut Graph, x: Value, rule: Rule) -> Value {
-    graph.line = graph.line_of(x);
+    graph.provenance = graph.provenance_of(x);
     // `step_behind` counts on `x` being the only float here that is not a constant.
     let holds = match rule {
         Rule::NotNan => graph.apply(Function::Eq, &[x, x]),
@@ -67,7 +67,7 @@ pub fn keep_names(graph: &mut Graph) -> Vec<Kept> {
 }
 
 fn keep_value(graph: &mut Graph, name: String, value: Value) -> usize {
-    graph.line = graph.line_of(value);
+    graph.provenance = graph.provenance_of(value);
     let storage = graph.add_storage(Storage::new(name, Role::Intermediate, graph[value].shape.clone(), DType::F32));
     let floats = graph.cast(value, DType::F32);
     graph.writes.push((storage, floats));

@@ -2,7 +2,7 @@
 //!
 //! A line of source may hold infinities and NaNs on the way to a sound result, as `softmax` of a masked
 //! tensor or `if_else(x > 0, x.log(), 0)` does. So a value is checked where it leaves its line, and, since
-//! one line can be many layers, where a product reads it.
+//! one line can be many layers, where a matmul or a routine reads it.
 
 use crate::HashMap;
 use crate::graph::{Graph, Movement, Op, Role, Value};
@@ -14,11 +14,10 @@ pub struct Suspect {
     pub aliases: Vec<Value>,
 }
 
-/// In the graph's order, so the first bad one has only sound ones behind it.
+/// They are in the graph's order, so the first bad one has only sound ones behind it.
 pub fn suspects(graph: &Graph) -> Vec<Suspect> {
     let (live, exempt) = (graph.live(), exempt(graph));
-    let mut is_gradient = vec![false; graph.node_count()];
-    graph.backward_passes.iter().for_each(|nodes| is_gradient[nodes.clone()].fill(true));
+    let is_gradient: Vec<bool> = graph.values().map(|value| graph.provenance_of(value).marks.is_gradient).collect();
 
     let mut is_asked = vec![false; graph.node_count()];
     graph.writes.iter().for_each(|write| is_asked[write.1.0] = true);
@@ -27,14 +26,15 @@ pub fn suspects(graph: &Graph) -> Vec<Suspect> {
     for value in graph.values().rev() {
         let node = &graph[value];
         let passes_it_on = is_asked[value.0] && (only_moves(&node.op) || matches!(node.op, Op::Concat(_)));
-        for (position, &input) in node.needed().iter().enumerate() {
+        let inputs = if node.op == Op::LayoutLike { &node.inputs[..1] } else { node.needed() };
+        for (position, &input) in inputs.iter().enumerate() {
             let is_a_final_gradient = is_gradient[input.0] && !is_gradient[value.0];
             let leaves = is_a_final_gradient || !has_line(graph, value, graph.line_of(input));
             is_asked[input.0] |= passes_it_on || leaves || is_multiplied(&node.op, position);
         }
         let is_chosen = match &node.op {
             Op::Load(_) => true,
-            Op::Concat(_) | Op::Scan(_) => false,
+            Op::Concat(_) => false,
             op => is_asked[value.0] && !only_moves(op),
         };
         if is_chosen && live[value.0] && node.dtype.is_float() && !exempt[value.0] {
@@ -71,7 +71,7 @@ fn exempt(graph: &Graph) -> Vec<bool> {
         let is_a_view = matches!(node.op, Op::Move(_) | Op::Detach);
         let keeps_rows = is_a_view || matches!(node.op, Op::Scatter(..));
         is_cache.push(role == Some(Role::Cache) || (keeps_rows && is_cache[node.inputs[0].0]));
-        let is_given = role == Some(Role::Scalar) || matches!(node.op, Op::Constant(_) | Op::Size(_));
+        let is_given = role == Some(Role::Scalar) || matches!(node.op, Op::Constant(_) | Op::Literal(_) | Op::Size(_));
         exempt.push(is_given || is_cache[value.0] || (is_a_view && exempt[node.inputs[0].0]));
     }
     exempt
@@ -81,7 +81,7 @@ fn exempt(graph: &Graph) -> Vec<bool> {
 fn only_moves(op: &Op) -> bool {
     match op {
         Op::Move(movement) => !matches!(movement, Movement::Slice(_)),
-        op => matches!(op, Op::Detach | Op::Surrogate),
+        op => matches!(op, Op::Detach | Op::CustomGradient | Op::Defined | Op::LayoutLike),
     }
 }
 
@@ -92,17 +92,16 @@ fn unmoved(graph: &Graph, mut value: Value) -> Value {
     value
 }
 
-/// A loop has the lines of its body too, since what does not change from turn to turn is computed before it.
+/// A loop has the lines of its body too, since what does not change from iteration to iteration is computed before it.
 fn has_line(graph: &Graph, value: Value, line: u32) -> bool {
     let in_body = |body: &Graph| body.values().any(|inner| has_line(body, inner, line));
     graph.line_of(value) == line || matches!(&graph[value].op, Op::Scan(scan) if in_body(&scan.body))
 }
 
-/// `position` counts needed inputs. Attention's fourth may be a mask.
 fn is_multiplied(op: &Op, position: usize) -> bool {
     match op {
         Op::Matmul | Op::Convolve(..) => true,
-        Op::Attention(attention, _) => position < 3 || position >= attention.operands(),
+        Op::Opaque(opaque) => opaque.routine.needs_finite(position),
         _ => false,
     }
 }

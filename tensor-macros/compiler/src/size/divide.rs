@@ -3,7 +3,7 @@
 use super::{Atom, Nesting, Size, Term};
 use std::rc::Rc;
 
-/// Of long division. A tensor's elements are a product of no more sizes.
+/// Long division takes at most so many rounds, since a tensor's elements are a product of no more sizes.
 const MAX_ROUNDS: usize = 8;
 
 impl Size {
@@ -25,7 +25,7 @@ impl Size {
         }
     }
 
-    /// Never negative.
+    /// The result is never negative.
     pub fn remainder(&self, divisor: &Size) -> Size {
         let (_, rest) = self.split(divisor);
         if rest.lies_below(divisor) {
@@ -139,7 +139,7 @@ impl Term {
         }
         let mut factors = self.factors.clone();
         for factor in &divisor.factors {
-            factors.remove(factors.iter().position(|own| own == factor)?);
+            factors.remove(factors.iter().position(|other| other == factor)?);
         }
         Some(Term { factors, coefficient: self.coefficient / divisor.coefficient })
     }

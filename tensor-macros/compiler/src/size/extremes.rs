@@ -14,8 +14,8 @@ impl Size {
             (0.., _) => other.clone(),
             (_, ..=0) => self.clone(),
             _ => {
-                let own = Size::from_terms(difference.all_terms().filter(|term| term.coefficient > 0).collect(), 0);
-                let (common, mut sides) = (self - &own, [&own - difference, own]);
+                let excess = Size::from_terms(difference.all_terms().filter(|term| term.coefficient > 0).collect(), 0);
+                let (common, mut sides) = (self - &excess, [&excess - difference, excess]);
                 sides.sort_by(|one, other| other.cmp(one));
                 common + Size::from(Atom::Nested(Nesting::Minimum, Rc::new(sides)))
             }

@@ -43,12 +43,29 @@ impl Size {
         })
     }
 
-    /// Adds the number of each tensor of indices that it looks up.
-    pub(crate) fn collect_lookups(&self, numbers: &mut Vec<usize>) {
+    /// Calls `visit` with the number and the address of each element of indices that it looks up.
+    pub(crate) fn for_each_lookup(&self, visit: &mut dyn FnMut(usize, &Size)) {
+        self.for_each_atom(&mut |atom| {
+            if let Atom::Nested(Nesting::Lookup(number), sides) = atom {
+                visit(*number, &sides[0]);
+            }
+        });
+    }
+
+    /// Calls `visit` with the index of each dimension that its code names.
+    pub(crate) fn for_each_dim(&self, visit: &mut dyn FnMut(usize)) {
+        self.for_each_atom(&mut |atom| {
+            if let Atom::Dim(dim) = atom {
+                visit(dim.index);
+            }
+        });
+    }
+
+    fn for_each_atom(&self, visit: &mut dyn FnMut(&Atom)) {
         for atom in self.terms.iter().flat_map(|term| &term.factors) {
-            if let Atom::Nested(nesting, sides) = atom {
-                numbers.extend(if let Nesting::Lookup(number) = nesting { Some(*number) } else { None });
-                sides[0].collect_lookups(numbers);
+            visit(atom);
+            if let Atom::Nested(_, sides) = atom {
+                sides.iter().for_each(|side| side.for_each_atom(visit));
             }
         }
     }

@@ -9,6 +9,7 @@ mod extremes;
 mod index;
 mod print;
 mod range;
+mod search;
 #[cfg(test)]
 mod tests;
 
@@ -121,7 +122,7 @@ impl Size {
 
     pub fn mentions(&self, dim: &Dim) -> bool {
         self.terms.iter().flat_map(|term| &term.factors).any(|atom| match atom {
-            Atom::Dim(own) => **own == *dim,
+            Atom::Dim(other) => **other == *dim,
             Atom::Axis(..) => false,
             Atom::Nested(_, sides) => sides.iter().any(|side| side.mentions(dim)),
         })

@@ -77,6 +77,6 @@ impl Atom {
     }
 }
 
-fn extremes([a, b, c, d]: [i64; 4]) -> (i64, i64) {
+pub(super) fn extremes([a, b, c, d]: [i64; 4]) -> (i64, i64) {
     (a.min(b).min(c).min(d), a.max(b).max(c).max(d))
 }

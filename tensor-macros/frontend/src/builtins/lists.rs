@@ -1,8 +1,7 @@
 //! Methods of arrays, ranges and constants, as Rust spells them. Iterators are evaluated at once.
 
-use super::{Definition, define};
 use crate::diagnostic::{Result, refuse};
-use crate::eval::{Arguments, Evaluator, Range, Value};
+use crate::eval::{Arguments, Definition, Evaluator, Range, Value, define};
 use std::rc::Rc;
 use tensor_compiler::graph::Function;
 use tensor_compiler::size::Size;

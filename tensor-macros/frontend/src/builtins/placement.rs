@@ -1,10 +1,9 @@
 //! Operations that put elements in new places: joining, padding, and choosing by indices.
 
 use super::shapes::{axis, shaped};
-use super::{Definition, define};
 use crate::diagnostic::{Result, refuse};
-use crate::eval::{Evaluator, Value};
-use tensor_compiler::graph::{self, DType, Landing, Window, agree_off};
+use crate::eval::{Definition, Evaluator, Value, define};
+use tensor_compiler::graph::{self, DType, ScatterMode, Window, agree_off};
 use tensor_compiler::size::ShapeText;
 
 pub const PUBLIC: &[Definition] = &[define("cat", "tensors dim=0", cat)];
@@ -14,42 +13,44 @@ pub const FOR_THE_LIBRARY: &[Definition] = &[
     define("place", "input dim start length filler", |this, given| {
         let ((input, shape), length) = (shaped(this, &given[0])?, given[3].as_size()?);
         let window = Window::new(axis(&given[1], &shape)?, given[2].as_size()?, 1);
-        let placed =
-            through_numbers(this, input, |graph, input| Ok(graph.pad(input, window, &length, given[4].as_number()?)))?;
+        let dtype = this.graph[input].dtype;
+        let wide = this.graph.cast(input, dtype.accumulator());
+        let placed = this.graph.pad(wide, window, &length, given[4].as_number()?);
+        let placed = this.graph.cast(placed, dtype);
         this.graph.check_shape(&this.graph[placed].shape.clone())?;
         Ok(Value::Tensor(placed))
     }),
     define("gather", "input dim index", |this, given| {
-        let ((input, shape), index) = (shaped(this, &given[0])?, this.tensor_as(&given[2], DType::U32)?);
+        let ((input, shape), index) = (shaped(this, &given[0])?, positions(this, &given[2])?);
         Ok(Value::Tensor(this.graph.gather(input, index, axis(&given[1], &shape)?)))
     }),
-    define("scatter_add", "input dim index src", |this, given| scatter(this, given, Landing::Add)),
-    define("scatter_over", "input dim index src", |this, given| scatter(this, given, Landing::Replace)),
+    define("scatter_add", "input dim index src", |this, given| scatter(this, given, ScatterMode::Add)),
+    define("scatter_over", "input dim index src", |this, given| scatter(this, given, ScatterMode::Replace)),
 ];
 
-fn scatter(this: &mut Evaluator, given: &[Value], landing: Landing) -> Result<Value> {
-    let ((input, shape), index) = (shaped(this, &given[0])?, this.tensor_as(&given[2], DType::U32)?);
-    let (axis, source) =
-        (axis(&given[1], &shape)?, this.tensor_as(&given[3], this.graph[input].dtype.max(DType::U32))?);
-    through_numbers(this, input, |graph, input| Ok(graph.scatter(landing, [input, index, source], axis)))
-        .map(Value::Tensor)
+fn scatter(this: &mut Evaluator, given: &[Value], mode: ScatterMode) -> Result<Value> {
+    let ((input, shape), index) = (shaped(this, &given[0])?, positions(this, &given[2])?);
+    let dtype = this.graph[input].dtype;
+    let (axis, source) = (axis(&given[1], &shape)?, this.tensor_as(&given[3], dtype.accumulator())?);
+    let base = this.graph.cast(input, dtype.accumulator());
+    let result = this.graph.scatter(mode, [base, index, source], axis);
+    if mode == ScatterMode::Add && dtype == dtype.accumulator() {
+        this.check_sum(result, "scatter_add", |this| {
+            let [base, source] = [base, source].map(|terms| this.graph.cast(terms, DType::F32));
+            this.graph.scatter(mode, [base, index, source], axis)
+        })?;
+    }
+    Ok(Value::Tensor(this.graph.cast(result, dtype)))
 }
 
-/// Kernels select and add only `u32` and `f32`.
-fn through_numbers(
-    this: &mut Evaluator,
-    input: graph::Value,
-    operation: impl FnOnce(&mut graph::Graph, graph::Value) -> Result<graph::Value>,
-) -> Result<graph::Value> {
-    let dtype = this.graph[input].dtype;
-    let wide = this.graph.cast(input, dtype.max(DType::U32));
-    let result = operation(&mut this.graph, wide)?;
-    Ok(this.graph.cast(result, dtype))
+/// A negative index counts as out of range.
+fn positions(this: &mut Evaluator, index: &Value) -> Result<graph::Value> {
+    this.tensor(index).map(|index| this.graph.cast(index, DType::U32))
 }
 
 fn cat(this: &mut Evaluator, arguments: &[Value]) -> Result<Value> {
     let pieces = this.elements(&arguments[0])?.iter().map(|piece| this.tensor(piece)).collect::<Result<Vec<_>>>()?;
-    let Some(dtype) = pieces.iter().map(|&piece| this.graph[piece].dtype).max() else {
+    let Some(dtype) = pieces.iter().map(|&piece| this.graph[piece].dtype).reduce(DType::promote) else {
         refuse!("`cat` needs at least one tensor")
     };
     let first = this.graph[pieces[0]].shape.clone();
@@ -63,7 +64,7 @@ fn cat(this: &mut Evaluator, arguments: &[Value]) -> Result<Value> {
             ShapeText(other)
         );
     }
-    let pieces: Vec<_> = pieces.into_iter().map(|piece| this.graph.cast(piece, dtype)).collect();
+    let pieces: Vec<_> = pieces.into_iter().map(|piece| this.converted(piece, dtype)).collect();
     let joined = this.graph.concat(&pieces, axis);
     this.graph.check_shape(&this.graph[joined].shape.clone())?;
     Ok(Value::Tensor(joined))

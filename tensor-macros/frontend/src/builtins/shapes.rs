@@ -1,8 +1,7 @@
 //! Reading a shape, and the operations that only rearrange a tensor.
 
-use super::{Definition, define, given};
 use crate::diagnostic::{Blame, Result, refuse};
-use crate::eval::{Evaluator, Value};
+use crate::eval::{Definition, Evaluator, Value, define};
 use tensor_compiler::graph::{self, Window, broadcast_shapes};
 use tensor_compiler::size::{ShapeText, Size};
 
@@ -123,7 +122,7 @@ fn without_common(shape: &[Size], sizes: &[Size]) -> [Vec<Size>; 2] {
 
 fn size(this: &mut Evaluator, arguments: &[Value]) -> Result<Value> {
     let (_, shape) = shaped(this, &arguments[0])?;
-    given(&arguments[1]).map_or(Ok(Value::sizes(&shape)), |dim| Ok(Value::Int(shape[axis(dim, &shape)?].clone())))
+    arguments[1].given().map_or(Ok(Value::sizes(&shape)), |dim| Ok(Value::Int(shape[axis(dim, &shape)?].clone())))
 }
 
 fn reshape(this: &mut Evaluator, arguments: &[Value]) -> Result<Value> {

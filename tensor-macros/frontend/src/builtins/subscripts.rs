@@ -1,8 +1,7 @@
 //! Reads the equation of an `einsum`.
 
-use super::{Definition, define};
 use crate::diagnostic::{Result, refuse};
-use crate::eval::{Evaluator, Value};
+use crate::eval::{Definition, Evaluator, Value, define};
 use std::collections::BTreeMap;
 use tensor_compiler::graph::broadcast_shapes;
 use tensor_compiler::size::{ShapeText, Size};

@@ -1,14 +1,13 @@
 //! Gradients, modes and writes.
 
-use super::{Definition, define, given};
 use crate::diagnostic::{Result, refuse};
-use crate::eval::{Evaluator, Value};
+use crate::eval::{Definition, Evaluator, Value, define};
 use tensor_compiler::{autodiff, graph};
 
 pub const PUBLIC: &[Definition] = &[
     define("backward", "loss", |this, given| {
         this.interface.training.takes_gradients = true;
-        loss(this, &given[0]).map(|loss| this.backward(loss))
+        loss(this, &given[0]).and_then(|loss| this.backward(loss))
     }),
     define("grad", "output input", grad),
     define("detach", "input", |this, given| {
@@ -29,7 +28,7 @@ pub const PUBLIC: &[Definition] = &[
     }),
     define("assign", "field value", |this, given| this.assign_place(&given[0], &given[1]).map(|()| Value::unit())),
     define("training", "block=None", |this, arguments| {
-        let is_training = match given(&arguments[0]) {
+        let is_training = match arguments[0].given() {
             None => this.training(),
             Some(Value::Block(block)) => block.training,
             Some(other) => return other.mismatch("a block"),
@@ -63,7 +62,7 @@ fn grad(this: &mut Evaluator, arguments: &[Value]) -> Result<Value> {
         refuse!("only floats have gradients, but this is {}", this.describe(&arguments[1]));
     }
     this.interface.training.takes_gradients |= this.field_behind(input).is_some();
-    match autodiff::gradients(&mut this.graph, output, &[input])[0] {
+    match autodiff::gradients(&mut this.graph, output, &[input])?[0] {
         Some(gradient) => Ok(Value::Tensor(gradient)),
         None => refuse!(
             "no gradient reaches this input: the output does not depend on it, or only through `detach` or a comparison"

@@ -144,8 +144,8 @@ impl Builder<'_, '_> {
         self.evaluator.enter(declaration.origin, Vec::new())?;
         let instance = self.constants(declaration, arguments.clone()).and_then(|constants| {
             self.ignore_keys(&declaration.item.attrs, key)?;
-            let (fields, aliases, spoilt) = (Vec::new(), Vec::new(), Vec::new());
-            let mut instance = Instance { declaration: Rc::clone(declaration), constants, aliases, fields, spoilt };
+            let (fields, aliases, poisoned) = (Vec::new(), Vec::new(), Vec::new());
+            let mut instance = Instance { declaration: Rc::clone(declaration), constants, aliases, fields, poisoned };
             self.fields(&mut instance, key).map(|()| instance)
         });
         self.evaluator.leave(instance).map_err(|fault| {
@@ -173,7 +173,7 @@ impl Builder<'_, '_> {
                 Err(fault) if self.evaluator.looks_further(&fault) => {
                     self.slots.truncate(first);
                     self.fault = Some(self.with_earlier(fault));
-                    instance.spoilt.push(name.clone());
+                    instance.poisoned.push(name.clone());
                     None
                 }
                 member => member?,

@@ -9,7 +9,7 @@ use crate::syntax::{self, TensorType, attribute, attribute_value, attribute_valu
 use quote::ToTokens;
 use std::rc::Rc;
 use syn::{Attribute, Expr, Field};
-use tensor_compiler::Layout;
+use tensor_compiler::graph::Layout;
 use tensor_compiler::graph::{DType, Function};
 
 impl Builder<'_, '_> {
@@ -74,7 +74,7 @@ impl Builder<'_, '_> {
             zero_row: zero_row.transpose()?.and_then(|row| row.as_count().ok()),
             key: key.into(),
             dtype,
-            layout: if attribute(attributes, "packed").is_some() { Layout::Panels } else { Layout::RowMajor },
+            layout: if attribute(attributes, "packed").is_some() { Layout::Weight } else { Layout::RowMajor },
             init: if is_parameter { init::default_for(&shape) } else { Init::Constant(0.0) },
             shape,
             is_parameter,

@@ -7,8 +7,8 @@ mod optimizer;
 
 pub use init::initialiser_names;
 
+use crate::builtins;
 use crate::diagnostic::{Report, Result, refuse};
-use crate::eval::Evaluator;
 use crate::hosts::{Address, HostType, Optimizer};
 use crate::imports::hash;
 use crate::items::{Items, Struct};
@@ -131,7 +131,7 @@ fn unread_model(items: &Items, name: &str, from: Origin) -> Option<Result<HostTy
 
 fn read_model(items: &Items, host: &mut HostType) -> Result<()> {
     let name = &host.name;
-    let (model, fault) = blocks::read(&mut Evaluator::new(items, host.address.origin), &syn::parse_quote!(#name))?;
+    let (model, fault) = blocks::read(&mut builtins::evaluator(items, host.address.origin), &syn::parse_quote!(#name))?;
     (host.model, host.is_whole) = (Some(Rc::new(model)), fault.is_none());
     fault.map_or(Ok(()), Err)
 }

@@ -1,5 +1,6 @@
 //! Reads an `#[optimizer]` struct: `pub` hyperparameters, and state for each parameter.
 
+use crate::builtins;
 use crate::diagnostic::{Locate, Result, refuse};
 use crate::eval::{Evaluator, Value};
 use crate::hosts::{Address, Optimizer, Setting, State};
@@ -19,7 +20,7 @@ pub(super) fn read(items: &Items, declaration: &Rc<Struct>, address: Address) ->
     }
     let mut optimizer =
         Optimizer { declaration: Rc::clone(declaration), address, settings: Vec::new(), states: Vec::new() };
-    let mut evaluator = Evaluator::new(items, declaration.origin);
+    let mut evaluator = builtins::evaluator(items, declaration.origin);
     item.fields.iter().try_for_each(|field| add_field(&mut optimizer, &mut evaluator, field).at(field))?;
     Ok(optimizer)
 }
@@ -44,8 +45,8 @@ fn add_field(optimizer: &mut Optimizer, evaluator: &mut Evaluator, field: &Field
     };
     let word = |(ty, default): (&Type, Value)| match type_name(ty).and_then(|name| dtype_named(&name.to_string())) {
         Some(DType::Bool) => Ok((DType::Bool, default.as_bool()?.into())),
-        Some(dtype @ (DType::F32 | DType::U32)) => Ok((dtype, default.as_number()?)),
-        _ => refuse!(at ty, "a hyperparameter is `f32`, `u32`, `bool`, or a tuple of those"),
+        Some(dtype @ (DType::F32 | DType::I32 | DType::U32)) => Ok((dtype, default.as_number()?)),
+        _ => refuse!(at ty, "a hyperparameter is `f32`, `i32`, `u32`, `bool`, or a tuple of those"),
     };
     let words = types.into_iter().zip(defaults).map(word).collect::<Result<_>>()?;
     optimizer.settings.push(Setting { field: field.clone(), name, is_tuple, words });

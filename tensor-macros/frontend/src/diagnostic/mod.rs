@@ -14,7 +14,7 @@ use quote::ToTokens;
 const MAX_CALLERS: usize = 4;
 
 /// Why something has no value: the independent mistakes in it. With none, it only uses what another
-/// mistake has spoilt.
+/// mistake has poisoned.
 #[derive(Debug)]
 pub struct Fault {
     mistakes: Vec<Mistake>,

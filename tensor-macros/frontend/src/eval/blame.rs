@@ -80,7 +80,7 @@ fn expected(operation: &str, parameter: &str, value: &Value) -> Option<&'static 
         ("tensors", _) => (matches!(value, Value::Block(_) | Value::Range(_)) || all(&is_tensor), "a list of tensors"),
         ("list", _) => (matches!(value, Value::Block(_) | Value::Range(_) | Value::List(_)), "an array or a range"),
         ("keepdim", _) => (matches!(value, Value::Bool(_)), "`true` or `false`"),
-        ("dtype", _) => (matches!(value, Value::DType(_)), "`f32`, `u32`, `u8` or `bool`"),
+        ("dtype", _) => (matches!(value, Value::DType(_)), "`f32`, `i32`, `u32`, `u8` or `bool`"),
         _ => return None,
     };
     (!fits).then_some(expected)

@@ -23,7 +23,7 @@ impl Evaluator<'_> {
         let [own, other] = [target, source].map(|block| Rc::clone(&self.state.models[block.model].model));
         for (to, from) in target.member.slots.clone().zip(source.member.slots.clone()) {
             let (slot, counterpart) = (&own.slots[to], &other.slots[from]);
-            if (&slot.shape, slot.dtype.computed()) != (&counterpart.shape, counterpart.dtype.computed()) {
+            if (&slot.shape, slot.dtype.loaded()) != (&counterpart.shape, counterpart.dtype.loaded()) {
                 refuse!("`lerp_` cannot move {}, toward {}", described(slot), described(counterpart));
             }
             if slot.is_frozen || matches!(slot.transience, Some(Transience::CacheLength | Transience::CacheRows)) {

@@ -49,7 +49,7 @@ impl BlockRef {
         };
         match instance.fields.iter().find(|(field, _)| field == name) {
             Some((_, Some(member))) => Ok(self.child(member)),
-            Some(_) if instance.spoilt.iter().any(|field| field == name) => Err(Fault::consequence()),
+            Some(_) if instance.poisoned.iter().any(|field| field == name) => Err(Fault::consequence()),
             Some(_) => refuse!("{} has no `{name}` here, because its `#[when]` does not hold", self.describe()),
             None if instance.declaration.methods_named(name).next().is_some() => {
                 refuse!(

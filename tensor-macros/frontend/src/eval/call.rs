@@ -12,7 +12,7 @@ use syn::Expr;
 impl Evaluator<'_> {
     pub(super) fn call(&mut self, call: &syn::ExprCall) -> Flow {
         // A variable that cannot be called does not hide an operation: `let sum = ..; sum(x)` works.
-        let is_callable = |value: &Value| matches!(value, Value::Callable(_) | Value::Block(_) | Value::Spoilt);
+        let is_callable = |value: &Value| matches!(value, Value::Callable(_) | Value::Block(_) | Value::Poisoned);
         let name = as_ident(&call.func).map(ToString::to_string);
         let callee = match name
             .filter(|name| !self.variable(name).is_some_and(|variable| is_callable(&variable.value.borrow())))

@@ -1,6 +1,6 @@
 //! Checks a value against a written type.
 
-use super::{Evaluator, Value};
+use super::{Evaluator, Value, are_wide_integers};
 use crate::diagnostic::{Locate, Result, Topic, hint, refuse};
 use crate::items::Struct;
 use crate::syntax::{self, TensorType, bare_type, declared_dimension, dtype_named, type_name};
@@ -78,16 +78,17 @@ impl Evaluator<'_> {
             | (_, "str", Value::Text(_))
             | (_, "DType", Value::DType(_)) => return Ok(value),
             (_, "Gradients", Value::Gradients(_)) => return self.conform_instance(value, ty, what),
-            (_, "f32" | "u32" | "u8" | "bool", Value::Tensor(tensor)) => {
+            (_, _, Value::Tensor(tensor)) if let Some(dtype) = dtype_named(&name) => {
                 let node = &self.graph[*tensor];
-                if Some(node.dtype) == dtype_named(&name) && node.shape.iter().all(|size| size.is(1)) {
-                    return Ok(Value::Tensor(self.graph.reshape(*tensor, &[])));
+                if serves_as(node.dtype, dtype) && node.shape.iter().all(|size| size.is(1)) {
+                    let scalar = self.graph.reshape(*tensor, &[]);
+                    return Ok(Value::Tensor(self.converted(scalar, dtype)));
                 }
                 format!("one `{name}`")
             }
             (_, "usize" | "isize" | "i32" | "i64", _) => "an integer".into(),
             (_, "str", _) => "a string".into(),
-            (_, "DType", _) => "`f32`, `u32`, `u8` or `bool`".into(),
+            (_, "DType", _) => "`f32`, `i32`, `u32`, `u8` or `bool`".into(),
             (_, "Self", Value::Block(_)) => {
                 let own = self.own_block().and_then(|own| Some(Rc::clone(&own.instance()?.declaration)));
                 match own.filter(|own| self.declaration_of(&value).is_none_or(|given| !Rc::ptr_eq(given, own))) {
@@ -110,7 +111,7 @@ impl Evaluator<'_> {
                 if !["Self", "Gradients"].contains(&&*name) && self.items.structure(&name, self.origin()).is_none() =>
             {
                 let blocks = self.items.module(self.origin()).structs.keys().map(String::as_str);
-                let hint = hint(Topic::Type, &name, blocks.chain(["Tensor", "usize", "bool", "f32", "u32"]));
+                let hint = hint(Topic::Type, &name, blocks.chain(["Tensor", "usize", "bool", "f32", "i32", "u32"]));
                 refuse!(at ty, "there is no type `{name}` here{hint}")
             }
             _ => format!("`{}`", if name.is_empty() { ty.to_token_stream().to_string() } else { name.clone() }),
@@ -148,7 +149,7 @@ impl Evaluator<'_> {
     fn conform_tensor(&mut self, value: &Value, written: &syn::Macro, what: &str) -> Result<Value> {
         let (sizes, dtype) = TensorType::in_model(&written.tokens)?;
         let tensor = if matches!(value, Value::Int(_)) { self.tensor_as(value, dtype)? } else { self.tensor(value)? };
-        let (shape, own_dtype) = (self.graph[tensor].shape.clone(), self.graph[tensor].dtype);
+        let (shape, given) = (self.graph[tensor].shape.clone(), self.graph[tensor].dtype);
         let mut expected = Vec::new();
         for (axis, size) in sizes.iter().enumerate() {
             expected.push(self.expected_size(size, shape.get(axis).filter(|_| shape.len() == sizes.len()), what)?);
@@ -156,14 +157,14 @@ impl Evaluator<'_> {
         if expected != shape {
             refuse!("{what} should have shape {}, but it has shape {}", ShapeText(&expected), ShapeText(&shape));
         }
-        if dtype != own_dtype {
+        if !serves_as(given, dtype) {
             refuse!(
                 "{what} should hold {0}, but it holds {1}; declare `dtype = {1}`, or convert with `as {0}`",
                 dtype.name(),
-                own_dtype.name()
+                given.name()
             );
         }
-        Ok(Value::Tensor(tensor))
+        Ok(Value::Tensor(self.converted(tensor, dtype)))
     }
 
     /// Evaluates a written size. A new name in it is defined so that the result is `actual`, if possible.
@@ -194,4 +195,8 @@ impl Evaluator<'_> {
         }
         self.constant(&plain)?.as_size()
     }
+}
+
+fn serves_as(given: DType, declared: DType) -> bool {
+    given == declared || are_wide_integers(given, declared)
 }

@@ -118,7 +118,7 @@ impl Evaluator<'_> {
         let Some(name) = path.get_ident().map(ToString::to_string) else { return self.qualified(path) };
         if let Some(variable) = self.variable(&name) {
             let value = variable.value.borrow().clone();
-            return if let Value::Spoilt = value { Err(Fault::consequence()) } else { Ok(value) };
+            return if let Value::Poisoned = value { Err(Fault::consequence()) } else { Ok(value) };
         }
         if self.frame().inferred.contains(&name) {
             refuse!(
@@ -145,6 +145,8 @@ impl Evaluator<'_> {
             segments.iter().map(String::as_str).skip_while(|name| ["std", "core"].contains(name)).collect();
         Ok(Value::Float(match segments[..] {
             ["u32", "MAX"] => return Ok(Value::Int(i64::from(u32::MAX).into())),
+            ["i32", "MAX"] => return Ok(Value::Int(i64::from(i32::MAX).into())),
+            ["i32", "MIN"] => return Ok(Value::Int(i64::from(i32::MIN).into())),
             ["u8", "MAX"] => return Ok(Value::int(u8::MAX.into())),
             ["f32", "INFINITY"] => f64::INFINITY,
             ["f32", "NEG_INFINITY"] => f64::NEG_INFINITY,

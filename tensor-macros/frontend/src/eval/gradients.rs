@@ -56,7 +56,7 @@ impl Evaluator<'_> {
     }
 
     /// The gradients of every trained parameter that `loss` depends on.
-    pub fn backward(&mut self, loss: graph::Value) -> Value {
+    pub fn backward(&mut self, loss: graph::Value) -> Result<Value> {
         let (mut owners, mut sources) = (Vec::new(), Vec::new());
         for (model, borrowed) in self.state.models.iter().enumerate() {
             for &slot in &borrowed.model.trained {
@@ -68,7 +68,7 @@ impl Evaluator<'_> {
             }
         }
         let mut sums = BTreeMap::new();
-        for (owner, gradient) in owners.into_iter().zip(gradients(&mut self.graph, loss, &sources)) {
+        for (owner, gradient) in owners.into_iter().zip(gradients(&mut self.graph, loss, &sources)?) {
             let Some(gradient) = gradient else { continue };
             let add = |earlier: &graph::Value| self.graph.broadcast(Function::Add, &[*earlier, gradient]);
             let sum = sums.get(&owner).map_or(Ok(gradient), add).expect("a parameter's gradients have its shape");
@@ -77,7 +77,7 @@ impl Evaluator<'_> {
         let reached = sums.keys().map(|&(model, slot)| (self.state.models[model].host.address.id, slot));
         self.interface.training.differentiated.extend(reached);
         let gradient = |((model, slot), value)| Gradient { owner: Owner::Model(model), slot, value, is_reached: None };
-        computed(sums.into_iter().map(gradient).collect())
+        Ok(computed(sums.into_iter().map(gradient).collect()))
     }
 
     /// The parameters of the gradients' method `name`, if they have one.
@@ -183,7 +183,7 @@ impl Evaluator<'_> {
                 let fails = self.apply(Function::Not, &[holds])?;
                 let fails = self.tensor_as(&fails, DType::U32)?;
                 let source = self.argument_behind(fails).map(|name| format!("`{name}` is out of range: "));
-                self.guard_each_turn(fails, Size::ONE, source.unwrap_or_default() + RULE);
+                self.guard_each_iteration(fails, Size::ONE, source.unwrap_or_default() + RULE);
             }
         }
         let norm = Value::Tensor(self.norm(gradients)?);
@@ -257,7 +257,7 @@ impl Evaluator<'_> {
             refuse!("`{method}` changes the gradients that the host keeps, in an argument `&mut Gradients<Self>`");
         };
         let BorrowedGradients { name, writable, .. } = &self.state.gradients[kept];
-        if !self.turns.is_empty() {
+        if !self.iterations.is_empty() {
             refuse!("this writes to `{name}` inside a `scan`; write it after the loop");
         }
         if !writable {

@@ -39,13 +39,14 @@ impl Evaluator<'_> {
         receiver: Option<Value>,
         arguments: Arguments,
     ) -> Result<Value> {
-        let (line, given) = (self.graph.line, (self.origin() != Origin::Library).then(|| arguments.clone()));
+        let (provenance, given) =
+            (self.graph.provenance, (self.origin() != Origin::Library).then(|| arguments.clone()));
         self.enter(function.origin, Vec::new())?;
         let result = self
             .bind_parameters(function, receiver, arguments)
             .and_then(|()| returned(self.block(&function.body)))
             .and_then(|value| self.check_result(function, value));
-        self.graph.line = line;
+        self.graph.provenance = provenance;
         match (self.leave(result), given) {
             (Err(fault), Some(given)) => Err(self.leave_call(fault, function, given)),
             (result, _) => result,
@@ -55,7 +56,7 @@ impl Evaluator<'_> {
     fn leave_call(&self, mut fault: Fault, function: &Function, given: Arguments) -> Fault {
         let is_entry = self.frames.len() == 1;
         if function.origin == Origin::User && !is_entry {
-            fault = fault.called_from(self.graph.line);
+            fault = fault.called_from(self.graph.provenance.line);
         }
         let names: Vec<String> = parameters(function).map(|parameter| pattern_name(&parameter.pat)).collect();
         let (name, is_operation) = (&callee_name(function), function.origin == Origin::Library);
@@ -78,8 +79,17 @@ impl Evaluator<'_> {
             return self.bind_arguments(function, arguments);
         }
         self.frame_mut().function = function.within.is_none().then(|| function.signature.ident.clone());
+        self.apply_marks(function);
         let arguments = self.enter_mode(function, arguments)?;
         self.bind_arguments(function, arguments)
+    }
+
+    /// Gives the nodes that follow the marks that `function`'s attributes ask for. The end of its call restores the caller's.
+    fn apply_marks(&mut self, function: &Function) {
+        if attribute(&function.attributes, "checkpoint").is_some() {
+            let call = self.graph.node_count();
+            self.graph.provenance.marks.checkpoint.get_or_insert(call);
+        }
     }
 
     fn bind_receiver(&mut self, function: &Function, receiver: Option<Value>) -> Result<()> {

@@ -1,10 +1,11 @@
 //! The buffers and scalar words that a call passes, and the guards that can fail it.
 
 use super::{Evaluator, Value};
-use proc_macro2::Span;
+
 use std::collections::HashSet;
 use std::ops::Range;
-use tensor_compiler::graph::{self, DType, Guard, Op, Role, Storage, WORDS};
+use tensor_abi::WORDS;
+use tensor_compiler::graph::{self, DType, Guard, Op, Role, Storage};
 use tensor_compiler::size::Size;
 
 /// What the generated method must pass, beyond its signature. Scalar arguments and hyperparameters
@@ -14,11 +15,9 @@ pub struct Interface {
     pub words: usize,
     /// Words that get fresh random bits at each call.
     pub random_words: Vec<usize>,
-    /// For each guard, a message in which `{value}` and `{limit}` are filled in.
+    /// For each guard, a message in which `{value}`, `{signed}` (the value's bits as an `i32`) and `{limit}` are filled in.
     pub guard_messages: Vec<String>,
     pub training: Training,
-    /// Each `-` of the user's that is sure to wrap around.
-    pub wraps: Vec<Span>,
 }
 
 impl Default for Interface {
@@ -29,7 +28,6 @@ impl Default for Interface {
             random_words: Vec::new(),
             guard_messages: Vec::new(),
             training: Training::default(),
-            wraps: Vec::new(),
         }
     }
 }
@@ -64,7 +62,7 @@ impl Interface {
 
 /// A `bool` is held as a `u32`.
 pub(super) fn word(position: usize, name: String, role: Role, dtype: DType) -> Storage {
-    Storage { buffer: WORDS, offset: 4 * position, ..Storage::new(name, role, Vec::new(), dtype.max(DType::U32)) }
+    Storage { buffer: WORDS, offset: 4 * position, ..Storage::new(name, role, Vec::new(), dtype.accumulator()) }
 }
 
 impl Evaluator<'_> {

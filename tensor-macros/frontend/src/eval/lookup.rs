@@ -4,7 +4,7 @@ use super::gradients::Gradients;
 use super::inline::fits_parameters;
 use super::value::Callable;
 use super::{Arguments, BlockRef, Evaluator, Value};
-use crate::builtins::{self, Builtin};
+
 use crate::diagnostic::{Fault, Result, refuse};
 use crate::items::Function;
 use crate::origin::Origin;
@@ -27,7 +27,7 @@ impl Evaluator<'_> {
                     return Ok(Method::Own(method, receiver));
                 }
                 let is_single = block.instance().is_some();
-                let takes_it = builtins::takes_blocks(name) || self.items.function(name, self.origin()).is_some();
+                let takes_it = self.builtins.takes_blocks(name) || self.items.function(name, self.origin()).is_some();
                 if block.has_field(name) || !takes_it && (is_single || self.function_named(name).is_none()) {
                     let hint = || format!("; for the operation, write `x.{name}(..)`");
                     let is_operation = |_: &Fault| self.operation_named(name).is_some();
@@ -109,9 +109,9 @@ impl Evaluator<'_> {
         own.cloned().map(Callable::Function).or_else(|| self.operation_named(name))
     }
 
-    fn operation_named(&self, name: &str) -> Option<Callable> {
+    pub(super) fn operation_named(&self, name: &str) -> Option<Callable> {
         let written = self.items.library_function(name, self.origin()).cloned().map(Callable::Function);
-        written.or_else(|| Builtin::named(name, self.origin()).map(Callable::Builtin))
+        written.or_else(|| self.builtins.named(name, self.origin()).map(Callable::Builtin))
     }
 
     /// What `self` is, inside a method of a block.
@@ -122,7 +122,7 @@ impl Evaluator<'_> {
     pub(super) fn qualified_function(&self, path: &[&str]) -> Option<Callable> {
         let declaration = match *path {
             ["primitive", name] if self.origin() == Origin::Library => {
-                return Builtin::named(name, Origin::Library).map(Callable::Builtin);
+                return self.builtins.named(name, Origin::Library).map(Callable::Builtin);
             }
             ["f32" | "Tensor", name] => return self.operation_named(name),
             ["Self", _] => Rc::clone(&self.own_block()?.instance()?.declaration),

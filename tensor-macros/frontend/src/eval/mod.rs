@@ -7,6 +7,7 @@ mod assertion;
 mod blame;
 mod blend;
 mod block;
+mod builtin;
 mod call;
 mod conform;
 mod counted;
@@ -16,6 +17,7 @@ mod gradients;
 mod index;
 mod inline;
 mod instances;
+mod integers;
 mod interface;
 mod limits;
 mod lookup;
@@ -30,11 +32,12 @@ mod state;
 mod statement;
 mod unknown;
 mod value;
-mod wrapping;
 
 pub use arguments::Arguments;
 pub use blame::{Callee, at_argument};
 pub use block::BlockRef;
+pub use builtin::{Builtins, Definition, define};
+pub use integers::are_wide_integers;
 pub use interface::{Interface, Parts, Training};
 pub use slicing::Overhangs;
 pub use value::{Range, Value};
@@ -47,16 +50,19 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 use syn::{Expr, ItemConst};
+use tensor_compiler::graph::ranges::Ranges;
 use tensor_compiler::graph::{self, Graph};
 use tensor_compiler::size::Size;
 
 pub struct Evaluator<'a> {
     pub items: &'a Items,
+    builtins: &'static Builtins,
     pub graph: Graph,
     pub interface: Interface,
     pub overhangs: Overhangs,
     /// Whether any code has asked for the mode, and found it to be training.
     pub has_seen_training: bool,
+    ranges: Ranges,
     counted: counted::Counted,
     /// The `bool` tensors that depend only on sizes, each as a size that is 1 or 0.
     indicators: HashMap<graph::Value, Size>,
@@ -71,7 +77,7 @@ pub struct Evaluator<'a> {
     steps: usize,
     nesting: usize,
     /// One for each `scan` that is being evaluated.
-    turns: Vec<scan::Turn>,
+    iterations: Vec<scan::Iteration>,
 }
 
 /// One call's variables.
@@ -133,9 +139,11 @@ impl<T> Locate for Flow<T> {
 
 impl<'a> Evaluator<'a> {
     /// Starts among the names of `origin`.
-    pub fn new(items: &'a Items, origin: Origin) -> Self {
+    pub fn new(items: &'a Items, builtins: &'static Builtins, origin: Origin) -> Self {
         Evaluator {
             items,
+            builtins,
+            ranges: Ranges::default(),
             graph: Graph::default(),
             interface: Interface::default(),
             overhangs: Overhangs::default(),
@@ -150,7 +158,7 @@ impl<'a> Evaluator<'a> {
             effects: 0,
             steps: 0,
             nesting: 0,
-            turns: Vec::new(),
+            iterations: Vec::new(),
         }
     }
 
@@ -235,7 +243,7 @@ impl<'a> Evaluator<'a> {
             Origin::Imported(_) => span.file() == self.items.file,
         };
         if is_in_file {
-            self.graph.line = span.start().line as u32;
+            self.graph.provenance.line = span.start().line as u32;
         }
     }
 

@@ -1,13 +1,14 @@
 //! Operators, casts and elementwise functions, on any mix of constants, sizes and tensors.
 
 use super::sizes::{integer, on_sizes};
-use super::{Evaluator, Flow, Value};
+use super::value::{holding, holds};
+use super::{Arguments, Evaluator, Flow, Value};
 use crate::diagnostic::{Result, refuse};
 use crate::syntax::{bare, dtype_named, type_advice, type_name};
 use syn::spanned::Spanned;
 use syn::{BinOp, Expr, UnOp};
-use tensor_compiler::graph::DType;
 use tensor_compiler::graph::Function::{self, *};
+use tensor_compiler::graph::{self, DType};
 use tensor_compiler::size::Size;
 
 impl Evaluator<'_> {
@@ -16,6 +17,7 @@ impl Evaluator<'_> {
         self.mark_line(unary.op.span());
         Ok(match (unary.op, &operand) {
             (UnOp::Neg(_), _) => self.apply(Neg, &[operand])?,
+            (UnOp::Not(_), _) if self.holds_integers(&operand) => self.call_operation("bitwise_not", vec![operand])?,
             (UnOp::Not(_), _) => self.logic(Not, &[operand])?,
             _ => operand,
         })
@@ -33,7 +35,7 @@ impl Evaluator<'_> {
         }
         let right = self.eval(&binary.right)?;
         self.mark_line(binary.op.span());
-        self.note_wrapping(binary.op, &left, &right);
+
         let value = self.operate(binary.op, left, right)?;
         use BinOp::*;
         match binary.op {
@@ -51,13 +53,12 @@ impl Evaluator<'_> {
             (BinOp::Rem(_) | BinOp::RemAssign(_), Value::Int(a), Value::Int(b)) => {
                 integer(a.remainder(self.divisor(&b)?))
             }
-            (BinOp::Shl(_) | BinOp::ShlAssign(_), a @ Value::Int(_), b) => {
-                let scale = self.apply(Pow, &[Value::int(2), Value::int(b.as_count()?)])?;
-                self.apply(Mul, &[a, scale])
-            }
-            (BinOp::Shr(_) | BinOp::ShrAssign(_), Value::Int(a), b) => {
-                Ok(Value::Int(a.quotient(&(1 << b.as_count()?.min(62)).into())))
-            }
+            (BinOp::Rem(_) | BinOp::RemAssign(_), a, b) => self.call_operation("remainder", vec![a, b]),
+            (BinOp::Shl(_) | BinOp::ShlAssign(_), a, b) => self.shift(ShiftLeft, a, b),
+            (BinOp::Shr(_) | BinOp::ShrAssign(_), a, b) => self.shift(ShiftRight, a, b),
+            (BinOp::BitAnd(_) | BinOp::BitAndAssign(_), a, b) if self.are_bits(&a, &b) => self.apply(BitAnd, &[a, b]),
+            (BinOp::BitOr(_) | BinOp::BitOrAssign(_), a, b) if self.are_bits(&a, &b) => self.apply(BitOr, &[a, b]),
+            (BinOp::BitXor(_) | BinOp::BitXorAssign(_), a, b) if self.are_bits(&a, &b) => self.apply(BitXor, &[a, b]),
             (BinOp::Add(_) | BinOp::AddAssign(_), a, b) => self.apply(Add, &[a, b]),
             (BinOp::Sub(_) | BinOp::SubAssign(_), a, b) => self.apply(Sub, &[a, b]),
             (BinOp::Mul(_) | BinOp::MulAssign(_), a, b) => self.apply(Mul, &[a, b]),
@@ -71,15 +72,24 @@ impl Evaluator<'_> {
             (BinOp::BitXor(_) | BinOp::BitXorAssign(_), a, b) if self.holds_bools(&a) && self.holds_bools(&b) => {
                 self.operate(BinOp::Ne(Default::default()), a, b)
             }
-            (BinOp::BitXor(_) | BinOp::BitXorAssign(_), ..) => refuse!(
-                "`^` is the exclusive or of `bool`s, and numbers have no bitwise operators; if you mean a power, write `a.pow(b)`"
-            ),
-            (BinOp::Rem(_) | BinOp::RemAssign(_), ..) => refuse!(
-                "`%` works only on sizes and integer constants; write `a.remainder(b)` for Python's, which has the sign of `b`, \
-                 or `a.fmod(b)` for Rust's"
-            ),
-            _ => refuse!("this operator works only on sizes and integer constants"),
+            (BinOp::BitXor(_) | BinOp::BitXorAssign(_), ..) => {
+                refuse!("`^` is the exclusive or of two `bool`s or two integers; if you mean a power, write `a.pow(b)`")
+            }
+            _ => refuse!("models do not have this operator"),
         }
+    }
+
+    /// Calls one of the library's operations, whatever names the user's module has.
+    fn call_operation(&mut self, name: &str, arguments: Vec<Value>) -> Result<Value> {
+        let operation = self.operation_named(name).expect("the library has it");
+        self.call_value(&Value::Callable(operation), Arguments::positional(arguments))
+    }
+
+    fn shift(&mut self, function: Function, value: Value, amount: Value) -> Result<Value> {
+        if amount.is_constant() {
+            amount.as_count()?;
+        }
+        self.apply(function, &[value, amount])
     }
 
     fn divisor<'s>(&mut self, size: &'s Size) -> Result<&'s Size> {
@@ -87,7 +97,7 @@ impl Evaluator<'_> {
         Ok(size)
     }
 
-    /// In Rust these operators are bitwise on integers, so taking those as truth values would mislead.
+    /// `&` and `|` are bitwise on integers, so taking one as a truth value beside a `bool` would mislead.
     fn logic(&mut self, function: Function, inputs: &[Value]) -> Result<Value> {
         if let Some(other) = inputs.iter().find(|input| !self.holds_bools(input)) {
             refuse!("this operator takes `bool`s, not {}", self.describe(other));
@@ -96,7 +106,17 @@ impl Evaluator<'_> {
     }
 
     fn holds_bools(&self, value: &Value) -> bool {
-        matches!(value, Value::Bool(_)) || matches!(value, Value::Tensor(own) if self.graph[*own].dtype == DType::Bool)
+        matches!(value, Value::Bool(_))
+            || matches!(value, Value::Tensor(tensor) if self.graph[*tensor].dtype == DType::Bool)
+    }
+
+    fn holds_integers(&self, value: &Value) -> bool {
+        matches!(value, Value::Int(_))
+            || matches!(value, Value::Tensor(tensor) if self.graph[*tensor].dtype.is_integer())
+    }
+
+    fn are_bits(&self, one: &Value, other: &Value) -> bool {
+        self.holds_integers(one) && self.holds_integers(other)
     }
 
     pub(super) fn equal(&mut self, left: &Value, right: &Value) -> Result<Value> {
@@ -127,23 +147,28 @@ impl Evaluator<'_> {
         let name = type_name(&cast.ty).map(ToString::to_string).unwrap_or_default();
         let is_size = ["usize", "isize", "i32", "i64"].contains(&&*name);
         Ok(match (dtype_named(&name), value) {
-            (Some(dtype), value) => self.convert(&value, dtype)?,
-            (None, value @ Value::Int(_)) if is_size => value,
-            (None, value) if is_size && let Some(indicator) = self.indicator(&value) => Value::Int(indicator),
-            (None, Value::Float(number)) if is_size => {
-                // Rounded first, so that `(10 as f32 * 0.7) as usize` is what Rust's f32 gives.
-                let whole = number as f32 as i64;
+            (_, value @ Value::Int(_)) if is_size => value,
+            (_, value) if is_size && let Some(indicator) = self.indicator(&value) => Value::Int(indicator),
+            (_, Value::Float(number)) if is_size => {
+                // It is rounded first, so that `(10 as f32 * 0.7) as usize` is what Rust's f32 gives.
+                let whole = if name == "i32" { (number as f32 as i32).into() } else { number as f32 as i64 };
                 integer(if name == "usize" { whole.max(0) } else { whole }.into())?
             }
+            (Some(dtype), value) => self.convert(&value, dtype)?,
             (None, Value::Tensor(_)) if is_size => {
-                refuse!(at cast.ty, "a tensor cannot become a size; for a tensor of integers, write `as u32`")
+                refuse!(at cast.ty, "a tensor cannot become a size; for a tensor of integers, write `as i32` or `as u32`")
             }
-            _ => refuse!(at cast.ty, "a cast gives `f32`, `u32`, `u8`, `bool` or `usize`{}", type_advice(&cast.ty)),
+            _ => {
+                refuse!(at cast.ty, "a cast gives `f32`, `i32`, `u32`, `u8`, `bool` or `usize`{}", type_advice(&cast.ty))
+            }
         })
     }
 
-    /// Constants stay constants, and a size stays one as a `u32`.
+    /// Constants stay constants, and a size stays one as a `u32` or an `i32`.
     pub fn convert(&mut self, value: &Value, dtype: DType) -> Result<Value> {
+        if let (Value::Int(_), DType::I32) = (value, dtype) {
+            return self.tensor_as(value, dtype).map(|_| value.clone());
+        }
         if let (Value::Int(size), DType::U32) = (value, dtype) {
             // No call with a negative one runs, and the maximum lets its range say so.
             return self.tensor_as(value, dtype).map(|_| Value::Int(size.maximum(&Size::ZERO)));
@@ -171,42 +196,52 @@ impl Evaluator<'_> {
             return Ok(size);
         }
         let is_truth = function.gives_bool();
-        if let Some(numbers) =
-            inputs.iter().map(constant_number).collect::<Option<Vec<f64>>>().filter(|_| function != Select)
+        if let Some(numbers) = inputs
+            .iter()
+            .map(constant_number)
+            .collect::<Option<Vec<f64>>>()
+            .filter(|_| function != Select && !function.takes_integers())
         {
             let dtype = if is_truth { DType::Bool } else { DType::F32 };
             return Ok(constant_of(function.evaluate(&numbers, dtype), dtype));
         }
 
-        // As in PyTorch, an integer scalar takes the type of the tensors beside it.
-        let numbers = &inputs[usize::from(function == Select)..];
+        let tensors = self.operands(function, inputs)?;
+        let result = self.apply_exactly(function, &tensors)?;
+        if let Some(indicator) = self.indicator_of(function, inputs) {
+            self.indicators.insert(result, indicator);
+        }
+        Ok(Value::Tensor(result))
+    }
+
+    /// The inputs as tensors. As in PyTorch, an integer scalar takes the type of the tensors beside it, if that holds it.
+    pub fn operands(&mut self, function: Function, inputs: &[Value]) -> Result<Vec<graph::Value>> {
         let dtype_of = |input: &Value| match input {
             Value::Tensor(tensor) => Some(self.graph[*tensor].dtype),
             Value::Float(_) => Some(DType::F32),
             _ => None,
         };
-        let beside = numbers.iter().filter_map(dtype_of).max();
-        let mut tensors = Vec::new();
-        for input in inputs {
-            tensors.push(match (input, beside) {
-                (Value::Int(_), _) if function.gives_float() || beside == Some(DType::F32) => {
-                    self.tensor_as(input, DType::F32)?
+        let beside = inputs[usize::from(function == Select)..].iter().filter_map(dtype_of).reduce(DType::promote);
+        let operand = |input: &Value| {
+            let Value::Int(size) = input else { return self.tensor(input) };
+            let dtype = match (beside, holding(size)) {
+                _ if function.gives_float() => DType::F32,
+                (Some(beside), _) if beside.is_float() || (beside.is_integer() && holds(beside, size)) => beside,
+                (_, Some(dtype)) => dtype,
+                (None, None) => DType::F32,
+                (Some(_), None) if function.gives_bool() && size.range().0 < 0 => DType::F32,
+                // Calls in which it does not fit are refused.
+                (Some(_), None) => {
+                    if size.range().0 < 0 {
+                        DType::I32
+                    } else {
+                        DType::U32
+                    }
                 }
-                (Value::Int(size), _) if size.range().0 < 0 && (is_truth || beside.is_none()) => {
-                    self.tensor_as(input, DType::F32)?
-                }
-                (Value::Int(size), Some(DType::U8)) if size.bound() <= u8::MAX.into() => {
-                    self.tensor_as(input, DType::U8)?
-                }
-                (Value::Int(_), _) => self.tensor_as(input, DType::U32)?,
-                _ => self.tensor(input)?,
-            });
-        }
-        let result = self.graph.broadcast(function, &tensors)?;
-        if let Some(indicator) = self.indicator_of(function, inputs) {
-            self.indicators.insert(result, indicator);
-        }
-        Ok(Value::Tensor(result))
+            };
+            self.tensor_as(input, dtype)
+        };
+        inputs.iter().map(operand).collect()
     }
 }
 
@@ -228,7 +263,7 @@ fn constant_number(value: &Value) -> Option<f64> {
 fn constant_of(number: f64, dtype: DType) -> Value {
     match dtype {
         DType::Bool => Value::Bool(number != 0.0),
-        DType::U8 | DType::U32 => Value::Int((number as i64).into()),
+        DType::U8 | DType::U32 | DType::I32 => Value::Int((number as i64).into()),
         DType::Bf16 | DType::F32 => Value::Float(number),
     }
 }

@@ -8,12 +8,9 @@ use crate::diagnostic::{Result, refuse, suggestion};
 use crate::hosts::{HostType, Optimizer};
 use crate::items::{Function, Struct};
 use std::rc::Rc;
-use tensor_compiler::Layout;
-use tensor_compiler::graph::{self, DType, Role, Storage};
-use tensor_compiler::size::ShapeText;
 
-/// So many parameters' scalar arithmetic fits in one kernel.
-const PARAMETERS_IN_A_BATCH: usize = 8;
+use tensor_compiler::graph::{self, Layout, Role, Storage};
+use tensor_compiler::size::ShapeText;
 
 pub(super) struct BorrowedOptimizer {
     name: String,
@@ -120,30 +117,24 @@ impl Evaluator<'_> {
         }
         let kinds = Rc::clone(&borrowed.optimizer);
         let update = kinds.declaration.methods_named("update").next().expect("an optimizer has `update`");
-        let own = self.gradients_within(gradients, block);
-        if own.is_empty() {
+        let reached = self.gradients_within(gradients, block);
+        if reached.is_empty() {
             refuse!("no gradient reaches a trained parameter of {}, so this step would do nothing", block.describe());
         }
         self.interface.training.stepped.push(self.slots_of(block));
-        for batch in own.chunks(PARAMETERS_IN_A_BATCH) {
-            let mut link = None;
-            for gradient in batch {
-                let receiver = OptimizerRef { slot: Some(gradient.slot), ..optimizer.clone() };
-                let parameter = self.slot_storage(block.model, gradient.slot);
-                let mut earlier = vec![(parameter, self.read(parameter))];
-                for (state, kind) in kinds.states.iter().enumerate() {
-                    let chosen = OptimizerRef { state: Some(state), ..receiver.clone() };
-                    let storage = self.optimizer_storage(&chosen).expect("a state was chosen");
-                    if kind.is_scalar {
-                        self.link(optimizer, storage, &mut link)?;
-                    }
-                    earlier.push((storage, self.read(storage)));
-                }
-                let new = self.updated(update, receiver, earlier[0].1, gradient.value)?;
-                self.write(parameter, new);
-                if let Some(is_reached) = gradient.is_reached {
-                    self.undo_unless(is_reached, &earlier)?;
-                }
+        for gradient in reached {
+            let receiver = OptimizerRef { slot: Some(gradient.slot), ..optimizer.clone() };
+            let parameter = self.slot_storage(block.model, gradient.slot);
+            let mut earlier = vec![(parameter, self.read(parameter))];
+            for state in 0..kinds.states.len() {
+                let chosen = OptimizerRef { state: Some(state), ..receiver.clone() };
+                let storage = self.optimizer_storage(&chosen).expect("a state was chosen");
+                earlier.push((storage, self.read(storage)));
+            }
+            let new = self.updated(update, receiver, earlier[0].1, gradient.value)?;
+            self.write(parameter, new);
+            if let Some(is_reached) = gradient.is_reached {
+                self.undo_unless(is_reached, &earlier)?;
             }
         }
         Ok(())
@@ -164,24 +155,6 @@ impl Evaluator<'_> {
             refuse!("`update` must give the new parameter, of shape {wanted}, but it gives {got}");
         }
         Ok(new)
-    }
-
-    /// Adds the batch's one computed `zero` to a scalar state. Fusion joins only what has a value in
-    /// common, so each parameter's step count and bias correction would otherwise take a kernel.
-    fn link(&mut self, optimizer: &OptimizerRef, storage: usize, zero: &mut Option<graph::Value>) -> Result<()> {
-        let zero = match *zero {
-            Some(zero) => zero,
-            None => {
-                let name = format!("{}.zero", self.state.optimizers[optimizer.index].name);
-                let word = self.word(name, Role::Scalar, DType::F32);
-                let word = self.graph.load(word);
-                *zero.insert(self.graph.broadcast(graph::Function::Cast, &[word])?)
-            }
-        };
-        let contents = self.read(storage);
-        let linked = self.graph.broadcast(graph::Function::Add, &[contents, zero])?;
-        self.state.versions.entry(storage).or_default().push(linked);
-        Ok(())
     }
 
     /// Gives each storage its `earlier` value again in the calls where `condition` is false.

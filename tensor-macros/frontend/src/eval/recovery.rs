@@ -1,6 +1,6 @@
 //! Goes on after a mistake, to find those that do not follow from it.
 //!
-//! A failed statement spoils each variable that it would have set. Reading one fails without a message.
+//! A failed statement poisons each variable that it would have set. Reading one fails without a message.
 
 use super::{Evaluator, Flow, Stop, Value};
 use crate::diagnostic::Fault;
@@ -14,14 +14,14 @@ use syn::{Expr, Stmt};
 impl Evaluator<'_> {
     /// `fault` is that of the first of `statements`.
     pub(super) fn check_remaining(&mut self, mut fault: Fault, statements: &[Stmt]) -> Fault {
-        let mut goes_on = self.spoil(&statements[0]);
+        let mut goes_on = self.poison(&statements[0]);
         for statement in &statements[1..] {
             if !goes_on || !self.looks_further(&fault) {
                 break;
             }
             match self.statement(statement) {
                 Ok(_) => {}
-                Err(Stop::Fault(other)) => (fault, goes_on) = (fault.and(other), self.spoil(statement)),
+                Err(Stop::Fault(other)) => (fault, goes_on) = (fault.and(other), self.poison(statement)),
                 Err(_) => break,
             }
         }
@@ -51,7 +51,7 @@ impl Evaluator<'_> {
     }
 
     /// Gives whether the next statement would surely have run.
-    fn spoil(&mut self, statement: &Stmt) -> bool {
+    fn poison(&mut self, statement: &Stmt) -> bool {
         if self.origin() != Origin::User {
             return false;
         }
@@ -66,8 +66,8 @@ impl Evaluator<'_> {
         }
         for name in effects.assigned {
             match self.variable(&name) {
-                Some(variable) => drop(variable.value.replace(Value::Spoilt)),
-                None => self.define(&name, Value::Spoilt, true),
+                Some(variable) => drop(variable.value.replace(Value::Poisoned)),
+                None => self.define(&name, Value::Poisoned, true),
             }
         }
         let mut declared = Declared::default();
@@ -77,7 +77,7 @@ impl Evaluator<'_> {
             _ => {}
         }
         declared.dimensions.retain(|name| name.starts_with(char::is_uppercase) && !self.knows(name));
-        declared.names.iter().chain(&declared.dimensions).for_each(|name| self.define(name, Value::Spoilt, true));
+        declared.names.iter().chain(&declared.dimensions).for_each(|name| self.define(name, Value::Poisoned, true));
         !effects.may_leave
     }
 }

@@ -1,18 +1,17 @@
 //! `scan`: a loop that stays a loop, so that its length may be a bounded size.
 
-use super::{Arguments, Evaluator, Value};
+use super::{Arguments, Evaluator, Value, are_wide_integers};
 use crate::diagnostic::{Result, refuse};
-use tensor_compiler::graph::{self, Reduction};
-use tensor_compiler::scan::OpenScan;
+use tensor_compiler::graph::{self, DType, OpenScan, Reduction};
 use tensor_compiler::size::{ShapeText, Size};
 
 /// Kernels have a counter for each of so many nested loops.
 const MAX_DEPTH: usize = 8;
 
 /// What the body of a `scan` needs while it is evaluated.
-pub(super) struct Turn {
+pub(super) struct Iteration {
     number: graph::Value,
-    /// Each with its limit and message. They are checked for all turns at once, after the loop.
+    /// Each with its limit and message. They are checked for all iterations at once, after the loop.
     guards: Vec<(graph::Value, Size, String)>,
 }
 
@@ -32,7 +31,7 @@ impl Evaluator<'_> {
         if let Some((other, _)) = lengths.iter().find(|(other, _)| *other != length) {
             refuse!("the tensors that `scan` loops over need one length, but they have {length} and {other}");
         }
-        if self.turns.len() == MAX_DEPTH {
+        if self.iterations.len() == MAX_DEPTH {
             refuse!("`scan` nests at most {MAX_DEPTH} deep");
         }
 
@@ -40,21 +39,35 @@ impl Evaluator<'_> {
         let mut open = OpenScan::new(&self.graph, length, is_reversed);
         let carry = self.map_tensors(&init, &mut |this, first| Ok(open.carry(&mut this.graph, first)))?;
         let elements = self.map_tensors(&sequences, &mut |this, whole| Ok(open.element(&mut this.graph, whole)))?;
-        self.turns.push(Turn { number: open.element(&mut self.graph, numbers), guards: Vec::new() });
-        let line = self.graph.line;
+        self.iterations.push(Iteration { number: open.element(&mut self.graph, numbers), guards: Vec::new() });
+        let line = self.graph.provenance.line;
         let returned = self.call_value(combine, Arguments::positional(vec![carry, elements]));
-        self.graph.line = line;
-        let guards = self.turns.pop().expect("a turn was pushed").guards;
-        let returned = returned?;
-        let Ok([next, output]) = returned.as_list() else {
-            refuse!(
-                "the function of a `scan` gives `(carry, output)`, not {}; an output may be `()`",
-                self.describe(&returned)
-            );
-        };
+        self.graph.provenance.line = line;
+        // A carry's conversion is checked in each iteration too.
+        let mut carried = Vec::new();
+        let matched = returned.and_then(|returned| {
+            let Ok([next, output]) = returned.as_list() else {
+                refuse!(
+                    "the function of a `scan` gives `(carry, output)`, not {}; an output may be `()`",
+                    self.describe(&returned)
+                );
+            };
+            self.match_carry(&init, next, &mut carried).map(|()| output.clone())
+        });
+        let guards = self.iterations.pop().expect("an iteration was pushed").guards;
+        let output = &matched?;
+        // A `u32` carry that the body makes signed is signed from the start.
+        let (mut next, mut is_widened) = (carried.iter(), false);
+        let signed = self.map_tensors(&init, &mut |this, first| {
+            let dtype = this.graph[*next.next().expect("each carry has its next value")].dtype;
+            is_widened |= dtype != this.graph[first].dtype;
+            Ok(this.converted(first, dtype))
+        })?;
+        if is_widened {
+            return self.scan(combine, &signed, xs, dim, is_reversed);
+        }
 
-        let (mut carried, mut stacked) = (Vec::new(), Vec::new());
-        self.match_carry(&init, next, &mut carried)?;
+        let mut stacked = Vec::new();
         let output = self.map_tensors(output, &mut |_, tensor| {
             stacked.push(tensor);
             Ok(tensor)
@@ -72,22 +85,22 @@ impl Evaluator<'_> {
         for (_, limit, message) in guards {
             let largest = self.graph.reduce(Reduction::Max, result(), &[0]);
             let largest = self.graph.reshape(largest, &[]);
-            self.guard_each_turn(largest, limit, message);
+            self.guard_each_iteration(largest, limit, message);
         }
         Ok(Value::List([last, stacks].into()))
     }
 
     /// As `guard`, also inside a `scan`.
-    pub fn guard_each_turn(&mut self, value: graph::Value, limit: Size, message: String) {
-        match self.turns.last_mut() {
-            Some(turn) => turn.guards.push((value, limit, message)),
+    pub fn guard_each_iteration(&mut self, value: graph::Value, limit: Size, message: String) {
+        match self.iterations.last_mut() {
+            Some(iteration) => iteration.guards.push((value, limit, message)),
             None => self.guard(value, limit, message),
         }
     }
 
-    /// For each `scan` that is being evaluated, a scalar that counts its turns.
-    pub fn turn_numbers(&self) -> Vec<graph::Value> {
-        self.turns.iter().map(|turn| turn.number).collect()
+    /// For each `scan` that is being evaluated, a scalar that counts its iterations.
+    pub fn iteration_numbers(&self) -> Vec<graph::Value> {
+        self.iterations.iter().map(|iteration| iteration.number).collect()
     }
 
     fn match_carry(&mut self, before: &Value, after: &Value, carried: &mut Vec<graph::Value>) -> Result<()> {
@@ -100,10 +113,11 @@ impl Evaluator<'_> {
             }
             (Value::Tensor(before), Value::Tensor(_) | Value::Int(_) | Value::Float(_) | Value::Bool(_)) => {
                 let after = self.tensor(after)?;
-                if (&self.graph[*before].shape, self.graph[*before].dtype)
-                    == (&self.graph[after].shape, self.graph[after].dtype)
+                let (dtype, given) = (self.graph[*before].dtype, self.graph[after].dtype);
+                if self.graph[*before].shape == self.graph[after].shape
+                    && (dtype == given || are_wide_integers(dtype, given))
                 {
-                    carried.push(after);
+                    carried.push(if dtype == DType::I32 { self.converted(after, dtype) } else { after });
                     return Ok(());
                 }
             }

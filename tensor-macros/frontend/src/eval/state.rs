@@ -5,7 +5,7 @@
 
 use super::gradients::BorrowedGradients;
 use super::optimizers::BorrowedOptimizer;
-use super::{BlockRef, Evaluator, Interface, Value};
+use super::{BlockRef, Evaluator, Interface, Value, are_wide_integers};
 use crate::diagnostic::{Result, refuse};
 use crate::hosts::{HostType, MemberKind, Model, Slot, Transience};
 use std::collections::{BTreeMap, HashMap};
@@ -109,8 +109,9 @@ impl Evaluator<'_> {
         }
         let Storage { name, shape, dtype, .. } = self.graph.storages[storage].clone();
         let tensor = if let Value::Tensor(tensor) = value { *tensor } else { self.tensor_as(value, dtype)? };
-        let own = &self.graph[tensor];
-        if own.dtype > dtype || graph::broadcast_shapes(&[&own.shape, &shape]).ok().as_ref() != Some(&shape) {
+        let given = &self.graph[tensor];
+        let is_held = given.dtype.promote(dtype) == dtype || are_wide_integers(given.dtype, dtype);
+        if !is_held || graph::broadcast_shapes(&[&given.shape, &shape]).ok().as_ref() != Some(&shape) {
             refuse!(
                 "`{name}` holds {} of shape {}, so it cannot take {}",
                 dtype.name(),
@@ -118,6 +119,7 @@ impl Evaluator<'_> {
                 self.describe(value)
             );
         }
+        let tensor = self.converted(tensor, dtype);
         let tensor = self.graph.expand(tensor, &shape);
         self.write(storage, tensor);
         Ok(())
@@ -130,7 +132,7 @@ impl Evaluator<'_> {
 
     pub(super) fn check_writable(&self, block: &BlockRef) -> Result<()> {
         let name = &self.state.models[block.model].name;
-        if !self.turns.is_empty() {
+        if !self.iterations.is_empty() {
             refuse!("this writes to `{name}` inside a `scan`; carry the value, and write it after the loop");
         }
         if !self.state.models[block.model].writable {

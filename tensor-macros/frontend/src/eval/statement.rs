@@ -102,7 +102,7 @@ impl Evaluator<'_> {
     }
 
     fn record_name(&mut self, name: &syn::Ident, value: &Value) {
-        if let (Value::Tensor(tensor), true) = (value, self.origin() != Origin::Library && self.turns.is_empty()) {
+        if let (Value::Tensor(tensor), true) = (value, self.origin() != Origin::Library && self.iterations.is_empty()) {
             self.graph.names.push((name.to_string(), *tensor));
         }
     }

@@ -1,7 +1,7 @@
 //! The errors for names that mean nothing where they stand.
 
 use super::{Evaluator, Value};
-use crate::builtins::Builtin;
+
 use crate::diagnostic::{Fault, Topic, advice, hint, suggestion};
 
 impl Evaluator<'_> {
@@ -85,7 +85,7 @@ impl Evaluator<'_> {
     fn operation_names(&self) -> impl Iterator<Item = &str> {
         let module = self.items.module(self.origin());
         let functions = module.functions.keys().chain(module.imports.keys());
-        let operations = self.items.library.public_functions().chain(Builtin::public_names()).chain(["clip_norm"]);
+        let operations = self.items.library.public_functions().chain(self.builtins.public_names()).chain(["clip_norm"]);
         functions.map(String::as_str).chain(operations.map(|name| -> &str { name }))
     }
 }

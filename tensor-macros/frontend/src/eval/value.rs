@@ -1,10 +1,11 @@
 //! What an expression evaluates to.
 
 use super::block::BlockRef;
+use super::builtin::Builtin;
 use super::gradients::Gradients;
 use super::optimizers::OptimizerRef;
 use super::{Evaluator, Variable};
-use crate::builtins::Builtin;
+
 use crate::diagnostic::{Result, refuse};
 use crate::hosts::Constant;
 use crate::items::Function;
@@ -35,7 +36,7 @@ pub enum Value {
     Optimizer(OptimizerRef),
     Gradients(Rc<Gradients>),
     /// Only in a variable, which a failed statement should have set.
-    Spoilt,
+    Poisoned,
 }
 
 /// `end` is exclusive.
@@ -94,6 +95,11 @@ impl Value {
 
     pub fn sizes(sizes: &[Size]) -> Value {
         Value::List(sizes.iter().cloned().map(Value::Int).collect())
+    }
+
+    /// Itself, unless it is the `None` of an argument that was left out.
+    pub fn given(&self) -> Option<&Value> {
+        (!matches!(self, Value::None)).then_some(self)
     }
 
     pub fn is_constant(&self) -> bool {
@@ -160,7 +166,7 @@ impl Value {
     }
 
     pub fn as_dtype(&self) -> Result<DType> {
-        if let Value::DType(dtype) = self { Ok(*dtype) } else { self.mismatch("`f32`, `u32`, `u8` or `bool`") }
+        if let Value::DType(dtype) = self { Ok(*dtype) } else { self.mismatch("`f32`, `i32`, `u32`, `u8` or `bool`") }
     }
 
     pub fn as_list(&self) -> Result<&[Value]> {
@@ -196,7 +202,7 @@ impl Value {
             Value::Block(block) => block.describe(),
             Value::Optimizer(_) => "an optimizer".into(),
             Value::Gradients(_) => "gradients".into(),
-            Value::Spoilt => "the result of a mistake".into(),
+            Value::Poisoned => "the result of a mistake".into(),
         }
     }
 }
@@ -215,12 +221,22 @@ impl From<&Constant> for Value {
     }
 }
 
+/// The integer type of a tensor that is made from `size`, if either holds all its values.
+pub(super) fn holding(size: &Size) -> Option<DType> {
+    [DType::U32, DType::I32].into_iter().find(|&dtype| holds(dtype, size))
+}
+
+pub(super) fn holds(dtype: DType, size: &Size) -> bool {
+    let (low, high) = size.range();
+    dtype.range().is_some_and(|(least, greatest)| least <= low && high <= greatest)
+}
+
 impl Evaluator<'_> {
     /// For a message, with a tensor's shape.
     pub fn describe(&self, value: &Value) -> String {
         let Value::Tensor(tensor) = value else { return value.kind() };
         let node = &self.graph[*tensor];
-        let article = if node.dtype == DType::F32 { "an" } else { "a" };
+        let article = if matches!(node.dtype, DType::F32 | DType::I32) { "an" } else { "a" };
         format!("{article} {} tensor of shape {}", node.dtype.name(), ShapeText(&node.shape))
     }
 
@@ -245,14 +261,12 @@ impl Evaluator<'_> {
         match value {
             Value::Tensor(tensor) => Ok(*tensor),
             Value::Bool(_) => self.tensor_as(value, DType::Bool),
-            Value::Int(size) if size.range().0 >= 0 && size.bound() <= u32::MAX.into() => {
-                self.tensor_as(value, DType::U32)
-            }
+            Value::Int(size) => self.tensor_as(value, holding(size).unwrap_or(DType::F32)),
             _ => self.tensor_as(value, DType::F32),
         }
     }
 
-    /// Converts as `as` does.
+    /// Converts as `as` does, except that an integer which no wide type of that sign holds is an error.
     pub fn tensor_as(&mut self, value: &Value, dtype: DType) -> Result<graph::Value> {
         let tensor = match value {
             Value::Tensor(tensor) => *tensor,
@@ -260,15 +274,17 @@ impl Evaluator<'_> {
             Value::Float(number) => self.graph.constant(*number, &[], DType::F32),
             Value::Int(size) if dtype.is_float() || dtype == DType::Bool => self.graph.size(size, DType::F32),
             Value::Int(size) => {
-                let rule = || format!("{size} is outside the range of u32; convert the tensor with `as f32`");
-                self.graph.require(size.clone(), rule)?;
-                self.graph.require(Size::from(i64::from(u32::MAX)) - size, rule)?;
-                self.graph.size(size, DType::U32)
+                let wide = dtype.accumulator();
+                let (least, greatest) = wide.range().expect("it is an integer type");
+                let rule = || format!("{size} is outside the range of {wide}; convert the tensor with `as f32`");
+                self.graph.require(size - least, rule)?;
+                self.graph.require(Size::from(greatest) - size, rule)?;
+                self.graph.size(size, wide)
             }
             Value::Block(block) => refuse!("expected a tensor, found {}; call it on an input first", block.describe()),
             other => return other.mismatch("a tensor"),
         };
-        Ok(self.graph.cast(tensor, dtype))
+        Ok(self.converted(tensor, dtype))
     }
 
     pub(super) fn members(&mut self, sequence: &BlockRef) -> Result<Vec<BlockRef>> {

@@ -4,17 +4,24 @@ use proc_macro2::{Span, TokenStream};
 use quote::quote;
 use std::collections::BTreeSet;
 use tensor_compiler::plan::Plan;
+use tensor_compiler::report::summary::{Summary, summaries};
+use tensor_compiler::report::tables;
 use tensor_compiler::size::Size;
-use tensor_compiler::summary::{Summary, summaries};
-use tensor_compiler::tables;
 
 /// The static that the module's descriptions refer to. `routines` is its generated code.
 pub fn routines(routines: &str) -> TokenStream {
     quote!(static ROUTINES: &str = #routines;)
 }
 
-/// A `Description` of the entry point whose name is at `place`. `extent` prints a size as an `Extent`.
-pub fn table(plan: &Plan, place: Span, routines: &[usize], extent: impl Fn(&Size) -> TokenStream) -> TokenStream {
+/// A `Description` of the entry point whose name is at `place`. `code` is an expression for the generated
+/// routines, and `routines` has each step's position among them. `extent` prints a size as an `Extent`.
+pub fn table(
+    plan: &Plan,
+    place: Span,
+    code: TokenStream,
+    routines: &[usize],
+    extent: impl Fn(&Size) -> TokenStream,
+) -> TokenStream {
     let (work, work_of_steps) = summaries(plan);
     let work = work.iter().map(|Summary { kind, lines, operations, bytes }| {
         let (operations, bytes) = (extent(operations), extent(bytes));
@@ -33,7 +40,7 @@ pub fn table(plan: &Plan, place: Span, routines: &[usize], extent: impl Fn(&Size
             lifetimes: #lifetimes,
             loops: #loops,
             source: #source,
-            routines: ROUTINES,
+            routines: #code,
         }
     }
 }
@@ -42,7 +49,7 @@ pub fn table(plan: &Plan, place: Span, routines: &[usize], extent: impl Fn(&Size
 /// text of one module, and the plan also names lines of those that it imports from the same file.
 fn source(plan: &Plan, place: Span) -> String {
     let file = place.local_file().and_then(|path| std::fs::read_to_string(path).ok()).unwrap_or_default();
-    let wanted: BTreeSet<&u32> = plan.steps.iter().flat_map(|step| &step.lines).collect();
+    let wanted: BTreeSet<&u32> = plan.timeline().steps.into_iter().flat_map(|placed| &placed.step.lines).collect();
     let lines = (1..).zip(file.lines()).filter(|(number, _)| wanted.contains(number));
     lines.flat_map(|(number, text)| [number.to_string(), format!("\t{}\n", text.trim())]).collect()
 }

@@ -8,12 +8,12 @@ use proc_macro2::{Ident, TokenStream};
 use quote::{format_ident, quote};
 use std::collections::HashSet;
 use syn::ext::IdentExt;
+use tensor_abi::ALIGNMENT;
+use tensor_compiler::compile;
 use tensor_compiler::emit::cpu::{Emitter, size_function};
 use tensor_compiler::emit::cuda;
 use tensor_compiler::size::{ShapeText, Size};
-
-/// Results that stay in the workspace start on cache lines.
-const ALIGNMENT: usize = 64;
+use tensor_compiler::target::{CPU, CUDA};
 
 /// The type that names an entry point: `MlpTrain` for `Mlp::train`, and `Chain` for `chain`.
 pub fn marker(signature: &Signature) -> Ident {
@@ -50,33 +50,53 @@ pub fn check_names(traced: &mut Traced, report: &mut Report) {
 /// An item for the module of kernels.
 pub fn table(Entry { signature, body }: &Entry, emitter: &mut Emitter, with_cuda: bool) -> TokenStream {
     let marker = marker(signature);
-    let [info, description] = body.as_ref().map_or([quote!(unreachable!()), quote!(unreachable!())], |body| {
-        let [info, description] = tables(signature, body, emitter, with_cuda);
-        [
-            quote!(static INFO: EntryInfo = #info; &INFO),
-            quote!(static DESCRIPTION: Description = #description; &DESCRIPTION),
-        ]
-    });
-    quote! {
-        unsafe impl Compiled for super::#marker {
-            #[inline(always)]
-            fn info() -> &'static EntryInfo { #info }
-            #[inline]
-            fn description() -> &'static Description { #description }
+    let Tables { info, statics, descriptions } = match body {
+        Some(body) => tables(signature, body, emitter, with_cuda),
+        None => {
+            return quote! {
+                unsafe impl Compiled for super::#marker {
+                    fn info() -> &'static EntryInfo { unreachable!() }
+                    fn descriptions() -> &'static [Description] { unreachable!() }
+                }
+            };
         }
+    };
+    let count = descriptions.len();
+    quote! {
+        const _: () = {
+            #statics
+            unsafe impl Compiled for super::#marker {
+                #[inline(always)]
+                fn info() -> &'static EntryInfo { static INFO: EntryInfo = #info; &INFO }
+                #[inline]
+                fn descriptions() -> &'static [Description] {
+                    static DESCRIPTIONS: [Description; #count] = [#(#descriptions),*];
+                    &DESCRIPTIONS
+                }
+            }
+        };
     }
 }
 
-/// An `EntryInfo` and a `Description`.
+struct Tables {
+    /// An `EntryInfo`.
+    info: TokenStream,
+    /// A `Description` for each back end that is built.
+    descriptions: Vec<TokenStream>,
+    /// The items that both refer to.
+    statics: TokenStream,
+}
+
 fn tables(
     signature: &Signature,
     body @ Body { graph, interface, result_words, .. }: &Body,
     emitter: &mut Emitter,
     with_cuda: bool,
-) -> [TokenStream; 2] {
-    let plan = tensor_compiler::compile(graph);
+) -> Tables {
+    let targets = if with_cuda { &[&CPU, &CUDA][..] } else { &[&CPU] };
+    let plans: Vec<_> = targets.iter().map(|target| compile(graph, target)).collect();
     let function = |size: &Size| tokens_of(&size_function(size, signature.dims.len()));
-    let program = tokens_of(&emitter.program(&plan, signature.dims.len()));
+    let program = tokens_of(&emitter.program(&plans[0], signature.dims.len()));
     let name = signature.path();
     let dims = signature.dims.iter().map(|dim| {
         let (name, bound) = (&dim.name, dim.bound as usize);
@@ -95,8 +115,9 @@ fn tables(
         _ => tokens_of(&format!("Extent::Derived({})", size_function(size, signature.dims.len()))),
     };
     let place = signature.function.signature.ident.span();
-    let description = super::description::table(&plan, place, emitter.routines(), extent);
-    let inspection = super::inspection::table(body, &plan, &marker(signature), extent);
+    let mut descriptions =
+        vec![super::description::table(&plans[0], place, quote!(ROUTINES), emitter.routines(), extent)];
+    let inspection = super::inspection::table(body, &plans, &marker(signature), extent);
     let tensor = |name: String, shape: &TensorShape, offset: usize| {
         let declared = ShapeText(&shape.sizes).to_string();
         let sizes = shape.sizes.iter().map(extent);
@@ -123,16 +144,23 @@ fn tables(
         ParameterKind::Tensor(shape) => Some(tensor(parameter.name.to_string(), shape, 0)),
         _ => None,
     });
-    let (mut outputs, mut bytes) = (Vec::new(), plan.arena_bytes);
+    let (mut outputs, mut result_bytes) = (Vec::new(), 0);
     for (name, shape) in tensor_results(signature) {
-        outputs.push(tensor(name, shape, bytes));
-        bytes += shape.bytes().next_multiple_of(ALIGNMENT);
+        outputs.push(tensor(name, shape, result_bytes));
+        result_bytes += shape.bytes().next_multiple_of(ALIGNMENT);
     }
     let (random_words, guard_messages) = (&interface.random_words, &interface.guard_messages);
     let (buffers, words, writes_words) =
-        (interface.buffers, interface.words, result_words.len() + plan.guards.len() > 0);
+        (interface.buffers, interface.words, result_words.len() + graph.guards.len() > 0);
     let counts = cuda::Counts { buffers, dims: signature.dims.len() };
-    let cuda = if with_cuda { cuda_program(&cuda::program(&plan, counts), counts.dims) } else { quote!(None) };
+    let (mut cuda, mut statics, arena_bytes) = (quote!(None), TokenStream::new(), plans[0].arena_bytes);
+    if let Some(plan) = plans.get(1) {
+        let program = cuda::program(plan, counts);
+        descriptions.push(super::description::table(plan, place, quote!(CUDA_SOURCE), &program.routines(), extent));
+        let source = &program.source;
+        (cuda, statics) =
+            (cuda_program(&program, plan.arena_bytes, counts.dims), quote!(static CUDA_SOURCE: &str = #source;));
+    }
     let info = quote! {
         EntryInfo {
             name: #name,
@@ -141,7 +169,8 @@ fn tables(
             buffers: #buffers,
             words: #words,
             writes_words: #writes_words,
-            bytes: #bytes,
+            result_bytes: #result_bytes,
+            arena_bytes: #arena_bytes,
             dims: &[#(#dims),*],
             requirements: &[#(#requirements),*],
             inputs: &[#(#inputs),*],
@@ -151,12 +180,17 @@ fn tables(
             inspection: #inspection,
         }
     };
-    [info, description]
+    Tables { info, descriptions, statics }
 }
 
-fn cuda_program(cuda::Program { source, kernels, launches, loops }: &cuda::Program, dims: usize) -> TokenStream {
+fn cuda_program(
+    cuda::Program { kernels, launches, loops, .. }: &cuda::Program,
+    arena_bytes: usize,
+    dims: usize,
+) -> TokenStream {
     let launch = |cuda::Launch { step, kernel, blocks, places }: &cuda::Launch| {
-        format!("cuda::Launch {{ step: {step}, kernel: {kernel}, blocks: {blocks}, places: &{places:?} }},")
+        let places: String = places.iter().map(|place| format!("cuda::{place:?},")).collect();
+        format!("cuda::Launch {{ step: {step}, kernel: {kernel}, blocks: {blocks}, places: &[{places}] }},")
     };
     let launches = tokens_of(&launches.iter().map(launch).collect::<String>());
     let repetition = |cuda::Loop { launches, length }: &cuda::Loop| {
@@ -164,7 +198,7 @@ fn cuda_program(cuda::Program { source, kernels, launches, loops }: &cuda::Progr
         format!("cuda::Loop {{ launches: {launches:?}, bound: {bound}, length: {length} }},")
     };
     let loops = tokens_of(&loops.iter().map(repetition).collect::<String>());
-    quote!(Some(&cuda::Program { source: #source, kernels: #kernels, launches: &[#launches], loops: &[#loops] }))
+    quote!(Some(&cuda::Program { source: CUDA_SOURCE, arena_bytes: #arena_bytes, kernels: #kernels, launches: &[#launches], loops: &[#loops] }))
 }
 
 /// Each with the name of its argument in the `_into` method.

@@ -13,19 +13,19 @@ pub fn ask(module: &ItemMod, answers: &[Group], round: &Round) -> TokenStream {
     let paths = round.questions.iter().map(|question| &question.path);
     let aliases: Vec<&Ident> = round.questions.iter().map(|question| &question.alias).collect();
     let (preamble, first, others) = (&round.preamble, aliases[0], &aliases[1..]);
-    let stand_ins = stand_ins(content(module), &aliases, round.number);
+    let equivalents = equivalents(content(module), &aliases, round.number);
     let number = round.number;
     quote! {
         #preamble
         #(use #paths as #aliases;)*
         #first! { #({ #others })* { ::tensor_core::__private::resume_model } #number { #module } #(#answers)* }
-        #stand_ins
+        #equivalents
     }
 }
 
 /// Hides the stand-ins of a round whose questions were all answered.
 pub fn dismiss(round: usize) -> TokenStream {
-    let name = stand_in_module(round);
+    let name = equivalent_module(round);
     quote!(mod #name {})
 }
 
@@ -63,7 +63,7 @@ fn rivals(Imports { scopes, assumed, .. }: &Imports) -> TokenStream {
     }
 }
 
-fn stand_in_module(round: usize) -> Ident {
+fn equivalent_module(round: usize) -> Ident {
     format_ident!("__unanswered{round}")
 }
 
@@ -73,8 +73,8 @@ fn stand_in_module(round: usize) -> Ident {
 /// They come through two globs, since rustc resolves the second only once the chain has ended, and by
 /// then `dismiss` has shadowed its module unless the chain broke. A compiler that did not wait would report
 /// that module's name as ambiguous, so it could fail a build, but not change a model's meaning.
-fn stand_ins(items: &[Item], aliases: &[&Ident], round: usize) -> TokenStream {
-    let (name, outer) = (stand_in_module(round), format_ident!("__stand_ins{round}"));
+fn equivalents(items: &[Item], aliases: &[&Ident], round: usize) -> TokenStream {
+    let (name, outer) = (equivalent_module(round), format_ident!("__equivalents{round}"));
     let failed = format_ident!("__Failed{round}");
     let (types, values) = public_names(items);
     quote! {

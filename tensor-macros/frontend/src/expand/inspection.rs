@@ -7,17 +7,20 @@ use tensor_compiler::inspect::{Kept, step_behind};
 use tensor_compiler::plan::Plan;
 use tensor_compiler::size::Size;
 
-/// An `Option<&Inspection>`. `extent` prints a size as an `Extent`.
-pub fn table(body: &Body, plan: &Plan, marker: &Ident, extent: impl Fn(&Size) -> TokenStream) -> TokenStream {
+/// An `Option<&Inspection>`. `plans` are those of the back ends that are built, in their order.
+/// `extent` prints a size as an `Extent`.
+pub fn table(body: &Body, plans: &[Plan], marker: &Ident, extent: impl Fn(&Size) -> TokenStream) -> TokenStream {
     let Some(inspection) = &body.inspection else { return quote!(None) };
     let intermediates = inspection.kept.iter().map(|Kept { name, value, storage }| {
-        let (line, storage) = (body.graph.line_of(*value), &plan.storages[*storage]);
+        let (line, storage) = (body.graph.line_of(*value), &plans[0].storages[*storage]);
         let (sizes, offset) = (storage.shape.iter().map(&extent), storage.offset);
         quote!(IntermediateInfo { name: #name, line: #line, sizes: &[#(#sizes),*], offset: #offset })
     });
     let checks = inspection.checks.iter().map(|&guard| {
-        let kernel = step_behind(plan, plan.guards[guard].storage).map_or(quote!(None), |step| quote!(Some(#step)));
-        quote!(CheckInfo { guard: #guard, kernel: #kernel })
+        let kernels = plans
+            .iter()
+            .map(|plan| step_behind(plan, plan.guards[guard].storage).map_or(quote!(None), |step| quote!(Some(#step))));
+        quote!(CheckInfo { guard: #guard, kernels: &[#(#kernels),*] })
     });
     quote! {
         Some(&Inspection {

@@ -5,8 +5,8 @@ use crate::hosts::{HostType, Init, Slot, Transience};
 use crate::syntax::docs;
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
-use tensor_compiler::Layout;
 use tensor_compiler::graph::DType;
+use tensor_compiler::graph::Layout;
 
 pub fn host_type(host: &HostType) -> TokenStream {
     let HostType { name, visibility, .. } = host;
@@ -66,7 +66,7 @@ pub fn host_type(host: &HostType) -> TokenStream {
 fn slot(slot: &Slot) -> TokenStream {
     let Slot { key, offset, .. } = slot;
     let shape = slot.shape.iter().map(|&size| size as usize);
-    let (dtype, is_weight, init) = (dtype(slot.dtype), slot.layout == Layout::Panels, init(slot.init));
+    let (dtype, is_weight, init) = (dtype(slot.dtype), slot.layout == Layout::Weight, init(slot.init));
     let zero_row = slot.zero_row.map_or(quote!(None), |row| quote!(Some(#row)));
     let role = match (slot.is_trained(), slot.transience) {
         (true, _) => quote!(Trained),

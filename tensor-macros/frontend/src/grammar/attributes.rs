@@ -8,9 +8,9 @@ use syn::{Attribute, Meta};
 const FOR_TOOLS: [&str; 8] = ["doc", "allow", "expect", "warn", "deny", "rustfmt", "clippy", "inline"];
 /// Each of these adds to the ones before it.
 const LISTS: [&str; 3] = ["init", "ignore_keys", "requires"];
-const WITHOUT_VALUES: [&str; 3] = ["transient", "optimizer", "inspect"];
+const WITHOUT_VALUES: [&str; 4] = ["checkpoint", "transient", "optimizer", "inspect"];
 
-pub const OF_A_FUNCTION: &[&str] = &["check", "inspect", "mode"];
+pub const OF_A_FUNCTION: &[&str] = &["check", "checkpoint", "inspect", "mode"];
 pub const OF_A_PARAMETER: &[&str] = &["default"];
 pub const OF_A_BLOCK: &[&str] = &["optimizer", "ignore_keys"];
 pub const OF_AN_OPTIMIZER: &[&str] = &["optimizer", "requires"];

@@ -50,10 +50,10 @@ pub struct Instance {
     pub constants: Vec<(String, Constant)>,
     /// Those that its type was written through, by module and name.
     pub aliases: Vec<(Origin, Ident)>,
-    /// `None` where `#[when]` does not hold, and for the spoilt ones.
+    /// `None` where `#[when]` does not hold, and for the poisoned ones.
     pub fields: Vec<(String, Option<Rc<Member>>)>,
     /// The fields that have an error.
-    pub spoilt: Vec<String>,
+    pub poisoned: Vec<String>,
 }
 
 /// The value of a const parameter.

@@ -1,15 +1,13 @@
 //! A model's parameters and buffers, and where they lie.
 //!
-//! The layout depends on the declaration alone, never on what entry points do with it.
+//! Their offsets depend on the declaration alone, never on what entry points do with it.
 
 use super::Member;
 use std::rc::Rc;
-use tensor_compiler::Layout;
+use tensor_abi::ALIGNMENT;
 use tensor_compiler::graph::DType;
+use tensor_compiler::graph::Layout;
 use tensor_compiler::size::Size;
-
-/// Each tensor starts on a cache line.
-const ALIGNMENT: usize = 64;
 
 /// A host type's contents, in one allocation. Trained parameters come first, so that an optimizer's
 /// state can have the same offsets.

@@ -4,12 +4,16 @@
 //! state or set of gradients, the tensor arguments, and the tensor results.
 
 use super::Body;
+use crate::builtins;
 use crate::diagnostic::{Result, refuse};
 use crate::eval::{Arguments, Evaluator, Overhangs, Value};
 use crate::inspection;
 use crate::items::Items;
 use crate::signature::{Outcome, ParameterKind, Signature, TensorShape};
+use tensor_abi::Backend;
+use tensor_compiler::check_memory;
 use tensor_compiler::graph::{Requirement, Role, Storage};
+use tensor_compiler::target::Target;
 
 /// An entry point, and the choices that its source leaves open.
 #[derive(Clone)]
@@ -42,7 +46,7 @@ impl Attempt<'_> {
     }
 
     pub fn run(&self) -> Trace {
-        let mut evaluator = Evaluator::new(self.items, self.signature.function.origin);
+        let mut evaluator = builtins::evaluator(self.items, self.signature.function.origin);
         evaluator.graph.requirements = self.requirements.to_vec();
         evaluator.overhangs = Overhangs { met: Vec::new(), ..self.overhangs.clone() };
         let result_words = self.evaluate(&mut evaluator);
@@ -60,7 +64,7 @@ impl Attempt<'_> {
     /// Gives the word that holds each scalar result.
     fn evaluate(&self, evaluator: &mut Evaluator) -> Result<Vec<usize>> {
         let signature = self.signature;
-        evaluator.graph.line = signature.place().span().start().line as u32;
+        evaluator.graph.provenance.line = signature.place().span().start().line as u32;
         let mut values: Vec<Option<Value>> = Vec::new();
         let mut modes = Vec::new();
         for parameter in &signature.parameters {
@@ -119,7 +123,9 @@ impl Attempt<'_> {
             refuse!("a value from inside a `scan` is used after it; give it as the carry or the output");
         }
         let inspection = inspection::inspect(self.signature, &mut graph, &mut interface)?;
-        graph.check_memory()?;
+        for backend in Backend::ALL {
+            check_memory(&graph, Target::of(backend))?;
+        }
         Ok(Body { graph, interface, result_words, inspection })
     }
 }

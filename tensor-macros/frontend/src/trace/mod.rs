@@ -4,9 +4,10 @@ mod entry;
 mod modes;
 mod overhangs;
 
+use crate::builtins;
 use crate::declared::Hosts;
 use crate::diagnostic::{Fault, Report, Result};
-use crate::eval::{Evaluator, Interface, Overhangs, Value};
+use crate::eval::{Interface, Overhangs, Value};
 use crate::hosts::{HostType, MemberKind, Optimizer};
 use crate::inspection::{self, Inspection};
 use crate::items::{Function, Items};
@@ -46,7 +47,7 @@ pub fn trace_module(items: &Items, report: &mut Report) -> Traced {
     // Where an item is missing, evaluating its uses would only repeat the error in other words.
     let items_are_sound = report.is_clean();
     let constants = items.user.constants.values().filter_map(|item| {
-        let value = report.keep(Evaluator::new(items, Origin::User).module_constant(Origin::User, item))?;
+        let value = report.keep(builtins::evaluator(items, Origin::User).module_constant(Origin::User, item))?;
         Some((item.clone(), value))
     });
     let constants = constants.collect();
@@ -59,7 +60,7 @@ pub fn trace_module(items: &Items, report: &mut Report) -> Traced {
     let public: Vec<_> = free.chain(methods).filter(|(function, _)| is_public(&function.visibility)).collect();
     for &(function, host) in &public {
         let placed = |fault: Fault| fault.leaving(function.origin).at(place(function, host));
-        let mut evaluator = Evaluator::new(items, function.origin);
+        let mut evaluator = builtins::evaluator(items, function.origin);
         if let Some(MemberKind::Block(instance)) =
             host.and_then(|host| host.model.as_ref()).map(|model| &model.root.kind)
         {

@@ -2,6 +2,7 @@
 
 mod advice;
 mod bounded;
+mod integers;
 mod limits;
 mod manual;
 mod meanings;

@@ -1,14 +1,15 @@
 //! Runs a module's entry point in the interpreter, so that a case needs no rustc.
 
-use tensor_compiler::graph::Graph;
+use tensor_compiler::graph::{Graph, Stage};
 use tensor_compiler::interpret::{Tensors, interpret_rounded};
+use tensor_compiler::target::CPU;
 
 /// The graph of the entry point `run`, or the module's errors, one a line.
 pub fn graph(items: &str) -> Result<Graph, String> {
     let lines = |error: syn::Error| error.into_iter().map(|own| own.to_string()).collect::<Vec<_>>().join("\n");
     let graphs = tensor_frontend::graphs(&format!("mod m {{ {items} }}")).map_err(lines)?;
     let (_, graph) = graphs.into_iter().find(|(path, _)| path.ends_with("run")).expect("the module has a `run`");
-    graph.verify().map(|()| graph)
+    tensor_compiler::verify::graph(&graph, Stage::Traced, &CPU).map(|()| graph)
 }
 
 /// What a call writes, computed in `f32`, or the rule that refuses its sizes. Whatever is not `given` holds ones.

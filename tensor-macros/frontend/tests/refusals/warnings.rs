@@ -68,31 +68,3 @@ fn training_a_part_on_purpose_gets_no_warning() {
         assert_eq!(untrained(fields, entries), [""; 0], "{fields}: {entries:?}");
     }
 }
-
-/// `i` and `j` are a column and a row of positions. The function is inlined three times.
-fn wraps(difference: &str) -> Vec<String> {
-    warnings(&format!(
-        "mod m {{
-            fn distance(i: Tensor, j: Tensor, n: usize, ids: Tensor) -> f32 {{ (({difference}) as f32).sum() }}
-            pub fn f(ids: Tensor![T <= 8, dtype = u32]) -> f32 {{
-                (0..3).fold(0.0, |sum, _| sum + distance(arange(T).unsqueeze(1), arange(T), T, ids))
-            }}
-        }}"
-    ))
-}
-
-#[test]
-fn positions_that_are_sure_to_wrap_around_get_one_warning() {
-    for difference in ["i - j", "j - 3", "6 - j", "j - n", "j - 2 * j", "i + 6 - j", "{ let mut k = j; k -= 1; k }"] {
-        assert_eq!(wraps(difference), ["some of these differences are negative"], "{difference}");
-    }
-}
-
-#[test]
-fn other_differences_get_none() {
-    let positive = ["n - 1 - j", "i + (n - 1) - j", "2 * j - j", "i + j - i", "arange(1, n + 1) - 1"];
-    let signed = ["i as f32 - j", "j - 0.5", "j * 0.5 + (3 - n)"];
-    for difference in positive.into_iter().chain(signed).chain(["ids - 1", "i.sub(j)"]) {
-        assert_eq!(wraps(difference), [""; 0], "{difference}");
-    }
-}

@@ -114,14 +114,11 @@ fn only_a_tensor_in_memory_can_be_too_large() {
         "self.layer(x).sum()",
         "grad(self.layer(x, None, x[[.., .., 0]] > 0.0, true).sum(), x).sum()",
         "(x.transpose(0, 1) - x).square().sum([1, 2]).amax()",
+        "(x.transpose(0, 1) < x).sum() as f32",
     ] {
         assert_eq!(refusal("&self", body), None, "{body}");
     }
-    for (receiver, body) in [
-        ("&mut self", "self.layer(x).sum()"),
-        ("&self", "self.layer.self_attn(x, x, x).1.sum()"),
-        ("&self", "(x.transpose(0, 1) < x).sum() as f32"),
-    ] {
+    for (receiver, body) in [("&mut self", "self.layer(x).sum()"), ("&self", "self.layer.self_attn(x, x, x).1.sum()")] {
         assert!(refusal(receiver, body).is_some_and(|own| own.contains("is too large")), "{body}");
     }
 }

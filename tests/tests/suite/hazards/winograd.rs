@@ -20,6 +20,11 @@ mod net {
         let loss = (y * cotangent).sum();
         (y, grad(loss, x), grad(loss, weight), grad(y.relu().sum(), y).sum([0, 2, 3]))
     }
+
+    /// So many channels and so few pixels get split-K.
+    pub fn convolve_deep(x: Tensor![1, 12, 12, 1024], weight: Tensor![16, 1024, 3, 3]) -> Tensor![1, 16, 12, 12] {
+        conv2d(x.permute([0, 3, 1, 2]), weight, padding = 1)
+    }
 }
 
 fn convolve(x: &[f32], weight: &[f32], cotangent: &[f32]) -> Result<[Vec<f32>; 4]> {
@@ -72,5 +77,15 @@ fn a_causal_mask_passes_no_gradient_to_later_inputs() -> Result<()> {
     let [_, gradient, ..] = convolve(&image(3, |_, drawn| drawn), &weight, &cotangent)?;
     let is_seen = |at: usize| distance(at) == 1 && at % PIXELS < 6 * SIDE + 9;
     assert!((0..gradient.len()).all(|at| (gradient[at] != 0.0) == is_seen(at)));
+    Ok(())
+}
+
+#[test]
+fn each_piece_of_a_long_sum_has_its_own_channels() -> Result<()> {
+    let x: Vec<f32> = (0..144 * 1024).map(|at| (1 + at % 1024 / 256) as f32).collect();
+    let y = net::convolve_deep(&mut Workspace::new(&device())?, &x, &vec![1.0; 16 * 1024 * 9])?.to_vec()?;
+    let inside = |at: usize| if at % 11 == 0 { 2.0 } else { 3.0 };
+    let expected: Vec<f32> = (0..16 * 144).map(|at| 2560.0 * inside(at / 12 % 12) * inside(at % 12)).collect();
+    assert_close(&y, &expected, 1e-5, "the sums");
     Ok(())
 }

@@ -3,31 +3,55 @@
 //!
 //! The text expects the names of `tensor_kernels::generated` to be in scope.
 
-mod attention;
-mod body;
-mod instruction;
+pub(crate) mod instruction;
 mod loops;
-mod product;
+mod matmul;
+mod scopes;
 mod sharing;
+mod syntax;
 
-use super::{Piece, indented, nested};
 use crate::HashMap;
-use crate::graph::{Function, Storage};
-use crate::plan::{Expr, ExprKind, Formula, Kernel, Plan, Step};
+use crate::graph::Storage;
+use crate::graph::opaque::Code;
+use crate::kernel::{Kernel, Simd, Tiling, Uses};
+use crate::plan::{Plan, Task, Work};
 use crate::size::Size;
-use sharing::{Instance, Template};
+use sharing::{Instance, Instances, Template};
+use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::rc::Rc;
+use syntax::{dispatch, routine};
+use tensor_abi::Backend;
 
 /// Collects the kernels of several plans, and prints equal ones once.
 #[derive(Default)]
 pub struct Emitter {
     numbers: HashMap<Template, usize>,
     source: String,
+    /// What each routine needs of a thread's scratch.
+    scratch: Vec<Scratch>,
     /// The routine of each step of the latest plan.
     launched: Vec<usize>,
     /// Whether threads share even the smallest kernel.
     is_eager: bool,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Scratch {
+    None,
+    /// The `MatmulBounds` of a call of the shared routine.
+    Matmul(String),
+    /// A constant expression.
+    Bytes(String),
+}
+
+/// What printing one plan's table needs.
+struct Table<'a> {
+    plan: &'a Plan,
+    instances: Instances,
+    /// The routine of each kernel that has been met.
+    numbers: HashMap<*const Kernel, usize>,
+    dims: usize,
 }
 
 impl Emitter {
@@ -36,13 +60,12 @@ impl Emitter {
         Emitter { is_eager: true, ..Emitter::default() }
     }
 
-    /// A constant expression of type `Program`, for a plan with `dims` bounded dimensions.
+    /// A constant expression of type `Program`, for a plan of the CPU with `dims` bounded dimensions.
     pub fn program(&mut self, plan: &Plan, dims: usize) -> String {
         self.launched.clear();
-        let instances = sharing::instances(plan);
-        let (unguarded, guarded) = plan.steps.split_at(plan.unguarded_steps);
-        let [unguarded, guarded] =
-            [unguarded, guarded].map(|steps| self.table((plan, &instances), &nested(steps, &plan.loops), dims, false));
+        let mut table = Table { plan, instances: sharing::instances(plan), numbers: HashMap::default(), dims };
+        let (unguarded, guarded) = plan.tasks.split_at(plan.unguarded_tasks);
+        let [unguarded, guarded] = [unguarded, guarded].map(|tasks| self.steps(&mut table, tasks, false));
         let guards = plan.guards.iter().map(|guard| {
             format!(
                 "Guard {{ value: {}, limit: {} }},",
@@ -51,20 +74,11 @@ impl Emitter {
             )
         });
         let guards: String = guards.collect();
-        let work = if self.is_eager { Size::from(1 << 30) } else { total_work(&nested(&plan.steps, &plan.loops)) };
-        let work = size_function(&work, dims);
-        let mut products: Vec<[i64; 4]> =
-            plan.steps.iter().filter_map(|step| product::scratch_sizes(&step.kernel)).collect();
-        products.sort_unstable();
-        products.dedup();
-        let mut scratch = format!("scratch_floats(&{products:?})");
-        let width = |step: &Step| if let Kernel::Attention(own) = &step.kernel { Some(own.widest()) } else { None };
-        if let Some(width) = plan.steps.iter().filter_map(width).max() {
-            scratch = format!("larger({scratch}, attention_scratch({width}))");
-        }
+        let work = if self.is_eager { Size::from(1 << 30) } else { total_work(&plan.tasks, &mut HashMap::default()) };
         format!(
-            "Program {{ unguarded: &[{unguarded}], guards: &[{guards}], guarded: &[{guarded}], work: {work}, \
-             scratch_floats: {scratch} }}"
+            "Program {{ unguarded: &[{unguarded}], guards: &[{guards}], guarded: &[{guarded}], work: {}, scratch_bytes: {} }}",
+            size_function(&work, dims),
+            self.scratch_bytes()
         )
     }
 
@@ -78,67 +92,86 @@ impl Emitter {
         self.source
     }
 
-    fn table(
-        &mut self,
-        (plan, instances): (&Plan, &[Rc<Instance>]),
-        pieces: &[Piece],
-        dims: usize,
-        is_in_a_loop: bool,
-    ) -> String {
-        let (mut table, mut phase) = (String::new(), None);
-        for (position, piece) in pieces.iter().enumerate() {
-            let _ = match piece {
-                Piece::Loop(own, inside) => {
-                    let (counter, length, steps) = (
-                        own.counter,
-                        size_function(&own.length, dims),
-                        self.table((plan, instances), inside, dims, true),
-                    );
-                    writeln!(table, "Step::Repeat {{ counter: {counter}, length: {length}, steps: &[{steps}] }},")
+    /// A constant expression for the most that any step of the latest program needs.
+    fn scratch_bytes(&self) -> String {
+        let needs: BTreeSet<&Scratch> = self.launched.iter().map(|&routine| &self.scratch[routine]).collect();
+        let bounds =
+            needs.iter().filter_map(|need| if let Scratch::Matmul(bounds) = need { Some(&**bounds) } else { None });
+        let of_matmuls = format!("matmul_scratch_bytes(&[{}])", bounds.collect::<Vec<_>>().join(", "));
+        needs.iter().fold(of_matmuls, |most, need| match need {
+            Scratch::Bytes(bytes) => format!("larger({most}, {bytes})"),
+            _ => most,
+        })
+    }
+
+    fn steps(&mut self, table: &mut Table, tasks: &[Task], is_in_a_loop: bool) -> String {
+        let mut text = String::new();
+        for (position, task) in tasks.iter().enumerate() {
+            let _ = match &task.work {
+                Work::Loop(inner) => {
+                    let (counter, length) = (inner.counter, size_function(&inner.length, table.dims));
+                    let steps = self.steps(table, &inner.body, true);
+                    writeln!(text, "Step::Loop {{ counter: {counter}, length: {length}, steps: &[{steps}] }},")
                 }
-                Piece::Step(step) => {
-                    let barrier = phase.replace(step.phase) != Some(step.phase) && (position > 0 || is_in_a_loop);
-                    let Instance { template, offsets, arguments } = &*instances[plan.number_of(step)];
-                    let places = step.operands.iter().zip(offsets).map(|(&storage, &at)| place(plan, storage, at));
-                    let arguments = arguments.iter().map(|&own| format!("Place::of({})", instruction::float(own)));
-                    let (number, operands) =
-                        (self.routine(template), places.chain(arguments).collect::<Vec<_>>().join(", "));
-                    let step = plan.number_of(step);
+                Work::Step(step) => {
+                    let barrier = tasks[..position].last().map_or(is_in_a_loop, |before| before.phase != task.phase);
+                    let kernel = Rc::as_ptr(&step.kernel);
+                    let Instance { template, offsets, arguments } = &table.instances[&kernel];
+                    let places =
+                        step.operands.iter().zip(offsets).map(|(&storage, &at)| place(table.plan, storage, at));
+                    let arguments =
+                        arguments.iter().map(|&number| format!("Place::of({})", instruction::float(number)));
+                    let operands = places.chain(arguments).collect::<Vec<_>>().join(", ");
+                    let (step, number) =
+                        (self.launched.len(), *table.numbers.entry(kernel).or_insert_with(|| self.routine(template)));
                     self.launched.push(number);
                     writeln!(
-                        table,
+                        text,
                         "Step::Launch {{ step: {step}, kernel: &KERNEL_{number}, operands: &[{operands}], barrier: {barrier} }},"
                     )
                 }
             };
         }
-        table
+        text
     }
 
-    fn routine(&mut self, template @ Template { kernel, parameters }: &Template) -> usize {
+    fn routine(&mut self, template @ Template { kernel, tiling, parameters }: &Template) -> usize {
         if let Some(&number) = self.numbers.get(template) {
             return number;
         }
         let number = self.numbers.len();
         let name = format!("Kernel{number}");
-        let plain = format!("Dispatch::of::<{name}>()");
-        let called = |body: String| routine(&name, "call", "Call", &body);
-        let loops = |formula, in_turn| {
-            (dispatch(&name, formula), called(loops::kernel_body(formula, parameters, in_turn, self.is_eager)))
-        };
-        let (runner, routines) = match kernel {
-            Kernel::Loops(formula) => loops(formula, 0),
-            Kernel::Scatter(formula) => loops(formula, formula.reduced),
-            Kernel::Product(product, epilogue) => (plain, product::routines(&name, epilogue, parameters, product)),
-            Kernel::Attention(attention) => (plain, called(attention::kernel_body(attention))),
+        let called = |statements: String| routine(&name, "call", "Call", &statements);
+        let (is_interleaved, routines, scratch) = match (kernel, *tiling) {
+            (Kernel::Loops(nest) | Kernel::Scatter(nest), Some(Tiling::Simd(tiling))) => {
+                let tiling = if self.is_eager { Simd { grain: 1, ..tiling } } else { tiling };
+                (tiling.is_interleaved, called(loops::statements(nest, parameters, tiling)), Scratch::None)
+            }
+            (Kernel::Matmul(matmul, epilogue), Some(Tiling::Simd(tiling))) => {
+                let scratch = if tiling.is_specialized {
+                    Scratch::None
+                } else {
+                    Scratch::Matmul(matmul::bounds(matmul, epilogue))
+                };
+                (false, matmul::routines(&name, matmul, epilogue, parameters, tiling), scratch)
+            }
+            (Kernel::Opaque(call), _)
+                if let Code::Cpu { statements, scratch_bytes } = call.routine.code(&call.views, Backend::Cpu) =>
+            {
+                let declarations = scopes::declarations(&Uses::of(kernel), &call.operands);
+                (false, called(declarations + &statements), Scratch::Bytes(scratch_bytes))
+            }
+            _ => panic!("`{kernel}` was not planned for the CPU"),
         };
         // With a module each, rustc can compile them side by side.
         let _ = write!(
             self.source,
             "mod kernel{number} {{ pub struct {name}; }}\nuse kernel{number}::{name};\n\
-             static KERNEL_{number}: Dispatch<Call> = {runner};\n{routines}\x0c"
+             static KERNEL_{number}: Dispatch<Call> = {};\n{routines}\x0c",
+            dispatch(&name, is_interleaved)
         );
         self.numbers.insert(template.clone(), number);
+        self.scratch.push(scratch);
         number
     }
 }
@@ -151,49 +184,27 @@ pub fn size_function(size: &Size, dims: usize) -> String {
 
 fn place(plan: &Plan, storage: usize, element: i64) -> String {
     let Storage { buffer, offset, dtype, .. } = plan.storages[storage];
-    format!("Place({buffer}, {})", offset + element as usize * dtype.bytes())
+    format!("Place {{ buffer: {buffer}, offset: {} }}", offset + element as usize * dtype.bytes())
 }
 
-fn total_work(pieces: &[Piece]) -> Size {
-    pieces.iter().fold(Size::ZERO, |sum, piece| match piece {
-        Piece::Step(step) => sum + work(&step.kernel),
-        Piece::Loop(own, inside) => sum + total_work(inside) * &own.length,
+/// `known` has the work of each kernel that has been met.
+fn total_work(tasks: &[Task], known: &mut HashMap<*const Kernel, Size>) -> Size {
+    tasks.iter().fold(Size::ZERO, |sum, task| match &task.work {
+        Work::Step(step) => sum + &*known.entry(Rc::as_ptr(&step.kernel)).or_insert_with(|| work(&step.kernel)),
+        Work::Loop(inner) => sum + total_work(&inner.body, known) * &inner.length,
     })
 }
 
-/// In multiply-adds.
+/// It counts multiply-adds.
 fn work(kernel: &Kernel) -> Size {
-    let points = kernel.points();
     match kernel {
-        Kernel::Loops(formula) | Kernel::Scatter(formula) => points * formula.point_cost(),
-        Kernel::Product(product, epilogue) => {
+        Kernel::Loops(nest) | Kernel::Scatter(nest) => nest.points() * nest.point_cost(),
+        Kernel::Matmul(matmul, epilogue) => {
+            let points = epilogue.points();
             // Streaming the right operand costs as much as a few more rows would.
-            let streamed = points.quotient(&epilogue.product_axes().1[0]) * 4;
-            (&points + streamed) * product.longest_run() + points * epilogue.point_cost()
+            let streamed = points.quotient(&epilogue.matmul_axes().1[0]) * 4;
+            (&points + streamed) * matmul.k_of_a_batch() + points * epilogue.point_cost()
         }
-        Kernel::Attention(attention) => points * (2 * attention.widest()),
+        Kernel::Opaque(call) => call.routine.cost(&call.views).work,
     }
-}
-
-/// What runs a kernel's expressions: two vectors at a time, if they are long chains and
-/// there are enough of them to repay the code.
-fn dispatch(name: &str, formula: &Formula) -> String {
-    let is_long =
-        |expr: &Expr| matches!(expr.kind, ExprKind::Apply(function, _) if function.cost() >= Function::Exp.cost());
-    let is_large = formula.axes.last().is_some_and(|axis| axis.bound() >= 64) && formula.points().bound() >= 4096;
-    // A sum across rows waits on its own last term, and would use half of each cache line.
-    let sums_across = formula.reduced != 0
-        && formula.reduced >> (formula.axes.len() - 1) == 0
-        && formula.axes[formula.axes.len() - 1].remainder(&16.into()).is(0)
-        && formula.points().bound() >= 1 << 16;
-    let is_interleaved = sums_across || (is_large && formula.exprs.iter().any(is_long));
-    format!("Dispatch::{}::<{name}>()", if is_interleaved { "interleaved" } else { "of" })
-}
-
-fn routine(name: &str, argument: &str, argument_type: &str, body: &str) -> String {
-    let body = indented(&indented(&format!("unsafe {{\n{}}}\n", indented(body))));
-    format!(
-        "impl Routine<{argument_type}> for {name} {{\n    #[inline(always)]\n    \
-         unsafe fn run<V: Vector>({argument}: &{argument_type}) {{\n{body}    }}\n}}\n"
-    )
 }

@@ -2,10 +2,11 @@
 //!
 //! Otherwise each piece of a wide concatenation, and each layer with a constant of its own, would be compiled anew.
 
-use crate::HashMap;
 use crate::graph::DType;
-use crate::plan::{Expr, ExprKind, Kernel, Left, Plan};
+use crate::kernel::{Expr, ExprKind, Kernel, Lhs, Tiling};
+use crate::plan::{Placed, Plan};
 use crate::size::Size;
+use crate::{HashMap, HashSet};
 use std::rc::Rc;
 
 /// Fewer kernels than this keep their constants, which makes their code easier to read.
@@ -18,6 +19,7 @@ type Constants = Vec<(usize, f64)>;
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Template {
     pub kernel: Kernel,
+    pub tiling: Option<Tiling>,
     /// The expressions whose values the step gives, after its operands.
     pub parameters: Vec<usize>,
 }
@@ -25,38 +27,37 @@ pub(super) struct Template {
 /// A kernel, as a template and what the step gives that.
 pub(super) struct Instance {
     pub template: Template,
-    /// For each operand, in elements.
+    /// Each operand's offset, in elements.
     pub offsets: Vec<i64>,
     pub arguments: Vec<f64>,
 }
 
-/// One for each of the plan's steps.
-pub(super) fn instances(plan: &Plan) -> Vec<Rc<Instance>> {
-    // Most kernels are equal to an earlier one, and the macro runs unoptimised, so each is handled once.
-    let (mut numbers, mut distinct) = (HashMap::default(), Vec::new());
-    let number = |kernel| {
-        *numbers.entry(kernel).or_insert_with(|| {
-            distinct.push(rebased(kernel));
-            distinct.len() - 1
-        })
-    };
-    let numbers: Vec<usize> = plan.steps.iter().map(|step| &step.kernel).map(number).collect();
+/// The instance of each of a plan's distinct kernels.
+pub(super) type Instances = HashMap<*const Kernel, Instance>;
+
+pub(super) fn instances(plan: &Plan) -> Instances {
+    let (mut steps, mut seen) = (plan.timeline().steps, HashSet::default());
+    steps.retain(|placed| seen.insert(Rc::as_ptr(&placed.step.kernel)));
+    let distinct: Vec<(Kernel, Vec<i64>)> = steps.iter().map(|placed| rebased(&placed.step.kernel)).collect();
 
     let outlines: Vec<_> = distinct.iter().map(|(kernel, _)| without_constants(kernel)).collect();
     let mut variants: HashMap<&Kernel, Vec<&Constants>> = HashMap::default();
     for (outline, constants) in &outlines {
         variants.entry(outline).or_default().push(constants);
     }
-    let instance = |((mut kernel, offsets), (outline, constants)): ((Kernel, _), &(Kernel, Constants))| {
+    let instance = |(((mut kernel, offsets), (outline, constants)), Placed { step, .. }): (
+        ((Kernel, _), &(Kernel, Constants)),
+        Placed,
+    )| {
         let all = &variants[outline];
         let differs = |at: &usize| all.iter().any(|other| other[*at].1.to_bits() != constants[*at].1.to_bits());
         let varying = (0..constants.len()).filter(|at| all.len() >= LEAST_VARIANTS && differs(at));
         let (parameters, arguments): (Vec<usize>, Vec<f64>) = varying.map(|at| constants[at]).unzip();
         parameters.iter().for_each(|&expr| exprs(&mut kernel)[expr].kind = ExprKind::Constant(0.0.into()));
-        Rc::new(Instance { template: Template { kernel, parameters }, offsets, arguments })
+        let template = Template { kernel, tiling: step.tiling, parameters };
+        (Rc::as_ptr(&step.kernel), Instance { template, offsets, arguments })
     };
-    let instances: Vec<Rc<Instance>> = distinct.into_iter().zip(&outlines).map(instance).collect();
-    numbers.into_iter().map(|number| Rc::clone(&instances[number])).collect()
+    distinct.into_iter().zip(&outlines).zip(steps).map(instance).collect()
 }
 
 /// The kernel with zero for each constant float, and what those were.
@@ -72,26 +73,21 @@ fn without_constants(kernel: &Kernel) -> (Kernel, Constants) {
 
 fn exprs(kernel: &mut Kernel) -> &mut [Expr] {
     match kernel {
-        Kernel::Loops(formula) | Kernel::Scatter(formula) | Kernel::Product(_, formula) => &mut formula.exprs,
-        Kernel::Attention(_) => &mut [],
+        Kernel::Loops(nest) | Kernel::Scatter(nest) | Kernel::Matmul(_, nest) => &mut nest.exprs,
+        Kernel::Opaque(_) => &mut [],
     }
 }
 
 /// The kernel with each operand's lowest constant offset taken out, and those offsets.
 fn rebased(kernel: &Kernel) -> (Kernel, Vec<i64>) {
     let (mut kernel, mut offsets) = (kernel.clone(), vec![None; kernel.operands().len()]);
-    let mut looked_up = Vec::new();
     for (operand, address) in addresses(&mut kernel) {
         offsets[operand] = Some(address.constant_term().min(offsets[operand].unwrap_or(i64::MAX)));
-        address.collect_lookups(&mut looked_up);
-    }
-    for expr in kernel.formula().iter().flat_map(|formula| &formula.exprs) {
-        if let ExprKind::Index(index) = &expr.kind {
-            index.collect_lookups(&mut looked_up);
-        }
     }
     // A lookup has its own address inside an index, which would not move with the others.
-    looked_up.into_iter().for_each(|operand| offsets[operand] = None);
+    for index in kernel.nest().iter().flat_map(|nest| nest.indices()) {
+        index.for_each_lookup(&mut |operand, _| offsets[operand] = None);
+    }
     let offsets: Vec<i64> = offsets.into_iter().map(|offset| offset.unwrap_or(0).max(0)).collect();
     for (operand, address) in addresses(&mut kernel) {
         if offsets[operand] != 0 {
@@ -101,24 +97,19 @@ fn rebased(kernel: &Kernel) -> (Kernel, Vec<i64>) {
     (kernel, offsets)
 }
 
-/// Each with its operand. Attention has none, since its routine is only a description for shared code.
+/// Each address, with its operand. An opaque kernel has none, since its routine only calls shared code.
 fn addresses(kernel: &mut Kernel) -> Vec<(usize, &mut Size)> {
-    let (formula, mut all) = match kernel {
-        Kernel::Attention(_) => return Vec::new(),
-        Kernel::Loops(formula) | Kernel::Scatter(formula) => (formula, Vec::new()),
-        Kernel::Product(product, epilogue) => {
-            let lhs = match &mut product.lhs {
-                Left::Matrix(matrix) => (matrix.operand, &mut matrix.offset),
-                Left::Patches(patches) => (patches.operand, &mut patches.offset),
+    let (nest, mut all) = match kernel {
+        Kernel::Opaque(_) => return Vec::new(),
+        Kernel::Loops(nest) | Kernel::Scatter(nest) => (nest, Vec::new()),
+        Kernel::Matmul(matmul, epilogue) => {
+            let lhs = match &mut matmul.lhs {
+                Lhs::Matrix(matrix) => (matrix.operand, &mut matrix.offset),
+                Lhs::Im2col(image) => (image.operand, &mut image.offset),
             };
-            (epilogue, vec![lhs, (product.rhs.operand, &mut product.rhs.offset)])
+            (epilogue, vec![lhs, (matmul.rhs.operand, &mut matmul.rhs.offset)])
         }
     };
-    let loads = formula.exprs.iter_mut().filter_map(|expr| match &mut expr.kind {
-        ExprKind::Load(access) => Some(access),
-        _ => None,
-    });
-    let accesses = loads.chain(formula.stores.iter_mut().map(|store| &mut store.to));
-    all.extend(accesses.map(|access| (access.operand, &mut access.address)));
+    all.extend(nest.accesses_mut().map(|access| (access.operand, &mut access.address)));
     all
 }

@@ -2,12 +2,14 @@
 
 use crate::graph::DType::{self, *};
 use crate::graph::Function::{self, *};
+use crate::graph::number::rounded;
 
 /// The type of a value in a register.
 pub(super) fn computed(dtype: DType) -> &'static str {
     match dtype {
         Bool => "bool",
         U8 | U32 => "u32",
+        I32 => "int",
         Bf16 | F32 => "float",
     }
 }
@@ -17,12 +19,14 @@ pub(super) fn stored(dtype: DType) -> &'static str {
     match dtype {
         Bool | U8 => "u8",
         Bf16 => "bf16",
-        U32 | F32 => computed(dtype),
+        U32 | I32 | F32 => computed(dtype),
     }
 }
 
-pub(super) fn constant(number: f64, dtype: DType) -> String {
+pub(crate) fn constant(number: f64, dtype: DType) -> String {
+    let number = rounded(number, dtype);
     match dtype {
+        I32 => format!("int({})", number as i32),
         Bf16 | F32 if (number as f32).is_finite() => format!("{:?}f", number as f32),
         Bf16 | F32 => format!("__uint_as_float({:#x}u)", (number as f32).to_bits()),
         U32 | U8 => format!("{}u", number as u32),
@@ -37,6 +41,17 @@ pub(super) fn apply(function: Function, inputs: &[String], from: DType, to: DTyp
     let infix = |operator: &str| format!("{x} {operator} {y}");
     match function {
         Sigmoid | Relu | Maximum | Minimum | Uniform => format!("{}({all})", function.name()),
+        // C leaves the overflow of signed integers undefined.
+        Add | Sub | Mul if from == I32 => {
+            let unsigned = [x, y].map(|side| format!("u32({side})"));
+            format!("int({})", apply(function, &unsigned, U32, U32))
+        }
+        Fmod if from.is_integer() => format!("integer_fmod({all})"),
+        Quotient => format!("integer_quotient({all})"),
+        ShiftLeft | ShiftRight => format!("{}({all})", function.name()),
+        BitAnd => infix("&"),
+        BitOr => infix("|"),
+        BitXor => infix("^"),
         Abs => format!("fabsf({x})"),
         Round => format!("rintf({x})"),
         Neg => format!("-{x}"),
@@ -52,9 +67,11 @@ pub(super) fn apply(function: Function, inputs: &[String], from: DType, to: DTyp
         Or => infix("||"),
         Select => format!("{x} ? {} : {y}", inputs[1]),
         MulDiv => format!("u32(u64({x}) * {} / maximum({y}, 1u))", inputs[1]),
-        Cast => match (from, to) {
-            (F32, U32) => format!("saturated({x})"),
-            (F32, U8) => format!("saturated({x}) & 255u"),
+        Cast | Reinterpret => match (from, to) {
+            (_, Bf16) => format!("round_to_bf16(float({x}))"),
+            (Bf16 | F32, I32) => format!("saturated_signed({x})"),
+            (Bf16 | F32, U32) => format!("saturated({x})"),
+            (Bf16 | F32, U8) => format!("saturated({x}) & 255u"),
             (U32, U8) => format!("{x} & 255u"),
             _ => format!("{}({x})", computed(to)),
         },

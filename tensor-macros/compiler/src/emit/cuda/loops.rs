@@ -1,52 +1,34 @@
-//! Kernels without a product. Neighbouring threads take neighbouring elements of memory.
+//! Kernels without a matmul. Neighbouring threads take neighbouring elements of memory.
 
+use super::instruction;
 use super::scalar::{Statements, element};
-use super::{Body, THREADS, braced, instruction};
-use crate::emit::access::{Spread, best_vector_axis, spread, unflatten};
-use crate::emit::passes::{Pass, passes_of, stores_after_passes};
-use crate::plan::{Access, ExprKind, Formula};
+use super::syntax::{Body, THREADS, WARP, braced};
+use crate::emit::unflatten;
+use crate::kernel::lanes::{LaneStride, lane_stride};
+use crate::kernel::sweeps::{Accumulation, Sweep, stores_after_sweeps, sweeps_of};
+use crate::kernel::{Access, ExprKind, LoopNest};
 use crate::size::Size;
 use std::fmt::Write;
 
-/// From so many points on, a thread takes four, and moves them in 16-byte accesses.
-const POINTS_FOR_QUADS: i64 = 4096;
-/// From so many points in a row on, a whole block reduces it.
-const POINTS_FOR_A_BLOCK: i64 = 1024;
-const WARP: i64 = 32;
-
-pub(super) fn body(formula: &Formula) -> Body {
-    let fastest = best_vector_axis(formula, 0);
-    let (reduced, kept) = reduced_and_kept(formula, fastest);
-    match fastest {
-        Some(axis) if !reduced.is_empty() => reduce(formula, &kept, &reduced, reduced.contains(&axis)),
-        Some(axis) if formula.axes[axis].bound() >= 4 && extent(formula, &kept).bound() >= POINTS_FOR_QUADS => {
-            map_quads(formula, &kept)
-        }
-        _ => {
-            let work = unflatten("const Index", formula, "thread", &kept)
-                + &Statements::new(formula).finish(&stores_after_passes(formula));
-            one_thread_each(&extent(formula, &kept), &work)
-        }
+/// A thread takes one point of the kept axes. A scatter goes along its reduced axis in turn, so it needs no atomics.
+pub(super) fn points(nest: &LoopNest, fastest: Option<usize>) -> Body {
+    let (reduced, kept) = reduced_and_kept(nest, fastest);
+    let mut work = Statements::new(nest).finish(&nest.stores.iter().collect::<Vec<_>>());
+    for axis in reduced {
+        work = braced(&format!("for (Index i{axis} = 0; i{axis} < {}; i{axis}++)", nest.axes[axis].code()), &work);
     }
-}
-
-pub(super) fn scatter(formula: &Formula) -> Body {
-    let (reduced, kept) = reduced_and_kept(formula, best_vector_axis(formula, formula.reduced));
-    let turn = Statements::new(formula).finish(&formula.stores.iter().collect::<Vec<_>>());
-    let header = format!("for (Index i{0} = 0; i{0} < {1}; i{0}++)", reduced[0], formula.axes[reduced[0]].code());
-    let work = unflatten("const Index", formula, "thread", &kept) + &braced(&header, &turn);
-    one_thread_each(&extent(formula, &kept), &work)
+    one_thread_each(&extent(nest, &kept), &(unflatten("const Index", nest, "thread", &kept) + &work))
 }
 
 /// The axes of each kind, with `fastest` as the last of its kind.
-fn reduced_and_kept(formula: &Formula, fastest: Option<usize>) -> (Vec<usize>, Vec<usize>) {
-    let mut axes: Vec<usize> = (0..formula.axes.len()).collect();
+fn reduced_and_kept(nest: &LoopNest, fastest: Option<usize>) -> (Vec<usize>, Vec<usize>) {
+    let mut axes: Vec<usize> = (0..nest.axes.len()).collect();
     axes.sort_by_key(|&axis| Some(axis) == fastest);
-    axes.into_iter().partition(|axis| formula.reduced & 1 << axis != 0)
+    axes.into_iter().partition(|&axis| nest.is_reduced(axis))
 }
 
-fn extent(formula: &Formula, axes: &[usize]) -> Size {
-    Size::product(axes.iter().map(|&axis| &formula.axes[axis]))
+fn extent(nest: &LoopNest, axes: &[usize]) -> Size {
+    Size::product(axes.iter().map(|&axis| &nest.axes[axis]))
 }
 
 fn one_thread_each(count: &Size, work: &str) -> Body {
@@ -57,28 +39,28 @@ fn one_thread_each(count: &Size, work: &str) -> Body {
     Body { code, blocks: count.quotient_up(THREADS).bound(), shared_floats: 0 }
 }
 
-fn map_quads(formula: &Formula, axes: &[usize]) -> Body {
-    let (&axis, outer) = axes.split_last().expect("there is a fastest axis");
-    let (length, quads) = (formula.axes[axis].code(), formula.axes[axis].quotient_up(4));
-    let mut work = unflatten("const Index", formula, &format!("quotient(thread, {})", quads.code()), outer);
+pub(super) fn quads(nest: &LoopNest, axis: usize) -> Body {
+    let outer: &Vec<usize> = &(0..nest.axes.len()).filter(|&other| other != axis).collect();
+    let (length, quads) = (nest.axes[axis].code(), nest.axes[axis].quotient_up(4));
+    let mut work = unflatten("const Index", nest, &format!("quotient(thread, {})", quads.code()), outer);
     let _ = writeln!(work, "const Index first = 4 * remainder(thread, {});\nIndex i{axis} = first;", quads.code());
     let _ = writeln!(work, "const int count = {length} - first < 4 ? {length} - first : 4;");
 
-    let is_consecutive = |access: &Access| spread(formula, &access.address, axis) == Spread::Consecutive;
-    let (mut lane, mut assignments, mut afterwards) = (Statements::new(formula), String::new(), String::new());
-    for (expr, own) in formula.exprs.iter().enumerate() {
-        if let ExprKind::Load(access) = &own.kind
+    let is_consecutive = |access: &Access| lane_stride(nest, &access.address, axis) == LaneStride::Consecutive;
+    let (mut lane, mut assignments, mut afterwards) = (Statements::new(nest), String::new(), String::new());
+    for (expr, node) in nest.exprs.iter().enumerate() {
+        if let ExprKind::Load(access) = &node.kind
             && is_consecutive(access)
         {
             let _ = writeln!(work, "const auto in{expr} = load_quad(&{}, count);", element(access));
             lane.define(expr, &format!("in{expr}.of[lane]"));
         }
     }
-    for (number, store) in formula.stores.iter().enumerate() {
+    for (number, store) in nest.stores.iter().enumerate() {
         let mut target = element(&store.to);
         if is_consecutive(&store.to) {
             let _ =
-                writeln!(work, "Quad<{}> out{number} = {{}};", instruction::stored(formula.operands[store.to.operand]));
+                writeln!(work, "Quad<{}> out{number} = {{}};", instruction::stored(nest.operands[store.to.operand]));
             let _ = writeln!(afterwards, "store_quad(&{target}, out{number}, count);");
             target = format!("out{number}.of[lane]");
         }
@@ -87,18 +69,13 @@ fn map_quads(formula: &Formula, axes: &[usize]) -> Body {
     let each_lane = format!("if (lane >= count) break;\ni{axis} = first + lane;\n{}{assignments}", lane.text);
     work += &braced("UNROLL for (int lane = 0; lane < 4; lane++)", &each_lane);
     let _ = write!(work, "i{axis} = first;\n{afterwards}");
-    one_thread_each(&(extent(formula, outer) * quads), &work)
+    one_thread_each(&(extent(nest, outer) * quads), &work)
 }
 
 /// A team of threads shares each point of the kept axes, and combines its parts in a fixed order.
-fn reduce(formula: &Formula, kept: &[usize], reduced: &[usize], along_memory: bool) -> Body {
-    let (rows, length) = (extent(formula, kept), extent(formula, reduced));
-    let enough = (length.bound() as u64).next_power_of_two() as i64;
-    let team = match along_memory {
-        true if length.bound() >= POINTS_FOR_A_BLOCK => THREADS,
-        true => enough.min(WARP),
-        false => enough.min(THREADS / WARP),
-    };
+pub(super) fn teams(nest: &LoopNest, fastest: usize, team: i64) -> Body {
+    let (reduced, kept) = &reduced_and_kept(nest, Some(fastest));
+    let (rows, length, along_memory) = (extent(nest, kept), extent(nest, reduced), nest.is_reduced(fastest));
     let teams = THREADS / team;
     // The distance between the threads of a team, and between neighbouring teams.
     let (member_stride, team_stride) = if along_memory { (1, team) } else { (teams, 1) };
@@ -112,29 +89,29 @@ fn reduce(formula: &Formula, kept: &[usize], reduced: &[usize], along_memory: bo
          const Index row = is_live ? first_row + team : first_row, length = is_live ? {} : 0;\n{}",
         rows.code(),
         length.code(),
-        unflatten("const Index", formula, "row", kept)
+        unflatten("const Index", nest, "row", kept)
     );
     let uses_shared = member_stride > 1 || team > WARP;
-    for Pass { reductions, stores } in passes_of(formula) {
-        let (mut inside, mut combined) = (Statements::new(formula), String::new());
-        for (expr, reduction, input) in reductions {
-            let dtype = formula.exprs[expr].dtype;
-            let (name, own_type) = (format!("v{expr}"), instruction::computed(dtype));
+    for Sweep { reductions, stores } in sweeps_of(nest) {
+        let (mut inside, mut combined) = (Statements::new(nest), String::new());
+        for Accumulation { expr, reduction, input } in reductions {
+            let dtype = nest.exprs[expr].dtype;
+            let (name, ty) = (format!("v{expr}"), instruction::computed(dtype));
             let combine =
                 |a: &str, b: &str| instruction::apply(reduction.function(), &[a.into(), b.into()], dtype, dtype);
-            let _ = writeln!(code, "{own_type} {name} = {};", instruction::constant(reduction.identity(dtype), dtype));
+            let _ = writeln!(code, "{ty} {name} = {};", instruction::constant(reduction.identity(dtype), dtype));
             let term = inside.value(input);
             let _ = writeln!(inside.text, "{name} = {};", combine(&name, &term));
-            let operation = format!("[]({own_type} a, {own_type} b) {{ return {}; }}", combine("a", "b"));
+            let operation = format!("[]({ty} a, {ty} b) {{ return {}; }}", combine("a", "b"));
             let shared = if uses_shared { "shared" } else { "nullptr" };
             let _ = writeln!(combined, "{name} = team_reduce<{team}, {member_stride}>({name}, {shared}, {operation});");
         }
-        let inside = unflatten("const Index", formula, "position", reduced) + &inside.finish(&stores);
+        let inside = unflatten("const Index", nest, "position", reduced) + &inside.finish(&stores);
         code += &(braced(&format!("for (Index position = member; position < length; position += {team})"), &inside)
             + &combined);
     }
 
-    let (mut last, stores) = (Statements::new(formula), stores_after_passes(formula));
+    let (mut last, stores) = (Statements::new(nest), stores_after_sweeps(nest));
     let assignments = last.assignments(&stores);
     code += &last.text;
     if stores.iter().any(|store| store.in_place) {

@@ -3,24 +3,30 @@
 //! Kernels find their buffers, bounded dimensions and scalars in a frame in device memory, and their
 //! grids are sized for the bounds. So one captured graph serves every call.
 
-mod attention;
-mod instruction;
+pub(crate) mod instruction;
 mod loops;
-mod product;
+mod matmul;
 mod scalar;
+mod syntax;
 
-use super::{Piece, indented, mentioned, nested};
+pub(crate) use syntax::braced;
+
+use super::{indented, table_of};
 use crate::HashMap;
-use crate::graph::{Role, WORDS};
-use crate::plan::{FIRST_COUNTER, Kernel, Plan, Step};
+use crate::graph::Role;
+use crate::graph::opaque::Code;
+use crate::kernel::{ExprKind, Grid, Kernel, Tiling, Uses};
+use crate::plan::{Plan, Step, Task, Work};
 use crate::size::Size;
 use std::fmt::Write;
 use std::ops::Range;
+use std::rc::Rc;
+use syntax::Body;
+use tensor_abi::cuda::Place;
+use tensor_abi::{Backend, FIRST_COUNTER, WORDS};
 
-/// Every block has this many threads.
-const THREADS: i64 = 256;
-/// Before CUDA 12.1 a kernel's parameters have 4,096 bytes. The frame's address takes 8, and each place 24.
-const MOST_PLACES: usize = (4096 - 8) / 24;
+/// Before CUDA 12.1 a kernel's parameters have 4,096 bytes, and the frame's address takes 8 of them.
+const MOST_PLACES: usize = (4096 - 8) / size_of::<Place>();
 
 /// What a call passes. The frame has a 64-bit slot for each buffer, dimension and guard's limit.
 #[derive(Clone, Copy)]
@@ -31,6 +37,7 @@ pub struct Counts {
 
 /// This and its parts are described in `tensor-kernels`.
 pub struct Program {
+    /// A header and then each kernel, with a form feed between any two.
     pub source: String,
     /// They are named `kernel0`, `kernel1` and so on.
     pub kernels: usize,
@@ -38,12 +45,19 @@ pub struct Program {
     pub loops: Vec<Loop>,
 }
 
+impl Program {
+    /// For each step, the position of its kernel among the parts of `source`.
+    pub fn routines(&self) -> Vec<usize> {
+        self.launches.iter().map(|launch| 1 + launch.kernel).collect()
+    }
+}
+
 pub struct Launch {
     pub step: usize,
     pub kernel: usize,
     pub blocks: u32,
-    /// Each operand's buffer, byte offset and greatest size in bytes.
-    pub places: Vec<[u64; 3]>,
+
+    pub places: Vec<Place>,
 }
 
 pub struct Loop {
@@ -51,29 +65,22 @@ pub struct Loop {
     pub length: Size,
 }
 
-/// A kernel's statements, and what it needs to run.
-struct Body {
-    code: String,
-    blocks: i64,
-    shared_floats: i64,
-}
-
 /// What tells one kernel's source from another's.
 #[derive(PartialEq, Eq, Hash)]
-struct Variant<'a> {
-    kernel: &'a Kernel,
+struct Variant {
+    kernel: *const Kernel,
     /// Whether it does nothing after a guard has failed.
     is_guarded: bool,
-    /// Of the loops around it.
+    /// The lengths of the loops around it.
     lengths: Vec<Size>,
     /// Its operands' places, if they are too many for its parameters and so are written in its source.
-    fixed_places: Option<Vec<[u64; 3]>>,
+    fixed_places: Option<Vec<Place>>,
 }
 
 pub fn program(plan: &Plan, counts: Counts) -> Program {
     let program = Program { source: header(plan, counts), kernels: 0, launches: Vec::new(), loops: Vec::new() };
     let mut builder = Builder { plan, counts, known: HashMap::default(), program };
-    builder.launch(&nested(&plan.steps, &plan.loops), &[]);
+    builder.launch(&plan.tasks, &[]);
     builder.program
 }
 
@@ -81,67 +88,78 @@ struct Builder<'a> {
     plan: &'a Plan,
     counts: Counts,
     /// Each kernel's number and blocks.
-    known: HashMap<Variant<'a>, (usize, u32)>,
+    known: HashMap<Variant, (usize, u32)>,
     program: Program,
 }
 
-impl<'a> Builder<'a> {
-    /// `lengths` are those of the loops around `pieces`.
-    fn launch(&mut self, pieces: &[Piece<'a>], lengths: &[Size]) {
-        for piece in pieces {
-            match piece {
-                Piece::Step(step) => self.launch_step(step, lengths),
-                Piece::Loop(own, inside) => {
+impl Builder<'_> {
+    /// `lengths` are those of the loops around `tasks`.
+    fn launch(&mut self, tasks: &[Task], lengths: &[Size]) {
+        for task in tasks {
+            match &task.work {
+                Work::Step(step) => self.launch_step(step, lengths),
+                Work::Loop(inner) => {
                     let (first, position) = (self.program.launches.len(), self.program.loops.len());
-                    self.launch(inside, &[lengths, std::slice::from_ref(&own.length)].concat());
+                    self.launch(&inner.body, &[lengths, std::slice::from_ref(&inner.length)].concat());
                     let launches = first..self.program.launches.len();
-                    self.program.loops.insert(position, Loop { launches, length: own.length.clone() });
+                    self.program.loops.insert(position, Loop { launches, length: inner.length.clone() });
                 }
             }
         }
     }
 
-    fn launch_step(&mut self, step: &'a Step, lengths: &[Size]) {
+    fn launch_step(&mut self, step: &Step, lengths: &[Size]) {
         let (plan, program) = (self.plan, &mut self.program);
         let is_guarded =
             !plan.guards.is_empty() && step.written().any(|storage| plan.storages[storage].role == Role::State);
         let mut places = places(plan, step);
         // C++ has no empty array, so one place stays a parameter.
-        let fixed_places =
-            (places.len() + lengths.len() > MOST_PLACES).then(|| std::mem::replace(&mut places, vec![[0; 3]]));
-        let variant = Variant { kernel: &step.kernel, is_guarded, lengths: lengths.to_vec(), fixed_places };
+        let fixed_places = (places.len() + lengths.len() > MOST_PLACES)
+            .then(|| std::mem::replace(&mut places, vec![Place::default()]));
+        let variant = Variant { kernel: Rc::as_ptr(&step.kernel), is_guarded, lengths: lengths.to_vec(), fixed_places };
         let (kernel, blocks) = *self.known.entry(variant).or_insert_with_key(|variant| {
-            let (number, body) = (program.kernels, body(variant));
-            program.source += &function(number, variant, &body, self.counts);
+            let (number, body) = (program.kernels, body(step));
+            program.source += &function(number, &step.kernel, variant, &body, self.counts);
             program.kernels += 1;
             (number, body.blocks as u32)
         });
-        program.launches.push(Launch { step: plan.number_of(step), kernel, blocks, places });
+        program.launches.push(Launch { step: program.launches.len(), kernel, blocks, places });
     }
 }
 
-fn body(Variant { kernel, lengths, .. }: &Variant) -> Body {
-    let mut body = match kernel {
-        Kernel::Loops(formula) => loops::body(formula),
-        Kernel::Scatter(formula) => loops::scatter(formula),
-        Kernel::Product(product, epilogue) => product::body(epilogue, product),
-        Kernel::Attention(attention) => attention::body(attention),
-    };
-    // A graph has each loop's turns up to its bound.
-    for (depth, length) in lengths.iter().enumerate() {
-        body.code.insert_str(0, &format!("if (d{} > {}) return;\n", FIRST_COUNTER + depth, length.code()));
+fn body(step: &Step) -> Body {
+    match (&*step.kernel, step.tiling) {
+        (Kernel::Loops(nest) | Kernel::Scatter(nest), Some(Tiling::Grid(Grid::Points { fastest }))) => {
+            loops::points(nest, fastest)
+        }
+        (Kernel::Loops(nest), Some(Tiling::Grid(Grid::Quads { fastest }))) => loops::quads(nest, fastest),
+        (Kernel::Loops(nest), Some(Tiling::Grid(Grid::Teams { fastest, team }))) => loops::teams(nest, fastest, team),
+        (Kernel::Matmul(matmul, epilogue), Some(Tiling::Grid(Grid::Tiles { side, k, has_thin_path }))) => {
+            matmul::tiles(matmul, epilogue, side, k, has_thin_path)
+        }
+        (Kernel::Opaque(call), _)
+            if let Code::Cuda { statements, blocks, shared_floats } = call.routine.code(&call.views, Backend::Cuda) =>
+        {
+            Body { code: statements, blocks, shared_floats }
+        }
+        (kernel, _) => panic!("`{kernel}` was not planned for CUDA"),
     }
-    body
 }
 
-fn places(plan: &Plan, step: &Step) -> Vec<[u64; 3]> {
+fn places(plan: &Plan, step: &Step) -> Vec<Place> {
     let storages = step.operands.iter().map(|&storage| &plan.storages[storage]);
-    storages.map(|storage| [storage.buffer, storage.offset, storage.bytes()].map(|number| number as u64)).collect()
+    storages
+        .map(|storage| Place {
+            buffer: storage.buffer as u64,
+            offset: storage.offset as u64,
+            bytes: storage.bytes() as u64,
+        })
+        .collect()
 }
 
 fn header(plan: &Plan, counts: Counts) -> String {
     // Narrow indices are much cheaper to divide. The margin covers padding and partial blocks.
-    let points = plan.steps.iter().map(|step| step.kernel.points().bound());
+    let points = plan.timeline().steps.into_iter().map(|placed| placed.step.kernel.points().bound());
     let largest = plan.storages.iter().map(|storage| storage.bytes() as i64).chain(points).max().unwrap_or(0);
     let mut header =
         format!("typedef {} Index;\nDEFINE_INDEX_ARITHMETIC\n", if largest < 1 << 30 { "int" } else { "long long" });
@@ -158,8 +176,8 @@ fn header(plan: &Plan, counts: Counts) -> String {
     header
 }
 
-fn function(number: usize, variant: &Variant, body: &Body, counts: Counts) -> String {
-    let Variant { kernel, is_guarded, lengths, fixed_places } = variant;
+fn function(number: usize, kernel: &Kernel, variant: &Variant, body: &Body, counts: Counts) -> String {
+    let Variant { is_guarded, lengths, fixed_places, .. } = variant;
     let passed_places = if fixed_places.is_some() { 1 } else { kernel.operands().len() };
     let mut code = String::from("READABLE(frame, 8 * FRAME_SLOTS);\n");
     if *is_guarded {
@@ -172,7 +190,10 @@ fn function(number: usize, variant: &Variant, body: &Body, counts: Counts) -> St
             body.shared_floats
         );
     }
-    for dim in mentioned(&body.code, 'd') {
+    let mut uses = Uses::of(kernel);
+    uses.add_sizes(lengths);
+    uses.dims.extend((FIRST_COUNTER..).take(lengths.len()));
+    for dim in uses.dims {
         let _ = match dim.checked_sub(FIRST_COUNTER) {
             Some(depth) => {
                 writeln!(code, "const Index d{dim} = places.of[{}].offset;", passed_places + depth)
@@ -180,20 +201,25 @@ fn function(number: usize, variant: &Variant, body: &Body, counts: Counts) -> St
             None => writeln!(code, "const Index d{dim} = frame[{}];", counts.buffers + dim),
         };
     }
-    for operand in mentioned(&body.code, 'p') {
+    for operand in uses.operands {
         let access = if kernel.written().any(|written| written == operand) { "" } else { "const " };
         let element = format!("{access}{}", instruction::stored(kernel.operands()[operand]));
         let place = match fixed_places.as_ref().map(|places| places[operand]) {
-            Some([buffer, offset, bytes]) => format!("Place{{{buffer}, {offset}, {bytes}}}"),
+            Some(Place { buffer, offset, bytes }) => format!("Place{{{buffer}, {offset}, {bytes}}}"),
             None => format!("places.of[{operand}]"),
         };
         let _ = writeln!(code, "{element}* __restrict__ p{operand} = operand<{element}>(frame, {place});");
     }
+    for (number, expr) in kernel.nest().iter().flat_map(|nest| nest.exprs.iter().enumerate()) {
+        if let ExprKind::Literal(numbers, _) = &expr.kind {
+            let _ = writeln!(code, "static const u32 table{number}[] = {{{}}};", table_of(numbers, expr.dtype));
+            let _ = writeln!(code, "READABLE(table{number}, sizeof(table{number}));");
+        }
+    }
+    // A graph has each loop's iterations up to its bound.
+    for (depth, length) in lengths.iter().enumerate() {
+        let _ = writeln!(code, "if (d{} > {}) return;", FIRST_COUNTER + depth, length.code());
+    }
     let parameters = format!("const u64* __restrict__ frame, const Places<{}> places", passed_places + lengths.len());
-    format!("\nKERNEL(kernel{number})({parameters}) {{\n{}}}\n", indented(&(code + &body.code)))
-}
-
-/// `header`, and `inside` between braces.
-fn braced(header: &str, inside: &str) -> String {
-    format!("{header} {{\n{}}}\n", indented(inside))
+    format!("\x0c\nKERNEL(kernel{number})({parameters}) {{\n{}}}\n", indented(&(code + &body.code)))
 }

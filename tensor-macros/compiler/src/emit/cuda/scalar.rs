@@ -1,36 +1,40 @@
 //! Prints a kernel's expressions for one point. The CUDA compiler hoists what a loop does not change.
 
 use super::instruction;
-use crate::plan::{Access, ExprKind, Formula, Store};
+use crate::kernel::{Access, ExprKind, LoopNest, Store};
 use std::fmt::Write;
 
 /// Statements for one scope. Reductions are taken to be variables of an outer one.
 pub(super) struct Statements<'a> {
-    formula: &'a Formula,
+    nest: &'a LoopNest,
     is_defined: Vec<bool>,
     pub text: String,
 }
 
 impl<'a> Statements<'a> {
-    pub fn new(formula: &'a Formula) -> Self {
-        let is_defined = formula.exprs.iter().map(|expr| matches!(expr.kind, ExprKind::Reduce(..))).collect();
-        Statements { formula, is_defined, text: String::new() }
+    pub fn new(nest: &'a LoopNest) -> Self {
+        let is_defined = nest.exprs.iter().map(|expr| matches!(expr.kind, ExprKind::Reduce(..))).collect();
+        Statements { nest, is_defined, text: String::new() }
     }
 
     /// The name of `expr`, which is printed first if it has not been.
     pub fn value(&mut self, expr: usize) -> String {
         if !self.is_defined[expr] {
-            let (formula, dtype) = (self.formula, self.formula.exprs[expr].dtype);
-            let code = match &formula.exprs[expr].kind {
+            let (nest, dtype) = (self.nest, self.nest.exprs[expr].dtype);
+            let code = match &nest.exprs[expr].kind {
                 ExprKind::Constant(number) => instruction::constant(number.get(), dtype),
                 ExprKind::Load(access) => element(access),
+                ExprKind::Literal(_, index) if dtype.is_float() => {
+                    format!("__uint_as_float(table{expr}[{}])", index.code())
+                }
+                ExprKind::Literal(_, index) => format!("table{expr}[{}]", index.code()),
                 ExprKind::Index(index) => index.code(),
                 ExprKind::Apply(function, inputs) => {
                     let names: Vec<String> = inputs.iter().map(|&input| self.value(input)).collect();
-                    instruction::apply(*function, &names, formula.exprs[inputs[inputs.len() - 1]].dtype, dtype)
+                    instruction::apply(*function, &names, nest.exprs[inputs[inputs.len() - 1]].dtype, dtype)
                 }
-                ExprKind::Product => "sum".into(),
-                ExprKind::Reduce(..) => unreachable!("a reduction is declared before its pass"),
+                ExprKind::Matmul => "sum".into(),
+                ExprKind::Reduce(..) => unreachable!("a reduction is declared before its sweep"),
             };
             self.define(expr, &code);
         }
@@ -38,8 +42,7 @@ impl<'a> Statements<'a> {
     }
 
     pub fn define(&mut self, expr: usize, code: &str) {
-        let _ =
-            writeln!(self.text, "const {} v{expr} = {code};", instruction::computed(self.formula.exprs[expr].dtype));
+        let _ = writeln!(self.text, "const {} v{expr} = {code};", instruction::computed(self.nest.exprs[expr].dtype));
         self.is_defined[expr] = true;
     }
 

@@ -1,0 +1,144 @@
+//! A matmul's kernel: a description for the shared routine, and an epilogue for it to call.
+
+use super::instruction::{pointer, unsigned};
+use super::scopes::{Scopes, declarations};
+use super::syntax::{dispatch, routine};
+use crate::HashSet;
+use crate::emit::{indented, unflatten};
+use crate::graph::WindowAxis;
+use crate::graph::layout::PANEL;
+use crate::kernel::lanes::{LaneStride, lane_stride};
+use crate::kernel::{Access, Extent, Im2col, Lhs, LoopNest, Matmul, Matrix, Simd, Stride, Uses};
+use crate::size::Size;
+
+pub(super) fn routines(name: &str, matmul: &Matmul, epilogue: &LoopNest, parameters: &[usize], tiling: Simd) -> String {
+    let (batch, [m, n]) = epilogue.matmul_axes();
+    let description = format!(
+        "let matmul = Matmul {{\n    batches: {},\n    m: {},\n    k: {},\n    n: {},\n    lhs: {},\n    \
+         rhs: Rhs::{:?}({}),\n    rhs_padded: {},\n}};\n",
+        unsigned(&Size::product(batch).code()),
+        unsigned(&m.code()),
+        unsigned(&matmul.k_of_a_batch().code()),
+        unsigned(&n.code()),
+        match &matmul.lhs {
+            Lhs::Matrix(lhs) => format!("Lhs::Matrix({})", matrix(lhs)),
+            Lhs::Im2col(lhs) => format!("Lhs::Im2col({})", im2col(lhs)),
+        },
+        epilogue.operands[matmul.rhs.operand],
+        matrix(&matmul.rhs),
+        matmul.rhs.is_padded,
+    );
+    let run = if tiling.is_specialized {
+        format!("matmul.run_small::<V, Self, {m}>(call);\n")
+    } else {
+        let footprint = if tiling.prefetches { indented(&footprint(epilogue)) } else { String::new() };
+        format!(
+            "static EPILOGUE: Epilogue = Epilogue {{ code: {}, footprint: |call, batch, rows, columns, queue| {{\n{footprint}}} }};\n\
+             matmul.run(call, |call: &Call, batch: isize| {{\n{}}}, &EPILOGUE);\n",
+            dispatch(name, tiling.is_interleaved),
+            indented(&one_batch(matmul, epilogue))
+        )
+    };
+    let mut uses = Uses::of_sizes(&epilogue.axes);
+    uses.add_matmul(matmul);
+
+    let mut scopes = Scopes::new(epilogue, parameters, tiling.vector_axis);
+    scopes.line(&batch_indices(epilogue, "block.batch"));
+    scopes.open(&format!("for i{} in block.rows.clone() {{", batch.len()), (2 << batch.len()) - 1, "}");
+    scopes.open_sweep("block.columns.start", "block.columns.end");
+    scopes.store(&epilogue.stores.iter().collect::<Vec<_>>());
+    routine(name, "call", "Call", &(declarations(&uses, &epilogue.operands) + &description + &run))
+        + &routine(name, "block", "Block", &format!("let call = &block.call;\n{}", scopes.finish()))
+}
+
+/// The `MatmulBounds` that size the shared routine's scratch.
+pub(super) fn bounds(matmul: &Matmul, epilogue: &LoopNest) -> String {
+    let (_, [m, n]) = epilogue.matmul_axes();
+    let kernel_area = if let Lhs::Im2col(image) = &matmul.lhs { image.kernel_area() } else { 0 };
+    let (m, k, n) = (m.bound(), matmul.k_of_a_batch().bound(), n.bound());
+    format!("MatmulBounds {{ m: {m}, k: {k}, n: {n}, kernel_area: {kernel_area} }}")
+}
+
+fn batch_indices(epilogue: &LoopNest, flat: &str) -> String {
+    unflatten("let", epilogue, flat, &(0..epilogue.axes.len() - 2).collect::<Vec<_>>())
+}
+
+/// The statements of a closure that gives a batch's offsets, and its part of K.
+fn one_batch(matmul: &Matmul, epilogue: &LoopNest) -> String {
+    let [lhs, rhs] = [matmul.lhs.offset(), &matmul.rhs.offset].map(|offset| offset - first_offset(offset));
+    let uses = Uses::of_sizes(epilogue.matmul_axes().0.iter().skip(1).chain([&lhs, &rhs, &matmul.k]));
+    let k = matmul.k.code();
+    let k = matmul
+        .piece
+        .map_or(format!("0..{k}"), |piece| format!("{piece} * i0..isize::min({piece} * i0 + {piece}, {k})"));
+    let batch = format!("Batch {{ lhs_offset: {}, rhs_offset: {}, k: {k} }}\n", lhs.code(), rhs.code());
+    declarations(&uses, &epilogue.operands) + &batch_indices(epilogue, "batch") + &batch
+}
+
+/// The statements of a closure that queues the lines which the epilogue touches for a block.
+fn footprint(epilogue: &LoopNest) -> String {
+    let (row, column) = (epilogue.axes.len() - 2, epilogue.axes.len() - 1);
+    let (mut lines, mut seen) = (String::new(), HashSet::default());
+    let mut uses = Uses::of_sizes(epilogue.axes[..row].iter().skip(1));
+    for access @ Access { operand, address } in epilogue.accesses().filter(|&access| seen.insert(access)) {
+        // An address that looks up indices would read them.
+        let looks_up = !Uses::of_sizes([address]).operands.is_empty();
+        if looks_up || lane_stride(epilogue, address, column) != LaneStride::Consecutive {
+            continue;
+        }
+        let first = format!("p{operand}.wrapping_offset({})", address.code());
+        lines += &match address.stride(row) {
+            Some(stride) if stride.is(0) => continue,
+            Some(stride) => {
+                format!(
+                    "let i{row} = rows.start; queue.push_strided({first}, {}, rows.len());\n",
+                    unsigned(&stride.code())
+                )
+            }
+            None => format!("for i{row} in rows.clone() {{ queue.push({first}, 1); }}\n"),
+        };
+        uses.add_access(access);
+    }
+    if lines.is_empty() {
+        return lines;
+    }
+    let code = format!(
+        "{}{}let mut i{column} = columns.start;\nwhile i{column} < columns.end {{\n{}    i{column} += {PANEL};\n}}\n",
+        declarations(&uses, &epilogue.operands),
+        batch_indices(epilogue, "batch"),
+        indented(&lines)
+    );
+    format!("unsafe {{\n{}}}\n", indented(&code))
+}
+
+fn first_offset(offset: &Size) -> Size {
+    offset.substitute(&|_| Some(Size::ZERO))
+}
+
+fn matrix(matrix: &Matrix) -> String {
+    let stride = |stride: &Stride| format!("Stride::new({}, {})", stride.panel.code(), stride.element.code());
+    let data = pointer(matrix.operand, &first_offset(&matrix.offset));
+    format!("Matrix {{ data: {data}, rows: {}, columns: {} }}", stride(&matrix.rows), stride(&matrix.columns))
+}
+
+fn im2col(image: &Im2col) -> String {
+    let axis = |input: &Extent, WindowAxis { output_size, kernel_size, stride, dilation, padding }: &WindowAxis| {
+        format!(
+            "WindowAxis {{ input_size: {}, pitch: {}, output_size: {}, kernel_size: {kernel_size}, stride: {stride}, \
+             dilation: {dilation}, padding: {padding} }}",
+            input.size.code(),
+            input.stride.code(),
+            output_size.code()
+        )
+    };
+    format!(
+        "Im2col {{\n        data: {},\n        image_stride: {},\n        channel_stride: {},\n        \
+         down: {},\n        across: {},\n        transposed: {},\n    }}",
+        pointer(image.operand, &first_offset(&image.offset)),
+        image.images.stride.code(),
+        image.channels.stride.code(),
+        axis(&image.rows, &image.down),
+        axis(&image.columns, &image.across),
+        image.is_transposed
+    )
+}

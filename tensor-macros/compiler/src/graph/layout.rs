@@ -1,0 +1,69 @@
+//! Where a tensor's elements lie in its storage.
+
+use crate::size::Size;
+use tensor_abi::{Backend, Encoding};
+
+pub(crate) const PANEL: i64 = tensor_abi::PANEL as i64;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Layout {
+    RowMajor,
+    /// Dense, with the axes nested in this order, outermost first.
+    Nested(Vec<usize>),
+    /// A layer's weight, before a target has chosen its encoding.
+    Weight,
+    /// As `Encoding::Panels`.
+    Panels,
+    /// A range along one axis of another storage, which is row-major.
+    Within {
+        storage: usize,
+        whole: Vec<Size>,
+        axis: usize,
+        start: Size,
+    },
+}
+
+impl Layout {
+    /// The layout that a tensor of so many dimensions has on `backend`.
+    pub fn on(&self, backend: Backend, rank: usize) -> Layout {
+        match (self, backend.weight_encoding(rank)) {
+            (Layout::Weight, Encoding::RowMajor) => Layout::RowMajor,
+            (Layout::Weight, Encoding::Panels) => Layout::Panels,
+            _ => self.clone(),
+        }
+    }
+
+    /// With padding, and with the rest of a storage that it lies within. A weight has room for any of its encodings.
+    pub fn elements(&self, shape: &[Size]) -> Size {
+        match self {
+            Layout::RowMajor | Layout::Nested(_) => Size::product(shape),
+            Layout::Within { whole, .. } => Size::product(whole),
+            Layout::Weight | Layout::Panels => shape[0].quotient_up(PANEL) * PANEL * Size::product(&shape[1..]),
+        }
+    }
+
+    /// In elements.
+    pub(crate) fn address(&self, shape: &[Size], index: &[Size]) -> Size {
+        let nest = |outer: Size, axis: usize| (outer * &shape[axis] + &index[axis]).recombined();
+        match self {
+            Layout::RowMajor => (0..shape.len()).fold(Size::ZERO, nest),
+            Layout::Nested(order) => order.iter().copied().fold(Size::ZERO, nest),
+            Layout::Within { whole, axis, start, .. } => {
+                Layout::RowMajor.address(whole, index) + start * Size::product(whole.iter().skip(axis + 1))
+            }
+            Layout::Weight => unreachable!("a weight has addresses only on a target"),
+            Layout::Panels => {
+                let (panel, lane) = (index[0].quotient(&PANEL.into()), index[0].remainder(&PANEL.into()));
+                ((1..shape.len()).fold(panel, nest) * PANEL + lane).recombined()
+            }
+        }
+    }
+}
+
+/// An index below `extent`, as a panel's number and a place in it.
+pub(crate) fn in_panels(extent: &Size, panel_axis: usize, lane_axis: usize) -> Size {
+    if extent.bound() <= PANEL {
+        return Size::axis(lane_axis, extent);
+    }
+    Size::axis(panel_axis, &extent.quotient_up(PANEL)) * PANEL + Size::axis(lane_axis, &PANEL.into())
+}

@@ -1,0 +1,150 @@
+//! The seam for kernels that the compiler calls without looking inside them.
+//!
+//! A [`Routine`] says all that the passes, the interpreter and the emitters need. `routines/` has those that exist.
+
+use super::{DType, Graph, Movement, Op, Type, Value};
+use crate::size::Size;
+use std::any::Any;
+use std::fmt::Debug;
+use std::hash::{Hash, Hasher};
+use std::ops::Deref;
+use std::rc::Rc;
+use tensor_abi::Backend;
+
+/// An opaque kernel. It reads each operand through strides, with the last axis contiguous, and writes its results so.
+pub trait Routine: Debug + Comparable {
+    fn name(&self) -> &'static str;
+
+    /// The types of its results, unless it does not take such operands.
+    fn results(&self, operands: &[Type]) -> Option<Vec<Type>>;
+
+    /// Adds the nodes that give each operand's gradient, from the `gradients` of the results of `call`. An operand
+    /// that gets `None` takes its gradient from the call's definition.
+    fn gradient(&self, _graph: &mut Graph, _call: Value, _gradients: &[Option<Value>]) -> Option<Vec<Option<Value>>> {
+        None
+    }
+
+    /// Each result's elements in `f64`, for the interpreter.
+    fn evaluate(&self, operands: &[&Array]) -> Vec<Vec<f64>>;
+
+    /// Whether `#[check]` tests that operand. A mask, for one, is infinite on purpose.
+    fn needs_finite(&self, _operand: usize) -> bool {
+        true
+    }
+
+    fn cost(&self, views: &Views) -> Cost;
+
+    /// The statements that run it. They may name `p0, p1, …` for the views' operands, and whatever their sizes do.
+    fn code(&self, views: &Views, backend: Backend) -> Code;
+}
+
+/// Elements in row-major order.
+pub struct Array {
+    pub shape: Vec<usize>,
+    pub elements: Vec<f64>,
+}
+
+/// Where a routine finds its tensors.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Views {
+    pub inputs: Vec<View>,
+    /// A result that nothing needs has no view.
+    pub results: Vec<Option<View>>,
+}
+
+/// A tensor within one of a kernel's operands. The offset and the strides count elements.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct View {
+    pub operand: usize,
+    pub dtype: DType,
+    pub shape: Vec<Size>,
+    pub offset: Size,
+    pub strides: Vec<Size>,
+}
+
+pub struct Cost {
+    /// The sizes that a printed plan shows. Their product bounds every index that the routine computes.
+    pub axes: Vec<Size>,
+    /// In multiply-adds, which decide whether threads share a call.
+    pub work: Size,
+    /// The floating-point operations that a profile counts, unless they depend on values.
+    pub operations: Option<Size>,
+}
+
+pub enum Code {
+    /// Rust that each thread runs, with its `call`. `scratch_bytes` is a constant expression.
+    Cpu { statements: String, scratch_bytes: String },
+    /// CUDA C that each thread of so many blocks runs, with so many floats at `shared`.
+    Cuda { statements: String, blocks: i64, shared_floats: i64 },
+}
+
+/// A call of a routine. The node's inputs are the operands, and then a definition of each of its first results.
+///
+/// A definition computes the same from the same operands with other nodes. It is the oracle for the routine, and
+/// gives the derivatives that the routine does not. Kernels never compute it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Opaque {
+    pub routine: AnyRoutine,
+    pub operands: usize,
+    pub results: Vec<Type>,
+}
+
+impl Graph {
+    /// `x` under a name of its own, so that a gradient can tell this use from others.
+    pub fn alias(&mut self, x: Value) -> Value {
+        self.derive(Op::Move(Movement::Alias), x, self[x].shape.clone())
+    }
+
+    /// A node whose results `Graph::result` gives. With `definitions`, each operand is an `alias` that was made just
+    /// before them, and that only they use.
+    ///
+    /// # Panics
+    /// If the routine does not take such operands.
+    pub fn call(&mut self, routine: Rc<dyn Routine>, operands: &[Value], definitions: &[Value]) -> Value {
+        let types: Vec<Type> = operands.iter().map(|&operand| self[operand].ty()).collect();
+        let results = routine.results(&types).unwrap_or_else(|| panic!("{routine:?} does not take {types:?}"));
+        let opaque = Opaque { routine: AnyRoutine(routine), operands: operands.len(), results };
+        self.tuple(Op::Opaque(Rc::new(opaque)), [operands, definitions].concat())
+    }
+}
+
+/// Lets CSE and the sharing of code compare routines of any types.
+pub trait Comparable: Any {
+    fn equals(&self, other: &dyn Any) -> bool;
+    fn hash_into(&self, state: &mut dyn Hasher);
+}
+
+impl<T: Any + Eq + Hash> Comparable for T {
+    fn equals(&self, other: &dyn Any) -> bool {
+        other.downcast_ref() == Some(self)
+    }
+
+    fn hash_into(&self, mut state: &mut dyn Hasher) {
+        self.hash(&mut state);
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct AnyRoutine(Rc<dyn Routine>);
+
+impl Deref for AnyRoutine {
+    type Target = dyn Routine;
+
+    fn deref(&self) -> &dyn Routine {
+        &*self.0
+    }
+}
+
+impl PartialEq for AnyRoutine {
+    fn eq(&self, other: &AnyRoutine) -> bool {
+        (*self.0).equals(&*other.0)
+    }
+}
+
+impl Eq for AnyRoutine {}
+
+impl Hash for AnyRoutine {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (*self.0).hash_into(state);
+    }
+}

@@ -1,0 +1,35 @@
+//! Where a node comes from, and what the functions around it have asked for.
+
+/// The front end changes the graph's current one as it enters a line or a function, and each new node takes that.
+/// A gradient or a rewrite takes the provenance of the node that it is made for, so a function's marks reach all
+/// that it calls, their gradients, and every later stage.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Provenance {
+    /// The line of the user's source.
+    pub line: u32,
+    pub marks: Marks,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Marks {
+    /// Whether it belongs to a backward pass.
+    pub is_gradient: bool,
+    /// The outermost call of a `#[checkpoint]` function that it is inside of, by a number of its own.
+    pub checkpoint: Option<usize>,
+    /// Whether it repeats a node of that call for the backward pass.
+    pub is_recomputed: bool,
+}
+
+impl Provenance {
+    /// The provenance of the nodes that compute this one's gradient.
+    pub(crate) fn of_gradient(self) -> Provenance {
+        Provenance { marks: Marks { is_gradient: true, ..self.marks }, ..self }
+    }
+}
+
+impl Marks {
+    /// CSE merges equal nodes only if they agree in this.
+    pub(crate) fn identity(self) -> Option<usize> {
+        self.checkpoint.filter(|_| self.is_recomputed)
+    }
+}

@@ -1,0 +1,47 @@
+//! How a kernel's accesses move through memory, which decides the order of its loops.
+
+use super::LoopNest;
+use crate::graph::layout::in_panels;
+use crate::size::{Axes, Size};
+use tensor_abi::MAX_RANK;
+
+/// Axis numbers that no kernel uses.
+const SPARE_AXES: [usize; 2] = [4 * MAX_RANK, 4 * MAX_RANK + 1];
+
+/// How an index changes from one lane of a vector to the next.
+#[derive(PartialEq)]
+pub(crate) enum LaneStride {
+    Same,
+    Consecutive,
+    /// Consecutive, except at the ends of a clamp.
+    Clamped,
+    Strided(Size),
+    Irregular,
+}
+
+/// Vectors start at multiples of their length, so none crosses a panel's edge.
+pub(crate) fn lane_stride(nest: &LoopNest, index: &Size, vector_axis: usize) -> LaneStride {
+    let [panel, lane] = SPARE_AXES;
+    let by_lane = index.substitute(&|axis| (axis == vector_axis).then(|| in_panels(&nest.axes[axis], panel, lane)));
+    match by_lane.stride(lane) {
+        Some(stride) if stride.is(0) => LaneStride::Same,
+        Some(stride) if stride.is(1) => LaneStride::Consecutive,
+        Some(stride) => LaneStride::Strided(stride),
+        None if by_lane.is_clamped_run(lane) => LaneStride::Clamped,
+        None => LaneStride::Irregular,
+    }
+}
+
+/// The axis along which memory is cheapest to move, counting lanes that a short axis leaves idle.
+/// It is none of `serial`, such as a scatter's axis, along which lanes could collide.
+pub(crate) fn best_vector_axis(nest: &LoopNest, serial: Axes) -> Option<usize> {
+    let accesses: Vec<_> = nest.accesses().collect();
+    let cost = |&axis: &usize| {
+        let lanes = nest.axes[axis].bound().min(8);
+        let scattered = accesses.iter().filter(|access| {
+            matches!(lane_stride(nest, &access.address, axis), LaneStride::Strided(_) | LaneStride::Irregular)
+        });
+        (nest.point_cost() * 8 / lanes) + 16 * scattered.count() as i64
+    };
+    (0..nest.axes.len()).rev().filter(|axis| serial & 1 << axis == 0).min_by_key(cost)
+}

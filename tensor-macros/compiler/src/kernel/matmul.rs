@@ -1,0 +1,102 @@
+//! A matmul's operands, as strided views.
+
+use crate::graph::WindowAxis;
+use crate::graph::layout::PANEL;
+use crate::size::Size;
+
+/// The operands' types are those of the kernel's operands, and the accumulator's is that of the epilogue's first expression.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Matmul {
+    pub k: Size,
+    /// With split-K, the length of the piece that each position of the first axis sums.
+    pub piece: Option<i64>,
+    pub lhs: Lhs,
+    pub rhs: Matrix,
+}
+
+impl Matmul {
+    /// The most terms that one batch sums.
+    pub(crate) fn k_of_a_batch(&self) -> Size {
+        self.piece.map_or(self.k.clone(), Size::from)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Lhs {
+    Matrix(Matrix),
+    Im2col(Box<Im2col>),
+}
+
+impl Lhs {
+    pub(crate) fn operand(&self) -> usize {
+        match self {
+            Lhs::Matrix(matrix) => matrix.operand,
+            Lhs::Im2col(image) => image.operand,
+        }
+    }
+
+    pub(crate) fn offset(&self) -> &Size {
+        match self {
+            Lhs::Matrix(matrix) => &matrix.offset,
+            Lhs::Im2col(image) => &image.offset,
+        }
+    }
+}
+
+/// The windows of a strided image, as `Op::Im2col` defines them.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Im2col {
+    pub operand: usize,
+    /// The first element, in terms of the batch axes.
+    pub offset: Size,
+    pub images: Extent,
+    pub rows: Extent,
+    pub columns: Extent,
+    pub channels: Extent,
+    pub down: WindowAxis,
+    pub across: WindowAxis,
+    pub is_transposed: bool,
+}
+
+/// One axis of an image in memory.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Extent {
+    pub size: Size,
+    pub stride: Size,
+}
+
+impl Im2col {
+    pub(crate) fn extents(&self) -> [&Extent; 4] {
+        [&self.images, &self.rows, &self.columns, &self.channels]
+    }
+
+    pub(crate) fn kernel_area(&self) -> i64 {
+        self.down.kernel_size * self.across.kernel_size
+    }
+}
+
+/// A strided view of an operand.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Matrix {
+    pub operand: usize,
+    /// The first element, in terms of the batch axes.
+    pub offset: Size,
+    pub rows: Stride,
+    pub columns: Stride,
+    /// Whether the columns can be read up to a whole panel.
+    pub is_padded: bool,
+}
+
+/// Element `i` of an axis lies at `i / PANEL * panel + i % PANEL * element`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Stride {
+    pub panel: Size,
+    pub element: Size,
+}
+
+impl Stride {
+    /// Whether element `i` simply lies at `i * element`.
+    pub(crate) fn is_even(&self) -> bool {
+        self.panel == &self.element * PANEL
+    }
+}

@@ -1,0 +1,48 @@
+//! Sorts a kernel's reductions and stores into sweeps over its reduced axes.
+
+use super::{ExprKind, LoopNest, Store};
+use crate::graph::Reduction;
+
+/// The expression `expr`, which reduces the expression `input`.
+#[derive(Clone, Copy)]
+pub(crate) struct Accumulation {
+    pub expr: usize,
+    pub reduction: Reduction,
+    pub input: usize,
+}
+
+#[derive(Default)]
+pub(crate) struct Sweep<'a> {
+    pub reductions: Vec<Accumulation>,
+    pub stores: Vec<&'a Store>,
+}
+
+/// Each reduction and store is in the first sweep that can compute it, except that what is
+/// overwritten waits for the last.
+pub(crate) fn sweeps_of(nest: &LoopNest) -> Vec<Sweep<'_>> {
+    let (mut sweeps, mut sweeps_before): (Vec<Sweep>, Vec<usize>) = (Vec::new(), Vec::new());
+    for (expr, node) in nest.exprs.iter().enumerate() {
+        let sweep = node.kind.inputs().iter().map(|&input| sweeps_before[input]).max().unwrap_or(0);
+        if let ExprKind::Reduce(reduction, input) = node.kind {
+            sweeps.resize_with(sweeps.len().max(sweep + 1), Sweep::default);
+            sweeps[sweep].reductions.push(Accumulation { expr, reduction, input });
+        }
+        sweeps_before.push(sweep + usize::from(matches!(node.kind, ExprKind::Reduce(..))));
+    }
+    let stores = || nest.stores.iter().filter(|store| is_in_a_sweep(nest, store));
+    let count = stores().map(|store| sweeps_before[store.value] + 1).fold(sweeps.len(), usize::max);
+    sweeps.resize_with(count, Sweep::default);
+    for store in stores() {
+        sweeps[if store.in_place { count - 1 } else { sweeps_before[store.value] }].stores.push(store);
+    }
+    sweeps
+}
+
+/// The stores that have one value for all points of the reduced axes.
+pub(crate) fn stores_after_sweeps(nest: &LoopNest) -> Vec<&Store> {
+    nest.stores.iter().filter(|store| !is_in_a_sweep(nest, store)).collect()
+}
+
+fn is_in_a_sweep(nest: &LoopNest, store: &Store) -> bool {
+    store.to.address.axes() & nest.reduced != 0
+}

@@ -1,0 +1,62 @@
+//! How a kernel's points are divided among lanes, threads and blocks. A target chooses it, and its emitter follows it.
+
+use std::fmt;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Tiling {
+    Simd(Simd),
+    Grid(Grid),
+}
+
+/// For threads that each run vector code.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Simd {
+    /// Lanes run along this axis.
+    pub vector_axis: Option<usize>,
+    /// The fewest units that a thread takes. A unit is a panel of the vector axis, or a row if that axis is reduced.
+    pub grain: i64,
+    /// Whether two vectors are computed at a time, to hide latency.
+    pub is_interleaved: bool,
+    /// From so many points in a call on, stores pass the caches by.
+    pub streams_from: Option<i64>,
+    /// Whether a matmul is compiled for its own sizes, and not run by the shared routine.
+    pub is_specialized: bool,
+    /// Whether a matmul prefetches what its epilogue touches.
+    pub prefetches: bool,
+}
+
+/// For blocks of threads that each run scalar code. Neighbouring threads take neighbouring points of the `fastest` axis.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Grid {
+    /// A thread takes one point of the kept axes.
+    Points { fastest: Option<usize> },
+    /// A thread takes four neighbouring points, and moves them in one access.
+    Quads { fastest: usize },
+    /// So many threads share each point of the kept axes.
+    Teams { fastest: usize, team: i64 },
+    /// A block takes a square tile of a matmul, and so much of K at a time.
+    Tiles { side: i64, k: i64, has_thin_path: bool },
+}
+
+impl fmt::Display for Tiling {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match *self {
+            Tiling::Simd(Simd { vector_axis, is_interleaved, streams_from, is_specialized, prefetches, .. }) => {
+                f.write_str(&vector_axis.map_or("one lane".into(), |axis| format!("lanes along {axis}")))?;
+                let choices = [
+                    (is_interleaved, "interleaved"),
+                    (streams_from.is_some(), "streamed"),
+                    (is_specialized, "specialized"),
+                    (prefetches, "prefetched"),
+                ];
+                choices.iter().filter(|choice| choice.0).try_for_each(|choice| write!(f, ", {}", choice.1))
+            }
+            Tiling::Grid(Grid::Points { .. }) => f.write_str("a point for each thread"),
+            Tiling::Grid(Grid::Quads { fastest }) => write!(f, "four points along {fastest} for each thread"),
+            Tiling::Grid(Grid::Teams { team, .. }) => write!(f, "teams of {team}"),
+            Tiling::Grid(Grid::Tiles { side, k, has_thin_path }) => {
+                write!(f, "tiles of {side} x {side} x {k}{}", if has_thin_path { ", or thin" } else { "" })
+            }
+        }
+    }
+}

@@ -1,0 +1,206 @@
+//! Lowers each part of a convolution to matmuls over an implicit im2col or, where each group has one input
+//! channel, to sums over windows. Images are `[N, H, W, C]` here, and weights keep PyTorch's order.
+
+use crate::graph::{Convolution, Function, Graph, Layout, Op, Part, Reduction, Value, Window, WindowAxis};
+
+use crate::size::Size;
+use std::rc::Rc;
+
+/// `inputs` are the other two parts. `shape` is the result's, with its channels first.
+pub(super) fn lower(graph: &mut Graph, part: Part, spec: &Convolution, inputs: [Value; 2], shape: &[Size]) -> Value {
+    let weight = part.others().iter().position(|&other| other == Part::Weight);
+    let weight = weight.map_or(shape, |position| &graph[inputs[position]].shape);
+    let groups = Size::from(spec.groups);
+    let (group_outputs, group_inputs) = (weight[0].quotient(&groups), weight[1].clone());
+    let is_depthwise = spec.groups > 1 && group_inputs.is(1);
+    let mut lowering = Lowering { graph, groups, group_inputs, group_outputs, is_depthwise };
+    let result = match part {
+        Part::Output => lowering.output(inputs[0], inputs[1], &spec.axes),
+        Part::Input => lowering.input(inputs[0], inputs[1], &spec.axes, &shape[2..]),
+        Part::Weight => {
+            let weight = lowering.weight(inputs[0], inputs[1], &spec.axes);
+            return graph.reshape(weight, shape);
+        }
+    };
+    graph.reshape(result, &[0, 2, 3, 1].map(|axis| shape[axis].clone()))
+}
+
+/// Its methods give their results' elements in the right order, in any shape.
+struct Lowering<'a> {
+    graph: &'a mut Graph,
+    groups: Size,
+    group_inputs: Size,
+    group_outputs: Size,
+    is_depthwise: bool,
+}
+
+impl Lowering<'_> {
+    fn output(&mut self, input: Value, weight: Value, windows: &[WindowAxis; 2]) -> Value {
+        if self.is_depthwise {
+            let weight = self.depthwise_weight(weight);
+            return self.sum_of_windows(input, weight, windows, &[2, 4]);
+        }
+        let features = Size::product(&self.graph[weight].shape[1..]);
+        let matrix = self.graph.reshape(weight, &[self.groups.clone(), self.group_outputs.clone(), features]);
+        let matrix = self.graph.transpose(matrix);
+        self.multiply_im2col(input, matrix, windows)
+    }
+
+    fn weight(&mut self, input: Value, output: Value, windows: &[WindowAxis; 2]) -> Value {
+        let [images, height, width, _] = self.image_shape(output);
+        let channels = [self.groups.clone(), self.group_outputs.clone()];
+        if self.is_depthwise {
+            let output =
+                self.graph.reshape(output, &[&[images, height, Size::ONE, width, Size::ONE][..], &channels].concat());
+            let sums = self.sum_of_windows(input, output, windows, &[0, 1, 3]);
+            return self.graph.permute(sums, &[5, 6, 0, 1, 2, 3, 4]);
+        }
+        let output = self.graph.reshape(output, &[&[images * height * width][..], &channels].concat());
+        let (patches, output) = (self.im2col(input, windows, true), self.graph.permute(output, &[1, 0, 2]));
+        let product = self.graph.batched_matmul(patches, output);
+        self.graph.transpose(product)
+    }
+
+    /// The input's positions that are equal modulo the stride, a phase, all meet the same weights. So each
+    /// phase is a convolution of the output with a stride of 1, and none multiplies by inserted zeros.
+    fn input(&mut self, weight: Value, mut output: Value, windows: &[WindowAxis; 2], sizes: &[Size]) -> Value {
+        let mut windows = windows.clone();
+        for (axis, window) in windows.iter_mut().enumerate() {
+            if window.stride > 1 && (self.is_depthwise || window.dilation > 1) {
+                let length = (&window.output_size - 1) * window.stride + 1;
+                output = self.graph.pad(output, Window::new(1 + axis, Size::ZERO, window.stride), &length, 0.0);
+                window.stride = 1;
+            }
+        }
+        let strides = [windows[0].stride, windows[1].stride];
+        let rounds = [0, 1].map(|axis| {
+            let WindowAxis { stride, padding, .. } = windows[axis];
+            (&sizes[axis] + padding.rem_euclid(stride)).quotient_up(stride)
+        });
+        // The window over the output, for the phase that starts at the kernel's position `first`.
+        let backwards = |axis: usize, first: i64| {
+            let WindowAxis { kernel_size, stride, dilation, padding, .. } = windows[axis];
+            let kernel_size = (kernel_size - first + stride - 1) / stride;
+            WindowAxis {
+                output_size: rounds[axis].clone(),
+                kernel_size,
+                stride: 1,
+                dilation,
+                padding: (kernel_size - 1) * dilation - padding.div_euclid(stride),
+            }
+        };
+        if self.is_depthwise {
+            let weight = self.depthwise_weight(weight);
+            let flipped = [2, 4].into_iter().fold(weight, |weight, axis| self.graph.flip(weight, axis));
+            return self.sum_of_windows(output, flipped, &[backwards(0, 0), backwards(1, 0)], &[2, 4, 6]);
+        }
+
+        // Phases with equal kernel sizes are just more columns of one matmul.
+        let together =
+            if windows.iter().all(|window| window.kernel_size % window.stride == 0) { strides } else { [1, 1] };
+        let images = self.graph[output].shape[0].clone();
+        let firsts = |axis: usize| (0..strides[axis]).step_by(together[axis] as usize);
+        let mut phases = Vec::new();
+        for first in firsts(0).flat_map(|row| firsts(1).map(move |column| [row, column])) {
+            let phase = [backwards(0, first[0]), backwards(1, first[1])];
+            let (count, groups, inputs) =
+                (Size::from(together[0] * together[1]), self.groups.clone(), self.group_inputs.clone());
+            let shape = [images.clone(), rounds[0].clone(), rounds[1].clone(), count.clone(), &groups * &inputs];
+            if phase.iter().any(|window| window.kernel_size == 0) {
+                phases.push(self.graph.constant(0.0, &shape, self.graph[output].dtype));
+                continue;
+            }
+            let chosen_positions = [0, 1].map(|axis| WindowAxis {
+                output_size: together[axis].into(),
+                kernel_size: phase[axis].kernel_size,
+                stride: 1,
+                dilation: strides[axis],
+                padding: -first[axis],
+            });
+            let matrix = self.backwards_matrix(weight, &chosen_positions);
+            let product = self.multiply_im2col(output, matrix, &phase);
+            let product = self.graph.reshape(product, &[Size::product(&shape[..3]), groups, count, inputs]);
+            let product = self.graph.permute(product, &[0, 2, 1, 3]);
+            phases.push(self.graph.reshape(product, &shape));
+        }
+
+        let (joined, channels) = (self.graph.concat(&phases, 3), &self.groups * &self.group_inputs);
+        let ([height, width], [down, across]) = (rounds, strides.map(Size::from));
+        let whole = [images.clone(), &height * &down, &width * &across, channels.clone()];
+        let apart = self.graph.reshape(joined, &[images, height, width, down, across, channels]);
+        let interleaved = self.graph.permute(apart, &[0, 1, 3, 2, 4, 5]);
+        (0..2).fold(self.graph.reshape(interleaved, &whole), |whole, axis| {
+            let start = windows[axis].padding.rem_euclid(strides[axis]);
+            self.graph.slice(whole, Window::new(1 + axis, start.into(), 1), &sizes[axis])
+        })
+    }
+
+    /// For each group, a matrix of output channels and reversed kernel positions by phases and input channels.
+    fn backwards_matrix(&mut self, weight: Value, chosen_positions: &[WindowAxis; 2]) -> Value {
+        let chosen = self.graph.windows(weight, 2, chosen_positions, 0.0);
+        let flipped = [3, 5].into_iter().fold(chosen, |chosen, axis| self.graph.flip(chosen, axis));
+        let turned = self.graph.permute(flipped, &[0, 3, 5, 2, 4, 1]);
+        let k = &self.group_outputs * (chosen_positions[0].kernel_size * chosen_positions[1].kernel_size);
+        let columns = &self.group_inputs * &chosen_positions[0].output_size * &chosen_positions[1].output_size;
+        // The copy is made here, where each axis is still a loop of its phase.
+        let is_pointwise = self.graph[weight].shape[2..].iter().all(|size| size.is(1));
+        let turned = if is_pointwise { turned } else { self.graph.copy(turned) };
+        self.graph.reshape(turned, &[self.groups.clone(), k, columns])
+    }
+
+    /// The result's axes are the pixels, the groups and the columns of `matrix`.
+    fn multiply_im2col(&mut self, image: Value, matrix: Value, windows: &[WindowAxis; 2]) -> Value {
+        let patches = self.im2col(image, windows, false);
+        let product = self.graph.batched_matmul(patches, matrix);
+        self.graph.permute(product, &[1, 0, 2])
+    }
+
+    /// For each group, a matrix of pixels by channels and kernel positions, or its transpose.
+    fn im2col(&mut self, image: Value, windows: &[WindowAxis; 2], is_transposed: bool) -> Value {
+        let [images, height, width, channels] = self.image_shape(image);
+        let (groups, channels) = (self.groups.clone(), channels.quotient(&self.groups));
+        let pixels = &images * &windows[0].output_size * &windows[1].output_size;
+        let mut shape = vec![groups.clone(), pixels, &channels * (windows[0].kernel_size * windows[1].kernel_size)];
+        let is_pointwise = windows.iter().zip([&height, &width]).all(|(window, size)| {
+            (window.kernel_size, window.stride, window.padding) == (1, 1, 0) && window.output_size == *size
+        });
+        let grouped = self.graph.reshape(image, &[images, height, width, groups, channels]);
+        let grouped = self.graph.permute(grouped, &[3, 0, 1, 2, 4]);
+        if is_pointwise {
+            let matrix = self.graph.reshape(grouped, &shape);
+            return if is_transposed { self.graph.transpose(matrix) } else { matrix };
+        }
+        if is_transposed {
+            shape.swap(1, 2);
+        }
+        self.graph.derive(Op::Im2col { axes: Rc::new(windows.clone()), is_transposed }, grouped, shape)
+    }
+
+    /// The axes are images, rows, kernel rows, columns, kernel columns, groups, and channels in a group.
+    fn sum_of_windows(&mut self, image: Value, factor: Value, windows: &[WindowAxis; 2], axes: &[usize]) -> Value {
+        let [images, height, width, channels] = self.image_shape(image);
+        let grouped =
+            self.graph.reshape(image, &[images, height, width, self.groups.clone(), channels.quotient(&self.groups)]);
+        let unfolded = self.graph.windows(grouped, 1, windows, 0.0);
+        let mut shape = self.graph[unfolded].shape.clone();
+        shape[6] = self.group_outputs.clone();
+        let factors = [unfolded, factor].map(|factor| self.graph.expand(factor, &shape));
+        let terms = self.graph.apply(Function::Mul, &factors);
+        self.graph.reduce(Reduction::Sum, terms, axes)
+    }
+
+    /// The weight in the axes of `sum_of_windows`, with neighbouring channels side by side in memory.
+    fn depthwise_weight(&mut self, weight: Value) -> Value {
+        let [_, _, down, across] = self.image_shape(weight);
+        let is_packed =
+            matches!(self.graph[weight].op, Op::Load(storage) if self.graph.storages[storage].layout == Layout::Panels);
+        let turned = self.graph.permute(weight, &[1, 2, 3, 0]);
+        let turned = if is_packed { turned } else { self.graph.copy(turned) };
+        let (groups, outputs) = (self.groups.clone(), self.group_outputs.clone());
+        self.graph.reshape(turned, &[Size::ONE, Size::ONE, down, Size::ONE, across, groups, outputs])
+    }
+
+    fn image_shape(&self, image: Value) -> [Size; 4] {
+        self.graph[image].shape.clone().try_into().expect("a convolution's parts have four axes")
+    }
+}

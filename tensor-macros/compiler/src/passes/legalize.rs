@@ -1,0 +1,158 @@
+//! Rewrites a graph into forms that kernels compute well: no very long sums, operands that can be
+//! read through strides, and copies of what must be written in a particular place.
+
+use super::split;
+use crate::HashMap;
+use crate::graph::layout::PANEL;
+use crate::graph::{DType, Function, Graph, Layout, Movement, Node, Op, Role, Scan, Value};
+use crate::kernel::views::{is_legal_lhs, is_legal_rhs, is_legal_view, layout_of};
+use crate::size::Size;
+use crate::target::Target;
+
+pub(super) fn legalize(old: &Graph, target: &Target) -> Graph {
+    let mut uses = vec![0; old.node_count()];
+    let inputs = old.values().flat_map(|value| &old[value].inputs);
+    inputs.chain(old.writes.iter().map(|write| &write.1)).for_each(|input| uses[input.0] += 1);
+    let mut legalizer = Legalizer { old, target, uses, copies: HashMap::default() };
+    let mut graph = old.rebuild_from(|graph, mut node, value| {
+        match &node.op {
+            Op::Reduce(reduction, axes) => return split::reduce(graph, *reduction, node.inputs[0], axes, target),
+            Op::Matmul => return legalizer.matmul(graph, &node),
+            Op::Concat(_) => legalizer.concat(graph, &mut node.inputs, value),
+            Op::Opaque(_) => legalizer.opaque(graph, &mut node.inputs),
+            Op::Scan(scan) => legalizer.scan(graph, &mut node.inputs, scan),
+            Op::Scatter(axis, _) => legalizer.scatter(graph, &mut node.inputs, value, *axis),
+            _ => {}
+        }
+        graph.push(node)
+    });
+    make_writes_storable(&mut graph);
+    graph.rebuild(Graph::push)
+}
+
+/// Its methods change a node's `inputs`, which are in the new graph. `value` is that node in the old one.
+struct Legalizer<'a> {
+    old: &'a Graph,
+    target: &'a Target,
+    /// How many nodes and writes use each old value.
+    uses: Vec<usize>,
+    /// The copies that are only read, by their source and shape.
+    copies: HashMap<(Value, Vec<Size>), Value>,
+}
+
+impl Legalizer<'_> {
+    fn matmul(&mut self, graph: &mut Graph, node: &Node) -> Value {
+        let [mut lhs, mut rhs] = [node.inputs[0], node.inputs[1]];
+        let (_, [rows, columns]) = node.shape.split_last_chunk().expect("a matmul has rows and columns");
+        let is_matrix = !matches!(graph[lhs].op, Op::Im2col { .. });
+        // With nothing to sum, it fuses as any multiplication does.
+        if is_matrix && graph[rhs].shape[node.shape.len() - 2].is(1) {
+            let factors = [lhs, rhs].map(|factor| {
+                let wide = graph.cast(factor, node.dtype);
+                graph.expand(wide, &node.shape)
+            });
+            return graph.apply(Function::Mul, &factors);
+        }
+        // Lanes run along the columns, so one column is computed as one row.
+        if is_matrix && columns.is(1) && rows.bound() >= PANEL {
+            (lhs, rhs) = (graph.transpose(rhs), graph.transpose(lhs));
+        }
+        let Target { lhs_types, rhs_types, split_k, .. } = *self.target;
+        if !is_legal_lhs(graph, lhs, lhs_types) {
+            lhs = graph.beneath_im2col(lhs, |graph, lhs| self.strided_copy(graph, lhs, lhs_types));
+        }
+        if !is_legal_rhs(graph, rhs, rhs_types) {
+            rhs = self.strided_copy(graph, rhs, rhs_types);
+        }
+        let matmul = split::matmul(graph, lhs, rhs, split_k);
+        graph.reshape(matmul, &node.shape)
+    }
+
+    fn concat(&self, graph: &mut Graph, inputs: &mut [Value], value: Value) {
+        let old = self.old;
+        for (piece, &before) in inputs.iter_mut().zip(&old[value].inputs) {
+            // An opaque kernel writes through any strides, but to one place.
+            let is_opaque = matches!(old[before].inputs[..], [tuple] if matches!(old[tuple].op, Op::Opaque(_)));
+            if !is_opaque || self.uses[before.0] > 1 {
+                *piece = storable(graph, *piece);
+            }
+        }
+    }
+
+    fn opaque(&mut self, graph: &mut Graph, inputs: &mut [Value]) {
+        for operand in inputs {
+            if !is_legal_view(graph, *operand) {
+                // An operand that repeats along its outer axes, as a mask does, is copied once.
+                let Node { op, inputs, shape, .. } = graph[*operand].clone();
+                let source = if op == Op::Move(Movement::Expand) { inputs[0] } else { *operand };
+                let outer = shape.len().saturating_sub(1);
+                let copy = self.shared_copy(graph, source, [&graph[source].shape[..outer], &shape[outer..]].concat());
+                *operand = graph.expand(copy, &shape);
+            }
+        }
+    }
+
+    fn scan(&mut self, graph: &mut Graph, inputs: &mut [Value], scan: &Scan) {
+        let (carries, read) = inputs.split_at_mut(scan.carries);
+        carries.iter_mut().for_each(|carry| *carry = graph.copy(*carry));
+        for (position, input) in read.iter_mut().enumerate() {
+            let is_plain = position >= scan.sequences || *layout_of(graph, *input) == Layout::RowMajor;
+            if !is_plain || matches!(graph[*input].op, Op::Move(_)) {
+                *input = self.shared_copy(graph, *input, graph[*input].shape.clone());
+            }
+        }
+    }
+
+    fn scatter(&self, graph: &mut Graph, inputs: &mut [Value], value: Value, axis: usize) {
+        let (old, base) = (self.old, self.old[value].inputs[0]);
+        let appends = matches!(old[base].op, Op::Load(storage)
+            if old.storages[storage].role == Role::Cache && self.uses[base.0] == 1 && old.writes.contains(&(storage, value)));
+        if !appends {
+            inputs[0] = graph.copy(inputs[0]);
+        }
+        // The sums are made in turn only where their place can change along the axis.
+        let (_, index) = graph.viewed(inputs[1], Size::point(&graph[inputs[1]].shape));
+        if index.iter().all(|at| at.axes() & 1 << axis == 0) {
+            inputs[1] = graph.copy(inputs[1]);
+        }
+    }
+
+    /// Strides can transpose and repeat, so the copy is made beneath those, where a gradient can share it.
+    /// It has one of `types`.
+    fn strided_copy(&mut self, graph: &mut Graph, operand: Value, types: &[DType]) -> Value {
+        let node = graph[operand].clone();
+        if let Op::Move(Movement::Permute(_) | Movement::Expand) = node.op {
+            let copy = self.strided_copy(graph, node.inputs[0], types);
+            return graph.derive(node.op, copy, node.shape);
+        }
+        let readable =
+            if types.contains(&node.dtype) { operand } else { graph.cast(operand, node.dtype.accumulator()) };
+        self.shared_copy(graph, readable, node.shape)
+    }
+
+    /// A copy of `source`, broadcast to `shape`.
+    fn shared_copy(&mut self, graph: &mut Graph, source: Value, shape: Vec<Size>) -> Value {
+        *self.copies.entry((source, shape)).or_insert_with_key(|(_, shape)| {
+            let whole = graph.expand(source, shape);
+            graph.copy(whole)
+        })
+    }
+}
+
+fn make_writes_storable(graph: &mut Graph) {
+    for position in 0..graph.writes.len() {
+        let (storage, value) = graph.writes[position];
+        graph.provenance = graph.provenance_of(value);
+        let is_in_place =
+            matches!(graph[value].op, Op::Scatter(..)) && graph[graph[value].inputs[0]].op == Op::Load(storage);
+        if !is_in_place {
+            graph.writes[position].1 = storable(graph, value);
+        }
+    }
+}
+
+/// Only a value that one kernel computes can be stored wherever it is wanted. Others get a copy.
+fn storable(graph: &mut Graph, value: Value) -> Value {
+    let op = &graph[value].op;
+    if matches!(op, Op::Load(_) | Op::Move(_)) || op.is_assembled() { graph.copy(value) } else { value }
+}

@@ -1,0 +1,135 @@
+//! Packs a loop's weights, moves copies that never change out of it, and drops its unused inputs and stacks.
+
+use super::simplify::simplify;
+use crate::HashSet;
+use crate::graph::layout::PANEL;
+use crate::graph::{DType, Graph, Layout, Node, Op, Role, Scan, Storage, Value};
+use crate::kernel::views::{as_matrix, layout_of, stored_type};
+use crate::target::Target;
+use std::rc::Rc;
+
+/// The loop's body, whose storages say how the sequences and constants among `inputs` lie in memory.
+pub(super) fn typed_body(graph: &Graph, scan: &Scan, inputs: &[Value]) -> Graph {
+    let mut body = scan.body.clone();
+    for (position, &input) in inputs.iter().enumerate().skip(scan.carries) {
+        let (storage, layout) = (&mut body.storages[position], layout_of(graph, input));
+        let is_read_in_place = matches!(graph[input].op, Op::Load(_))
+            && (scan.constant_storages().contains(&position) || *layout == Layout::RowMajor);
+        (storage.dtype, storage.layout) = match is_read_in_place {
+            true => (stored_type(graph, input), layout.clone()),
+            false => (graph[input].dtype, Layout::RowMajor),
+        };
+    }
+    body
+}
+
+/// Inner loops come first, so that what leaves one can leave the next too.
+pub(super) fn optimize_loops(old: Graph, target: &Target) -> Graph {
+    if !old.values().any(|value| matches!(old[value].op, Op::Scan(_))) {
+        return old;
+    }
+    let result = |value: Value| {
+        if let Op::Result(position) = old[value].op { Some((old[value].inputs[0], position)) } else { None }
+    };
+    let read: HashSet<(Value, usize)> = old.values().filter_map(result).collect();
+    simplify(&old.rebuild_from(|graph, node, value| {
+        let Op::Scan(scan) = &node.op else { return graph.push(node) };
+        let mut body = typed_body(graph, scan, &node.inputs);
+        let is_read = |storage: usize| read.contains(&(value, storage - scan.sequences - scan.constants));
+        body.writes.retain(|&(storage, _)| storage < scan.carries || is_read(storage));
+        let mut body = optimize_loops(body, target);
+        if let Some(most_rows) = target.packs_loop_weights_above {
+            body = pack_weights(&body, scan, most_rows);
+        }
+        let (body, copies) = hoist_copies(graph, &body, scan, &node.inputs);
+        let (scan, inputs) = renumbered(&simplify(&body), scan, &node.inputs, &copies);
+        graph.tuple(Op::Scan(Rc::new(scan)), inputs)
+    }))
+}
+
+/// The constant of the loop that `view` is a chain of movements of.
+fn constant_behind(body: &Graph, scan: &Scan, mut view: Value) -> Option<usize> {
+    while let Op::Move(_) = body[view].op {
+        view = body[view].inputs[0];
+    }
+    if let Op::Load(storage) = body[view].op {
+        scan.constant_storages().contains(&storage).then_some(storage)
+    } else {
+        None
+    }
+}
+
+/// Each iteration's matmul would otherwise pack the same weight again.
+fn pack_weights(body: &Graph, scan: &Scan, most_rows: i64) -> Graph {
+    body.rebuild(|body, mut node| {
+        if let (Op::Matmul, [m, n]) = (&node.op, &node.shape[..])
+            && m.bound() > most_rows
+            && n.remainder(&PANEL.into()).is(0)
+            && constant_behind(body, scan, node.inputs[1]).is_some()
+            && !is_packed(body, node.inputs[1])
+        {
+            let shape = body[node.inputs[1]].shape.clone();
+            let cut = body.reshape(node.inputs[1], &[shape[0].clone(), n.quotient(&PANEL.into()), PANEL.into()]);
+            let panels = body.permute(cut, &[1, 0, 2]);
+            let copy = body.copy(panels);
+            let restored = body.permute(copy, &[1, 0, 2]);
+            node.inputs[1] = body.reshape(restored, &shape);
+        }
+        body.push(node)
+    })
+}
+
+/// Whether a right operand would gain nothing from a copy. A narrow one would only get wider.
+fn is_packed(graph: &Graph, matrix: Value) -> bool {
+    as_matrix(graph, matrix, 0).is_some_and(|view| {
+        stored_type(graph, matrix) != DType::F32 || (view.columns.element.is(1) && view.rows.element.is(PANEL))
+    })
+}
+
+/// Makes the body's copies of constants in `outer` instead. It reads them from new storages, after all its others.
+fn hoist_copies(outer: &mut Graph, body: &Graph, scan: &Scan, inputs: &[Value]) -> (Graph, Vec<Value>) {
+    fn outside(outer: &mut Graph, body: &Graph, inputs: &[Value], view: Value) -> Value {
+        if let Op::Load(storage) = body[view].op {
+            return inputs[storage];
+        }
+        let inputs = vec![outside(outer, body, inputs, body[view].inputs[0])];
+        outer.push(Node { inputs, ..body[view].clone() })
+    }
+    let (provenance, mut copies) = (outer.provenance, Vec::new());
+    let body = body.rebuild(|body, node| {
+        if node.op != Op::Copy || constant_behind(body, scan, node.inputs[0]).is_none() {
+            return body.push(node);
+        }
+        outer.provenance = body.provenance;
+        let source = outside(outer, body, inputs, node.inputs[0]);
+        let copy = outer.copy(source);
+        copies.push(copy);
+        let name = format!("part{}", body.storages.len());
+        let storage = body.add_storage(Storage::new(name, Role::Input, node.shape, node.dtype));
+        body.load(storage)
+    });
+    outer.provenance = provenance;
+    (body, copies)
+}
+
+/// The loop with `copies` among its constants, and without the inputs that `body` never loads. Also gives its inputs.
+fn renumbered(body: &Graph, scan: &Scan, inputs: &[Value], copies: &[Value]) -> (Scan, Vec<Value>) {
+    let loaded = |value: Value| if let Op::Load(storage) = body[value].op { Some(storage) } else { None };
+    let loaded: HashSet<usize> = body.values().filter_map(loaded).collect();
+    let given = inputs.iter().copied().enumerate().chain((scan.stacks().end..).zip(copies.iter().copied()));
+    let (mut order, inputs): (Vec<usize>, Vec<Value>) =
+        given.filter(|(storage, _)| *storage < scan.carries || loaded.contains(storage)).unzip();
+    let sequences =
+        order.iter().filter(|storage| (scan.carries..scan.carries + scan.sequences).contains(storage)).count();
+    let constants = order.len() - scan.carries - sequences;
+    order.extend(scan.stacks());
+
+    let number = |storage: usize| order.iter().position(|&kept| kept == storage).expect("a used storage is kept");
+    let storages = order.iter().map(|&storage| body.storages[storage].clone()).collect();
+    let mut body = body.rebuild_over(storages, |body, node, _| match node.op {
+        Op::Load(storage) => body.push(Node { op: Op::Load(number(storage)), ..node }),
+        _ => body.push(node),
+    });
+    body.writes.iter_mut().for_each(|write| write.0 = number(write.0));
+    (Scan { body, sequences, constants, length: scan.length.clone(), kept_matmuls: Vec::new(), ..*scan }, inputs)
+}

@@ -1,0 +1,39 @@
+//! The passes from one graph to another, by the stage that they lead to.
+
+mod convolution;
+mod layout;
+mod legalize;
+mod loops;
+mod rematerialize;
+mod simplify;
+mod specialize;
+mod split;
+
+use crate::graph::{Graph, Op, Scan};
+use crate::target::Target;
+use std::rc::Rc;
+
+pub(crate) fn simplified(traced: &Graph, target: &Target) -> Graph {
+    let pass = |graph: &Graph| rematerialize::rematerialize(simplify::simplify(&specialize::specialize(graph, target)));
+    with_bodies(pass(traced), &|body| pass(&body))
+}
+
+pub(crate) fn laid_out(graph: Graph, target: &Target) -> Graph {
+    loops::optimize_loops(with_bodies(layout::assign_layouts(graph), &layout::assign_layouts), target)
+}
+
+pub(crate) fn legal(graph: &Graph, target: &Target) -> Graph {
+    with_bodies(legalize::legalize(graph, target), &|body| legalize::legalize(&body, target))
+}
+
+/// Applies `pass` to the body of each loop, from the outermost in, so that a body knows how its inputs are stored.
+fn with_bodies(mut graph: Graph, pass: &dyn Fn(Graph) -> Graph) -> Graph {
+    for value in graph.values() {
+        if let Op::Scan(scan) = &graph[value].op {
+            let body = with_bodies(pass(loops::typed_body(&graph, scan, &graph[value].inputs)), pass);
+            *graph.op_mut(value) =
+                Op::Scan(Rc::new(Scan { body, length: scan.length.clone(), kept_matmuls: Vec::new(), ..**scan }));
+        }
+    }
+    graph
+}

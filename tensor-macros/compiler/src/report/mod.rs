@@ -1,0 +1,4 @@
+//! What a program can show of its plans: summaries for profiles, and tables to print and draw.
+
+pub mod summary;
+pub mod tables;

@@ -1,0 +1,73 @@
+//! What the kernels compute, plainly and in `f64`, so that the interpreter can run a graph that has lost its definitions.
+
+use super::{Attention, Operands};
+use crate::graph::opaque::Array;
+
+pub(super) fn evaluate(attention: Attention, operands: &Operands<&Array>) -> Vec<Vec<f64>> {
+    let Operands { query, key, value, mask, diagonal, output_gradient, log_sum_exp, delta } = *operands;
+    let (&[batches, heads, queries, _], &[_, key_heads, keys, _]) = (&query.shape[..], &value.shape[..]) else {
+        unreachable!("the operands have four axes")
+    };
+    let diagonal = diagonal.map_or(if attention.is_causal { 0 } else { keys }, |scalar| scalar.elements[0] as usize);
+    let scale = attention.scale.get();
+    let zeros = |rows: &Array, width: usize| Merged {
+        elements: vec![0.0; rows.shape[..3].iter().product::<usize>() * width],
+        heads: rows.shape[1],
+        rows: rows.shape[2],
+        width,
+    };
+    let (mut output, mut parts) = (zeros(query, value.shape[3]), zeros(query, 2));
+    let [mut to_query, mut to_key, mut to_value] = [query, key, value].map(|operand| zeros(operand, operand.shape[3]));
+
+    for position in 0..batches * heads * queries {
+        let at = [position / queries / heads, position / queries % heads, position % queries];
+        let key_at = |number: usize| [at[0], at[1] / (heads / key_heads), number];
+        let score = |number: usize| {
+            scale * dot(row(query, at), row(key, key_at(number))) + mask.map_or(0.0, |mask| row(mask, at)[number])
+        };
+        let scores: Vec<f64> = (0..keys.min(at[2] + diagonal + 1)).map(score).collect();
+        if scores.iter().all(|&score| score == f64::NEG_INFINITY) {
+            parts.add(at, 1.0, &[f64::INFINITY, 0.0]);
+            continue;
+        }
+        let largest = scores.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+        let computed = [largest, scores.iter().map(|score| (score - largest).exp()).sum::<f64>().ln()];
+        parts.add(at, 1.0, &computed);
+        let saved = log_sum_exp.map_or(&computed[..], |saved| row(saved, at));
+        for (number, score) in scores.into_iter().enumerate() {
+            let weight = (score - saved[0] - saved[1]).exp();
+            output.add(at, weight, row(value, key_at(number)));
+            if let (Some(gradient), Some(delta)) = (output_gradient, delta) {
+                let slope = scale * weight * (dot(row(gradient, at), row(value, key_at(number))) - row(delta, at)[0]);
+                to_query.add(at, slope, row(key, key_at(number)));
+                to_key.add(key_at(number), slope, row(query, at));
+                to_value.add(key_at(number), weight, row(gradient, at));
+            }
+        }
+    }
+    let results = if output_gradient.is_some() { vec![to_query, to_key, to_value] } else { vec![output, parts] };
+    results.into_iter().map(|result| result.elements).collect()
+}
+
+fn row(array: &Array, [batch, head, row]: [usize; 3]) -> &[f64] {
+    &array.elements[((batch * array.shape[1] + head) * array.shape[2] + row) * array.shape[3]..][..array.shape[3]]
+}
+
+fn dot(one: &[f64], other: &[f64]) -> f64 {
+    one.iter().zip(other).map(|(x, y)| x * y).sum()
+}
+
+/// A result, with each row's heads side by side.
+struct Merged {
+    elements: Vec<f64>,
+    heads: usize,
+    rows: usize,
+    width: usize,
+}
+
+impl Merged {
+    fn add(&mut self, [batch, head, row]: [usize; 3], factor: f64, terms: &[f64]) {
+        let sums = &mut self.elements[((batch * self.rows + row) * self.heads + head) * self.width..];
+        sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += factor * term);
+    }
+}

@@ -1,0 +1,106 @@
+//! The CPU: a few threads with vectors and large caches, where a launch costs nanoseconds and code costs build time.
+
+use super::{Fusion, SplitK, SplitReduction, Target};
+use crate::graph::layout::PANEL;
+use crate::graph::{DType, Function};
+use crate::kernel::lanes::best_vector_axis;
+use crate::kernel::{Expr, ExprKind, Kernel, Lhs, LoopNest, Matmul, Simd, Stride, Tiling};
+use crate::size::{Axes, Size};
+use tensor_abi::{Backend, THIN_ROWS, WINOGRAD_TILE};
+
+pub const CPU: Target = Target {
+    backend: Backend::Cpu,
+    lhs_types: &[DType::F32],
+    rhs_types: &[DType::F32, DType::Bf16],
+    packs_loop_weights_above: Some(THIN_ROWS as i64),
+    split_k: SplitK {
+        shortest_piece: 2048,
+        fewest_pieces: 4,
+        most_pieces: 256,
+        most_partials: 1 << 19,
+        image_rows: WINOGRAD_TILE as i64,
+    },
+    split_along_rows: SplitReduction { longest_whole: 65536, piece: 4096 },
+    // Across rows, one lane adds every element.
+    split_across_rows: SplitReduction { longest_whole: 1024, piece: 256 },
+    fusion: Fusion {
+        // A longer kernel would spill registers, and slow the build more than a temporary costs.
+        most_exprs: 256,
+        // Prefetchers follow only so many, and the optimiser's time over their pointers grows with the cube of their number.
+        most_streams: 32,
+        most_sweeps: 4,
+        // Larger kernels that are alike share one routine, which is worth more than a launch.
+        horizontal_points: 1,
+        horizontal_kernels: 8,
+    },
+    tile,
+};
+
+/// A thread takes no less work than this, in additions.
+const THREAD_WORK: i64 = 1 << 15;
+/// Sixteen megabytes of floats, which with their inputs fill a last-level cache.
+const STREAMED_POINTS: i64 = 1 << 22;
+/// A matmul of up to so many rows and multiply-adds is compiled for its own sizes.
+const SPECIALIZED_ROWS: i64 = 3;
+const SPECIALIZED_WORK: i64 = 1 << 16;
+/// Fewer results than this are likely to be in a cache already.
+const PREFETCHED_POINTS: i64 = 1 << 15;
+
+fn tile(kernel: &Kernel) -> Option<Tiling> {
+    Some(Tiling::Simd(match kernel {
+        Kernel::Loops(nest) => loops(nest, 0),
+        // Lanes along a scatter's own axis could collide.
+        Kernel::Scatter(nest) => loops(nest, nest.reduced),
+        Kernel::Matmul(matmul, epilogue) => Simd {
+            vector_axis: Some(epilogue.axes.len() - 1),
+            is_interleaved: is_bound_by_latency(epilogue),
+            is_specialized: is_small(matmul, epilogue),
+            prefetches: epilogue.points().bound() >= PREFETCHED_POINTS,
+            ..Simd::default()
+        },
+        Kernel::Opaque(_) => return None,
+    }))
+}
+
+fn loops(nest: &LoopNest, serial: Axes) -> Simd {
+    let vector_axis = best_vector_axis(nest, serial);
+    let lanes = if vector_axis.is_some_and(|axis| !nest.is_reduced(axis)) { PANEL } else { 1 };
+    let reduced_axes = (0..nest.axes.len()).filter(|&axis| nest.is_reduced(axis));
+    let unit_work = lanes * reduced_axes.map(|axis| nest.axes[axis].bound()).product::<i64>() * nest.point_cost();
+    // A streamed result must be written from its start to its end.
+    let has_long_rows = vector_axis.is_some_and(|axis| axis + 1 == nest.axes.len() && nest.axes[axis].bound() >= 256);
+    let streams = nest.reduced == 0 && has_long_rows && nest.points().bound() >= STREAMED_POINTS;
+    Simd {
+        vector_axis,
+        grain: (THREAD_WORK / unit_work).max(1),
+        is_interleaved: is_bound_by_latency(nest),
+        streams_from: streams.then_some(STREAMED_POINTS),
+        ..Simd::default()
+    }
+}
+
+/// Whether its expressions are long chains, at enough points to repay twice the code.
+fn is_bound_by_latency(nest: &LoopNest) -> bool {
+    let is_long =
+        |expr: &Expr| matches!(expr.kind, ExprKind::Apply(function, _) if function.cost() >= Function::Exp.cost());
+    let Some(last) = nest.axes.last() else { return false };
+    let points = nest.points().bound();
+    // A sum across rows waits on its own last term, and would use half of each cache line.
+    let sums_across = nest.reduced != 0
+        && !nest.is_reduced(nest.axes.len() - 1)
+        && last.remainder(&PANEL.into()).is(0)
+        && points >= 1 << 16;
+    sums_across || (last.bound() >= 64 && points >= 4096 && nest.exprs.iter().any(is_long))
+}
+
+fn is_small(Matmul { k, piece, lhs, rhs }: &Matmul, epilogue: &LoopNest) -> bool {
+    let (Lhs::Matrix(lhs), None) = (lhs, piece) else { return false };
+    let (batch, [m, n]) = epilogue.matmul_axes();
+    Size::product(batch).is(1)
+        && m.as_constant().is_some_and(|m| m <= SPECIALIZED_ROWS)
+        && (m * k * n).bound() <= SPECIALIZED_WORK
+        && [&lhs.rows, &lhs.columns, &rhs.rows].into_iter().all(Stride::is_even)
+        && (rhs.is_padded || n.remainder(&PANEL.into()).is(0))
+        && epilogue.operands[rhs.operand] == DType::F32
+        && rhs.columns.element.is(1)
+}

@@ -1,0 +1,69 @@
+//! Targets: all that the passes know of a back end. No pass asks which one it has.
+
+mod cpu;
+mod cuda;
+
+pub use cpu::CPU;
+pub use cuda::CUDA;
+
+use crate::graph::DType;
+use crate::kernel::{Kernel, Tiling};
+use tensor_abi::Backend;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Target {
+    /// It decides the encoding of weights, which the run time must know too.
+    pub backend: Backend,
+    /// The types that a matmul reads in place, on its left and on its right. Any other is first copied to its accumulator's.
+    pub lhs_types: &'static [DType],
+    pub rhs_types: &'static [DType],
+    /// A matmul in a loop that has more rows than this gets its weight packed into panels before the loop.
+    pub packs_loop_weights_above: Option<i64>,
+    pub split_k: SplitK,
+    pub split_along_rows: SplitReduction,
+    pub split_across_rows: SplitReduction,
+    pub fusion: Fusion,
+    /// Chooses the tiling of any kernel but an opaque one.
+    pub tile: fn(&Kernel) -> Option<Tiling>,
+}
+
+/// A long K with few results is cut into pieces, which are multiplied side by side and then added.
+#[derive(Clone, Copy, Debug)]
+pub struct SplitK {
+    pub shortest_piece: i64,
+    pub fewest_pieces: i64,
+    pub most_pieces: i64,
+    /// All the pieces' results together have no more elements.
+    pub most_partials: i64,
+    /// So many rows of an image are best kept in one piece.
+    pub image_rows: i64,
+}
+
+/// A long reduction is cut into pieces. That bounds the rounding error of a running sum, and gives threads something to share.
+#[derive(Clone, Copy, Debug)]
+pub struct SplitReduction {
+    pub longest_whole: i64,
+    pub piece: i64,
+}
+
+/// Where fusion stops adding to a kernel.
+#[derive(Clone, Copy, Debug)]
+pub struct Fusion {
+    pub most_exprs: usize,
+    /// Each load and each stored value that moves with the kernel's point is a stream through memory.
+    pub most_streams: usize,
+    /// Each sweep over the reduced axes recomputes what the earlier ones did.
+    pub most_sweeps: usize,
+    /// Independent kernels of up to so many points become one, if they have the same axes.
+    pub horizontal_points: i64,
+    pub horizontal_kernels: usize,
+}
+
+impl Target {
+    pub const fn of(backend: Backend) -> &'static Target {
+        match backend {
+            Backend::Cpu => &CPU,
+            Backend::Cuda => &CUDA,
+        }
+    }
+}
