@@ -92,6 +92,8 @@ mod manual {
     struct Readme;
     #[doc = include_str!("../../docs/architecture.md")]
     struct Architecture;
+    #[doc = include_str!("../../docs/backends.md")]
+    struct Backends;
     #[doc = include_str!("../../docs/benchmarks.md")]
     struct Benchmarks;
     #[doc = include_str!("../../docs/checkpoints.md")]
