@@ -1,42 +1,11 @@
-typedef unsigned char u8;
-typedef unsigned int u32;
-typedef unsigned long long u64;
 
-#define DEVICE __device__ __forceinline__
-#define KERNEL(name) extern "C" __global__ void __launch_bounds__(THREADS) name
-
-// An emulator defines these instead. The first three tell it which memory a kernel may touch.
-#ifndef EMULATED
-#define READABLE(start, bytes)
-#define WRITABLE(start, bytes)
-#define SHARED(start, bytes)
-#define UNROLL _Pragma("unroll")
-
-DEVICE u32 round_to_tf32(float x) {
-    u32 bits;
-    asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(x));
-    return bits;
-}
-
-// A warp adds the product of a 16 by 8 and an 8 by 8 matrix to `sums`.
-DEVICE void multiply_tf32(float (&sums)[4], const u32 (&lhs)[4], const u32 (&rhs)[2]) {
-    asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-                 : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-                 : "r"(lhs[0]), "r"(lhs[1]), "r"(lhs[2]), "r"(lhs[3]), "r"(rhs[0]), "r"(rhs[1]));
-}
-#endif
-
-// The nearest bf16, with ties to even. A NaN stays one.
-DEVICE float round_to_bf16(float x) {
-    const u32 bits = __float_as_uint(x);
-    return __uint_as_float(x != x ? 0x7fc00000u : (bits + 0x7fffu + (bits >> 16 & 1u)) & 0xffff0000u);
-}
+DEVICE float round_to_bf16(float x) { return __uint_as_float(pack_bf16(0.0f, x)); }
 
 // The upper half of a float.
 struct bf16 {
     unsigned short bits;
     DEVICE operator float() const { return __uint_as_float(u32(bits) << 16); }
-    DEVICE void operator=(float x) { bits = __float_as_uint(round_to_bf16(x)) >> 16; }
+    DEVICE void operator=(float x) { bits = pack_bf16(x, 0.0f); }
 };
 
 // Part of one of the buffers whose addresses begin the frame.
@@ -52,7 +21,7 @@ template <class T> DEVICE void declare(const T* start, u64 bytes) { READABLE(sta
 template <class T> DEVICE void declare(T* start, u64 bytes) { WRITABLE(start, bytes); }
 
 template <class T> DEVICE T* operand(const u64* frame, Place place) {
-    T* start = reinterpret_cast<T*>(frame[place.buffer] + place.offset);
+    T* start = global_pointer<T>(frame[place.buffer] + place.offset);
     declare(start, place.bytes);
     return start;
 }
@@ -65,6 +34,11 @@ template <class T> DEVICE T* operand(const u64* frame, Place place) {
     DEVICE Index floor_remainder(Index a, Index b) { return a - floor_quotient(a, b) * b; }                          \
     DEVICE Index clamp(Index a, Index extent) { return a < 0 ? 0 : a < extent ? a : extent - 1; }                 \
     DEVICE Index lookup(const u32* indices, Index at, Index extent) { return indices[at] < u64(extent) ? Index(indices[at]) : extent - 1; }
+
+// Neighbouring elements that move in one access.
+template <class T, int WIDTH> struct alignas(WIDTH * sizeof(T)) Pack {
+    T of[WIDTH];
+};
 
 // Four neighbouring elements, which move in one access if they are all there and aligned.
 template <class T> struct alignas(4 * sizeof(T)) Quad {

@@ -7,7 +7,9 @@ pub use tensor_abi::cuda::Place;
 
 /// What precedes each program's source, after `tensor_abi::cuda::CONSTANTS`.
 pub const TEMPLATES: &str = concat!(
+    include_str!("instructions.cuh"),
     include_str!("basics.cuh"),
+    include_str!("tile.cuh"),
     include_str!("reduce.cuh"),
     include_str!("matmul.cuh"),
     include_str!("attention.cuh")

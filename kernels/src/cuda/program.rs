@@ -21,7 +21,8 @@ pub struct Launch {
     pub step: usize,
     pub kernel: usize,
     pub blocks: u32,
-
+    /// Neighbouring launches of one phase may run at the same time. No phase crosses the edge of a loop.
+    pub phase: usize,
     pub places: &'static [Place],
 }
 

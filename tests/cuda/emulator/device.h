@@ -10,6 +10,8 @@
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define __shared__ static
 #define UNROLL
+#define NO_UNROLL
+
 
 #define threadIdx (emulator::Position{emulator::thread_number()})
 #define blockIdx (emulator::Position{emulator::block_number()})
@@ -30,6 +32,20 @@ inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x
 
 template <class T> T __shfl_xor_sync(unsigned mask, T value, int distance) {
     return __builtin_bit_cast(T, emulator::shuffle(mask, __builtin_bit_cast(unsigned, value), distance));
+}
+
+constexpr bool HAS_TENSOR_CORES = true;
+template <class T> T* global_pointer(unsigned long long address) { return reinterpret_cast<T*>(address); }
+template <class T> T load_readonly(const T* source) { return *source; }
+template <int BYTES> void copy_async(void* target, const void* source, int live);
+void commit_copies();
+template <int PENDING> void wait_for_copies();
+template <bool IS_TRANSPOSED> void load_matrices(unsigned (&words)[4], const void* row);
+void multiply_bf16(float (&sums)[4], const unsigned (&lhs)[4], const unsigned (&rhs)[2]);
+
+inline unsigned pack_bf16(float low, float high) {
+    const auto rounded = [](float x) { return x != x ? 0x7fffu : (__float_as_uint(x) + 0x7fffu + (__float_as_uint(x) >> 16 & 1u)) >> 16; };
+    return rounded(low) | rounded(high) << 16;
 }
 
 // To nearest, with ties away from zero.

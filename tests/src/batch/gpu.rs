@@ -45,6 +45,7 @@ pub fn load(_: &Path, _: &str, graph: &Graph, plan: &Plan) -> (Program, Option<&
         step: own.step,
         kernel: own.kernel,
         blocks: own.blocks,
+        phase: own.phase,
         places: own.places.leak(),
     });
     // Kernels skip the iterations beyond a call's length by themselves, so the bound serves as the length.

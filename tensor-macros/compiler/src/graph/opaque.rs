@@ -32,6 +32,11 @@ pub trait Routine: Debug + Comparable {
         true
     }
 
+    /// Whether autocast may round that operand to a narrow float. The results' types may follow from the operands'.
+    fn may_round(&self, _operand: usize) -> bool {
+        false
+    }
+
     fn cost(&self, views: &Views) -> Cost;
 
     /// The statements that run it. They may name `p0, p1, …` for the views' operands, and whatever their sizes do.
@@ -74,8 +79,8 @@ pub struct Cost {
 pub enum Code {
     /// Rust that each thread runs, with its `call`. `scratch_bytes` is a constant expression.
     Cpu { statements: String, scratch_bytes: String },
-    /// CUDA C that each thread of so many blocks runs, with so many floats at `shared`.
-    Cuda { statements: String, blocks: i64, shared_floats: i64 },
+    /// CUDA C that each thread of so many blocks runs, with so many bytes at the `u8* shared`, which is aligned to 128.
+    Cuda { statements: String, blocks: i64, shared_bytes: i64 },
 }
 
 /// A call of a routine. The node's inputs are the operands, and then a definition of each of its first results.

@@ -12,6 +12,7 @@ pub const CPU: Target = Target {
     backend: Backend::Cpu,
     lhs_types: &[DType::F32],
     rhs_types: &[DType::F32, DType::Bf16],
+    autocast: None,
     packs_loop_weights_above: Some(THIN_ROWS as i64),
     split_k: SplitK {
         shortest_piece: 2048,

@@ -2,7 +2,7 @@
 //!
 //! These numbers follow from the templates' shapes. None has been tuned on a GPU.
 
-use super::{Fusion, SplitK, SplitReduction, Target};
+use super::{Autocast, Fusion, SplitK, SplitReduction, Target};
 use crate::graph::DType;
 use crate::kernel::lanes::best_vector_axis;
 use crate::kernel::{Grid, Kernel, Lhs, LoopNest, Matmul, Tiling};
@@ -11,8 +11,9 @@ use tensor_abi::Backend;
 
 pub const CUDA: Target = Target {
     backend: Backend::Cuda,
-    lhs_types: &[DType::F32],
+    lhs_types: &[DType::F32, DType::Bf16],
     rhs_types: &[DType::F32, DType::Bf16],
+    autocast: Some(Autocast { fewest_rows: 17, fewest_terms: 16, fewest_stored: 1 << 20 }),
     // A tile passes through shared memory, from any layout.
     packs_loop_weights_above: None,
     split_k: SplitK { shortest_piece: 512, fewest_pieces: 4, most_pieces: 256, most_partials: 1 << 20, image_rows: 1 },

@@ -17,6 +17,8 @@ pub struct Target {
     /// The types that a matmul reads in place, on its left and on its right. Any other is first copied to its accumulator's.
     pub lhs_types: &'static [DType],
     pub rhs_types: &'static [DType],
+    /// Without this, `#[autocast]` changes nothing.
+    pub autocast: Option<Autocast>,
     /// A matmul in a loop that has more rows than this gets its weight packed into panels before the loop.
     pub packs_loop_weights_above: Option<i64>,
     pub split_k: SplitK,
@@ -25,6 +27,17 @@ pub struct Target {
     pub fusion: Fusion,
     /// Chooses the tiling of any kernel but an opaque one.
     pub tile: fn(&Kernel) -> Option<Tiling>,
+}
+
+/// Where narrow floats repay their conversions.
+#[derive(Clone, Copy, Debug)]
+pub struct Autocast {
+    /// A matmul with fewer rows or columns would take less time than rounding a weight does.
+    pub fewest_rows: i64,
+    /// A shorter K does not fill one step of the hardware.
+    pub fewest_terms: i64,
+    /// A result with fewer elements stays in a cache, so it is not rounded.
+    pub fewest_stored: i64,
 }
 
 /// A long K with few results is cut into pieces, which are multiplied side by side and then added.

@@ -188,9 +188,11 @@ fn cuda_program(
     arena_bytes: usize,
     dims: usize,
 ) -> TokenStream {
-    let launch = |cuda::Launch { step, kernel, blocks, places }: &cuda::Launch| {
+    let launch = |cuda::Launch { step, kernel, blocks, phase, places }: &cuda::Launch| {
         let places: String = places.iter().map(|place| format!("cuda::{place:?},")).collect();
-        format!("cuda::Launch {{ step: {step}, kernel: {kernel}, blocks: {blocks}, places: &[{places}] }},")
+        format!(
+            "cuda::Launch {{ step: {step}, kernel: {kernel}, blocks: {blocks}, phase: {phase}, places: &[{places}] }},"
+        )
     };
     let launches = tokens_of(&launches.iter().map(launch).collect::<String>());
     let repetition = |cuda::Loop { launches, length }: &cuda::Loop| {

@@ -64,7 +64,7 @@ impl Routine for DoubleAndTotal {
                     "if (threadIdx.x > 0) return;\n*{total} = 0.0f;\n\
                      for (int i = 0; i < {length}; i++) {{ {doubles}[i] = 2.0f * {input}[i]; *{total} += {input}[i]; }}\n"
                 );
-                Code::Cuda { statements, blocks: 1, shared_floats: 0 }
+                Code::Cuda { statements, blocks: 1, shared_bytes: 0 }
             }
         }
     }

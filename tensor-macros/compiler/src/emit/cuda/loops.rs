@@ -36,7 +36,7 @@ fn one_thread_each(count: &Size, work: &str) -> Body {
         "const Index thread = Index(blockIdx.x) * THREADS + threadIdx.x;\nif (thread >= {}) return;\n{work}",
         count.code()
     );
-    Body { code, blocks: count.quotient_up(THREADS).bound(), shared_floats: 0 }
+    Body { code, blocks: count.quotient_up(THREADS).bound(), shared_bytes: 0 }
 }
 
 pub(super) fn quads(nest: &LoopNest, axis: usize) -> Body {
@@ -103,7 +103,7 @@ pub(super) fn teams(nest: &LoopNest, fastest: usize, team: i64) -> Body {
             let term = inside.value(input);
             let _ = writeln!(inside.text, "{name} = {};", combine(&name, &term));
             let operation = format!("[]({ty} a, {ty} b) {{ return {}; }}", combine("a", "b"));
-            let shared = if uses_shared { "shared" } else { "nullptr" };
+            let shared = if uses_shared { "(float*)shared" } else { "nullptr" };
             let _ = writeln!(combined, "{name} = team_reduce<{team}, {member_stride}>({name}, {shared}, {operation});");
         }
         let inside = unflatten("const Index", nest, "position", reduced) + &inside.finish(&stores);
@@ -120,5 +120,5 @@ pub(super) fn teams(nest: &LoopNest, fastest: usize, team: i64) -> Body {
     if !stores.is_empty() {
         code += &braced("if (is_live && member == 0)", &assignments);
     }
-    Body { code, blocks: rows.quotient_up(teams).bound(), shared_floats: if uses_shared { THREADS } else { 0 } }
+    Body { code, blocks: rows.quotient_up(teams).bound(), shared_bytes: if uses_shared { 4 * THREADS } else { 0 } }
 }

@@ -42,7 +42,7 @@ pub(super) fn tiles(
     let mut work = format!(
         "const Extent<Index> rows = {{{side} * quotient(remainder(block, each), {across}), {}}};\n\
          const Extent<Index> columns = {{{side} * remainder(block, {across}), {}}};\n\
-         multiply<{side}, {tile_k}, {lhs_is_along}, {rhs_is_along}>(shared, rows, columns, {length}, lhs, rhs, epilogue);\n",
+         multiply<{side}, {tile_k}, {lhs_is_along}, {rhs_is_along}>((float*)shared, rows, columns, {length}, lhs, rhs, epilogue);\n",
         rows.code(),
         columns.code(),
         across = across.code(),
@@ -55,7 +55,7 @@ pub(super) fn tiles(
         let (strips, is_thin) = (columns.quotient_up(width), format!("{} <= THIN_ROWS", rows.code()));
         let thin = format!(
             "const Extent<Index> columns = {{{width} * remainder(block, each), {}}};\n\
-             multiply_thin<{rhs_is_along}>(shared, Index({}), columns, {length}, lhs, rhs, epilogue);\nreturn;\n",
+             multiply_thin<{rhs_is_along}>((float*)shared, Index({}), columns, {length}, lhs, rhs, epilogue);\nreturn;\n",
             columns.code(),
             rows.code()
         );
@@ -74,7 +74,7 @@ pub(super) fn tiles(
         braced(&format!("const auto epilogue = [=](Index row, Index i{}, float sum)", batch.len() + 1), &epilogue)
             .trim_end(),
     );
-    Body { code, blocks: Size::product(batch).bound() * most, shared_floats: 2 * tile_k * (side + TILE_PADDING as i64) }
+    Body { code, blocks: Size::product(batch).bound() * most, shared_bytes: 8 * tile_k * (side + TILE_PADDING as i64) }
 }
 
 fn element(matrix: &Matrix, row: &str, column: &str) -> String {

@@ -56,7 +56,7 @@ pub struct Launch {
     pub step: usize,
     pub kernel: usize,
     pub blocks: u32,
-
+    pub phase: usize,
     pub places: Vec<Place>,
 }
 
@@ -95,9 +95,11 @@ struct Builder<'a> {
 impl Builder<'_> {
     /// `lengths` are those of the loops around `tasks`.
     fn launch(&mut self, tasks: &[Task], lengths: &[Size]) {
-        for task in tasks {
+        for (position, task) in tasks.iter().enumerate() {
+            let shares_a_phase = position > 0 && tasks[position - 1].phase == task.phase;
+            let phase = self.program.launches.last().map_or(0, |last| last.phase + usize::from(!shares_a_phase));
             match &task.work {
-                Work::Step(step) => self.launch_step(step, lengths),
+                Work::Step(step) => self.launch_step(step, phase, lengths),
                 Work::Loop(inner) => {
                     let (first, position) = (self.program.launches.len(), self.program.loops.len());
                     self.launch(&inner.body, &[lengths, std::slice::from_ref(&inner.length)].concat());
@@ -108,7 +110,7 @@ impl Builder<'_> {
         }
     }
 
-    fn launch_step(&mut self, step: &Step, lengths: &[Size]) {
+    fn launch_step(&mut self, step: &Step, phase: usize, lengths: &[Size]) {
         let (plan, program) = (self.plan, &mut self.program);
         let is_guarded =
             !plan.guards.is_empty() && step.written().any(|storage| plan.storages[storage].role == Role::State);
@@ -123,7 +125,7 @@ impl Builder<'_> {
             program.kernels += 1;
             (number, body.blocks as u32)
         });
-        program.launches.push(Launch { step: program.launches.len(), kernel, blocks, places });
+        program.launches.push(Launch { step: program.launches.len(), kernel, blocks, phase, places });
     }
 }
 
@@ -138,9 +140,9 @@ fn body(step: &Step) -> Body {
             matmul::tiles(matmul, epilogue, side, k, has_thin_path)
         }
         (Kernel::Opaque(call), _)
-            if let Code::Cuda { statements, blocks, shared_floats } = call.routine.code(&call.views, Backend::Cuda) =>
+            if let Code::Cuda { statements, blocks, shared_bytes } = call.routine.code(&call.views, Backend::Cuda) =>
         {
-            Body { code: statements, blocks, shared_floats }
+            Body { code: statements, blocks, shared_bytes }
         }
         (kernel, _) => panic!("`{kernel}` was not planned for CUDA"),
     }
@@ -183,11 +185,11 @@ fn function(number: usize, kernel: &Kernel, variant: &Variant, body: &Body, coun
     if *is_guarded {
         code += "if (a_guard_failed(frame)) return;\n";
     }
-    if body.shared_floats > 0 {
+    if body.shared_bytes > 0 {
         let _ = writeln!(
             code,
-            "__shared__ __align__(16) float shared[{}];\nSHARED(shared, sizeof(shared));",
-            body.shared_floats
+            "__shared__ __align__(128) u8 shared[{}];\nSHARED(shared, sizeof(shared));",
+            body.shared_bytes
         );
     }
     let mut uses = Uses::of(kernel);

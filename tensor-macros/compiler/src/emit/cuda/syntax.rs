@@ -9,7 +9,7 @@ pub(super) const WARP: i64 = tensor_abi::cuda::WARP as i64;
 pub(super) struct Body {
     pub code: String,
     pub blocks: i64,
-    pub shared_floats: i64,
+    pub shared_bytes: i64,
 }
 
 /// `header`, and `inside` between braces.

@@ -28,10 +28,10 @@ pub(super) fn code(Arguments { sizes, scale, diagonal, tensors }: &Arguments, is
     let template = if is_backward { "attend_backward" } else { "attend" };
     Code::Cuda {
         statements: format!(
-            "{};\n{template}<{columns}>(shared, attention, Index(blockIdx.x));\n",
+            "{};\n{template}<{columns}>((float*)shared, attention, Index(blockIdx.x));\n",
             description.trim_end()
         ),
         blocks: blocks.bound(),
-        shared_floats: ATTENTION_SHARED as i64,
+        shared_bytes: 4 * ATTENTION_SHARED as i64,
     }
 }
