@@ -18,10 +18,6 @@ constants! {
     THIN_ROWS = 4;
     /// The floats after each row of a matmul's tile in shared memory, which keep a warp's reads in different banks.
     TILE_PADDING = 8;
-    /// The queries or keys that a block of attention owns.
-    ATTENTION_ROWS = 16;
-    /// The floats of shared memory that a block of attention has. Its template asserts that they suffice.
-    ATTENTION_SHARED = 2640;
 }
 
 /// Part of one of a call's buffers, as a kernel's parameters give it. The templates have the same struct.

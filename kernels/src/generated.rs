@@ -1,6 +1,6 @@
 //! The names that generated code uses, for it to import all at once.
 
-pub use crate::attention::{Attention, Rows, attention_scratch_bytes};
+pub use crate::attention::{Attention, Dropout, Rows, attention_scratch_bytes};
 pub use crate::call::{Call, Place, spans};
 pub use crate::dispatch::{Dispatch, Routine};
 pub use crate::gemm::{

@@ -25,6 +25,8 @@ regions! {
         transposed_values,
         value_sums,
         packed_outputs,
+        /// What dropout multiplies one query's weights by.
+        factors,
     }
 }
 
@@ -42,6 +44,7 @@ impl Buffers<usize> {
             transposed_values: KEYS * value_pitch,
             value_sums: KEYS * value_pitch,
             packed_outputs: BAND * value_pitch,
+            factors: KEYS,
         }
     }
 }
@@ -77,7 +80,7 @@ unsafe fn differentiate<V: Vector>(Task { attention, call }: &Task, batch: usize
     let [key, value] = [attention.key, attention.value].map(|rows| rows.head(batch, key_head));
     let [pitch, value_pitch] = [width, value_width].map(|width| width.next_multiple_of(PANEL));
     let buffers = Buffers::lengths(width, value_width).take(call.scratch);
-    let (weights, slopes) = (buffers.weights.start, buffers.slopes.start);
+    let (weights, slopes, factors) = (buffers.weights.start, buffers.slopes.start, buffers.factors.start);
     let key_sums = Target { first: buffers.key_sums.start, pitch, adds: true };
     let value_sums = Target { first: buffers.value_sums.start, pitch: value_pitch, adds: true };
     let query_sums = Target { first: buffers.query_sums.start, pitch, adds: false };
@@ -109,6 +112,14 @@ unsafe fn differentiate<V: Vector>(Task { attention, call }: &Task, batch: usize
                 let (mask, visible) = (mask.row(row).wrapping_add(keys.start), attention.visible(row, &keys));
                 let (largest, rest) = (V::splat(*log_sum_exp.row(row)), V::splat(*log_sum_exp.row(row).add(1)));
                 let (delta, scale) = (V::splat(*delta.row(row)), V::splat(attention.scale));
+                if let Some(dropout) = attention.dropout {
+                    let position = attention.first_weight(batch, head, row) + keys.start;
+                    for column in (0..columns).step_by(V::LANES) {
+                        let factor = dropout.factors::<V>(position + column);
+                        factor.store(factors.add(column));
+                        (V::load(slopes.add(column)) * factor).store(slopes.add(column));
+                    }
+                }
                 ScoreRow { dots: weights, mask, visible, columns }.for_each::<V>(
                     attention,
                     #[inline(always)]
@@ -123,6 +134,11 @@ unsafe fn differentiate<V: Vector>(Task { attention, call }: &Task, batch: usize
                         slope.store(slopes.add(column));
                     },
                 );
+                if attention.dropout.is_some() {
+                    for column in (0..columns).step_by(V::LANES) {
+                        (V::load(weights.add(column)) * V::load(factors.add(column))).store(weights.add(column));
+                    }
+                }
             }
 
             let (weights, slopes) = (Strided::row_major(weights, PITCH), Strided::row_major(slopes, PITCH));

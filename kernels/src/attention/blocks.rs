@@ -1,11 +1,11 @@
 //! The blocks of queries and keys, and what both directions do with them.
 
-use super::operands::{Attention, Head};
+use super::operands::{Attention, Dropout, Head};
 use crate::call::Call;
 use crate::gemm::{MAX_ROWS, Panels};
-use crate::lanes;
 use crate::scratch::Region;
 use crate::simd::Vector;
+use crate::{lanes, math};
 use std::ops::Range;
 use tensor_abi::PANEL;
 
@@ -72,6 +72,16 @@ impl ScoreRow {
         for at in (visible.next_multiple_of(V::LANES)..columns).step_by(V::LANES) {
             body(at, hidden, 0);
         }
+    }
+}
+
+impl Dropout {
+    /// What the weights from `position` on are multiplied by.
+    #[inline(always)]
+    pub(super) fn factors<V: Vector>(self, position: usize) -> V {
+        let [first, second] = [lanes::splat_u32(self.key[0]), lanes::splat_u32(self.key[1])];
+        let drawn = math::uniform::<V>(first, second, lanes::progression(position as isize, 1));
+        V::select(V::splat(self.probability).le(drawn), V::splat(self.factor), V::splat(0.0))
     }
 }
 

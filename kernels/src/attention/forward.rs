@@ -114,6 +114,15 @@ unsafe fn attend<V: Vector>(Task { attention, call }: &Task, batch: usize, head:
                     }
                     *weighed = lanes::first_lane(lanes::fold(total, V::add));
                 }
+                if let Some(dropout) = attention.dropout {
+                    for (at, row) in band.clone().enumerate() {
+                        let position = attention.first_weight(batch, head, row) + keys.start;
+                        for column in (0..columns).step_by(V::LANES) {
+                            let weights = scores.add(at * PITCH + column);
+                            (V::load(weights) * dropout.factors(position + column)).store(weights);
+                        }
+                    }
+                }
                 for (at, query) in (band.start - first..band.end - first).enumerate() {
                     let mut total = weighed[at];
                     if keys.start > 0 {

@@ -11,7 +11,7 @@ use crate::call::Call;
 use crate::dispatch::Dispatch;
 use crate::ranges::larger;
 use blocks::Task;
-pub use operands::{Attention, Rows};
+pub use operands::{Attention, Dropout, Rows};
 
 /// What one thread needs for heads of at most this width, in either direction.
 pub const fn attention_scratch_bytes(width: usize) -> usize {

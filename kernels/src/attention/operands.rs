@@ -16,6 +16,7 @@ pub struct Attention {
     pub scale: f32,
     /// Query `i` sees the keys up to this plus `i`.
     pub diagonal: usize,
+    pub dropout: Option<Dropout>,
     pub query: Rows,
     pub key: Rows,
     pub value: Rows,
@@ -39,6 +40,21 @@ impl Attention {
     pub(super) fn visible(&self, query: usize, keys: &Range<usize>) -> usize {
         self.diagonal.saturating_add(query + 1).min(keys.end).saturating_sub(keys.start)
     }
+
+    /// The position of a query's first weight, as `Dropout` counts them.
+    #[inline(always)]
+    pub(super) fn first_weight(&self, batch: usize, head: usize, query: usize) -> usize {
+        ((batch * self.heads + head) * self.queries + query) * self.keys
+    }
+}
+
+/// Keeps a weight if `math::uniform` of its position in `[batches, heads, queries, keys]` is at least `probability`.
+#[derive(Clone, Copy)]
+pub struct Dropout {
+    pub key: [u32; 2],
+    pub probability: f32,
+    /// What the weights that are kept are multiplied by.
+    pub factor: f32,
 }
 
 /// A tensor of batches, heads and rows, with each row's elements side by side. Strides count floats.

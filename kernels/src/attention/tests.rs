@@ -102,6 +102,7 @@ fn check_in_scratch(case: Case, threads: usize, scratch_bytes: usize) {
             value_width,
             scale: SCALE,
             diagonal,
+            dropout: None,
             query: rows(&mut inputs.query, queries, width),
             key: rows(&mut inputs.key, keys, width),
             value: rows(&mut inputs.value, keys, value_width),

@@ -1,153 +1,296 @@
 
-// A tensor of batches, heads and rows, with each row's elements side by side. `data` is null if it is not there.
-template <class Index> struct Rows {
-    const float* data;
-    Index batch, head, row;
+// FlashAttention-2 and its gradients. Scores stay in registers, and while a product reads one tile the other is fetched.
+namespace flash {
 
-    DEVICE Rows of(Index own_batch, Index own_head) const { return {data ? data + own_batch * batch + own_head * head : data, 0, 0, row}; }
-    DEVICE float at(Index own_row, Index column) const { return data[own_row * row + column]; }
-    DEVICE void set(Index own_row, Index column, float value) const { const_cast<float*>(data)[own_row * row + column] = value; }
-};
-
-// The fields are those of the CPU's `Attention`.
-template <class Index> struct Attention {
-    Index batches, heads, key_heads, queries, keys, width, value_width;
-    float scale;
-    Index diagonal;
-    Rows<Index> query, key, value, mask, output, log_sum, delta, query_gradient, key_gradient, value_gradient;
-
-    DEVICE Index visible(Index own_query) const { return minimum(diagonal + own_query + 1, keys); }
-
-    DEVICE float score(float dot, Rows<Index> own_mask, Index own_query, Index own_key) const {
-        if (own_query >= queries || own_key >= visible(own_query)) return __uint_as_float(0xff800000u);
-        // Both directions must round alike, so the compiler gets no choice of whether to fuse this.
-        return fmaf(dot, scale, own_mask.data ? own_mask.at(own_query, own_key) : 0.0f);
-    }
-};
-
-// A tile of Q times K. A block owns TEAMS rows of one side, a team of threads each, and takes the other side a tile at a time.
-template <class Index> struct ScoreTile {
-    static constexpr int TEAMS = ATTENTION_ROWS, MEMBERS = THREADS / TEAMS, EACH = 4, TILE = MEMBERS * EACH, CHUNK = 32;
-    static_assert((TEAMS + TILE) * (CHUNK + 1) <= ATTENTION_SHARED && TEAMS * (TILE + 1) <= ATTENTION_SHARED, "too little shared memory");
-    float* shared;
-    Extent<Index> own, other;
-
-    DEVICE static int team() { return threadIdx.x / MEMBERS; }
-    DEVICE static int member() { return threadIdx.x % MEMBERS; }
-    DEVICE Index own_row() const { return own.first + team(); }
-    DEVICE Index other_row(int part) const { return other.first + part * MEMBERS + member(); }
-
-    // The team's row, times each of this thread's rows of the tile.
-    DEVICE void dots(float (&sums)[EACH], Rows<Index> owned, Rows<Index> others, Index width) const {
-        UNROLL for (int part = 0; part < EACH; part++) sums[part] = 0.0f;
-        for (Index start = 0; start < width; start += CHUNK) {
-            for (int element = threadIdx.x; element < (TEAMS + TILE) * CHUNK; element += THREADS) {
-                const int line = element / CHUNK, column = element % CHUNK;
-                const Index row = line < TEAMS ? own.first + line : other.first + line - TEAMS;
-                const bool is_there = row < (line < TEAMS ? own.end : other.end) && start + column < width;
-                shared[line * (CHUNK + 1) + column] = is_there ? (line < TEAMS ? owned : others).at(row, start + column) : 0.0f;
+// Calls `step` with the first row of each tile of the other side, and with whether the tile may have hidden pairs, as
+// those between `whole_first` and `whole_end` have not. FFMA takes too long to repay a second copy of the step.
+template <class P, int STEP, class Index, class Step> DEVICE void for_each_step(Index first, Index end, Index whole_first, Index whole_end, Step step) {
+    NO_UNROLL for (; first < end; first += STEP) {
+        if constexpr (P::UNIT != Unit::FFMA) {
+            if (first >= whole_first) {
+                NO_UNROLL for (; first + STEP <= whole_end; first += STEP) step(first, false);
             }
-            __syncthreads();
-            UNROLL for (int column = 0; column < CHUNK; column++) {
-                const float left = shared[team() * (CHUNK + 1) + column];
-                UNROLL for (int part = 0; part < EACH; part++) {
-                    sums[part] = fmaf(left, shared[(TEAMS + part * MEMBERS + member()) * (CHUNK + 1) + column], sums[part]);
+            if (first >= end) break;
+        }
+        step(first, true);
+    }
+}
+
+// The pairs of a warp's rows and a step's columns, in one head. The rows are keys if OWNS_KEYS, and otherwise queries.
+template <class A, class P, bool OWNS_KEYS> struct Window {
+    typedef typename A::Index Index;
+    typedef typename P::Scores Scores;
+    const A& a;
+    Index batch, head, first_row, first_column;
+    bool is_edge;
+    // The diagonal meets the first row in column `gap`. So many `columns` exist.
+    int gap, columns;
+
+    DEVICE Window(const A& a, Index batch, Index head, Index first_owned, Index first_column, bool is_edge)
+        : a(a), batch(batch), head(head), first_row(first_owned + P::first_warp_row()), first_column(first_column), is_edge(is_edge) {
+        const auto narrowed = [](Index distance) { return int(maximum(minimum(distance, Index(1024)), Index(-1024))); };
+        gap = narrowed(first_row - first_column + (OWNS_KEYS ? -a.diagonal : a.diagonal));
+        columns = narrowed((OWNS_KEYS ? a.queries : a.keys) - first_column);
+    }
+
+    // Whether a pair that lies so far right of the warp's corner, less how far down, is on the visible side of the
+    // diagonal. The distance comes in two parts, so that each test compares one register with a constant.
+    DEVICE bool is_causal_pair(int varying, int constant) const {
+        return !is_edge || !A::IS_CAUSAL || (OWNS_KEYS ? constant >= gap - varying : constant <= gap - varying);
+    }
+
+    DEVICE bool is_seen(int row, int part) const {
+        return !is_edge || (column_offset(part) < columns - column_of(0) && is_causal_pair(column_of(0) - row_of(0), column_offset(part) - 8 * row));
+    }
+
+    // Whether any row of the strip is on the visible side, in column `first + further`.
+    DEVICE bool reaches(int strip, int first, int further) const { return is_causal_pair(first, further - 16 * strip - (OWNS_KEYS ? 0 : 15)); }
+
+    // Whether the warp has anything to do in this step. On tensor cores the branch would cost more than it saves.
+    DEVICE bool is_live() const {
+        if (P::UNIT != Unit::FFMA) return true;
+        return first_row < (OWNS_KEYS ? a.keys : a.queries) && is_causal_pair(0, OWNS_KEYS ? 4 * Scores::EACH - 1 : 1 - P::WARP_ROWS);
+    }
+
+    // Turns dot products into scores. Both directions must round alike, so the compiler gets no choice of whether to fuse.
+    DEVICE void scale_and_mask(Scores& dots) const {
+        const auto mask = a.mask.of(batch, head, a.queries, a.keys);
+        UNROLL for (int row = 0; row < Scores::ROWS; row++) {
+            UNROLL for (int part = 0; part < Scores::EACH; part += 2) {
+                float biases[2] = {};
+                if constexpr (A::MASK != Mask::NONE && OWNS_KEYS) {
+                    UNROLL for (int half = 0; half < 2; half++) mask.template load<1>(biases + half, first_column + column_of(part + half), first_row + row_of(row));
+                } else if constexpr (A::MASK != Mask::NONE) {
+                    mask.template load<2>(biases, first_row + row_of(row), first_column + column_of(part));
                 }
+                UNROLL for (int half = 0; half < 2; half++) dots.at(row, part + half) = fmaf(dots.at(row, part + half), a.scale, biases[half]);
             }
-            __syncthreads();
         }
     }
 
-    // Adds the tile's rows, times the team's weights, to this thread's columns.
-    template <int COLUMNS> DEVICE void add(float (&sums)[COLUMNS], const float (&weights)[EACH], Rows<Index> others, Index width) const {
-        UNROLL for (int part = 0; part < EACH; part++) shared[team() * (TILE + 1) + part * MEMBERS + member()] = weights[part];
-        __syncthreads();
-        for (int line = 0; line < TILE && other.first + line < other.end && own_row() < own.end; line++) {
-            const float weight = shared[team() * (TILE + 1) + line];
-            UNROLL for (int part = 0; part < COLUMNS; part++) {
-                if (part * MEMBERS + member() < width) sums[part] = fmaf(weight, others.at(other.first + line, part * MEMBERS + member()), sums[part]);
-            }
-        }
-        __syncthreads();
-    }
-
-    template <int COLUMNS> DEVICE void store(const float (&sums)[COLUMNS], float factor, Rows<Index> target, Index width) const {
-        UNROLL for (int part = 0; part < COLUMNS; part++) {
-            if (target.data && own_row() < own.end && part * MEMBERS + member() < width) target.set(own_row(), part * MEMBERS + member(), sums[part] * factor);
-        }
+    // What dropout multiplies a weight by.
+    DEVICE float dropout(int row, int part) const {
+        if constexpr (!A::HAS_DROPOUT) return 1.0f;
+        const u32 owned = u32(first_row) + row_of(row), other = u32(first_column) + column_of(part);
+        const u32 query = u32(batch * a.heads + head) * u32(a.queries) + (OWNS_KEYS ? other : owned);
+        return a.dropout.at(query * u32(a.keys) + (OWNS_KEYS ? owned : other));
     }
 };
 
-// `block` counts batches, heads and runs of 16 queries. A thread has at most COLUMNS of a row's elements.
-template <int COLUMNS, class Index> DEVICE void attend(float* shared, const Attention<Index>& a, Index block) {
-    typedef ScoreTile<Index> M;
-    const Index runs = (a.queries + M::TEAMS - 1) / M::TEAMS, batch = block / runs / a.heads, head = block / runs % a.heads;
-    if (batch >= a.batches) return;
-    const Index first = block % runs * M::TEAMS, key_head = head / (a.heads / a.key_heads);
-    M tile = {shared, {first, a.queries}, {0, a.visible(minimum(first + M::TEAMS, a.queries) - 1)}};
-    const float hidden = __uint_as_float(0xff800000u);
-    float sums[COLUMNS] = {}, weights[M::EACH], largest = hidden, total = 0.0f;
-    for (; tile.other.first < tile.other.end; tile.other.first += M::TILE) {
-        tile.dots(weights, a.query.of(batch, head), a.key.of(batch, key_head), a.width);
-        float most = largest, sum = 0.0f;
-        UNROLL for (int part = 0; part < M::EACH; part++) {
-            weights[part] = a.score(weights[part], a.mask.of(batch, head), tile.own_row(), tile.other_row(part));
-            most = maximum(most, weights[part]);
-        }
-        most = team_reduce<M::MEMBERS, 1>(most, nullptr, [](float x, float y) { return maximum(x, y); });
-        const float shift = most == hidden ? 0.0f : most, factor = expf(largest - shift);
-        UNROLL for (int part = 0; part < M::EACH; part++) sum += weights[part] = expf(weights[part] - shift);
-        total = total * factor + team_reduce<M::MEMBERS, 1>(sum, nullptr, [](float x, float y) { return x + y; });
-        largest = most;
-        UNROLL for (int part = 0; part < COLUMNS; part++) sums[part] *= factor;
-        tile.add(sums, weights, a.value.of(batch, key_head), a.value_width);
+// The share of one block: a run of a head's rows, and a slice of their results' columns.
+template <class Index> struct Share {
+    Index batch, head, first_row, first_column;
+
+    // Under a causal mask the last queries and the first keys take longest, so their blocks start first.
+    template <int OWNED, int SLICE, int WIDTH, bool OWNS_KEYS> DEVICE static Share of(Index block, Index heads, Index rows) {
+        constexpr int SLICES = (WIDTH + SLICE - 1) / SLICE;
+        const Index runs = (rows + OWNED - 1) / OWNED, run = block / SLICES % runs, head = block / SLICES / runs;
+        return {head / heads, head % heads, (OWNS_KEYS ? run : runs - 1 - run) * OWNED, block % SLICES * SLICE};
     }
-    tile.store(sums, total == 0.0f ? 0.0f : 1.0f / total, a.output.of(batch, head), a.value_width);
-    if (a.log_sum.data && tile.own_row() < a.queries && M::member() == 0) {
-        a.log_sum.of(batch, head).set(tile.own_row(), 0, total == 0.0f ? -hidden : largest);
-        a.log_sum.of(batch, head).set(tile.own_row(), 1, total == 0.0f ? 0.0f : logf(total));
+};
+
+template <int STRIPS, int STEP, int SLICE, Residence RESIDENCE, int SHARED_BYTES, class A>
+DEVICE void attend(u8* shared, const A& a, typename A::Index block) {
+    typedef typename A::Index Index;
+    typedef Products<typename A::Element, STRIPS, STEP, SLICE, RESIDENCE> P;
+    typedef typename P::Scores Scores;
+    const auto share = Share<Index>::template of<P::OWNED, SLICE, A::VALUE_WIDTH, false>(block, a.heads, a.queries);
+    const Index batch = share.batch, head = share.head, first = share.first_row, end = a.visible(first + P::OWNED), zero = 0;
+    if (batch >= a.batches) return;
+    const auto queries = a.query.of(batch, head, a.queries, a.width);
+    const auto keys = a.key.of(batch, head / a.group(), end, a.width), values = a.value.of(batch, head / a.group(), end, a.value_width);
+    const typename P::template OwnedTile<A::WIDTH> query_tile = {{shared}};
+    const typename P::template OtherTile<A::WIDTH, false> key_tile = {{query_tile.tile.start + query_tile.BYTES}};
+    const typename P::template OtherTile<A::VALUE_WIDTH, true> value_tile = {{key_tile.tile.start + key_tile.BYTES}};
+    static_assert(query_tile.BYTES + key_tile.BYTES + value_tile.BYTES <= SHARED_BYTES, "too little shared memory");
+    query_tile.fetch(queries, first, zero);
+    key_tile.fetch(keys, zero, zero);
+    query_tile.template receive<1>(queries);
+
+    // A positive scale does not change which score is the largest, so it can wait for the exponent's own multiplication.
+    const bool scales_late = P::UNIT != Unit::FFMA && A::MASK == Mask::NONE && a.scale > 0.0f;
+    const float unit = scales_late ? a.scale : 1.0f;
+    typename P::template Sums<A::VALUE_WIDTH> sums = {};
+    // A lane's totals are of its own columns until the end.
+    float largest[Scores::ROWS], totals[Scores::ROWS] = {};
+    UNROLL for (float& score : largest) score = minus_infinity();
+
+    for_each_step<P, STEP>(zero, end, zero, a.visible(first + 1), [&](Index first_key, bool is_edge) __attribute__((always_inline)) {
+        const Window<A, P, false> window(a, batch, head, first, first_key, is_edge);
+        Scores scores = {};
+        key_tile.await(keys);
+        value_tile.fetch(values, first_key, share.first_column);
+        if (window.is_live()) {
+            scores = P::template dots<A::WIDTH>(P::template factor<true>(query_tile, queries, first), P::template factor<false>(key_tile, keys, first_key));
+        }
+        value_tile.await(values);
+        if (first_key + STEP < end) key_tile.fetch(keys, first_key + STEP, zero);
+        if (!window.is_live()) return;
+
+        if (!scales_late) window.scale_and_mask(scores);
+        UNROLL for (int row = 0; row < Scores::ROWS; row++) {
+            // `fmaxf` drops a NaN, but that reaches the total anyway.
+            float most = largest[row];
+            UNROLL for (int part = 0; part < Scores::EACH; part++) {
+                if (!window.is_seen(row, part)) scores.at(row, part) = minus_infinity();
+                most = fmaxf(most, scores.at(row, part));
+            }
+            UNROLL for (int distance = 1; distance < 4; distance *= 2) most = fmaxf(most, __shfl_xor_sync(0xffffffffu, most, distance));
+            const float shift = most == minus_infinity() ? 0.0f : most, factor = P::power(largest[row] - shift, unit, 0.0f);
+            largest[row] = most;
+            totals[row] *= factor;
+            UNROLL for (int part = 0; part < sums.EACH; part++) sums.at(row, part) *= factor;
+            UNROLL for (int part = 0; part < Scores::EACH; part++) {
+                const float weight = P::power(scores.at(row, part) - shift, unit, 0.0f);
+                totals[row] += weight;
+                scores.at(row, part) = weight * window.dropout(row, part);
+            }
+        }
+        P::accumulate(sums, scores, value_tile, window);
+    });
+
+    UNROLL for (int row = 0; row < Scores::ROWS; row++) {
+        float total = totals[row];
+        UNROLL for (int distance = 1; distance < 4; distance *= 2) total += __shfl_xor_sync(0xffffffffu, total, distance);
+        const bool is_fully_masked = total == 0.0f;
+        if (a.output.is_present) {
+            P::store(sums, row, is_fully_masked ? 0.0f : 1.0f / total, a.output.of(batch, head, a.queries, a.value_width), first, share.first_column);
+        }
+        if (a.log_sum_exp.is_present && share.first_column == 0 && quad_lane() == 0) {
+            const float parts[2] = {is_fully_masked ? -minus_infinity() : largest[row] * unit, is_fully_masked ? 0.0f : logf(total)};
+            a.log_sum_exp.of(batch, head, a.queries, 2).template store<2>(parts, 1.0f, first + P::first_warp_row() + row_of(row), 0);
+        }
     }
 }
 
-// Turns a pair's two dot products into its weight and the gradient of its first.
-template <class Index> DEVICE void weigh(const Attention<Index>& a, Index batch, Index head, Index query, Index key, float& weight, float& slope) {
-    const bool is_seen = query < a.queries && key < a.visible(query);
-    const Rows<Index> log_sum = a.log_sum.of(batch, head);
-    weight = is_seen ? expf(a.score(weight, a.mask.of(batch, head), query, key) - log_sum.at(query, 0) - log_sum.at(query, 1)) : 0.0f;
-    slope = is_seen ? weight * (slope - a.delta.of(batch, head).at(query, 0)) * a.scale : 0.0f;
+// What the gradients need of one query: both parts of its log-sum-exp, and its output times that output's gradient.
+struct Saved {
+    float largest, rest, delta;
+
+    template <class A, class Index> DEVICE static Saved of(const A& a, Index batch, Index head, Index query) {
+        float parts[2], delta;
+        a.log_sum_exp.of(batch, head, a.queries, 2).template load<2>(parts, query, 0);
+        a.delta.of(batch, head, a.queries, 1).template load<1>(&delta, query, 0);
+        return {parts[0], parts[1], delta};
+    }
+
+    DEVICE Saved of_lane(int source) const {
+        return {__shfl_sync(0xffffffffu, largest, source), __shfl_sync(0xffffffffu, rest, source), __shfl_sync(0xffffffffu, delta, source)};
+    }
+
+    // Turns a pair's score into its weight after dropout, and that weight's gradient into the score's.
+    template <class P, class Pairs> DEVICE void weigh(const Pairs& window, int row, int part, float& score, float& slope) const {
+        const float weight = P::power(score - largest, 1.0f, rest), dropout = window.dropout(row, part);
+        slope = window.is_seen(row, part) ? weight * (slope * dropout - delta) : 0.0f;
+        score = window.is_seen(row, part) ? weight * dropout : 0.0f;
+    }
+};
+
+// Some blocks own queries, here, and others own keys. So each sum has one owner, and needs no atomics.
+template <int STRIPS, int STEP, int SLICE, Residence RESIDENCE, int SHARED_BYTES, class A>
+DEVICE void attend_backward_to_queries(u8* shared, const A& a, typename A::Index block) {
+    typedef typename A::Index Index;
+    typedef Products<typename A::Element, STRIPS, STEP, SLICE, RESIDENCE> P;
+    typedef typename P::Scores Scores;
+    const auto share = Share<Index>::template of<P::OWNED, SLICE, A::WIDTH, false>(block, a.heads, a.queries);
+    const Index batch = share.batch, head = share.head, first = share.first_row, end = a.visible(first + P::OWNED), zero = 0;
+    if (batch >= a.batches) return;
+    const auto queries = a.query.of(batch, head, a.queries, a.width), gradients = a.output.of(batch, head, a.queries, a.value_width);
+    const auto keys = a.key.of(batch, head / a.group(), end, a.width), values = a.value.of(batch, head / a.group(), end, a.value_width);
+    const typename P::template OwnedTile<A::WIDTH> query_tile = {{shared}};
+    const typename P::template OwnedTile<A::VALUE_WIDTH> gradient_tile = {{query_tile.tile.start + query_tile.BYTES}};
+    const typename P::template OtherTile<A::WIDTH, true> key_tile = {{gradient_tile.tile.start + gradient_tile.BYTES}};
+    const typename P::template OtherTile<A::VALUE_WIDTH, false> value_tile = {{key_tile.tile.start + key_tile.BYTES}};
+    static_assert(query_tile.BYTES + gradient_tile.BYTES + key_tile.BYTES + value_tile.BYTES <= SHARED_BYTES, "too little shared memory");
+    query_tile.fetch(queries, first, zero);
+    gradient_tile.fetch(gradients, first, zero);
+    value_tile.fetch(values, zero, zero);
+    Saved saved[Scores::ROWS];
+    UNROLL for (int row = 0; row < Scores::ROWS; row++) saved[row] = Saved::of(a, batch, head, first + P::first_warp_row() + row_of(row));
+    query_tile.template receive<2>(queries);
+    gradient_tile.template receive<1>(gradients);
+
+    typename P::template Sums<A::WIDTH> sums = {};
+    for_each_step<P, STEP>(zero, end, zero, a.visible(first + 1), [&](Index first_key, bool is_edge) __attribute__((always_inline)) {
+        const Window<A, P, false> window(a, batch, head, first, first_key, is_edge);
+        Scores slopes = {};
+        value_tile.await(values);
+        key_tile.fetch(keys, first_key, share.first_column);
+        if (window.is_live()) {
+            slopes = P::template dots<A::VALUE_WIDTH>(P::template factor<true>(gradient_tile, gradients, first), P::template factor<false>(value_tile, values, first_key));
+        }
+        key_tile.await(keys);
+        if (first_key + STEP < end) value_tile.fetch(values, first_key + STEP, zero);
+        if (!window.is_live()) return;
+
+        Scores scores = P::template dots<A::WIDTH>(P::template factor<true>(query_tile, queries, first), P::template factor<false>(key_tile, keys, first_key));
+        window.scale_and_mask(scores);
+        UNROLL for (int row = 0; row < Scores::ROWS; row++) {
+            UNROLL for (int part = 0; part < Scores::EACH; part++) saved[row].template weigh<P>(window, row, part, scores.at(row, part), slopes.at(row, part));
+        }
+        P::accumulate(sums, slopes, key_tile, window);
+    });
+    UNROLL for (int row = 0; row < Scores::ROWS; row++) {
+        P::store(sums, row, a.scale, a.query_gradient.of(batch, head, a.queries, a.width), first, share.first_column);
+    }
 }
 
-// The first blocks own queries, as in `attend`, and the rest own keys. So each sum has one owner, and needs no atomics.
-template <int COLUMNS, class Index> DEVICE void attend_backward(float* shared, const Attention<Index>& a, Index block) {
-    typedef ScoreTile<Index> M;
-    const Index query_runs = (a.queries + M::TEAMS - 1) / M::TEAMS, key_runs = (a.keys + M::TEAMS - 1) / M::TEAMS, group = a.heads / a.key_heads;
-    float sums[COLUMNS] = {}, weights[M::EACH], slopes[M::EACH];
-    if (block < a.batches * a.heads * query_runs) {
-        const Index batch = block / query_runs / a.heads, head = block / query_runs % a.heads, first = block % query_runs * M::TEAMS;
-        M tile = {shared, {first, a.queries}, {0, a.visible(minimum(first + M::TEAMS, a.queries) - 1)}};
-        for (; tile.other.first < tile.other.end; tile.other.first += M::TILE) {
-            tile.dots(weights, a.query.of(batch, head), a.key.of(batch, head / group), a.width);
-            tile.dots(slopes, a.output.of(batch, head), a.value.of(batch, head / group), a.value_width);
-            UNROLL for (int part = 0; part < M::EACH; part++) weigh(a, batch, head, tile.own_row(), tile.other_row(part), weights[part], slopes[part]);
-            tile.add(sums, slopes, a.key.of(batch, head / group), a.width);
-        }
-        tile.store(sums, 1.0f, a.query_gradient.of(batch, head), a.width);
-        return;
+template <int STRIPS, int STEP, int SLICE, Residence RESIDENCE, int SHARED_BYTES, class A>
+DEVICE void attend_backward_to_keys(u8* shared, const A& a, typename A::Index block) {
+    typedef typename A::Index Index;
+    typedef Products<typename A::Element, STRIPS, STEP, SLICE, RESIDENCE> P;
+    typedef typename P::Scores Scores;
+    constexpr int WIDEST = A::WIDTH > A::VALUE_WIDTH ? A::WIDTH : A::VALUE_WIDTH;
+    const auto share = Share<Index>::template of<P::OWNED, SLICE, WIDEST, true>(block, a.key_heads, a.keys);
+    const Index batch = share.batch, key_head = share.head, first = share.first_row, zero = 0;
+    const auto keys = a.key.of(batch, key_head, a.visible(a.queries), a.width), values = a.value.of(batch, key_head, keys.end, a.value_width);
+    const typename P::template OwnedTile<A::WIDTH> key_tile = {{shared}};
+    const typename P::template OwnedTile<A::VALUE_WIDTH> value_tile = {{key_tile.tile.start + key_tile.BYTES}};
+    const typename P::template OtherTile<A::WIDTH, true> query_tile = {{value_tile.tile.start + value_tile.BYTES}};
+    const typename P::template OtherTile<A::VALUE_WIDTH, true> gradient_tile = {{query_tile.tile.start + query_tile.BYTES}};
+    static_assert(key_tile.BYTES + value_tile.BYTES + query_tile.BYTES + gradient_tile.BYTES <= SHARED_BYTES, "too little shared memory");
+    key_tile.fetch(keys, first, zero);
+    value_tile.fetch(values, first, zero);
+    key_tile.template receive<1>(keys);
+    value_tile.template receive<0>(values);
+
+    // These are the first queries that see the block's first key and its last.
+    const Index start = A::IS_CAUSAL ? maximum(first - a.diagonal, zero) : zero, whole_start = A::IS_CAUSAL ? first + P::OWNED - 1 - a.diagonal : zero;
+    typename P::template Sums<A::WIDTH> key_sums = {};
+    typename P::template Sums<A::VALUE_WIDTH> value_sums = {};
+    NO_UNROLL for (Index head = key_head * a.group(); head < (key_head + 1) * a.group() && start < a.queries; head++) {
+        const auto queries = a.query.of(batch, head, a.queries, a.width), gradients = a.output.of(batch, head, a.queries, a.value_width);
+        gradient_tile.fetch(gradients, start, share.first_column);
+        for_each_step<P, STEP>(start, a.queries, whole_start, a.queries, [&](Index first_query, bool is_edge) __attribute__((always_inline)) {
+            const Window<A, P, true> window(a, batch, head, first, first_query, is_edge);
+            // Each lane reads what was saved for one query in 32, and gets those of its own columns by shuffles.
+            Saved saved[(STEP + WARP - 1) / WARP];
+            UNROLL for (int column = 0; column < STEP; column += WARP) saved[column / WARP] = Saved::of(a, batch, head, first_query + column + lane() % STEP);
+            Scores slopes = {};
+            gradient_tile.await(gradients);
+            query_tile.fetch(queries, first_query, share.first_column);
+            if (window.is_live()) {
+                slopes = P::template dots<A::VALUE_WIDTH>(P::template factor<true>(value_tile, values, first), P::template factor<false>(gradient_tile, gradients, first_query));
+            }
+            query_tile.await(queries);
+            if (window.is_live()) {
+                Scores scores = P::template dots<A::WIDTH>(P::template factor<true>(key_tile, keys, first), P::template factor<false>(query_tile, queries, first_query));
+                window.scale_and_mask(scores);
+                UNROLL for (int part = 0; part < Scores::EACH; part++) {
+                    const Saved of_query = saved[part * 4 / WARP].of_lane(column_of(part) % WARP);
+                    UNROLL for (int row = 0; row < Scores::ROWS; row++) of_query.template weigh<P>(window, row, part, scores.at(row, part), slopes.at(row, part));
+                }
+                if (a.value_gradient.is_present) P::accumulate(value_sums, scores, gradient_tile, window);
+            }
+            __syncthreads();
+            if (first_query + STEP < a.queries) gradient_tile.fetch(gradients, first_query + STEP, share.first_column);
+            if (window.is_live() && a.key_gradient.is_present) P::accumulate(key_sums, slopes, query_tile, window);
+        });
     }
-    block -= a.batches * a.heads * query_runs;
-    const Index batch = block / key_runs / a.key_heads, key_head = block / key_runs % a.key_heads, first = block % key_runs * M::TEAMS;
-    if (batch >= a.batches) return;
-    M tile = {shared, {first, a.keys}, {0, a.queries}};
-    float value_sums[COLUMNS] = {};
-    for (Index head = key_head * group; head < (key_head + 1) * group; head++) {
-        for (tile.other.first = maximum(first - a.diagonal, Index(0)); tile.other.first < a.queries; tile.other.first += M::TILE) {
-            tile.dots(weights, a.key.of(batch, key_head), a.query.of(batch, head), a.width);
-            tile.dots(slopes, a.value.of(batch, key_head), a.output.of(batch, head), a.value_width);
-            UNROLL for (int part = 0; part < M::EACH; part++) weigh(a, batch, head, tile.other_row(part), tile.own_row(), weights[part], slopes[part]);
-            tile.add(sums, slopes, a.query.of(batch, head), a.width);
-            tile.add(value_sums, weights, a.output.of(batch, head), a.value_width);
-        }
+    UNROLL for (int row = 0; row < Scores::ROWS; row++) {
+        if (a.key_gradient.is_present) P::store(key_sums, row, a.scale, a.key_gradient.of(batch, key_head, a.keys, a.width), first, share.first_column);
+        if (a.value_gradient.is_present) P::store(value_sums, row, 1.0f, a.value_gradient.of(batch, key_head, a.keys, a.value_width), first, share.first_column);
     }
-    tile.store(sums, 1.0f, a.key_gradient.of(batch, key_head), a.width);
-    tile.store(value_sums, 1.0f, a.value_gradient.of(batch, key_head), a.value_width);
 }
+
+}  // namespace flash

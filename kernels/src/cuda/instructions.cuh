@@ -88,6 +88,12 @@ DEVICE u32 pack_bf16(float low, float high) {
 #endif
 }
 
+// One instruction, which is good to 2 ulp and flushes a subnormal result to zero.
+DEVICE float approximate_exp2(float x) {
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
 // The rest may be called only where HAS_TENSOR_CORES holds. All but the first need the whole warp.
 
 DEVICE u32 round_to_tf32(float x) {

@@ -12,7 +12,10 @@ pub const TEMPLATES: &str = concat!(
     include_str!("tile.cuh"),
     include_str!("reduce.cuh"),
     include_str!("matmul.cuh"),
-    include_str!("attention.cuh")
+    include_str!("attention_operands.cuh"),
+    include_str!("attention_products.cuh"),
+    include_str!("attention.cuh"),
+    include_str!("attention_split.cuh")
 );
 
 /// A kernel named `gather` that copies a strided view. It follows `TEMPLATES`.

@@ -8,11 +8,12 @@ pub fn scaled_dot_product_attention(
     #[default(None)] scale: _,
     #[default(false)] enable_gqa: bool,
 ) -> Tensor {
-    attention((query, key, value), attn_mask, dropout_p, if is_causal { 0 } else { None }, scale, enable_gqa)
+    let dropout = (dropout_p, if is_proved(dropout_p == 0.0) { None } else { rand_key() });
+    attention((query, key, value), attn_mask, dropout, if is_causal { 0 } else { None }, scale, enable_gqa)
 }
 
 // With a `diagonal`, query `i` sees the keys up to that plus `i`.
-fn attention((query, key, value): _, mask: _, dropout_p: f32, diagonal: _, scale: _, is_grouped: bool) -> Tensor {
+fn attention((query, key, value): _, mask: _, (dropout_p, random_key): _, diagonal: _, scale: _, is_grouped: bool) -> Tensor {
     let shapes = [query, key, value].map(|operand| operand.shape());
     assert!(
         query.dim() >= 2
@@ -48,10 +49,11 @@ fn attention((query, key, value): _, mask: _, dropout_p: f32, diagonal: _, scale
         let by_group = |tensor| tensor.unflatten(1, [key_heads, -1]);
         let scores = by_group(q).matmul(by_group(k).transpose(-2, -1)).flatten(1, 2) * factor;
         let weights = attention_weights(scores, bias, diagonal);
-        by_group(weights.dropout(dropout_p, true)).matmul(by_group(v)).flatten(1, 2)
+        by_group(keyed_dropout(weights, dropout_p, true, random_key)).matmul(by_group(v)).flatten(1, 2)
     };
-    let output = if is_proved(dropout_p == 0.0) {
-        fused_attention([q, k, v], bias, diagonal, factor, definition)
+    // The kernels draw one digit for each weight, which is too few for a smaller probability.
+    let output = if random_key == None || (is_constant(dropout_p) && 1e-3 <= dropout_p && dropout_p <= 0.999) {
+        fused_attention([q, k, v], bias, diagonal, factor, dropout_p, random_key, definition)
     } else {
         definition(q, k, v)
     };
@@ -120,6 +122,6 @@ impl KvCache {
         self.values.assign(scatter_over(self.values, 1, positions, by_head(v)));
         self.length.assign(before.wrapping_add(count));
         let [keys, values] = [self.keys, self.values].map(|rows| rows.narrow(1, 0, CAPACITY));
-        attention((by_head(q), keys, values), attn_mask, 0.0, before, scale, true).reshape(q.shape())
+        attention((by_head(q), keys, values), attn_mask, (0.0, None), before, scale, true).reshape(q.shape())
     }
 }

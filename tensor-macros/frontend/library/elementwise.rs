@@ -161,6 +161,11 @@ pub fn hardswish(input: Tensor) -> Tensor {
 }
 
 pub fn dropout(input: Tensor, #[default(0.5)] p: f32, #[default(training())] training: bool) -> Tensor {
+    keyed_dropout(input, p, training, None)
+}
+
+// The key is from `rand_key`, or `None` for a new one.
+fn keyed_dropout(input: Tensor, p: f32, training: bool, key: _) -> Tensor {
     if is_constant(p) {
         assert!(0.0 <= p && p <= 1.0, "a dropout probability is from 0 to 1, not {p}");
     } else {
@@ -170,7 +175,7 @@ pub fn dropout(input: Tensor, #[default(0.5)] p: f32, #[default(training())] tra
         return input;
     }
     // One digit would round a small probability up to a multiple of 6e-8.
-    let [first, second] = rand_digits(input.shape());
+    let [first, second] = rand_digits(input.shape(), key);
     let is_kept = if is_proved(p >= 1e-3) { first >= p } else { second * rand_step() >= p - first };
     unless_zero(1.0 - p, input * is_kept * if_else(p < 1.0, 1.0 / (1.0 - p), 0.0))
 }

@@ -37,6 +37,18 @@ pub trait Routine: Debug + Comparable {
         false
     }
 
+    /// Adds nodes that suit `backend` better than this call does, and gives a tuple with the same results. The `operands`
+    /// are legal, and the new nodes must be too. So many of the call's results are used.
+    fn rewrite(
+        &self,
+        _graph: &mut Graph,
+        _operands: &[Value],
+        _used_results: usize,
+        _backend: Backend,
+    ) -> Option<Value> {
+        None
+    }
+
     fn cost(&self, views: &Views) -> Cost;
 
     /// The statements that run it. They may name `p0, p1, …` for the views' operands, and whatever their sizes do.

@@ -19,7 +19,11 @@ pub(super) fn legalize(old: &Graph, target: &Target) -> Graph {
             Op::Reduce(reduction, axes) => return split::reduce(graph, *reduction, node.inputs[0], axes, target),
             Op::Matmul => return legalizer.matmul(graph, &node),
             Op::Concat(_) => legalizer.concat(graph, &mut node.inputs, value),
-            Op::Opaque(_) => legalizer.opaque(graph, &mut node.inputs),
+            Op::Opaque(opaque) => {
+                legalizer.opaque(graph, &mut node.inputs);
+                let rewritten = opaque.routine.rewrite(graph, &node.inputs, legalizer.uses[value.0], target.backend);
+                return rewritten.unwrap_or_else(|| graph.push(node));
+            }
             Op::Scan(scan) => legalizer.scan(graph, &mut node.inputs, scan),
             Op::Scatter(axis, _) => legalizer.scatter(graph, &mut node.inputs, value, *axis),
             _ => {}

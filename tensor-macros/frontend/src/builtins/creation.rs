@@ -11,7 +11,7 @@ const MAX_CONSTANTS: usize = 1 << 16;
 pub const PUBLIC: &[Definition] = &[
     define("tensor", "data dtype=None", tensor),
     define("full", "size fill_value dtype=None", full),
-    define("rand", "size", |this, given| Ok(draw(this, &given[0], 1)?.remove(0))),
+    define("rand", "size", |this, given| Ok(draw(this, &given[0], None, 1)?.remove(0))),
 ];
 
 pub const FOR_THE_LIBRARY: &[Definition] = &[
@@ -21,7 +21,11 @@ pub const FOR_THE_LIBRARY: &[Definition] = &[
         Ok(Value::Tensor(this.graph.iota(&length)))
     }),
     // What `rand` gives, and the next 24 bits of the same draw as another such number.
-    define("rand_digits", "size", |this, given| Ok(Value::List(draw(this, &given[0], 2)?.into()))),
+    define("rand_digits", "size key=None", |this, given| {
+        Ok(Value::List(draw(this, &given[0], given[1].given(), 2)?.into()))
+    }),
+    // Draws that are given one such key are equal.
+    define("rand_key", "", |this, _| Ok(Value::List(new_key(this)?.into()))),
 ];
 
 /// `torch.tensor`, of nested arrays of constants.
@@ -74,16 +78,24 @@ fn full(this: &mut Evaluator, arguments: &[Value]) -> Result<Value> {
     Ok(Value::Tensor(this.graph.expand(filler, &shape)))
 }
 
-/// Uniform numbers, each as its first `digits` digits of 24 bits. Each use, and each iteration of a `scan`, has its own key,
-/// so its numbers depend on neither fusion nor the number of threads.
-fn draw(this: &mut Evaluator, size: &Value, digits: usize) -> Result<Vec<Value>> {
-    let shape = size.as_sizes()?;
-    this.graph.check_tensor(&shape)?;
-    let positions = this.graph.iota(&Size::product(&shape));
+/// Each use, and each iteration of a `scan`, has its own key, so its numbers depend on neither fusion nor the number of threads.
+fn new_key(this: &mut Evaluator) -> Result<[Value; 2]> {
     let mut keys = [this.random_word(), this.random_word()];
     for iteration in this.iteration_numbers() {
         keys[1] = derived_key(this, &keys[1], Value::Tensor(iteration))?;
     }
+    Ok(keys)
+}
+
+/// Uniform numbers, each as its first `digits` digits of 24 bits.
+fn draw(this: &mut Evaluator, size: &Value, key: Option<&Value>, digits: usize) -> Result<Vec<Value>> {
+    let shape = size.as_sizes()?;
+    this.graph.check_tensor(&shape)?;
+    let positions = this.graph.iota(&Size::product(&shape));
+    let mut keys = match key.map(Value::as_list).transpose()? {
+        Some(words) => [words[0].clone(), words[1].clone()],
+        None => new_key(this)?,
+    };
     let (positions, mut drawn) = (Value::Tensor(this.graph.reshape(positions, &shape)), Vec::new());
     for digit in 0..digits {
         if digit > 0 {

@@ -1,11 +1,15 @@
 //! The call of `tensor-kernels`' routine.
 
-use super::{Arguments, Rows};
+use super::{Arguments, Dropout, Rows};
 use crate::emit::cpu::instruction::{float, pointer, unsigned};
 use crate::emit::indented;
 use crate::graph::opaque::Code;
 
-pub(super) fn code(Arguments { sizes, scale, diagonal, tensors }: &Arguments, is_backward: bool, widest: i64) -> Code {
+pub(super) fn code(
+    Arguments { sizes, scale, diagonal, dropout, tensors }: &Arguments,
+    is_backward: bool,
+    widest: i64,
+) -> Code {
     let sizes = sizes.iter().map(|(name, size)| (*name, size)).chain([("diagonal", diagonal)]);
     let sizes = sizes.map(|(name, size)| format!("{name}: {},\n", unsigned(&size.code())));
     let tensors = tensors.iter().map(|(name, rows)| match rows {
@@ -18,7 +22,13 @@ pub(super) fn code(Arguments { sizes, scale, diagonal, tensors }: &Arguments, is
         ),
         None => format!("{name}: Rows::NONE,\n"),
     });
-    let fields: String = sizes.chain([format!("scale: {},\n", float(*scale))]).chain(tensors).collect();
+    let dropout = dropout.as_ref().map_or("None".into(), |Dropout { key, probability, factor }| {
+        let [first, second] = key.each_ref().map(|word| pointer(word.operand, &word.offset));
+        let [probability, factor] = [f64::from(*probability), *factor].map(float);
+        format!("Some(Dropout {{ key: [*{first}, *{second}], probability: {probability}, factor: {factor} }})")
+    });
+    let scalars = format!("scale: {},\ndropout: {dropout},\n", float(*scale));
+    let fields: String = sizes.chain([scalars]).chain(tensors).collect();
     let direction = if is_backward { "backward" } else { "forward" };
     Code::Cpu {
         statements: format!("let attention = Attention {{\n{}}};\nattention.{direction}(call);\n", indented(&fields)),

@@ -3,15 +3,17 @@
 mod cpu;
 mod cuda;
 mod reference;
+mod tiling;
 
 use crate::graph::opaque::{Array, Code, Cost, Routine, View, Views};
 use crate::graph::{DType, Function, Graph, Number, Op, Reduction, Type, Value};
 use crate::size::Size;
 use std::rc::Rc;
 use tensor_abi::Backend;
+use tiling::SplitKeys;
 
-/// Its operands are the queries `[N, H, L, D]`, the keys `[N, G, S, D]`, the values `[N, G, S, E]`,
-/// perhaps an additive mask `[N, H, L, S]`, and perhaps a `u32` scalar that moves the diagonal.
+/// Its operands are the queries `[N, H, L, D]`, the keys `[N, G, S, D]`, the values `[N, G, S, E]`, perhaps an additive
+/// mask `[N, H, L, S]`, perhaps a `u32` scalar that moves the diagonal, and perhaps the two `u32` words of dropout's key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Attention {
     pub scale: Number,
@@ -19,17 +21,29 @@ pub struct Attention {
     /// Whether query `i` sees only the keys up to `i` plus the diagonal, which is zero if it is no operand.
     pub is_causal: bool,
     pub has_diagonal: bool,
+    /// A weight is dropped if `Function::Uniform` of its row-major position is below this, which is below 1.
+    pub dropout: Option<Number>,
 }
 
-/// The results have each row's heads side by side, as `[N, L, H * E]`, so that merging the heads moves nothing.
-///
-/// Forward, they are the output and each softmax's log-sum-exp, in two parts. Backward, they are the gradients of the
-/// queries, keys and values, and the operands go on with the output's gradient, the log-sum-exp, and the dot product
-/// of each row of the output with its gradient.
+/// The output and the gradients have each row's heads side by side, as `[N, L, H * E]`, so that merging the heads moves
+/// nothing. They have the type of the queries, keys and values.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Flash {
     attention: Attention,
-    is_backward: bool,
+    pass: Pass,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Pass {
+    /// Gives the output, and each softmax's log-sum-exp in two parts, as `[N, H, L, 2]`.
+    Forward,
+    /// Gives the gradients of the queries, keys and values. The operands go on with the output's gradient, the
+    /// log-sum-exp, and the dot product of each row of the output with its gradient.
+    Backward,
+    /// In a call with few queries, gives what each part of the keys adds to them, in a form that only `Merge` knows.
+    Split,
+    /// As `Forward`, with the result of `Split` as a last operand. In a call with few queries it only merges that.
+    Merge,
 }
 
 /// The operands by their names.
@@ -39,9 +53,11 @@ struct Operands<'a, T> {
     value: &'a T,
     mask: Option<&'a T>,
     diagonal: Option<&'a T>,
+    random_key: Option<[&'a T; 2]>,
     output_gradient: Option<&'a T>,
     log_sum_exp: Option<&'a T>,
     delta: Option<&'a T>,
+    parts: Option<&'a T>,
 }
 
 /// Swaps the heads and the rows, either way.
@@ -52,7 +68,7 @@ impl Attention {
     pub fn add_to(self, graph: &mut Graph, operands: &[Value], definition: Value) -> Value {
         let (shape, by_row) = (graph[definition].shape.clone(), graph.permute(definition, &HEADS_AND_ROWS));
         let merged = graph.reshape(by_row, &with_merged_heads(&shape));
-        let call = graph.call(Rc::new(Flash { attention: self, is_backward: false }), operands, &[merged]);
+        let call = graph.call(Rc::new(Flash { attention: self, pass: Pass::Forward }), operands, &[merged]);
         let output = graph.result(call, 0);
         by_head(graph, output, &shape[1])
     }
@@ -70,32 +86,48 @@ fn by_head(graph: &mut Graph, merged: Value, heads: &Size) -> Value {
 }
 
 impl Flash {
+    fn is_backward(&self) -> bool {
+        self.pass == Pass::Backward
+    }
+
     fn named<'a, T>(&self, operands: &'a [T]) -> Option<Operands<'a, T>> {
         let ([query, key, value], rest) = operands.split_first_chunk()?;
         let mut rest = rest.iter();
         let mut next_if = |is_there: bool| if is_there { rest.next().map(Some) } else { Some(None) };
-        let (mask, diagonal) = (next_if(self.attention.has_mask)?, next_if(self.attention.has_diagonal)?);
-        let (output_gradient, log_sum_exp, delta) =
-            (next_if(self.is_backward)?, next_if(self.is_backward)?, next_if(self.is_backward)?);
-        rest.next().is_none().then_some(Operands {
+        let has_dropout = self.attention.dropout.is_some();
+        let named = Operands {
             query,
             key,
             value,
-            mask,
-            diagonal,
-            output_gradient,
-            log_sum_exp,
-            delta,
-        })
+            mask: next_if(self.attention.has_mask)?,
+            diagonal: next_if(self.attention.has_diagonal)?,
+            random_key: next_if(has_dropout)?.zip(next_if(has_dropout)?).map(<[_; 2]>::from),
+            output_gradient: next_if(self.is_backward())?,
+            log_sum_exp: next_if(self.is_backward())?,
+            delta: next_if(self.is_backward())?,
+            parts: next_if(self.pass == Pass::Merge)?,
+        };
+        rest.next().is_none().then_some(named)
+    }
+
+    /// Whether that operand is one of the matrices that are multiplied: the queries, keys, values or output's gradient.
+    fn is_factor(&self, operand: usize) -> bool {
+        let Attention { has_mask, has_diagonal, dropout, .. } = self.attention;
+        let further = usize::from(has_mask) + usize::from(has_diagonal) + 2 * usize::from(dropout.is_some());
+        operand < 3 || (self.is_backward() && operand == 3 + further)
     }
 
     fn arguments(&self, views: &Views) -> Arguments {
-        let Operands { query, key, value, mask, diagonal, output_gradient, log_sum_exp, delta } =
+        let Operands { query, key, value, mask, diagonal, random_key, output_gradient, log_sum_exp, delta, .. } =
             self.named(&views.inputs).expect("the operands have been checked");
         let (heads, key_heads, keys) = (&query.shape[1], &key.shape[1], &key.shape[2]);
-        let read = |view: Option<&View>| view.map(Rows::of_input);
-        let written = |result: usize, heads: &Size| Some(Rows::of_result(views.results[result].as_ref()?, heads));
-        let gradient = |result: usize, heads: &Size| self.is_backward.then(|| written(result, heads)).flatten();
+        let read = |view: Option<&View>| view.map(Rows::of_heads);
+        let written = |result: usize, heads: &Size| Some(Rows::of_merged(views.results[result].as_ref()?, heads));
+        let gradient = |result: usize, heads: &Size| self.is_backward().then(|| written(result, heads)).flatten();
+        let (output, log_sum_exp) = match self.pass {
+            Pass::Forward | Pass::Merge => (written(0, heads), read(views.results[1].as_ref())),
+            Pass::Backward | Pass::Split => (read(output_gradient), read(log_sum_exp)),
+        };
         Arguments {
             sizes: [
                 ("batches", query.shape[0].clone()),
@@ -113,13 +145,14 @@ impl Flash {
                 // Every query sees the keys up to there.
                 None => keys.clone(),
             },
+            dropout: self.attention.dropout.zip(random_key).map(|(probability, key)| Dropout::new(probability, key)),
             tensors: [
                 ("query", read(Some(query))),
                 ("key", read(Some(key))),
                 ("value", read(Some(value))),
                 ("mask", read(mask)),
-                ("output", if self.is_backward { read(output_gradient) } else { written(0, heads) }),
-                ("log_sum_exp", if self.is_backward { read(log_sum_exp) } else { written(1, heads) }),
+                ("output", output),
+                ("log_sum_exp", log_sum_exp),
                 ("delta", read(delta)),
                 ("query_gradient", gradient(0, heads)),
                 ("key_gradient", gradient(1, key_heads)),
@@ -134,7 +167,22 @@ struct Arguments {
     sizes: [(&'static str, Size); 7],
     scale: f64,
     diagonal: Size,
+    dropout: Option<Dropout>,
     tensors: [(&'static str, Option<Rows>); 10],
+}
+
+struct Dropout {
+    key: [View; 2],
+    probability: f32,
+    /// What the weights that are kept are multiplied by.
+    factor: f64,
+}
+
+impl Dropout {
+    fn new(probability: Number, key: [&View; 2]) -> Dropout {
+        let probability = probability.get();
+        Dropout { key: key.map(View::clone), probability: probability as f32, factor: 1.0 / (1.0 - probability) }
+    }
 }
 
 /// A tensor by batches, heads and rows, with each row's elements side by side.
@@ -147,60 +195,74 @@ struct Rows {
 }
 
 impl Rows {
-    fn of_input(View { operand, offset, strides, .. }: &View) -> Rows {
+    fn of_heads(View { operand, offset, strides, .. }: &View) -> Rows {
         let [batch_stride, head_stride, row_stride] = [0, 1, 2].map(|axis| strides[axis].clone());
         Rows { operand: *operand, offset: offset.clone(), batch_stride, head_stride, row_stride }
     }
 
-    fn of_result(view: &View, heads: &Size) -> Rows {
-        Rows { head_stride: view.shape[2].quotient(heads), row_stride: view.strides[1].clone(), ..Rows::of_input(view) }
+    fn of_merged(view: &View, heads: &Size) -> Rows {
+        Rows { head_stride: view.shape[2].quotient(heads), row_stride: view.strides[1].clone(), ..Rows::of_heads(view) }
     }
 }
 
 impl Routine for Flash {
     fn name(&self) -> &'static str {
-        if self.is_backward { "attention gradient" } else { "attention" }
+        match self.pass {
+            Pass::Forward | Pass::Merge => "attention",
+            Pass::Backward => "attention gradient",
+            Pass::Split => "split-key attention",
+        }
     }
 
     fn results(&self, operands: &[Type]) -> Option<Vec<Type>> {
-        let Operands { query, key, value, mask, diagonal, output_gradient, log_sum_exp, delta } =
+        let Operands { query, key, value, mask, diagonal, random_key, output_gradient, log_sum_exp, delta, parts } =
             self.named(operands)?;
-        let ([batches, _, queries, width], [_, key_heads, keys, value_width]) =
+        let ([batches, _, _, width], [_, key_heads, keys, value_width]) =
             (query.shape.as_array()?, value.shape.as_array()?);
-        let floats = |shape: Vec<Size>| Type { shape, dtype: DType::F32 };
-        let of_queries = |last: &Size| floats([&query.shape[..3], std::slice::from_ref(last)].concat());
-        let of_keys = |last: &Size| floats([batches, key_heads, keys, last].map(Size::clone).into());
-        let (output, parts) = (of_queries(value_width), of_queries(&2.into()));
+        let of_queries =
+            |last: &Size, dtype| Type { shape: [&query.shape[..3], std::slice::from_ref(last)].concat(), dtype };
+        let of_keys =
+            |last: &Size| Type { shape: [batches, key_heads, keys, last].map(Size::clone).into(), dtype: query.dtype };
+        let (output, logarithms) = (of_queries(value_width, query.dtype), of_queries(&2.into(), DType::F32));
+        let word = Type { shape: Vec::new(), dtype: DType::U32 };
+        let records = || SplitKeys::new(&query.shape, &value.shape, query.dtype).records();
         let expected = [
-            (Some(query), &floats([batches, &query.shape[1], queries, width].map(Size::clone).into())),
             (Some(key), &of_keys(width)),
             (Some(value), &of_keys(value_width)),
-            (mask, &of_queries(keys)),
-            (diagonal, &Type { shape: Vec::new(), dtype: DType::U32 }),
+            (mask, &of_queries(keys, DType::F32)),
+            (diagonal, &word),
+            (random_key.map(|words| words[0]), &word),
+            (random_key.map(|words| words[1]), &word),
             (output_gradient, &output),
-            (log_sum_exp, &parts),
-            (delta, &of_queries(&Size::ONE)),
+            (log_sum_exp, &logarithms),
+            (delta, &of_queries(&Size::ONE, DType::F32)),
         ];
-        let results = if self.is_backward { vec![query, key, value] } else { vec![&output, &parts] };
-        let fit = expected.iter().all(|(given, wanted)| given.is_none_or(|given| given == *wanted));
-        fit.then(|| results.iter().map(|result| floats(with_merged_heads(&result.shape))).collect())
+        let fit = matches!(query.dtype, DType::F32 | DType::Bf16)
+            && expected.iter().all(|(given, wanted)| given.is_none_or(|given| given == *wanted))
+            && parts.is_none_or(|parts| *parts == records());
+        let merged = |result: &Type| Type { shape: with_merged_heads(&result.shape), dtype: result.dtype };
+        fit.then(|| match self.pass {
+            Pass::Forward | Pass::Merge => vec![merged(&output), logarithms],
+            Pass::Backward => [query, key, value].map(merged).into(),
+            Pass::Split => vec![records()],
+        })
     }
 
     fn gradient(&self, graph: &mut Graph, call: Value, gradients: &[Option<Value>]) -> Option<Vec<Option<Value>>> {
-        let (Op::Opaque(opaque), &[Some(gradient), None], false) = (&graph[call].op, gradients, self.is_backward)
+        let (Op::Opaque(opaque), &[Some(gradient), None], Pass::Forward) = (&graph[call].op, gradients, self.pass)
         else {
             return None;
         };
         let mut operands = graph[call].inputs[..opaque.operands].to_vec();
         let (count, heads) = (operands.len(), [0, 1, 2].map(|operand| graph[operands[operand]].shape[1].clone()));
-        let merged = [graph.result(call, 0), gradient, graph.result(call, 1)];
-        let [output, gradient, log_sum_exp] = merged.map(|merged| by_head(graph, merged, &heads[0]));
+        let [output, log_sum_exp] = [0, 1].map(|result| graph.result(call, result));
+        let [output, gradient] = [output, gradient].map(|merged| by_head(graph, merged, &heads[0]));
         let by_row = [output, gradient].map(|x| graph.permute(x, &HEADS_AND_ROWS));
         let terms = graph.apply(Function::Mul, &by_row);
         let delta = graph.reduce(Reduction::Sum, terms, &[3]);
         operands.extend([gradient, log_sum_exp, graph.permute(delta, &HEADS_AND_ROWS)]);
 
-        let backward = graph.call(Rc::new(Flash { is_backward: true, ..*self }), &operands, &[]);
+        let backward = graph.call(Rc::new(Flash { pass: Pass::Backward, ..*self }), &operands, &[]);
         let share = |operand: usize| {
             let heads = heads.get(operand)?;
             let merged = graph.result(backward, operand);
@@ -210,32 +272,63 @@ impl Routine for Flash {
     }
 
     fn evaluate(&self, operands: &[&Array]) -> Vec<Vec<f64>> {
+        if self.pass == Pass::Split {
+            // The reference for `Merge` computes everything from its other operands.
+            return vec![Vec::new()];
+        }
         reference::evaluate(self.attention, &self.named(operands).expect("the operands have been checked"))
     }
 
     fn needs_finite(&self, operand: usize) -> bool {
-        // The log-sum-exp of a fully masked row is infinite too.
-        let first_saved = 3 + usize::from(self.attention.has_mask) + usize::from(self.attention.has_diagonal);
-        operand < 3 || operand == first_saved
+        // The log-sum-exp of a fully masked row is infinite, as a mask is.
+        self.is_factor(operand)
+    }
+
+    fn may_round(&self, operand: usize) -> bool {
+        // Only a cache moves the diagonal, and rounding would copy all of it in every call.
+        self.is_factor(operand) && !self.attention.has_diagonal
+    }
+
+    fn rewrite(&self, graph: &mut Graph, operands: &[Value], used_results: usize, backend: Backend) -> Option<Value> {
+        let mut operands = operands.to_vec();
+        let [query, value] = [0, 2].map(|operand| &graph[operands[operand]].shape);
+        let pass = match (backend, self.pass) {
+            // A warp reads the deltas of neighbouring queries, so they should lie side by side.
+            (Backend::Cuda, Pass::Backward) if !query[1].is(1) => {
+                let delta = operands.last_mut()?;
+                *delta = graph.copy(*delta);
+                Pass::Backward
+            }
+            // A gradient must compute each score again with the same rounding, which the split kernel does not share.
+            (Backend::Cuda, Pass::Forward)
+                if used_results == 1 && self.attention.dropout.is_none() && SplitKeys::suits(query, value) =>
+            {
+                let split = graph.call(Rc::new(Flash { pass: Pass::Split, ..*self }), &operands, &[]);
+                operands.push(graph.result(split, 0));
+                Pass::Merge
+            }
+            _ => return None,
+        };
+        Some(graph.call(Rc::new(Flash { pass, ..*self }), &operands, &[]))
     }
 
     fn cost(&self, views: &Views) -> Cost {
         let (query, value) = (&views.inputs[0].shape, &views.inputs[2].shape);
         let axes = [&query[..3], &value[2..3]].concat();
         let (scores, width, value_width) = (Size::product(&axes), &query[3], &value[3]);
-        let terms = if self.is_backward { width * 3 + value_width * 2 } else { width + value_width };
+        let terms = if self.is_backward() { width * 3 + value_width * 2 } else { width + value_width };
         let operations = &scores * terms * if self.attention.is_causal { 1 } else { 2 };
         Cost {
             axes,
             work: scores * (2 * widest(views)),
-            operations: (!self.attention.has_diagonal).then_some(operations),
+            operations: (!self.attention.has_diagonal && self.pass != Pass::Split).then_some(operations),
         }
     }
 
     fn code(&self, views: &Views, backend: Backend) -> Code {
         match backend {
-            Backend::Cpu => cpu::code(&self.arguments(views), self.is_backward, widest(views)),
-            Backend::Cuda => cuda::code(&self.arguments(views), self.is_backward, widest(views)),
+            Backend::Cpu => cpu::code(&self.arguments(views), self.is_backward(), widest(views)),
+            Backend::Cuda => cuda::code(self, views),
         }
     }
 }

@@ -2,21 +2,30 @@
 
 use super::{Attention, Operands};
 use crate::graph::opaque::Array;
+use crate::graph::{DType, Function};
 
 pub(super) fn evaluate(attention: Attention, operands: &Operands<&Array>) -> Vec<Vec<f64>> {
-    let Operands { query, key, value, mask, diagonal, output_gradient, log_sum_exp, delta } = *operands;
+    let Operands { query, key, value, mask, diagonal, random_key, output_gradient, log_sum_exp, delta, .. } = *operands;
     let (&[batches, heads, queries, _], &[_, key_heads, keys, _]) = (&query.shape[..], &value.shape[..]) else {
         unreachable!("the operands have four axes")
     };
     let diagonal = diagonal.map_or(if attention.is_causal { 0 } else { keys }, |scalar| scalar.elements[0] as usize);
     let scale = attention.scale.get();
+    let dropout = |position: usize| match attention.dropout.zip(random_key) {
+        Some((probability, [first, second])) => {
+            let drawn =
+                Function::Uniform.evaluate(&[first.elements[0], second.elements[0], position as f64], DType::F32);
+            if drawn >= f64::from(probability.get() as f32) { 1.0 / (1.0 - probability.get()) } else { 0.0 }
+        }
+        None => 1.0,
+    };
     let zeros = |rows: &Array, width: usize| Merged {
         elements: vec![0.0; rows.shape[..3].iter().product::<usize>() * width],
         heads: rows.shape[1],
         rows: rows.shape[2],
         width,
     };
-    let (mut output, mut parts) = (zeros(query, value.shape[3]), zeros(query, 2));
+    let (mut output, mut logarithms) = (zeros(query, value.shape[3]), Vec::new());
     let [mut to_query, mut to_key, mut to_value] = [query, key, value].map(|operand| zeros(operand, operand.shape[3]));
 
     for position in 0..batches * heads * queries {
@@ -27,26 +36,30 @@ pub(super) fn evaluate(attention: Attention, operands: &Operands<&Array>) -> Vec
         };
         let scores: Vec<f64> = (0..keys.min(at[2] + diagonal + 1)).map(score).collect();
         if scores.iter().all(|&score| score == f64::NEG_INFINITY) {
-            parts.add(at, 1.0, &[f64::INFINITY, 0.0]);
+            logarithms.extend([f64::INFINITY, 0.0]);
             continue;
         }
         let largest = scores.iter().copied().fold(f64::NEG_INFINITY, f64::max);
         let computed = [largest, scores.iter().map(|score| (score - largest).exp()).sum::<f64>().ln()];
-        parts.add(at, 1.0, &computed);
+        logarithms.extend(computed);
         let saved = log_sum_exp.map_or(&computed[..], |saved| row(saved, at));
         for (number, score) in scores.into_iter().enumerate() {
-            let weight = (score - saved[0] - saved[1]).exp();
-            output.add(at, weight, row(value, key_at(number)));
+            let (weight, kept) = ((score - saved[0] - saved[1]).exp(), dropout(position * keys + number));
+            output.add(at, weight * kept, row(value, key_at(number)));
             if let (Some(gradient), Some(delta)) = (output_gradient, delta) {
-                let slope = scale * weight * (dot(row(gradient, at), row(value, key_at(number))) - row(delta, at)[0]);
+                let slope =
+                    scale * weight * (kept * dot(row(gradient, at), row(value, key_at(number))) - row(delta, at)[0]);
                 to_query.add(at, slope, row(key, key_at(number)));
                 to_key.add(key_at(number), slope, row(query, at));
-                to_value.add(key_at(number), weight, row(gradient, at));
+                to_value.add(key_at(number), weight * kept, row(gradient, at));
             }
         }
     }
-    let results = if output_gradient.is_some() { vec![to_query, to_key, to_value] } else { vec![output, parts] };
-    results.into_iter().map(|result| result.elements).collect()
+    if output_gradient.is_some() {
+        vec![to_query.elements, to_key.elements, to_value.elements]
+    } else {
+        vec![output.elements, logarithms]
+    }
 }
 
 fn row(array: &Array, [batch, head, row]: [usize; 3]) -> &[f64] {
