@@ -1,5 +1,7 @@
 // Checks each of a kernel's memory accesses. Kernels are compiled for ThreadSanitizer, but linked to
 // the hooks here, which know what each launch declared and where its barriers lie.
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <bit>
 #include <cstdlib>
@@ -10,115 +12,163 @@
 namespace emulator {
 namespace {
 
-constexpr std::uint32_t SEVERAL_THREADS = 0xffff;
+// When and by which lane memory was touched: a multiple of TICK, plus the lane. It is zero for never. Warps take
+// turns, so the time also tells the warp.
+using Stamp = std::uint32_t;
+constexpr Stamp TICK = 64, SEVERAL_LANES = TICK - 1;
+// Nothing is ordered after this one. It stands for a copy in flight, or a read through the read-only cache.
+constexpr Stamp UNFINISHED = ~Stamp(0);
 
-struct Touch {
-    // The interval is zero for none.
-    std::uint32_t interval, thread;
-};
-
-struct History {
-    Touch write, read;
-};
+// When the running block, its present stretch between barriers, and the running warp's turn in that stretch began.
+struct Clock {
+    Stamp block, barrier, turn, now;
+} clock;
 
 struct Region {
     std::uintptr_t start;
     Size bytes;
-    // An element has 2 to this power of bytes.
-    int element_shift;
+    // A granule has 2 to this power of bytes.
+    int granule_shift;
     Access access;
-    // One for each element, unless it is only readable.
-    History* histories;
+    // The last write and read of each granule, unless the region is only readable.
+    Stamp *writes, *reads;
 };
+
+// Shared memory has no type, and its smallest element is a bf16.
+constexpr Size SHARED_GRANULE = 2;
 
 std::vector<Region> regions;
 // The launch's first region of shared memory. It is kept apart, since most accesses go there.
 Region shared;
 
-template <bool IS_SHARED> inline void record(History& history, bool writes) {
-    const Touch now = {interval(), thread_number()};
-    // Nothing orders two blocks, and only a barrier orders two threads of one.
-    const auto is_unordered = [&](const Touch& earlier) {
-        if (earlier.interval == now.interval) return earlier.thread != now.thread;
-        return !IS_SHARED && earlier.interval != 0 && earlier.interval < first_interval_of_block();
-    };
-    if (is_unordered(history.write) || (writes && is_unordered(history.read))) [[unlikely]] {
-        fault(IS_SHARED ? "race in shared memory" : "race in global memory");
+Stamp tick() {
+    if (clock.now >= UNFINISHED - 2 * TICK) fault("a launch that is too long to check");
+    return clock.now += TICK;
+}
+
+[[noreturn]] __attribute__((noinline, cold)) void report(const Region& region, Size first, Size count, Touch touch) {
+    const auto any = [=](const Stamp* stamps, auto holds) { return std::any_of(stamps + first, stamps + first + count, holds); };
+    const auto is_unfinished = [](Stamp stamp) { return stamp == UNFINISHED; };
+    if (region.access != Access::shared) {
+        const bool is_read_only = touch == Touch::read_only || any(region.reads, is_unfinished);
+        fault(is_read_only ? "read-only load of memory that the launch writes" : "race in global memory");
     }
-    if (writes) {
-        history.write = now;
-    } else if (IS_SHARED && history.write.interval < first_interval_of_block()) [[unlikely]] {
-        fault("read of unwritten shared memory");
-    } else if (!is_unordered(history.read)) {
-        history.read = now;
+    if (any(region.writes, is_unfinished)) fault("use of shared memory that a copy in flight writes");
+    const bool reads = touch == Touch::read || touch == Touch::read_matrix_row;
+    fault(reads && any(region.writes, [](Stamp stamp) { return stamp < clock.block; }) ? "read of unwritten shared memory" : "race in shared memory");
+}
+
+// The loops have no branch, so that a wide access takes a few vector instructions.
+template <bool IS_SHARED> __attribute__((always_inline)) inline void record(const Region& region, Size first, Size count, Touch touch) {
+    Stamp *__restrict writes = region.writes + first, *__restrict reads = region.reads + first;
+    const Clock time = clock;
+    // A matrix's row goes to other lanes than the one that names it.
+    const Stamp now = time.now + (touch == Touch::read_matrix_row ? SEVERAL_LANES : thread_number() % WARP);
+    // Nothing orders two blocks, only a barrier orders two warps, and a `__syncwarp` also orders two lanes.
+    const auto is_unordered = [=](Stamp earlier) -> Stamp {
+        return (!IS_SHARED & (earlier != 0) & (earlier < time.block)) | ((earlier >= time.barrier) & (earlier < time.turn)) |
+               ((earlier >= time.now) & (earlier != now));
+    };
+    Stamp is_wrong = 0;
+    if (touch == Touch::read_only) {
+        for (Size at = 0; at < count; at++) is_wrong |= writes[at];
+    } else if (touch == Touch::write || touch == Touch::start_copy) {
+        for (Size at = 0; at < count; at++) is_wrong |= is_unordered(writes[at]) | is_unordered(reads[at]);
+    } else if (touch != Touch::land_copy) {
+        for (Size at = 0; at < count; at++) is_wrong |= is_unordered(writes[at]) | (IS_SHARED & (writes[at] < time.block));
+    }
+    if (is_wrong) [[unlikely]] report(region, first, count, touch);
+
+    if (touch == Touch::read || touch == Touch::read_matrix_row) {
+        for (Size at = 0; at < count; at++) reads[at] = is_unordered(reads[at]) ? reads[at] | SEVERAL_LANES : now;
     } else {
-        history.read.thread = SEVERAL_THREADS;
+        std::fill_n(touch == Touch::read_only ? reads : writes, count, touch == Touch::read_only || touch == Touch::start_copy ? UNFINISHED : now);
     }
 }
 
-__attribute__((noinline)) void touch(std::uintptr_t address, Size bytes, bool writes) {
-    if (is_on_a_stack(address)) return;
+__attribute__((noinline)) void touch_any(std::uintptr_t address, Size bytes, Touch touch) {
+    const bool writes = touch == Touch::write || touch == Touch::start_copy || touch == Touch::land_copy;
     for (const Region& region : regions) {
         if (address < region.start || address + bytes > region.start + region.bytes) continue;
         if (region.access == Access::readable && writes) continue;
-        if (!region.histories) return;
-        const Size offset = address - region.start;
-        for (Size element = offset >> region.element_shift; element << region.element_shift < offset + bytes; element++) {
-            region.access == Access::shared ? record<true>(region.histories[element], writes) : record<false>(region.histories[element], writes);
+        const bool is_shared = region.access == Access::shared;
+        if (touch != Touch::read && touch != Touch::write && is_shared == (touch == Touch::read_only)) {
+            fault(is_shared ? "shared memory where an instruction needs global" : "global memory where an instruction needs shared");
         }
-        return;
+        if (!region.writes) return;
+        if (is_shared && bytes < SHARED_GRANULE) fault("an access to one byte of shared memory, which is not modelled");
+        const Size first = (address - region.start) >> region.granule_shift;
+        const Size count = ((address - region.start + bytes - 1) >> region.granule_shift) + 1 - first;
+        return is_shared ? record<true>(region, first, count, touch) : record<false>(region, first, count, touch);
     }
     fault(writes ? "write out of bounds" : "read out of bounds");
 }
 
-template <Size BYTES, bool WRITES> inline void touch_aligned(std::uintptr_t address) {
+template <Size BYTES, Touch TOUCH> inline void touch_aligned(std::uintptr_t address) {
     if (is_on_a_stack(address)) return;
     if (address % BYTES != 0) [[unlikely]] fault("misaligned access");
-    if (address - shared.start < shared.bytes && BYTES == Size(1) << shared.element_shift) {
-        return record<true>(shared.histories[(address - shared.start) / BYTES], WRITES);
+    const Size offset = address - shared.start;
+    if (BYTES >= SHARED_GRANULE && offset < shared.bytes && offset + BYTES <= shared.bytes) {
+        return record<true>(shared, offset / SHARED_GRANULE, BYTES / SHARED_GRANULE, TOUCH);
     }
-    touch(address, BYTES, WRITES);
+    touch_any(address, BYTES, TOUCH);
+}
+
+// A struct of 32 or 64 bytes is taken for a `Pack`, which moves 16 bytes at a time.
+template <Touch TOUCH> void touch_range(std::uintptr_t address, Size bytes) {
+    if (is_on_a_stack(address)) return;
+    if (bytes != 32 && bytes != 64) return touch_any(address, bytes, TOUCH);
+    for (Size offset = 0; offset < bytes; offset += 16) touch_aligned<16, TOUCH>(address + offset);
 }
 
 }  // namespace
+
+void checker::start_block() { clock.block = clock.barrier = tick(); }
+void checker::open_barrier() { clock.barrier = tick(); }
+void checker::start_warp() { clock.turn = tick(); }
+void checker::sync_warp() { tick(); }
+void checker::touch(const void* address, Size bytes, Touch touch) { touch_any(reinterpret_cast<std::uintptr_t>(address), bytes, touch); }
+
+void checker::end_launch() {
+    for (const Region& region : regions) std::free(region.writes);
+    regions.clear();
+    shared = {};
+    clock = {};
+}
 
 void declare(const void* pointer, Size bytes, Size element_bytes, Access access) {
     const auto start = reinterpret_cast<std::uintptr_t>(pointer);
     for (const Region& region : regions) {
         if (region.start == start && region.access == access) return;
     }
-    if (access != Access::shared) {
+    // Shared memory and tables of constants are in the kernel's library.
+    if (const Size left = bytes_left(start)) {
         // A declared size is that at the bounds, and the caller's tensor may be smaller.
-        bytes = std::min(bytes, bytes_left(start));
-        if (bytes == 0) fault("use of memory that is not allocated");
+        bytes = std::min(bytes, left);
+    } else if (Dl_info library; !dladdr(pointer, &library)) {
+        fault("use of memory that is not allocated");
     }
-    if (access == Access::readable) {
-        regions.push_back({start, bytes, 0, access, nullptr});
-    } else {
-        // First, so that a read of it is recorded even if a readable region overlaps it.
-        const auto histories = static_cast<History*>(std::calloc((bytes >> std::countr_zero(element_bytes)) + 1, sizeof(History)));
-        regions.insert(regions.begin(), {start, bytes, std::countr_zero(element_bytes), access, histories});
-        if (access == Access::shared && !shared.start) shared = regions.front();
-    }
-}
-
-void forget_declarations() {
-    for (const Region& region : regions) std::free(region.histories);
-    regions.clear();
-    shared = {};
+    if (access == Access::readable) return regions.push_back({start, bytes, 0, access, nullptr, nullptr});
+    const int granule_shift = std::countr_zero(access == Access::shared ? SHARED_GRANULE : element_bytes);
+    const Size granules = (bytes >> granule_shift) + 1;
+    const auto stamps = static_cast<Stamp*>(std::calloc(2 * granules, sizeof(Stamp)));
+    // First, so that a read of it is recorded even if a readable region overlaps it.
+    regions.insert(regions.begin(), {start, bytes, granule_shift, access, stamps, stamps + granules});
+    if (access == Access::shared && !shared.start) shared = regions.front();
 }
 
 }  // namespace emulator
 
 extern "C" {
+using emulator::Touch;
 
 // g++ calls these for an access whose type is aligned to its size, and the two for ranges otherwise.
-#define HOOKS(bytes)                                                                                    \
-    void __tsan_read##bytes(std::uintptr_t address) { emulator::touch_aligned<bytes, false>(address); } \
-    void __tsan_write##bytes(std::uintptr_t address) { emulator::touch_aligned<bytes, true>(address); }
+#define HOOKS(bytes)                                                                                          \
+    void __tsan_read##bytes(std::uintptr_t address) { emulator::touch_aligned<bytes, Touch::read>(address); } \
+    void __tsan_write##bytes(std::uintptr_t address) { emulator::touch_aligned<bytes, Touch::write>(address); }
 HOOKS(1) HOOKS(2) HOOKS(4) HOOKS(8) HOOKS(16)
 
-void __tsan_read_range(std::uintptr_t address, emulator::Size bytes) { emulator::touch(address, bytes, false); }
-void __tsan_write_range(std::uintptr_t address, emulator::Size bytes) { emulator::touch(address, bytes, true); }
+void __tsan_read_range(std::uintptr_t address, emulator::Size bytes) { emulator::touch_range<Touch::read>(address, bytes); }
+void __tsan_write_range(std::uintptr_t address, emulator::Size bytes) { emulator::touch_range<Touch::write>(address, bytes); }
 void __tsan_init() {}
 }

@@ -5,9 +5,12 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
+#include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <mutex>
+#include <thread>
+#include <vector>
 
 #include "emulator.h"
 
@@ -17,7 +20,14 @@ namespace {
 const std::string KERNEL_START = "\nKERNEL(";
 
 std::string hash_of(const std::string& text) { return std::to_string(std::hash<std::string>{}(text)); }
-std::string link_of(const std::string& symbol) { return BUILD_FOLDER "/kernels/" + symbol + ".so"; }
+std::string folder() { return mode == Mode::quick ? BUILD_FOLDER "/quick-kernels/" : BUILD_FOLDER "/kernels/"; }
+std::string link_of(const std::string& symbol) { return folder() + symbol + ".so"; }
+
+std::string options() {
+    if (mode == Mode::quick) return "-O2 -DEMULATED_QUICKLY";
+    // `sra` and `fre` would split a `Pack`'s access, and so hide its alignment.
+    return "-O1 -fno-tree-sra -fno-tree-fre -fsanitize=thread --param tsan-instrument-func-entry-exit=0";
+}
 
 // With EMULATOR_PLANT set to "OLD=>NEW", changes a program's source, to show that a check can fail.
 std::string with_planted_fault(std::string source, const std::string& plant) {
@@ -28,10 +38,10 @@ std::string with_planted_fault(std::string source, const std::string& plant) {
 
 // Saves a program for NVIDIA's compiler to check.
 void keep(const std::string& source) {
-    const std::string path = BUILD_FOLDER "/programs/" + hash_of(source) + ".cu", own = path + std::to_string(getpid());
+    const std::string path = BUILD_FOLDER "/programs/" + hash_of(source) + ".cu", draft = path + std::to_string(getpid());
     if (std::filesystem::exists(path)) return;
-    std::ofstream(own) << source;
-    std::filesystem::rename(own, path);
+    std::ofstream(draft) << source;
+    std::filesystem::rename(draft, path);
 }
 
 // What a kernel's meaning depends on, of the text before a program's first kernel.
@@ -43,15 +53,13 @@ std::string context_of(const std::string& kernel, const std::string& prelude) {
 void build(const std::string& prelude, const std::map<std::string, std::string>& kernels) {
     std::string source = prelude;
     for (const auto& [symbol, text] : kernels) source += KERNEL_START + symbol + text + "\nDESCRIBE(" + symbol + ")\n";
-    const std::string stem = BUILD_FOLDER "/kernels/" + hash_of(source) + "." + std::to_string(getpid());
+    const std::string stem = folder() + hash_of(source) + "." + std::to_string(getpid());
     std::ofstream(stem + ".cpp") << source;
     // `-nostdlib` keeps the sanitizers' own libraries out, since the checker has their hooks.
-    // Inlining takes longer than it saves. `sra` and `fre` would split a quad's access, and so hide its alignment.
-    const std::string command = "g++ -std=c++20 -O${OPT_LEVEL:-1} -fno-inline -fno-tree-sra -fno-tree-fre "
-                                "-pipe -fPIC -fno-plt -fno-gnu-unique -fno-strict-aliasing -ffp-contract=off "
-                                "-fno-exceptions -fno-asynchronous-unwind-tables -fvisibility=hidden -fsanitize=thread "
-                                "--param tsan-instrument-func-entry-exit=0 -include '" SOURCE_FOLDER "/device.h' -shared -nostdlib '" +
-                                stem + ".cpp' '" BUILD_FOLDER "/libcuda.so.1' -o '" + stem + ".so'";
+    const std::string command = "g++ -std=c++20 -march=native " + options() +
+                                " -pipe -fPIC -fno-plt -fno-gnu-unique -fno-strict-aliasing -ffp-contract=off -fno-math-errno "
+                                "-fno-exceptions -fno-asynchronous-unwind-tables -fvisibility=hidden -shared -nostdlib '" +
+                                stem + ".cpp' '" BUILD_FOLDER "/libcuda.so.1' -lm -o '" + stem + ".so'";
     if (std::system(command.c_str()) != 0) fault("g++ cannot compile " + stem + ".cpp");
     std::filesystem::remove(stem + ".cpp");
     // Another process may have made a link meanwhile, and its library serves as well.
@@ -59,9 +67,20 @@ void build(const std::string& prelude, const std::map<std::string, std::string>&
     for (const auto& [symbol, text] : kernels) std::filesystem::create_symlink(stem + ".so", link_of(symbol), ignored);
 }
 
+// Each core builds a library, unless there are too few kernels to repay the start of g++.
+void build_on_every_core(const std::string& prelude, const std::map<std::string, std::string>& kernels) {
+    std::vector<std::map<std::string, std::string>> shares(std::min<Size>(core_count(), (kernels.size() + 3) / 4));
+    for (Size number = 0; const auto& kernel : kernels) shares[number++ % shares.size()].insert(kernel);
+    std::vector<std::jthread> builders;
+    for (const auto& share : shares) builders.emplace_back([&] { build(prelude, share); });
+}
+
 }  // namespace
 
-std::map<std::string, const Kernel*> compile(std::string source) {
+std::map<std::string, const Kernel*> compile(const char* image) {
+    // The first line ends with the architecture that the image is for.
+    const std::string header(image, std::strchr(image, '\n'));
+    std::string source = image + header.size() + 1;
     static std::mutex compiler_lock;
     const std::lock_guard guard(compiler_lock);
     if (const char* plant = std::getenv("EMULATOR_PLANT")) {
@@ -70,6 +89,7 @@ std::map<std::string, const Kernel*> compile(std::string source) {
         keep(source);
     }
 
+    source.insert(0, "#define __CUDA_ARCH__ " + header.substr(header.rfind(' ') + 1) + "0\n#include \"" SOURCE_FOLDER "/device.h\"\n");
     const std::string prelude = source.substr(0, source.find(KERNEL_START));
     std::map<std::string, std::string> symbols, missing;
     for (Size start = prelude.size(); start < source.size();) {
@@ -80,7 +100,7 @@ std::map<std::string, const Kernel*> compile(std::string source) {
         symbols[source.substr(name, after_name - name)] = symbol;
         if (!std::filesystem::exists(link_of(symbol))) missing[symbol] = text;
     }
-    if (!missing.empty()) build(prelude, missing);
+    build_on_every_core(prelude, missing);
 
     std::map<std::string, const Kernel*> kernels;
     for (const auto& [name, symbol] : symbols) {

@@ -260,7 +260,7 @@ Result cuModuleLoadData(Module** module, const char* image) {
     auto loaded = std::make_unique<Module>(std::string_view(image).starts_with("\177ELF") || std::string_view(image).starts_with("//"));
     if (!loaded->is_real) {
         if (const Result refusal = check_image(image)) return refusal;
-        loaded->kernels = emulator::compile(std::strchr(image, '\n') + 1);
+        loaded->kernels = emulator::compile(image);
     }
     ENTER_ALONE;
     return *module = loaded.release(), SUCCESS;

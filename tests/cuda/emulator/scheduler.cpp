@@ -1,150 +1,209 @@
-// Runs a kernel one block at a time. Each thread is a fiber, which yields at barriers and warp operations.
-#undef _FORTIFY_SOURCE  // Its longjmp refuses to change stacks.
-#include <setjmp.h>
-#include <ucontext.h>
+// Runs a kernel's blocks. Each thread is a fiber, which hands over to the next lane at a barrier or a warp operation.
+// A warp runs until it reaches a barrier or ends, and then the next warp has its turn.
+#include <sched.h>
+#include <semaphore.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <bit>
+#include <atomic>
 #include <cstdio>
+#include <thread>
 
 #include "emulator.h"
+#include "fiber.h"
 
 namespace emulator {
 namespace {
 
-constexpr unsigned MAX_THREADS = 256, WARP = 32;
-constexpr Size STACK_BYTES = 128 * 1024 + 64;
-enum class State { ready, in_warp_operation, at_barrier, done };
+// The odd size spreads the stacks' tops over the cache's sets.
+constexpr Size STACK_BYTES = 128 * 1024 + 9 * 64;
 
-struct Fiber {
-    jmp_buf context;
-    State state;
-    int barrier_line;
-    // Two sets in turn, since a thread may offer its next values before its neighbours have read the last.
-    unsigned offers[2][6];
-    unsigned warp_operations;
+// Where a thread waits: at a barrier's line, at END, or at the address of a warp operation.
+using Stop = std::uintptr_t;
+constexpr Stop END = 0, FIRST_OPERATION = 1 << 24;
+
+struct Launch {
+    const std::string* name;
+    const Kernel* kernel;
+    void* const* parameters;
+    unsigned blocks, threads;
+} launch;
+
+// What one core needs to run blocks.
+struct Core {
+    Fiber scheduler, fibers[MAX_THREADS];
+    unsigned block, thread;
+    // Where the running warp's first lane has stopped.
+    Stop stop;
+    // Whether the running warp's first lane has come this far without stopping.
+    bool is_straight;
+    const char* stack;
+    alignas(64) char stacks[MAX_THREADS][STACK_BYTES];
 };
 
-Fiber fibers[MAX_THREADS];
-alignas(64) char stacks[MAX_THREADS][STACK_BYTES];
-jmp_buf scheduler;
-unsigned thread, block;
-std::uint32_t current_interval, first_interval;
-const std::string* kernel_name;
-const Kernel* current_kernel;
-void* const* current_parameters;
+__attribute__((tls_model("initial-exec"))) thread_local Core* core;
 
-__attribute__((noinline)) void yield(State state) {
-    fibers[thread].state = state;
-    if (!_setjmp(fibers[thread].context)) _longjmp(scheduler, 1);
+[[noreturn]] void diverge(Stop first, Stop second) {
+    fault(std::max(first, second) >= FIRST_OPERATION ? "divergent warp operation" : "divergent barrier");
 }
 
-__attribute__((noinline)) void resume(unsigned number) {
-    thread = number;
-    if (!_setjmp(scheduler)) _longjmp(fibers[number].context, 1);
+// Gives whether this is the warp's last lane.
+inline bool arrive(Stop stop) {
+    const unsigned lane = core->thread % WARP;
+    if (lane == 0) {
+        core->stop = stop;
+        core->is_straight = false;
+    } else if (core->stop != stop) [[unlikely]] {
+        diverge(core->stop, stop);
+    }
+    return lane == WARP - 1;
+}
+
+inline void hand_over(Fiber& from, unsigned thread) {
+    core->thread = thread;
+    core->stack = core->stacks[thread];
+    from.switch_to(core->fibers[thread]);
+}
+
+void wait_for_block(Stop stop) {
+    Fiber& fiber = core->fibers[core->thread];
+    arrive(stop) ? fiber.switch_to(core->scheduler) : hand_over(fiber, core->thread + 1);
+}
+
+void run_thread() {
+    launch.kernel->run(launch.parameters);
+    // The manual does not say that a block's shared memory outlives its copies.
+    if (mode != Mode::quick && has_copies_in_flight()) fault("a thread ends with a copy in flight");
 }
 
 void fiber_main() {
     for (;;) {
-        yield(State::done);
-        current_kernel->run(current_parameters);
-    }
-}
-
-// Switching with ucontext costs a system call, so it only starts each fiber.
-__attribute__((noinline)) void start(unsigned number) {
-    ucontext_t context;
-    getcontext(&context);
-    context.uc_stack = {stacks[number], 0, STACK_BYTES};
-    context.uc_link = nullptr;
-    makecontext(&context, fiber_main, 0);
-    thread = number;
-    if (!_setjmp(scheduler)) setcontext(&context);
-}
-
-// Runs a warp until each of its threads is done or at a barrier.
-void run_warp(unsigned first) {
-    for (;;) {
-        for (unsigned lane = 0; lane < WARP; lane++) resume(first + lane);
-        const auto waiting = std::ranges::count(fibers + first, fibers + first + WARP, State::in_warp_operation, &Fiber::state);
-        if (waiting == 0) return;
-        if (waiting != WARP) fault("divergent warp operation");
-    }
-}
-
-void run_block(unsigned threads) {
-    for (unsigned number = 0; number < threads; number++) fibers[number].warp_operations = 0;
-    first_interval = current_interval + 1;
-    for (;;) {
-        current_interval++;
-        for (unsigned first = 0; first < threads; first += WARP) run_warp(first);
-        for (thread = 1; thread < threads; thread++) {
-            const Fiber &own = fibers[thread], &first = fibers[0];
-            if (own.state != first.state || (own.state == State::at_barrier && own.barrier_line != first.barrier_line)) {
-                fault("divergent barrier");
-            }
+        const unsigned first = core->thread;
+        run_thread();
+        if (!core->is_straight) {
+            wait_for_block(END);
+            continue;
         }
-        if (fibers[0].state == State::done) return;
+        // No other lane may stop either, so they all run as plain calls.
+        core->stop = END;
+        while (++core->thread < first + WARP) run_thread();
+        core->fibers[first].switch_to(core->scheduler);
     }
 }
 
-// Publishes this thread's values, waits for the warp, and gives which set they are in.
-unsigned offer(std::initializer_list<unsigned> values) {
-    const unsigned set = fibers[thread].warp_operations++ % 2;
-    std::ranges::copy(values, fibers[thread].offers[set]);
-    yield(State::in_warp_operation);
-    return set;
+void run_block(unsigned block) {
+    const bool is_checked = mode == Mode::checked;
+    core->block = block;
+    if (is_checked) checker::start_block();
+    for (bool is_starting = true;; is_starting = false) {
+        Stop stop = END;
+        for (unsigned first = 0; first < launch.threads; first += WARP) {
+            if (is_checked) checker::start_warp();
+            core->is_straight = is_starting;
+            hand_over(core->scheduler, first);
+            core->thread = first;
+            if (first > 0 && core->stop != stop) diverge(stop, core->stop);
+            stop = core->stop;
+        }
+        if (stop == END) return;
+        if (is_checked) checker::open_barrier();
+    }
+}
+
+Core* new_core() {
+    Core* const created = new Core;
+    for (unsigned thread = 0; thread < MAX_THREADS; thread++) created->fibers[thread].prepare(created->stacks[thread], STACK_BYTES, fiber_main);
+    return created;
+}
+
+// The threads that share a launch's blocks with the one that waits for it. They last as long as the process.
+class Pool {
+    sem_t started, finished;
+    std::atomic<Size> next_block;
+    const unsigned cores = core_count();
+
+    static void wait(sem_t& semaphore) {
+        while (sem_wait(&semaphore) != 0) continue;
+    }
+
+    void take_blocks() {
+        const Size run = launch.blocks / (16 * cores) + 1;
+        for (Size first; (first = next_block.fetch_add(run)) < launch.blocks;) {
+            for (Size block = first; block < std::min<Size>(first + run, launch.blocks); block++) run_block(block);
+        }
+    }
+
+  public:
+    Pool() {
+        sem_init(&started, 0, 0);
+        sem_init(&finished, 0, 0);
+        for (unsigned helper = 1; helper < cores; helper++) {
+            std::thread([this] {
+                for (core = new_core();; sem_post(&finished)) {
+                    wait(started);
+                    take_blocks();
+                }
+            }).detach();
+        }
+    }
+
+    void run_blocks() {
+        const unsigned helpers = std::min(cores, launch.blocks) - 1;
+        next_block = 0;
+        for (unsigned helper = 0; helper < helpers; helper++) sem_post(&started);
+        take_blocks();
+        for (unsigned helper = 0; helper < helpers; helper++) wait(finished);
+    }
+};
+
+bool is_set(const char* variable) {
+    const char* value = std::getenv(variable);
+    return value && *value && *value != '0';
 }
 
 }  // namespace
 
+const Mode mode = is_set("EMULATOR_QUICK") ? Mode::quick : Mode::checked;
+
+unsigned core_count() {
+    cpu_set_t allowed;
+    return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+}
+
+void fault(const char* what) { fault(std::string(what)); }
+
 void fault(const std::string& what) {
-    const std::string place = kernel_name ? " in " + *kernel_name + ", block " + std::to_string(block) + ", thread " + std::to_string(thread) : "";
+    const std::string place = core ? " in " + *launch.name + ", block " + std::to_string(core->block) + ", thread " + std::to_string(core->thread) : "";
     std::fprintf(stderr, "CUDA emulator: %s%s\n", what.c_str(), place.c_str());
     _exit(70);
 }
 
+// The driver's lock lets only one launch run at a time.
 void run(const std::string& name, const Kernel& kernel, void* const* parameters, unsigned blocks, unsigned threads) {
     if (threads > MAX_THREADS || threads % WARP != 0) fault("a block size that is not modelled");
-    if (!current_kernel) {
-        for (unsigned number = 0; number < MAX_THREADS; number++) start(number);
+    static Core* const callers_core = new_core();
+    launch = {&name, &kernel, parameters, blocks, threads};
+    core = callers_core;
+    if (mode == Mode::quick) {
+        static Pool* const pool = new Pool;
+        pool->run_blocks();
+    } else {
+        for (unsigned block = 0; block < blocks; block++) run_block(block);
+        checker::end_launch();
     }
-    kernel_name = &name;
-    current_kernel = &kernel;
-    current_parameters = parameters;
-    for (block = 0; block < blocks; block++) run_block(threads);
-    kernel_name = nullptr;
-    forget_declarations();
+    core = nullptr;
 }
 
-bool is_on_a_stack(std::uintptr_t address) { return address - reinterpret_cast<std::uintptr_t>(stacks[thread]) < STACK_BYTES; }
-std::uint32_t interval() { return current_interval; }
-std::uint32_t first_interval_of_block() { return first_interval; }
-unsigned thread_number() { return thread; }
-unsigned block_number() { return block; }
+bool is_on_a_stack(std::uintptr_t address) { return address - reinterpret_cast<std::uintptr_t>(core->stack) < STACK_BYTES; }
+unsigned thread_number() { return core->thread; }
+unsigned block_number() { return core->block; }
+void barrier(int line) { wait_for_block(line); }
 
-void barrier(int line) {
-    fibers[thread].barrier_line = line;
-    yield(State::at_barrier);
-}
-
-unsigned shuffle(unsigned mask, unsigned value, int distance) {
-    if (mask != 0xffffffff || distance >= int(WARP)) fault("a shuffle that is not modelled");
-    const unsigned set = offer({value});
-    return fibers[thread ^ distance].offers[set][0];
-}
-
-// The fragment layout of mma.m16n8k8 for TF32, as the PTX manual gives it.
-void multiply_tf32(float (&sums)[4], const unsigned (&lhs)[4], const unsigned (&rhs)[2]) {
-    const unsigned set = offer({lhs[0], lhs[1], lhs[2], lhs[3], rhs[0], rhs[1]});
-    const auto held = [&](unsigned lane, unsigned part) { return std::bit_cast<float>(fibers[thread / WARP * WARP + lane].offers[set][part]); };
-    for (unsigned part = 0; part < 4; part++) {
-        const unsigned row = thread % WARP / 4 + part / 2 * 8, column = thread % 4 * 2 + part % 2;
-        for (unsigned step = 0; step < 8; step++) {
-            sums[part] += held(row % 8 * 4 + step % 4, row / 8 + step / 4 * 2) * held(column * 4 + step % 4, 4 + step / 4);
-        }
-    }
+void meet_warp(void (*complete)()) {
+    const unsigned thread = core->thread;
+    const bool is_last = arrive(reinterpret_cast<Stop>(complete));
+    if (is_last) complete();
+    hand_over(core->fibers[thread], is_last ? thread + 1 - WARP : thread + 1);
 }
 
 }  // namespace emulator
