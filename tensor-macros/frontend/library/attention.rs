@@ -33,8 +33,8 @@ fn attention((query, key, value): _, mask: _, dropout_p: f32, diagonal: _, scale
     );
     let batch = common_shape([q, k, v].map(|operand| operand.shape()[..-3]));
     let flat = |tensor, sizes| tensor.expand(batch.chain(sizes)).reshape([-1].chain(sizes));
-    let [q, k, v] =
-        [(q, heads), (k, key_heads), (v, key_heads)].map(|(own, count)| flat(own, [count].chain(own.shape()[-2..])));
+    let [q, k, v] = [(q, heads), (k, key_heads), (v, key_heads)]
+        .map(|(operand, count)| flat(operand, [count].chain(operand.shape()[-2..])));
 
     let mut bias = None;
     if mask != None {
@@ -94,7 +94,7 @@ impl KvCache {
         #[default(None)] attn_mask: _,
         #[default(None)] scale: _,
     ) -> Tensor {
-        let fits = |own| own.dim() >= 2 && own.shape()[-2..] == [q.size(-2), DIM];
+        let fits = |operand| operand.dim() >= 2 && operand.shape()[-2..] == [q.size(-2), DIM];
         assert!(
             q.dim() >= 2
                 && fits(q)
@@ -114,7 +114,7 @@ impl KvCache {
             CAPACITY,
             "the cache is full: it has {limit} positions, and this call needs the one numbered {value}",
         );
-        let by_head = |own| own.reshape([-1, count, DIM]);
+        let by_head = |operand| operand.reshape([-1, count, DIM]);
         let positions = iota(count).wrapping_add(before).unsqueeze(1).expand([HEADS, count, DIM]);
         self.keys.assign(scatter_over(self.keys, 1, positions, by_head(k)));
         self.values.assign(scatter_over(self.values, 1, positions, by_head(v)));

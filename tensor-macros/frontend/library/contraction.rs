@@ -32,12 +32,12 @@ pub fn einsum(equation: &str, operands: _) -> Tensor {
 
 // `None` if it is not there.
 fn position_of(label: usize, labels: _) -> _ {
-    labels.enumerate().fold(None, |found, (position, own)| if own == label { position } else { found })
+    labels.enumerate().fold(None, |found, (position, candidate)| if candidate == label { position } else { found })
 }
 
 // The labels that `others` has too, and the rest.
 fn parted(labels: _, others: _) -> _ {
-    labels.fold(([], []), |(shared, own), label| {
-        if position_of(label, others) == None { (shared, own.chain([label])) } else { (shared.chain([label]), own) }
+    labels.fold(([], []), |(shared, rest), label| {
+        if position_of(label, others) == None { (shared, rest.chain([label])) } else { (shared.chain([label]), rest) }
     })
 }

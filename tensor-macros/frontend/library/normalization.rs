@@ -62,7 +62,7 @@ fn shifted(input: Tensor, bias: _) -> Tensor {
 // Each channel gets one factor, so an element costs a subtraction, a product and a sum.
 fn standardised(input: Tensor, (mean, variance): _, weight: _, bias: _, eps: f32) -> Tensor {
     let [weight, bias] = [(weight, "weight"), (bias, "bias")]
-        .map(|(own, name)| if own == None { None } else { per_channel(own, input, 1, name) });
+        .map(|(vector, name)| if vector == None { None } else { per_channel(vector, input, 1, name) });
     shifted((input - mean) * weighted(rsqrt(variance + eps), weight), bias)
 }
 
@@ -97,7 +97,8 @@ pub fn batch_norm(
 ) -> Tensor {
     assert!(input.dim() >= 2, "`batch_norm` takes inputs of shape [batch, channels, ..], not {}", input.shape());
     let running = [(running_mean, "running_mean"), (running_var, "running_var")];
-    let running = running.map(|(own, name)| if own == None { None } else { per_channel(own, input, 1, name) });
+    let running =
+        running.map(|(statistic, name)| if statistic == None { None } else { per_channel(statistic, input, 1, name) });
     if !training {
         assert!(running_mean != None && running_var != None, "outside training, `batch_norm` needs running statistics");
         return standardised(input, running, weight, bias, eps);

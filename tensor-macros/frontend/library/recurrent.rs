@@ -149,8 +149,8 @@ impl RecurrentLayers {
     // For each layer, a cell for each direction.
     fn cells(&self) -> _ {
         assert!(NUM_LAYERS > 0, "`num_layers` is at least 1");
-        let own = if BIDIRECTIONAL { [self.forwards, self.backwards] } else { [self.forwards] };
-        if LAYER + 1 < NUM_LAYERS { [own].chain(self.later.cells()) } else { [own] }
+        let directions = if BIDIRECTIONAL { [self.forwards, self.backwards] } else { [self.forwards] };
+        if LAYER + 1 < NUM_LAYERS { [directions].chain(self.later.cells()) } else { [directions] }
     }
 }
 

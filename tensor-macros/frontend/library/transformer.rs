@@ -53,11 +53,11 @@ impl MultiheadAttention {
             (query.dim() == 2 || query.dim() == 3)
                 && key.dim() == query.dim()
                 && key.shape()[..-1] == value.shape()[..-1]
-                && inputs.map(|own| own.size(-1)) == [EMBED_DIM, KDIM, VDIM]
+                && inputs.map(|input| input.size(-1)) == [EMBED_DIM, KDIM, VDIM]
                 && (query.dim() == 2 || query.size(batch_dim) == key.size(batch_dim)),
             "this attention takes queries, keys and values of shape [{order:words}, width], with one batch and the widths {}, but they are {}",
             [EMBED_DIM, KDIM, VDIM],
-            inputs.map(|own| own.shape())
+            inputs.map(|input| input.shape())
         );
         let bias = if BIAS { self.in_proj_bias } else { None };
         let apart = |weights| {
@@ -70,8 +70,8 @@ impl MultiheadAttention {
         } else {
             apart(self.in_proj_weight.chunk(3))
         };
-        let [q, k, v] =
-            projected.map(|own| with_batch_at(0, own, BATCH_FIRST).unflatten(-1, [NUM_HEADS, -1]).transpose(1, 2));
+        let [q, k, v] = projected
+            .map(|projection| with_batch_at(0, projection, BATCH_FIRST).unflatten(-1, [NUM_HEADS, -1]).transpose(1, 2));
         let mask = joined_masks(key_padding_mask, attn_mask, with_size(q, -1, k.size(2)), query.dim() == 3);
 
         // Unless the weights are used or dropped from, they are never computed whole.

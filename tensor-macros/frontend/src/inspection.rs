@@ -35,7 +35,7 @@ pub fn inspect(signature: &Signature, graph: &mut Graph, interface: &mut Interfa
         let Storage { name, role, .. } = &graph.storages[storage];
         names.insert(value, format!("the {}`{name}`", if *role == Role::State { "new " } else { "" }));
     }
-    names.extend(kept.iter().rev().map(|own| (own.value, format!("`{}`", own.name))));
+    names.extend(kept.iter().rev().map(|variable| (variable.value, format!("`{}`", variable.name))));
 
     // A bad label or probability is the cause of the NaNs that follow it, and a NaN may be the cause of a later one.
     let values: HashMap<usize, Value> = written.into_iter().collect();

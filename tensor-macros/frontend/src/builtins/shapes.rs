@@ -90,7 +90,7 @@ fn inferred(mut sizes: Vec<Size>, shape: &[Size]) -> std::result::Result<Vec<Siz
         }
         [] => Err(uneven_split(shape, &sizes).unwrap_or_else(|| format!("they have {count} and {known} elements"))),
         [_] => Err(uneven_split(shape, &sizes).unwrap_or_else(|| {
-            let [whole, part] = without_common(shape, &sizes).map(|own| Size::product(&own));
+            let [whole, part] = without_common(shape, &sizes).map(|unshared| Size::product(&unshared));
             format!("{whole} is not divisible by {part}")
         })),
         _ => Err("only one size can be -1".into()),
@@ -100,7 +100,7 @@ fn inferred(mut sizes: Vec<Size>, shape: &[Size]) -> std::result::Result<Vec<Siz
 /// Recognises `[.., HEADS, D / HEADS]` where the division rounded down.
 fn uneven_split(shape: &[Size], sizes: &[Size]) -> Option<String> {
     let [from, to] =
-        without_common(shape, sizes).map(|own| own.iter().filter_map(Size::as_constant).collect::<Vec<_>>());
+        without_common(shape, sizes).map(|unshared| unshared.iter().filter_map(Size::as_constant).collect::<Vec<_>>());
     let [copies @ .., parts, each] = &to[..] else { return None };
     let copies = copies.iter().fold(1, |product: i64, &size| product.saturating_mul(size));
     let whole = from.last().filter(|&size| size % copies == 0)? / copies;
@@ -112,7 +112,7 @@ fn uneven_split(shape: &[Size], sizes: &[Size]) -> Option<String> {
 fn without_common(shape: &[Size], sizes: &[Size]) -> [Vec<Size>; 2] {
     let (mut from, mut to) = (shape.to_vec(), Vec::new());
     for size in sizes.iter().filter(|size| !size.is(-1)) {
-        match from.iter().position(|own| own == size) {
+        match from.iter().position(|candidate| candidate == size) {
             Some(position) => drop(from.remove(position)),
             None => to.push(size.clone()),
         }
@@ -204,8 +204,8 @@ fn t(this: &mut Evaluator, arguments: &[Value]) -> Result<Value> {
 
 fn expand(this: &mut Evaluator, arguments: &[Value]) -> Result<Value> {
     let ((tensor, shape), mut wanted) = (shaped(this, &arguments[0])?, arguments[1].as_sizes()?);
-    for (size, own) in wanted.iter_mut().rev().zip(shape.iter().rev()).filter(|(size, _)| size.is(-1)) {
-        *size = own.clone();
+    for (size, current) in wanted.iter_mut().rev().zip(shape.iter().rev()).filter(|(size, _)| size.is(-1)) {
+        *size = current.clone();
     }
     if broadcast_shapes(&[&shape, &wanted]).ok().as_ref() != Some(&wanted) {
         refuse!("{} does not broadcast to {}: only a size of 1 can be repeated", ShapeText(&shape), ShapeText(&wanted));

@@ -27,21 +27,21 @@ fn subscripts(_: &mut Evaluator, arguments: &[Value]) -> Result<Value> {
     }
     let (mut inputs, mut sizes) = (Vec::new(), BTreeMap::new());
     for (term, shape) in terms.into_iter().zip(&shapes) {
-        let own = labels(term, shape.len().saturating_sub(term.replace("...", "").len()))?;
-        if own.len() != shape.len() {
+        let term_labels = labels(term, shape.len().saturating_sub(term.replace("...", "").len()))?;
+        if term_labels.len() != shape.len() {
             refuse!("{term:?} does not have one letter for each dimension of {}", ShapeText(shape));
         }
-        for (&label, size) in own.iter().zip(shape) {
+        for (&label, size) in term_labels.iter().zip(shape) {
             let known = sizes.entry(label).or_insert(Size::ONE);
             let Ok(mut common) = broadcast_shapes(&[std::slice::from_ref(known), std::slice::from_ref(size)]) else {
                 refuse!("in {term:?} of shape {}, {size} should be {known} as in an earlier operand", ShapeText(shape))
             };
             *known = common.remove(0);
         }
-        inputs.push(own);
+        inputs.push(term_labels);
     }
     let is_elided = |label: &Label| matches!(label, Label::Elided(_));
-    let is_single = |label: &Label| inputs.iter().filter(|own| own.contains(label)).count() == 1;
+    let is_single = |label: &Label| inputs.iter().filter(|operand| operand.contains(label)).count() == 1;
     let output = match result {
         Some(term) => labels(term, sizes.keys().copied().filter(is_elided).count())?,
         None => sizes.keys().copied().filter(|label| is_elided(label) || is_single(label)).collect(),
@@ -49,8 +49,9 @@ fn subscripts(_: &mut Evaluator, arguments: &[Value]) -> Result<Value> {
     if let Some(Label::Letter(letter)) = output.iter().find(|label| !sizes.contains_key(label)) {
         refuse!("the result of {equation:?} has `{letter}`, but no operand does");
     }
-    let numbered =
-        |own: &Vec<Label>| Value::List(own.iter().map(|label| Value::int(sizes.range(..label).count())).collect());
+    let numbered = |term_labels: &Vec<Label>| {
+        Value::List(term_labels.iter().map(|label| Value::int(sizes.range(..label).count())).collect())
+    };
     let (inputs, output) = (Value::List(inputs.iter().map(numbered).collect()), numbered(&output));
     Ok(Value::List([inputs, output, Value::List(sizes.into_values().map(Value::Int).collect())].into()))
 }

@@ -91,10 +91,10 @@ impl Builder<'_, '_> {
         for (index, ty) in tuple.elems.iter().enumerate() {
             match self.member(ty, &joined(key, &index.to_string()), attributes) {
                 Ok(member) => members.push(Rc::new(member)),
-                Err(own) if self.evaluator.looks_further(&own) => {
-                    fault = fault.into_iter().chain([own]).reduce(Fault::and)
+                Err(failure) if self.evaluator.looks_further(&failure) => {
+                    fault = fault.into_iter().chain([failure]).reduce(Fault::and)
                 }
-                Err(own) => return Err(own),
+                Err(failure) => return Err(failure),
             }
         }
         fault.map_or(Ok(MemberKind::Sequence(members)), Err)
@@ -152,7 +152,8 @@ impl Builder<'_, '_> {
             let names = parameter_names(&declaration.item.generics);
             let parameters: Vec<&str> = names.iter().map(String::as_str).collect();
             let callee = Callee { name, parameters: &parameters, is_operation: false };
-            let named = |name: &str| written.iter().rfind(|own| own.name.as_ref().is_some_and(|own| own == name));
+            let named =
+                |name: &str| written.iter().rfind(|argument| argument.name.as_ref().is_some_and(|label| label == name));
             self.evaluator.explain(fault, &callee, arguments).at_blamed(|blame| match blame {
                 Blame::Position(position) => Some(written.get(position)?.value.to_token_stream()),
                 Blame::Parameter(name) => Some(named(&name)?.value.to_token_stream()),

@@ -148,9 +148,10 @@ fn holds_only_tensors(member: &Member) -> bool {
 fn leaves_out(member: &Member, name: &str) -> bool {
     match &member.kind {
         MemberKind::Tensor => false,
-        MemberKind::Block(block) => {
-            block.fields.iter().any(|(field, own)| own.as_ref().map_or(field == name, |own| leaves_out(own, name)))
-        }
+        MemberKind::Block(block) => block
+            .fields
+            .iter()
+            .any(|(field, child)| child.as_ref().map_or(field == name, |child| leaves_out(child, name))),
         MemberKind::Sequence(members) => members.iter().any(|member| leaves_out(member, name)),
     }
 }
@@ -159,7 +160,7 @@ fn leaves_out(member: &Member, name: &str) -> bool {
 fn may_have_more(member: &Member) -> bool {
     match &member.kind {
         MemberKind::Tensor => false,
-        MemberKind::Block(block) => block.fields.iter().any(|(_, own)| own.as_deref().is_none_or(may_have_more)),
-        MemberKind::Sequence(members) => members.is_empty() || members.iter().any(|own| may_have_more(own)),
+        MemberKind::Block(block) => block.fields.iter().any(|(_, child)| child.as_deref().is_none_or(may_have_more)),
+        MemberKind::Sequence(members) => members.is_empty() || members.iter().any(|child| may_have_more(child)),
     }
 }

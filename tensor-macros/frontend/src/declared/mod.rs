@@ -137,7 +137,7 @@ fn read_model(items: &Items, host: &mut HostType) -> Result<()> {
 }
 
 fn address(items: &Items, origin: Origin, name: &str) -> Result<Address> {
-    let (own, imported) = (ident(name), || items.user.imports.keys());
+    let (bare_name, imported) = (ident(name), || items.user.imports.keys());
     let is_it = |other: &str, from: Origin| items.source(other, from) == (origin, name);
     let as_companion = |local: &String| {
         let block = items.structure(local, Origin::User)?;
@@ -146,8 +146,8 @@ fn address(items: &Items, origin: Origin, name: &str) -> Result<Address> {
         Some(quote!(#local::#companion))
     };
     let path = match origin {
-        Origin::User => Some(quote!(#own)),
-        Origin::Library => Some(quote!(::tensor_core::#own)),
+        Origin::User => Some(quote!(#bare_name)),
+        Origin::Library => Some(quote!(::tensor_core::#bare_name)),
         Origin::Imported(_) => imported()
             .find(|local| is_it(local, Origin::User))
             .map(|local| ident(local).into_token_stream())

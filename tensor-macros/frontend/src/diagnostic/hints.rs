@@ -23,7 +23,10 @@ pub fn hint<'a>(topic: Topic, name: &str, known: impl IntoIterator<Item = &'a st
     let hint = habit(topic, name).and_then(|advice| match advice.strip_prefix("= ") {
         Some(ours) => {
             let (names, note) = ours.split_at(ours.find("; ").unwrap_or(ours.len()));
-            names.split(' ').find(|own| known.contains(own)).map(|own| format!("; write `{own}`{note}"))
+            names
+                .split(' ')
+                .find(|spelling| known.contains(spelling))
+                .map(|spelling| format!("; write `{spelling}`{note}"))
         }
         None => Some(format!("; {advice}")),
     });
@@ -57,7 +60,7 @@ pub fn suggestion<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> S
 /// Case and underscores do not count. In a short name, another first letter makes another word.
 fn distance(name: &str, other: &str) -> Option<usize> {
     const PART_OF_IT: usize = usize::MAX;
-    let [plain, plain_other] = [name, other].map(|own| own.to_lowercase().replace('_', ""));
+    let [plain, plain_other] = [name, other].map(|text| text.to_lowercase().replace('_', ""));
     let most = if plain.len() == 1 { 0 } else { (plain.len() / 4).clamp(1, 3) };
     if plain.len().abs_diff(plain_other.len()) <= most {
         let edits = strsim::osa_distance(&plain, &plain_other);
@@ -66,7 +69,7 @@ fn distance(name: &str, other: &str) -> Option<usize> {
             return Some(edits);
         }
     }
-    let has_its_words = name.split('_').all(|word| other.split('_').any(|own| own == word));
+    let has_its_words = name.split('_').all(|word| other.split('_').any(|part| part == word));
     let is_cut_short = plain.len() > 3 && plain_other.starts_with(&plain) && 2 * plain.len() >= plain_other.len();
     let runs_on = plain_other.len() > 5 && plain.starts_with(&plain_other) && plain.len() <= plain_other.len() + 3;
     (plain.len() > 2 && has_its_words || is_cut_short || runs_on).then_some(PART_OF_IT)

@@ -72,7 +72,7 @@ impl Fault {
     pub fn and(mut self, other: Fault) -> Fault {
         self.is_final |= other.is_final;
         for mistake in other.mistakes {
-            let start = |own: &Mistake| own.start().map(|span| span.start());
+            let start = |mistake: &Mistake| mistake.start().map(|span| span.start());
             if !self.mistakes.iter().any(|known| known.message == mistake.message && start(known) == start(&mistake)) {
                 self.mistakes.push(mistake);
             }
@@ -104,8 +104,11 @@ impl Fault {
 
     /// On the way out of one of the user's functions, whose shapes come from its caller.
     pub fn called_from(mut self, line: u32) -> Fault {
-        for mistake in self.mistakes.iter_mut().filter(|own| own.is_settled && own.callers.len() < MAX_CALLERS) {
-            if mistake.start().is_some_and(|own| own.start().line != line as usize) && !mistake.callers.contains(&line)
+        for mistake in
+            self.mistakes.iter_mut().filter(|mistake| mistake.is_settled && mistake.callers.len() < MAX_CALLERS)
+        {
+            if mistake.start().is_some_and(|span| span.start().line != line as usize)
+                && !mistake.callers.contains(&line)
             {
                 mistake.callers.push(line);
             }

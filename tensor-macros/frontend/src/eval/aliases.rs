@@ -15,22 +15,29 @@ impl Evaluator<'_> {
         };
         items.without_aliases(ty, self.origin())?;
         let written = arguments_by_parameter(&alias.ident, &alias.generics, ty)?;
-        let given = written.iter().map(|own| own.as_ref().map_or(Ok(None), |own| self.known_argument(own)));
+        let given =
+            written.iter().map(|argument| argument.as_ref().map_or(Ok(None), |argument| self.known_argument(argument)));
         let given = given.collect::<Result<Vec<_>>>()?;
-        let parameters: Vec<String> = alias.generics.const_params().map(|own| own.ident.to_string()).collect();
+        let parameters: Vec<String> =
+            alias.generics.const_params().map(|parameter| parameter.ident.to_string()).collect();
 
         let mut shared = self.frame().variables.clone();
-        shared.retain(|own| items.constant(&own.name, origin).is_none() && !parameters.contains(&own.name));
+        shared.retain(|variable| {
+            items.constant(&variable.name, origin).is_none() && !parameters.contains(&variable.name)
+        });
         let count = shared.len();
         self.enter(origin, shared)?;
         let result = self.define_known(alias, &written, given).and_then(|()| self.through_aliases(&alias.ty, inside));
         let declared = self.frame_mut().variables.split_off(count);
         let result = self.leave(result).at(ty);
-        let (own, dimensions): (Vec<_>, Vec<_>) = declared.into_iter().partition(|own| parameters.contains(&own.name));
+        let (alias_arguments, dimensions): (Vec<_>, Vec<_>) =
+            declared.into_iter().partition(|variable| parameters.contains(&variable.name));
         self.frame_mut().variables.extend(dimensions);
         let result = result?;
         for (name, written) in parameters.iter().zip(&written) {
-            if let (Some(written), Some(found)) = (written, own.iter().rfind(|own| own.name == *name)) {
+            if let (Some(written), Some(found)) =
+                (written, alias_arguments.iter().rfind(|variable| variable.name == *name))
+            {
                 let value = found.value.borrow().clone();
                 if !self.match_argument(written, &value)? {
                     refuse!(at written, "`{name}` of `{}` is {} here", alias.ident, self.show(&value));
@@ -109,5 +116,5 @@ pub(super) fn arguments_by_parameter(owner: &Ident, generics: &Generics, ty: &Ty
         positions.push(argument.name.as_ref(), Value::int(position)).at(&argument.value)?;
     }
     let positions = positions.bind(&owner.to_string(), &names.iter().map(String::as_str).collect::<Vec<_>>()).at(ty)?;
-    Ok(positions.iter().map(|own| Some(written[own.as_ref()?.as_count().ok()?].value.clone())).collect())
+    Ok(positions.iter().map(|position| Some(written[position.as_ref()?.as_count().ok()?].value.clone())).collect())
 }

@@ -23,7 +23,7 @@ impl Evaluator<'_> {
             Ok(bound) if callee.is_operation && !fault.is_final() => {
                 let misfit = callee.parameters.iter().zip(&bound).find_map(|(parameter, value)| {
                     let (value, expected) =
-                        value.as_ref().and_then(|own| Some((own, expected(name, parameter, own)?)))?;
+                        value.as_ref().and_then(|argument| Some((argument, expected(name, parameter, argument)?)))?;
                     let hint = match value {
                         Value::Block(_) => "; call it on an input first",
                         Value::List(_) if *parameter == "input" && name == "sum" => {
@@ -59,8 +59,8 @@ impl Evaluator<'_> {
 
 /// What the parameter takes, if `value` is not that.
 fn expected(operation: &str, parameter: &str, value: &Value) -> Option<&'static str> {
-    let is_tensor = |own: &Value| matches!(own, Value::Tensor(_) | Value::Int(_) | Value::Float(_) | Value::Bool(_));
-    let is_integer = |own: &Value| matches!(own, Value::Int(_));
+    let is_tensor = |item: &Value| matches!(item, Value::Tensor(_) | Value::Int(_) | Value::Float(_) | Value::Bool(_));
+    let is_integer = |item: &Value| matches!(item, Value::Int(_));
     let all = |test: &dyn Fn(&Value) -> bool| matches!(value, Value::List(items) if items.iter().all(test));
     let (fits, expected) = match (parameter, value) {
         ("input", _) => (is_tensor(value), "a tensor"),
@@ -89,7 +89,8 @@ fn expected(operation: &str, parameter: &str, value: &Value) -> Option<&'static 
 /// Points `fault` at the argument that it blames, among those that were `written`.
 pub fn at_argument<'e>(fault: Fault, written: impl IntoIterator<Item = &'e Expr>) -> Fault {
     let written: Vec<&Expr> = written.into_iter().collect();
-    let named = |name: &str| written.iter().rfind(|own| split_named(own).0.is_some_and(|label| label == name));
+    let named =
+        |name: &str| written.iter().rfind(|argument| split_named(argument).0.is_some_and(|label| label == name));
     fault.at_blamed(|blame| match blame {
         Blame::Position(position) => Some(written.get(position)?.to_token_stream()),
         Blame::Parameter(name) => Some(named(&name)?.to_token_stream()),

@@ -33,7 +33,7 @@ impl BlockRef {
 
     /// Whether it has a field or a method of this name.
     pub fn has_member(&self, name: &str) -> bool {
-        self.instance().is_some_and(|own| own.declaration.member_names().iter().any(|own| own == name))
+        self.instance().is_some_and(|instance| instance.declaration.member_names().iter().any(|member| member == name))
     }
 
     pub fn field(&self, name: &str) -> Result<BlockRef> {
@@ -80,11 +80,12 @@ impl BlockRef {
 }
 
 fn field_hint(instance: &Instance, name: &str) -> String {
-    let constant = instance.constants.iter().find(|(own, _)| own.eq_ignore_ascii_case(name));
+    let constant = instance.constants.iter().find(|(parameter, _)| parameter.eq_ignore_ascii_case(name));
     let fields: Vec<String> = instance.fields.iter().map(|(field, _)| format!("`{field}`")).collect();
     let hints = [
-        constant
-            .map_or(String::new(), |(own, _)| format!("; inside the block's own methods, its parameter is `{own}`")),
+        constant.map_or(String::new(), |(parameter, _)| {
+            format!("; inside the block's own methods, its parameter is `{parameter}`")
+        }),
         suggestion(name, instance.declaration.member_names().iter().map(String::as_str)),
         advice(Topic::Operation, name),
         advice(Topic::Field, name),

@@ -90,20 +90,24 @@ impl Evaluator<'_> {
             (_, "str", _) => "a string".into(),
             (_, "DType", _) => "`f32`, `i32`, `u32`, `u8` or `bool`".into(),
             (_, "Self", Value::Block(_)) => {
-                let own = self.own_block().and_then(|own| Some(Rc::clone(&own.instance()?.declaration)));
-                match own.filter(|own| self.declaration_of(&value).is_none_or(|given| !Rc::ptr_eq(given, own))) {
-                    Some(own) => format!("`{}`", own.item.ident),
+                let expected = self.own_block().and_then(|block| Some(Rc::clone(&block.instance()?.declaration)));
+                match expected
+                    .filter(|expected| self.declaration_of(&value).is_none_or(|given| !Rc::ptr_eq(given, expected)))
+                {
+                    Some(expected) => format!("`{}`", expected.item.ident),
                     None => return Ok(value),
                 }
             }
             (_, "bool", _) => "`true` or `false`".into(),
             (_, "f32" | "f64", _) => "a number".into(),
             (_, "u32" | "u8", _) => "an integer".into(),
-            (_, _, Value::Block(_) | Value::Optimizer(_)) if let Some(own) = self.declaration_of(&value) => {
+            (_, _, Value::Block(_) | Value::Optimizer(_)) if let Some(declaration) = self.declaration_of(&value) => {
                 match self.items.structure(&name, self.origin()) {
-                    Some(named) if Rc::ptr_eq(named, own) => return self.conform_instance(value, ty, what),
-                    Some(named) if named.item.ident == own.item.ident => format!("another module's `{name}`"),
-                    None if own.item.ident == name => refuse!(at ty, "there is no `{name}` here; import it with `use`"),
+                    Some(named) if Rc::ptr_eq(named, declaration) => return self.conform_instance(value, ty, what),
+                    Some(named) if named.item.ident == declaration.item.ident => format!("another module's `{name}`"),
+                    None if declaration.item.ident == name => {
+                        refuse!(at ty, "there is no `{name}` here; import it with `use`")
+                    }
                     _ => format!("`{name}`"),
                 }
             }

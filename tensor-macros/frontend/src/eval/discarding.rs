@@ -13,9 +13,9 @@ impl Evaluator<'_> {
     pub(super) fn discard(&mut self, expr: &Expr) -> Flow {
         let before = self.effects;
         let value = self.eval(expr)?;
-        let is_plain = |own: &Value| matches!(own, Value::Int(_)) || own.is_constant();
+        let is_plain = |part: &Value| matches!(part, Value::Int(_)) || part.is_constant();
         let had_effect = self.effects > before || self.origin() == Origin::Library;
-        if !any_part(&value, &|own| !(had_effect && is_plain(own))) {
+        if !any_part(&value, &|part| !(had_effect && is_plain(part))) {
             return Ok(Value::unit());
         }
         self.check_dropped(&value, expr)?;
@@ -28,7 +28,7 @@ impl Evaluator<'_> {
 
     /// Not even `_` may take a block, since `_ = model.eval()` is a habit from PyTorch.
     pub(super) fn check_dropped(&self, value: &Value, expr: &Expr) -> Result<()> {
-        if any_part(value, &|own| matches!(own, Value::Block(_))) {
+        if any_part(value, &|part| matches!(part, Value::Block(_))) {
             refuse!(
                 at expr,
                 "this gives {}, and nothing uses the result; `eval()` changes nothing in place, so call what it gives, \

@@ -92,25 +92,25 @@ impl Evaluator<'_> {
     }
 
     /// `name` is one that `gradients_parameters` knows.
-    pub(super) fn gradients_method(&mut self, own: &Gradients, name: &str, arguments: Arguments) -> Result<Value> {
+    pub(super) fn gradients_method(&mut self, receiver: &Gradients, name: &str, arguments: Arguments) -> Result<Value> {
         let parameters = Self::gradients_parameters(name).expect("gradients have this method");
         let Some(given) = arguments.bind(name, parameters)?.into_iter().collect::<Option<Vec<Value>>>() else {
             refuse!("`{name}` needs the argument `{}`", parameters[0]);
         };
         match (name, &given[..]) {
-            ("norm", []) => self.norm(own).map(Value::Tensor),
-            ("clip_norm", [max]) => self.clip_norm(own, max),
+            ("norm", []) => self.norm(receiver).map(Value::Tensor),
+            ("clip_norm", [max]) => self.clip_norm(receiver, max),
             ("of", [block]) => {
                 let block = self.block_behind(block)?;
-                let within = self.gradients_within(own, &block);
+                let within = self.gradients_within(receiver, &block);
                 if within.is_empty() {
                     refuse!("none of these gradients is of a trained parameter of {}", block.describe());
                 }
                 Ok(computed(within))
             }
-            ("add", [Value::Gradients(other)]) => self.add_gradients(own, other).map(|()| Value::unit()),
+            ("add", [Value::Gradients(other)]) => self.add_gradients(receiver, other).map(|()| Value::unit()),
             ("add", [other]) => other.mismatch("gradients, such as `loss.backward()`"),
-            _ => self.zero_gradients(own).map(|()| Value::unit()),
+            _ => self.zero_gradients(receiver).map(|()| Value::unit()),
         }
     }
 

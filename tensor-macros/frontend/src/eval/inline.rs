@@ -156,7 +156,7 @@ pub(super) fn fits_parameters(function: &Function, arguments: Arguments) -> bool
     arguments.bind("", &as_strs(&names)).is_ok_and(|given| {
         parameters(function)
             .zip(given)
-            .all(|(own, given)| given.is_some() || attribute(&own.attrs, "default").is_some())
+            .all(|(parameter, given)| given.is_some() || attribute(&parameter.attrs, "default").is_some())
     })
 }
 

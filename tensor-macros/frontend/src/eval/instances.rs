@@ -27,7 +27,7 @@ impl Evaluator<'_> {
             return Ok(Some(constants));
         };
         self.enter(method.origin, Vec::new())?;
-        self.frame_mut().inferred = generics.const_params().map(|own| own.ident.to_string()).collect();
+        self.frame_mut().inferred = generics.const_params().map(|parameter| parameter.ident.to_string()).collect();
         let applies = self.through_aliases(ty, |this, ty| this.match_instance(ty, instance)).and_then(|applies| {
             for variable in &self.frame().variables {
                 if !self.frame().inferred.contains(&variable.name) {
@@ -46,9 +46,10 @@ impl Evaluator<'_> {
             if let Some(instance) = block.instance()
                 && !self.match_instance(ty, instance)?
             {
-                let own: Vec<String> = instance.constants.iter().map(|(_, own)| self.show(&own.into())).collect();
+                let arguments: Vec<String> =
+                    instance.constants.iter().map(|(_, constant)| self.show(&constant.into())).collect();
                 let name = &instance.declaration.item.ident;
-                refuse!("{what} is a `{name}![{}]`, but its type gives other arguments", own.join(", "));
+                refuse!("{what} is a `{name}![{}]`, but its type gives other arguments", arguments.join(", "));
             }
             return Ok(value);
         }

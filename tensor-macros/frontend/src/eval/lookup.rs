@@ -55,7 +55,7 @@ impl Evaluator<'_> {
     /// Where both the library and the module have a `name`, `receiver.name(..)` is the one that takes the arguments,
     /// and an error if both do. So a call keeps its meaning or fails, whatever names the library gains.
     pub(super) fn choose_method(&mut self, method: Method, name: &str, arguments: &Arguments) -> Result<Method> {
-        let Some(own) = self.items.function(name, self.origin()).filter(|_| !self.is_inside(name)) else {
+        let Some(of_the_module) = self.items.function(name, self.origin()).filter(|_| !self.is_inside(name)) else {
             return Ok(method);
         };
         let with = |receiver: &Value| {
@@ -74,7 +74,7 @@ impl Evaluator<'_> {
             Method::OfGradients(gradients) => (Value::Gradients(Rc::clone(gradients)), true),
             _ => return Ok(method),
         };
-        if !self.accepts(own, with(&receiver))? {
+        if !self.accepts(of_the_module, with(&receiver))? {
             return Ok(method);
         }
         if library_fits {
@@ -86,7 +86,7 @@ impl Evaluator<'_> {
                 "`.{name}(..)` could mean your `{name}` or the library's; for yours write `{name}(x, ..)`, and for the library's {other}"
             );
         }
-        Ok(Method::Free(Callable::Function(Rc::clone(own)), receiver))
+        Ok(Method::Free(Callable::Function(Rc::clone(of_the_module)), receiver))
     }
 
     /// There `.name(..)` is always the library's, so that `fn gelu(x)` can call `x.gelu()`.
@@ -105,8 +105,8 @@ impl Evaluator<'_> {
     }
 
     pub(super) fn function_named(&self, name: &str) -> Option<Callable> {
-        let own = self.items.function(name, self.origin());
-        own.cloned().map(Callable::Function).or_else(|| self.operation_named(name))
+        let of_the_module = self.items.function(name, self.origin());
+        of_the_module.cloned().map(Callable::Function).or_else(|| self.operation_named(name))
     }
 
     pub(super) fn operation_named(&self, name: &str) -> Option<Callable> {

@@ -227,7 +227,7 @@ impl<'a> Evaluator<'a> {
 
     /// Whether `name` is a variable or a constant here.
     pub fn knows(&self, name: &str) -> bool {
-        let is_hidden = self.frame().inferred.iter().any(|own| own == name);
+        let is_hidden = self.frame().inferred.iter().any(|inferred| inferred == name);
         self.variable(name).is_some() || !is_hidden && self.items.constant(name, self.origin()).is_some()
     }
 

@@ -11,11 +11,11 @@ impl Evaluator<'_> {
         let Some(mode) = attribute(&function.attributes, "mode") else { return Ok(arguments) };
         // A method's own layers follow `self`, whatever else it borrows.
         let lends_training =
-            function.signature.receiver().is_none() && arguments.values_mut().any(|own| is_training(own));
+            function.signature.receiver().is_none() && arguments.values_mut().any(|argument| is_training(argument));
         match as_ident(&attribute_value(mode)?).map(ToString::to_string).as_deref() {
             Some("eval") => {
                 self.set_training(false);
-                self.variable("self").iter().for_each(|own| set_evaluating(&mut own.value.borrow_mut()));
+                self.variable("self").iter().for_each(|receiver| set_evaluating(&mut receiver.value.borrow_mut()));
                 arguments.values_mut().for_each(set_evaluating);
             }
             Some("train") if self.training() || lends_training => {}

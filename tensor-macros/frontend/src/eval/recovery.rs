@@ -37,9 +37,9 @@ impl Evaluator<'_> {
         let Stop::Fault(mut fault) = stop else { return stop };
         for other in others {
             if self.looks_further(&fault)
-                && let Err(Stop::Fault(own)) = self.eval(split_named(other).1)
+                && let Err(Stop::Fault(further)) = self.eval(split_named(other).1)
             {
-                fault = fault.and(own);
+                fault = fault.and(further);
             }
         }
         Stop::Fault(fault)

@@ -79,7 +79,7 @@ impl Evaluator<'_> {
     pub(super) fn is_some_method(&self, name: &str) -> bool {
         self.function_named(name).is_some()
             || Self::gradients_parameters(name).is_some()
-            || self.items.structures().any(|block| block.member_names().iter().any(|own| own == name))
+            || self.items.structures().any(|block| block.member_names().iter().any(|member| member == name))
     }
 
     fn operation_names(&self) -> impl Iterator<Item = &str> {

@@ -68,7 +68,8 @@ pub struct Closure {
 impl Drop for Closure {
     fn drop(&mut self) {
         let release = |closure: &mut Closure| {
-            let owned = std::mem::take(&mut closure.captured).into_iter().filter_map(|own| Rc::into_inner(own.value));
+            let owned =
+                std::mem::take(&mut closure.captured).into_iter().filter_map(|variable| Rc::into_inner(variable.value));
             owned.map(RefCell::into_inner)
         };
         let mut pending: Vec<Value> = release(self).collect();

@@ -12,12 +12,12 @@ use syn::ItemMod;
 pub fn exports(module: &ItemMod, imports: &Imports, items: &Items) -> TokenStream {
     let definitions = Definitions::of(content(module), imports);
     let named = |name: &String| Name { module: imports.module, name: name.clone() };
-    let own: BTreeSet<String> =
+    let declared: BTreeSet<String> =
         content(module).iter().filter_map(item_name).map(Ident::to_string).filter(|name| name != "_").collect();
     let passed_on = imports.bindings.iter().filter(|(_, binding)| is_public(&binding.visibility)).map(|(name, _)| name);
-    let everything: Vec<Name> = own.iter().chain(passed_on).map(named).collect();
+    let everything: Vec<Name> = declared.iter().chain(passed_on).map(named).collect();
 
-    let singles = own.iter().map(|name| (macro_name(&ident(name)), definitions.answer(&[named(name)])));
+    let singles = declared.iter().map(|name| (macro_name(&ident(name)), definitions.answer(&[named(name)])));
     let listing = (listing_name(&ident(&module.ident.to_string())), definitions.answer(&everything));
     let macros = singles.chain([listing]).enumerate().map(|(position, (name, answer))| {
         // `macro_export` puts it at the crate's root, where its name must be unique.

@@ -26,8 +26,10 @@ pub fn errors(errors: syn::Error, items: &Items, traced: &Traced) -> TokenStream
 
     let is_lost = |name: &Ident| name != "_" && traced.constants.iter().all(|(item, _)| item.ident != *name);
     let constants = items.user.constants.values().map(|item| &item.ident).filter(|name| is_lost(name));
-    let optimizers = items.user.structs.values().filter(|own| own.is_optimizer()).map(|own| &own.item.ident);
-    let optimizers = optimizers.filter(|name| traced.optimizers.iter().all(|own| own.declaration.item.ident != **name));
+    let optimizers =
+        items.user.structs.values().filter(|declared| declared.is_optimizer()).map(|declared| &declared.item.ident);
+    let optimizers =
+        optimizers.filter(|name| traced.optimizers.iter().all(|optimizer| optimizer.declaration.item.ident != **name));
     let entries = traced.unresolved.iter();
     let entries = entries.map(|(function, host)| {
         let (name, has_receiver) =

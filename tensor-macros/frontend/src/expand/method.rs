@@ -151,12 +151,12 @@ impl Parts {
                 self.states.push(quote!(#private::Stored::store(#name).buffer(#label)));
             }
             ParameterKind::Optimizer { optimizer, host } => {
-                let (own, model) = (&optimizer.address.path, &host.address.path);
+                let (optimizer_type, model) = (&optimizer.address.path, &host.address.path);
                 self.check_identity(&host.address, quote!(::tensor_core::Cpu));
                 self.check_identity(&optimizer.address, quote!(#model<::tensor_core::Cpu>));
                 let state = local(&format!("state{}", self.states.len()));
                 let (first, count) = (self.words, optimizer.words_for(host));
-                self.parameters.push(quote!(#name: &mut #own<#model<Dev>>));
+                self.parameters.push(quote!(#name: &mut #optimizer_type<#model<Dev>>));
                 self.setup.push(quote!(let #state = #name.__prepare(&mut #words[#first..][..#count])?;));
                 self.states.extend((0..optimizer.states.len()).map(|kind| quote!(#state.buffer(#kind, #label))));
                 self.words += count;

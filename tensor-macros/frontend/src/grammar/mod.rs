@@ -88,7 +88,7 @@ impl Checker<'_> {
         self.attributes(attributes, OF_A_FUNCTION);
         self.refuse_any(written.constness.as_ref().filter(|_| is_public(vis)), PLAIN);
         self.refuse_any(written.asyncness.as_ref(), PLAIN);
-        self.refuse_any(Some(&written.safety).filter(|own| !matches!(own, syn::Safety::Default)), PLAIN);
+        self.refuse_any(Some(&written.safety).filter(|safety| !matches!(safety, syn::Safety::Default)), PLAIN);
         self.refuse_any(written.abi.as_ref(), PLAIN);
         self.refuse_any(written.variadic.as_ref(), "for any number of arguments, take an array");
         self.inferred_generics(&written.generics);

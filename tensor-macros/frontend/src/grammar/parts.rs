@@ -22,7 +22,10 @@ impl Visit<'_> for Checker<'_> {
     /// Within a function, the evaluator refuses all but constants.
     fn visit_item(&mut self, item: &Item) {
         if let Item::Const(item) = item {
-            self.refuse_any(Some(&item.vis).filter(|own| is_public(own)), "the host sees only the module's constants");
+            self.refuse_any(
+                Some(&item.vis).filter(|visibility| is_public(visibility)),
+                "the host sees only the module's constants",
+            );
             self.visit_item_const(item);
         }
     }
@@ -130,7 +133,7 @@ impl Visit<'_> for Checker<'_> {
         let fits = match (literal, literal.suffix()) {
             (_, "") | (syn::Lit::Int(_) | syn::Lit::Float(_), "f32" | "f64") => true,
             (syn::Lit::Int(number), suffix) => {
-                integer_limit(suffix).is_some_and(|limit| number.base10_parse().is_ok_and(|own: i64| own <= limit))
+                integer_limit(suffix).is_some_and(|limit| number.base10_parse().is_ok_and(|value: i64| value <= limit))
             }
             _ => false,
         };

@@ -20,11 +20,11 @@ impl Member {
         let kind = match &self.kind {
             MemberKind::Tensor => MemberKind::Tensor,
             MemberKind::Sequence(members) => {
-                MemberKind::Sequence(members.iter().map(|own| own.moved(distance)).collect())
+                MemberKind::Sequence(members.iter().map(|child| child.moved(distance)).collect())
             }
             MemberKind::Block(instance) => {
                 let mut copy = instance.clone();
-                copy.fields.iter_mut().flat_map(|field| &mut field.1).for_each(|own| *own = own.moved(distance));
+                copy.fields.iter_mut().flat_map(|field| &mut field.1).for_each(|child| *child = child.moved(distance));
                 MemberKind::Block(copy)
             }
         };

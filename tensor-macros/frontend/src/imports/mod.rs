@@ -94,8 +94,8 @@ pub fn resolve(module: &ItemMod, answers: &[Group], predefined: fn() -> Predefin
     for (named, offer) in named.iter().zip(&offers) {
         imports.bindings.insert(named.local.to_string(), named.from.binding(&named.name, &offer[0]));
     }
-    let own: BTreeSet<String> = items.iter().filter_map(item_name).map(Ident::to_string).collect();
-    let explicit: BTreeSet<String> = imports.bindings.keys().chain(&own).chain(&of_the_library).cloned().collect();
+    let declared: BTreeSet<String> = items.iter().filter_map(item_name).map(Ident::to_string).collect();
+    let explicit: BTreeSet<String> = imports.bindings.keys().chain(&declared).chain(&of_the_library).cloned().collect();
     for (glob, offer) in modules.iter().zip(&offers[named.len()..]) {
         for target in offer.iter().filter(|target| !explicit.contains(&target.name) && is_needed(&target.name, glob)) {
             report.keep(imports.bind_from_glob(glob, target));

@@ -93,11 +93,13 @@ impl Uses {
     fn add_of_the_library(&mut self, tree: &UseTree, items: &[Item]) -> Result<()> {
         match tree {
             UseTree::Path(path) => return self.add_of_the_library(&path.tree, items),
-            UseTree::Group(group) => return group.items.iter().try_for_each(|own| self.add_of_the_library(own, items)),
+            UseTree::Group(group) => {
+                return group.items.iter().try_for_each(|subtree| self.add_of_the_library(subtree, items));
+            }
             UseTree::Rename(_) => {
                 refuse!(at tree, "the library's names stay as they are; for another, declare a `type` or a `fn`")
             }
-            UseTree::Name(leaf) if items.iter().filter_map(item_name).any(|own| *own == leaf.ident) => {
+            UseTree::Name(leaf) if items.iter().filter_map(item_name).any(|name| *name == leaf.ident) => {
                 refuse!(at leaf, "`{}` is defined twice; remove this, or rename the module's own", leaf.ident)
             }
             UseTree::Name(leaf) => self.of_the_library.push(leaf.ident.to_string()),

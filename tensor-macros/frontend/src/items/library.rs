@@ -62,7 +62,7 @@ impl Library {
     }
 
     pub fn public_structs(&self) -> impl Iterator<Item = &'static str> {
-        self.structs.iter().filter(|(_, own)| own.is_public).map(|(name, _)| *name)
+        self.structs.iter().filter(|(_, structure)| structure.is_public).map(|(name, _)| *name)
     }
 
     pub fn public_functions(&self) -> impl Iterator<Item = &'static str> {

@@ -81,15 +81,16 @@ impl Items {
 
     pub fn structure(&self, name: &str, from: Origin) -> Option<&Rc<Struct>> {
         let (origin, declared) = self.source(name, from);
-        let of_the_library = || self.library.structs.get(name).filter(|own| from == Origin::Library || own.is_public);
+        let of_the_library =
+            || self.library.structs.get(name).filter(|structure| from == Origin::Library || structure.is_public);
         self.module(origin).structs.get(declared).or_else(|| Some(of_the_library()?.get()))
     }
 
     /// Those of the structs, aliases and imports that `from` sees.
     pub fn type_names(&self, from: Origin) -> impl Iterator<Item = &str> {
         let module = self.module(from);
-        let own = module.structs.keys().chain(module.aliases.keys()).chain(module.imports.keys());
-        own.map(String::as_str).chain(self.library.public_structs().map(|name| -> &str { name }))
+        let in_module = module.structs.keys().chain(module.aliases.keys()).chain(module.imports.keys());
+        in_module.map(String::as_str).chain(self.library.public_structs().map(|name| -> &str { name }))
     }
 
     /// Those of every module.

@@ -41,8 +41,9 @@ impl Attempt<'_> {
     /// The names of the models that it borrows as `&mut`.
     pub fn mutable_models(&self) -> impl Iterator<Item = String> {
         let parameters = self.signature.parameters.iter();
-        let mutable = parameters.filter(|own| matches!(own.kind, ParameterKind::Block { mutable: true, .. }));
-        mutable.map(|own| own.name.to_string())
+        let mutable =
+            parameters.filter(|parameter| matches!(parameter.kind, ParameterKind::Block { mutable: true, .. }));
+        mutable.map(|parameter| parameter.name.to_string())
     }
 
     pub fn run(&self) -> Trace {

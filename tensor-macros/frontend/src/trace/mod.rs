@@ -82,7 +82,7 @@ pub fn trace_module(items: &Items, report: &mut Report) -> Traced {
         let body = is_sound.then(|| report.keep(trace_entry(attempt).map_err(placed))).flatten();
         entries.push(Entry { signature, body });
     }
-    inspection::check_placement(items, |function| public.iter().any(|(own, _)| Rc::ptr_eq(own, function)), report);
+    inspection::check_placement(items, |function| public.iter().any(|(entry, _)| Rc::ptr_eq(entry, function)), report);
     Traced { constants, hosts, optimizers, entries, unresolved }
 }
 

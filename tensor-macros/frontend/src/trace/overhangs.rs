@@ -45,6 +45,8 @@ pub fn settle(attempt: &Attempt) -> Trace {
 /// An overhang that fails some call which nothing else would.
 fn binding(trace: &Trace, tried: &[Size]) -> Option<Size> {
     let required = &trace.body.as_ref().ok()?.graph.requirements;
-    let follows = |slack: &Size| required.iter().any(|own| own.slack != *slack && (slack - &own.slack).range().0 >= 0);
+    let follows = |slack: &Size| {
+        required.iter().any(|requirement| requirement.slack != *slack && (slack - &requirement.slack).range().0 >= 0)
+    };
     trace.overhangs.met.iter().find(|slack| !tried.contains(slack) && !follows(slack)).cloned()
 }

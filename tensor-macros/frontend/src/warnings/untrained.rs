@@ -21,15 +21,15 @@ pub fn warnings(traced: &Traced) -> Vec<Warning> {
     let mut warnings = Vec::new();
     for host in &traced.hosts {
         let slots = |ranges: fn(&Training) -> &Parts| -> BTreeSet<usize> {
-            all().flat_map(ranges).filter(|own| own.0 == host.address.id).flat_map(|own| own.1.clone()).collect()
+            all().flat_map(ranges).filter(|part| part.0 == host.address.id).flat_map(|part| part.1.clone()).collect()
         };
-        let reached = all().flat_map(|own| &own.differentiated).filter(|own| own.0 == host.address.id);
-        let reached: BTreeSet<usize> = reached.map(|own| own.1).collect();
+        let reached = all().flat_map(|training| &training.differentiated).filter(|slot| slot.0 == host.address.id);
+        let reached: BTreeSet<usize> = reached.map(|slot| slot.1).collect();
         // With none, the gradients come from the host or from another module.
         if reached.is_empty() || allows_unused(&host.attributes) {
             continue;
         }
-        let mut idle = &(&slots(|own| &own.stepped) - &slots(|own| &own.written)) - &reached;
+        let mut idle = &(&slots(|training| &training.stepped) - &slots(|training| &training.written)) - &reached;
         idle.retain(|&slot| host.sound().slots[slot].is_trained());
         let mut search = Search { model: host.sound(), idle, found: Vec::new() };
         search.within(&host.sound().root, None, host.name.span());
@@ -58,14 +58,14 @@ impl Search<'_> {
         let is_partly_trained =
             idle.len() < member.slots.clone().filter(|&slot| model.slots[slot].is_trained()).count();
         match &member.kind {
-            MemberKind::Sequence(members) => members.iter().for_each(|own| self.within(own, field, host)),
+            MemberKind::Sequence(members) => members.iter().for_each(|child| self.within(child, field, host)),
             MemberKind::Block(instance) if allows_unused(&instance.declaration.item.attrs) => {}
             MemberKind::Block(instance) => {
                 let is_visible = instance.declaration.origin == Origin::User && (is_partly_trained || field.is_none());
-                for (written, (_, own)) in instance.declaration.item.fields.iter().zip(&instance.fields) {
+                for (written, (_, child)) in instance.declaration.item.fields.iter().zip(&instance.fields) {
                     let place = || written.ident.as_ref().map_or_else(|| written.ty.span(), |name| name.span());
-                    if let Some(own) = own.as_ref().filter(|_| !allows_unused(&written.attrs)) {
-                        self.within(own, if is_visible { Some(place()) } else { field }, host);
+                    if let Some(child) = child.as_ref().filter(|_| !allows_unused(&written.attrs)) {
+                        self.within(child, if is_visible { Some(place()) } else { field }, host);
                     }
                 }
             }
@@ -81,8 +81,9 @@ impl Search<'_> {
 }
 
 fn allows_unused(attributes: &[Attribute]) -> bool {
-    let allowances = attributes.iter().filter(|own| own.path().is_ident("allow") || own.path().is_ident("expect"));
-    let mut lints = allowances.flat_map(|own| attribute_values(own).unwrap_or_default());
+    let allowances =
+        attributes.iter().filter(|attribute| attribute.path().is_ident("allow") || attribute.path().is_ident("expect"));
+    let mut lints = allowances.flat_map(|allowance| attribute_values(allowance).unwrap_or_default());
     lints.any(|lint| as_ident(&lint).is_some_and(|name| name == "unused" || name == "dead_code"))
 }
 
