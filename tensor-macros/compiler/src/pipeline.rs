@@ -5,7 +5,7 @@ use crate::plan::Plan;
 use crate::target::Target;
 use crate::{fuse, passes, schedule, verify};
 
-/// What tests change, to tell one kind of fault from another.
+/// The switches that tests change, to tell one kind of fault from another.
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
     /// Without this, each operation has a kernel of its own.
@@ -38,7 +38,7 @@ pub fn compile_with(graph: &Graph, target: &Target, options: Options) -> Plan {
     plan
 }
 
-/// A traced `graph` as it is at a later stage, verified at each on the way.
+/// Lowers a traced `graph` to `stage`, and verifies it at each stage on the way.
 pub fn lower(graph: &Graph, target: &Target, stage: Stage) -> Graph {
     run_passes(graph, target, stage, true)
 }

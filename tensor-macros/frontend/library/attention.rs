@@ -11,7 +11,7 @@ pub fn scaled_dot_product_attention(
     attention((query, key, value), attn_mask, dropout_p, if is_causal { 0 } else { None }, scale, enable_gqa)
 }
 
-// With a `diagonal`, query `i` sees the keys up to that plus `i`.
+// With a `diagonal`, query `i` sees the keys up to position `diagonal + i`.
 fn attention((query, key, value): _, mask: _, dropout_p: f32, diagonal: _, scale: _, is_grouped: bool) -> Tensor {
     let shapes = [query, key, value].map(|operand| operand.shape());
     assert!(
@@ -69,8 +69,8 @@ fn attention_weights(products: Tensor, bias: _, diagonal: _) -> Tensor {
     if_else(is_fully_masked, 0.0, if_else(is_fully_masked, 0.0, scores).softmax(-1))
 }
 
-// The keys and values that attention has seen so far. A call that would overfill it is an error, and
-// its rows land in a spare one at the end.
+// The keys and values that attention has seen so far. A call that would overfill the cache is an error, and its rows
+// land in a spare row at the end.
 pub struct KvCache<const HEADS: usize, const CAPACITY: usize, const DIM: usize> {
     #[cache_rows]
     keys: Buffer![HEADS, CAPACITY + 1, DIM],

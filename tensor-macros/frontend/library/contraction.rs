@@ -8,7 +8,7 @@ pub fn outer(input: Tensor, vec2: Tensor) -> Tensor {
     input.unsqueeze(1) * vec2
 }
 
-// The operands are multiplied from the left, each pair in one batched product.
+// The operands are multiplied from the left, each pair in one batched matmul.
 pub fn einsum(equation: &str, operands: _) -> Tensor {
     let tensors = as_list(operands);
     let (inputs, output, sizes) = subscripts(equation, tensors.map(|tensor| tensor.shape()));
@@ -30,7 +30,7 @@ pub fn einsum(equation: &str, operands: _) -> Tensor {
     grouped(product, [output, parted(product.1, output).1]).sum(1).reshape(shape(output))
 }
 
-// `None` if it is not there.
+// The position of `label` among `labels`, or `None` if it is not there.
 fn position_of(label: usize, labels: _) -> _ {
     labels.enumerate().fold(None, |found, (position, candidate)| if candidate == label { position } else { found })
 }

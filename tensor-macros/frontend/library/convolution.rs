@@ -152,7 +152,7 @@ fn per_axis(value: _, axes: usize, least: usize, name: &str) -> _ {
     (0..axes).map(|axis| listed[axis % listed.len()])
 }
 
-// A gradient has a part for each position within a stride.
+// The strides are limited, since the input's gradient has a phase for each position within a stride.
 fn strides(stride: _, axes: usize) -> _ {
     let steps = per_axis(stride, axes, 1, "stride");
     assert!(steps[0] * steps[-1].pow(axes - 1) <= 4096, "`stride` has a product of at most 4096, but it is {stride}");
@@ -169,7 +169,7 @@ fn resized(input: Tensor, channels: usize, sizes: _) -> _ {
     input.shape()[..input.dim() - 1 - sizes.len()].chain([channels]).chain(sizes)
 }
 
-// One dimension is the second of two, and no batch is a batch of one.
+// A 1d shape gets a height of 1, and a shape without a batch gets a batch of 1.
 fn image_shape(shape: _, axes: usize) -> _ {
     [
         if shape.len() > axes + 1 { shape[0] } else { 1 },
@@ -205,7 +205,7 @@ fn window(kernel_size: _, axes: usize, axis: usize) -> usize {
     per_axis(kernel_size, axes, 1, "kernel_size")[axis]
 }
 
-// One over the root of the fan-in.
+// The bound of a bias's initial values, which is one over the square root of the fan-in.
 fn bias_bound(channels: usize, kernel_size: _, axes: usize) -> f32 {
     rsqrt((0..axes).fold(channels, |fan, axis| fan * window(kernel_size, axes, axis)))
 }

@@ -18,7 +18,7 @@ pub fn rand_like(input: Tensor) -> Tensor {
     rand(input.shape())
 }
 
-// By the method of Box and Muller. A draw at either end goes on with its next digit, so the radius is never zero, and
+// This is the Box-Muller transform. A draw at either end goes on with its next digit, so the radius is never zero, and
 // the tails reach beyond 5.8 deviations.
 pub fn randn(size: _) -> Tensor {
     let [first, second] = rand_digits(size);
@@ -32,7 +32,7 @@ fn rand_step() -> f32 {
     pow(0.5, 24)
 }
 
-// Exponentially distributed, and neither zero nor infinite. The smallest decide rare events, so they have 48 bits.
+// Draws exponential numbers that are neither zero nor infinite. The smallest decide rare events, so they have 48 bits.
 fn rand_exponential(size: _) -> Tensor {
     let [first, second] = rand_digits(size);
     -(-minimum(first + (1.0 - second) * rand_step(), 1.0 - rand_step())).log1p()

@@ -36,7 +36,7 @@ pub fn floor_divide(input: _, other: _) -> Tensor {
     }
     let rest = primitive::fmod(input, other);
     let near = (input - rest) / other - has_other_sign(rest, other) as f32;
-    // That is a whole number but for its rounding.
+    // `near` is a whole number but for its rounding error.
     let below = near.floor();
     if_else(other == 0.0, (input / other).floor(), below + (near - below > 0.5) as f32)
 }
@@ -54,7 +54,7 @@ pub fn randint(low: isize, high: isize, size: _, #[default(u32)] dtype: DType) -
         let lower = digit.wrapping_mul(span % base).wrapping_add(carry & (base - 1));
         digit.wrapping_mul(span / base).wrapping_add(carry >> 16).wrapping_add(lower >> 16)
     });
-    // The draw is below the span. Saying so proves that the sum fits.
+    // The draw is already below the span. The minimum lets interval analysis prove that the sum fits.
     cast(minimum(draw, span - 1) + low, dtype)
 }
 

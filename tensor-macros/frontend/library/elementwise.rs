@@ -83,7 +83,7 @@ pub fn masked_fill(input: Tensor, mask: Tensor, value: _) -> Tensor {
     if input.dtype() == u32 && filled.dtype() == i32 { filled } else { cast(filled, input.dtype()) }
 }
 
-// A `term` that has `option` as a factor. An option of zero switches it off, also where the product would be a NaN.
+// Gives `term`, which has `option` as a factor. An option of zero gives zero, even where the term would be a NaN.
 fn unless_zero(option: _, term: _) -> _ {
     if is_proved(option != 0.0) { term } else { custom_gradient(if_else(option == 0.0, 0.0, term), term) }
 }
@@ -96,7 +96,7 @@ pub fn addcdiv(input: _, tensor1: _, tensor2: _, #[default(1.0)] value: f32) -> 
     input + unless_zero(value, value * tensor1 / tensor2)
 }
 
-// Measured from the nearer end, so that a weight of 1 gives `end` exactly. Equal infinities have no gap.
+// The result is measured from the nearer end, so that a weight of 1 gives `end` exactly. Equal infinities have no gap.
 pub fn lerp(input: _, end: _, weight: _) -> Tensor {
     let (gap, is_near) = (end as f32 - input, weight.abs() < 0.5);
     let share = if_else(is_near, weight, weight - 1.0);

@@ -31,8 +31,8 @@ fn logarithm(input: _, base: f32, limit: f32) -> Tensor {
     whole + if_else(whole < 0.0, input * power, input / power).log() / ln(base)
 }
 
-// Rounds `exponent` to a whole number within `limit`, and gives `base` to its magnitude, and the number itself.
-// They come from comparisons alone, so no gradient passes through them.
+// Rounds `exponent` to a whole number within `limit`. Gives `base` to the power of its magnitude, and the number
+// itself. Both come from comparisons alone, so no gradient passes through them.
 fn nearest_power(base: f32, exponent: _, limit: f32) -> _ {
     let wanted = minimum(exponent.abs() + 0.5, limit);
     let steps = [64.0, 32.0, 16.0, 8.0, 4.0, 2.0, 1.0];

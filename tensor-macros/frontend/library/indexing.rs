@@ -44,7 +44,7 @@ pub fn embedding(
     check_positions(input, weight.size(0), "index");
     let mut rows = select(weight, 0, input.flatten()).reshape(input.shape().chain([weight.size(1)]));
     if max_norm != None {
-        // PyTorch shortens the weight's rows in place, so the gradient knows nothing of it.
+        // PyTorch renormalises the weight's rows in place, so the scaling has no part in the gradient.
         rows = custom_gradient(shortened(rows, max_norm, norm_type), rows);
     }
     if padding_idx == None {

@@ -145,7 +145,7 @@ fn with_size(input: Tensor, dim: isize, size: usize) -> _ {
     shape
 }
 
-// Sequences come with their batch first, second or absent. This puts it at `dim`, which is 0 or 1.
+// Sequences come with their batch first, second or absent. This puts the batch at `dim`, which is 0 or 1.
 fn with_batch_at(dim: usize, sequences: Tensor, batch_first: bool) -> Tensor {
     if sequences.dim() == 2 {
         sequences.unsqueeze(dim)

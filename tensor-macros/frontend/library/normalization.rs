@@ -6,7 +6,7 @@ pub fn layer_norm(
     #[default(1e-5)] eps: f32,
 ) -> Tensor {
     let dims = last_dims(input, normalized_shape, [weight, bias]);
-    // A short row would wait for each division.
+    // The mean multiplies by a reciprocal, since a short row would wait for each division.
     let share = 1.0 / reduced_count(input, dims) as f32;
     let (mean, variance) = moments(input, |values| values.sum(dims, keepdim = true) * share);
     shifted(weighted((input - mean) * rsqrt(variance + eps), weight), bias)
@@ -34,14 +34,14 @@ fn as_list(value: _) -> _ {
     if is_list(value) { value } else { [value] }
 }
 
-// Two passes, because a sum of squares cancels when the mean is large. The second also measures the first's rounding
-// error, so the mean of equal values is their value.
+// The mean and variance take two passes, because a sum of squares cancels when the mean is large. The second pass also
+// measures the first's rounding error, so the mean of equal values is their value.
 fn moments(input: Tensor, average: _) -> _ {
     let estimate = estimated_mean(input, average);
     let (error, power) = (average(input - estimate), average((input - estimate).square()));
     let mean = custom_gradient(estimate + error, average(input));
     let variance = power - minimum(error.square(), minimum(power, f32::MAX));
-    // The last term is zero. It stands in for the mean's part of the gradient, which would otherwise take a pass.
+    // The last term is zero. It supplies the mean's part of the gradient, which would otherwise take a pass.
     let centre = mean.detach();
     (mean, custom_gradient(variance, average((input - centre).square()) - (mean - centre).square()))
 }
@@ -59,7 +59,7 @@ fn shifted(input: Tensor, bias: _) -> Tensor {
     if bias == None { input } else { input + bias }
 }
 
-// Each channel gets one factor, so an element costs a subtraction, a product and a sum.
+// Each channel gets one factor, so an element costs a subtraction, a multiplication and an addition.
 fn standardised(input: Tensor, (mean, variance): _, weight: _, bias: _, eps: f32) -> Tensor {
     let [weight, bias] = [(weight, "weight"), (bias, "bias")]
         .map(|(vector, name)| if vector == None { None } else { per_channel(vector, input, 1, name) });
@@ -75,7 +75,7 @@ pub fn group_norm(
 ) -> Tensor {
     assert!(input.dim() >= 2, "`group_norm` takes inputs of shape [batch, channels, ..], not {}", input.shape());
     let grouped = [input.size(0), num_groups, group_size(input.size(1), num_groups)];
-    // Each channel first, which suits either order of the axes in memory.
+    // Each channel is averaged first, which suits either order of the axes in memory.
     let average = |values| {
         let channels =
             if input.dim() == 2 { values } else { values.mean((2..input.dim()).map(|dim| dim), keepdim = true) };

@@ -158,7 +158,7 @@ fn penalised(grad: Tensor, param: Tensor, maximize: _, weight_decay: f32) -> Ten
     downhill(grad, maximize) + unless_zero(weight_decay, weight_decay * param)
 }
 
-// Measured from the nearer end, so that a share of 1 leaves nothing of the old average.
+// The result is measured from the nearer end, so that a share of 1 leaves nothing of the old average.
 fn averaged(average: Tensor, grad: Tensor, share: f32) -> Tensor {
     if_else(share < 0.5, average, grad) + if_else(share < 0.5, share, share - 1.0) * (grad - average)
 }
@@ -169,7 +169,7 @@ fn adam_step(adam: _, grad: Tensor) -> Tensor {
     adam.step.assign(adam.step + 1.0);
     adam.exp_avg.assign(averaged(adam.exp_avg, grad, 1.0 - beta1));
     adam.exp_avg_sq.assign(beta2 * adam.exp_avg_sq + (1.0 - beta2) * grad * grad);
-    // 1 - beta^step, which would cancel in f32 if it were computed so.
+    // This is `1 - beta^step`, which would cancel in f32 if it were computed directly.
     let correction = |beta| -(adam.step * log1p(beta - 1.0)).expm1();
     let denominator = adam.exp_avg_sq.sqrt() * correction(beta2).rsqrt() + adam.eps;
     unless_zero(adam.lr, adam.lr / correction(beta1) * (adam.exp_avg / denominator))

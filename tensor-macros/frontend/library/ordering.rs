@@ -1,6 +1,6 @@
 // Running sums, the largest elements, and drawing by probability.
 
-// Within runs of 16 each sum is made on its own. The runs' totals then get the same treatment.
+// Within a run of 16 elements each sum is computed on its own. The runs' totals are then summed in the same way.
 pub fn cumsum(input: Tensor, dim: isize) -> Tensor {
     if input.dim() == 0 {
         return input.sum();
@@ -41,7 +41,7 @@ pub fn topk(
     let mut indices = None;
     let runs = (length + 31) / 32;
     if largest && input.dtype() == f32 && is_proved(length >= 256 * k && 32 * runs <= u32::MAX) {
-        // The largest all lie in the runs with the largest maxima, so only those are searched.
+        // The `k` largest elements all lie in the `k` runs with the largest maxima, so only those runs are searched.
         let padded = place(keys.transpose(dim, -1), -1, 0, 32 * runs, f32::NEG_INFINITY);
         let chosen = padded.unflatten(-1, [runs, 32]).amax(-1).topk(k).1;
         let positions = (minimum(chosen, runs - 1).unsqueeze(-1) * 32 + iota(32)).flatten(-2);
@@ -52,7 +52,7 @@ pub fn topk(
     (primitive::gather(input, dim, indices), indices)
 }
 
-// The `positions` of the best `k` keys. Each takes a pass.
+// The `positions` of the best `k` keys. Finding each takes a pass over the keys.
 fn extremes(keys: Tensor, positions: Tensor, k: usize, dim: isize, largest: bool) -> Tensor {
     let (lowest, highest) = extremes_of(keys.dtype());
     let best_of = |is_free| {
@@ -101,7 +101,7 @@ pub fn multinomial(input: Tensor, num_samples: usize, #[default(false)] replacem
     if_else(weights > 0.0, speeds, f32::NEG_INFINITY).topk(num_samples).1
 }
 
-// Draws a run of 16 weights by its total, in the same way, and then one of that run. A search in the running sums
+// Draws a run of 16 weights by its total, recursively, and then one weight of that run. A search in the running sums
 // would lose the small weights that follow a large one.
 fn descend(weights: Tensor, count: usize) -> Tensor {
     let [rows, length] = weights.shape();

@@ -74,7 +74,7 @@ fn check_image(input: Tensor) {
     );
 }
 
-// A size of `None` stays as it is.
+// An `output_size` of `None` keeps the input's size along that axis.
 pub fn adaptive_avg_pool2d(input: Tensor, output_size: _) -> Tensor {
     check_image(input);
     let sizes = if is_list(output_size) { output_size } else { [output_size; 2] };
@@ -91,7 +91,8 @@ pub fn adaptive_avg_pool2d(input: Tensor, output_size: _) -> Tensor {
 fn average_ranges(input: Tensor, dim: usize, outputs: usize) -> Tensor {
     let (size, kernel) = (input.size(dim), iota(input.size(dim) / outputs + 2));
     let starts = mul_div(iota(outputs).unsqueeze(1), size, outputs);
-    // The windows are the same from either end.
+    // The windows are symmetric, so each ends as far from the input's end as its mirror image
+    // starts from the beginning.
     let lengths = size - starts.flip([0]) - starts;
     let positions = starts + kernel;
     let taken = select(input, dim, positions.flatten()).unflatten(dim, positions.shape());
@@ -124,7 +125,8 @@ pub fn interpolate(
     let listed = if is_list(given) { given } else { [given; axes] };
     assert!(listed.len() == axes, "the input {} has {axes} sizes to change, but {given} is given", input.shape());
 
-    // From the last axis, as PyTorch sums. It finds the sources in `f32`, and they must be rounded as they are there.
+    // The last axis comes first, as in PyTorch's sums. PyTorch finds the sources in `f32`, and
+    // their rounding must match.
     (0..axes).rev().fold(input, |image, axis| {
         let (dim, from) = (axis + 2, input.size(axis + 2));
         let to = if size == None { scaled(from, listed[axis]) } else { listed[axis] };

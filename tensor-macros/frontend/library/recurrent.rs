@@ -117,7 +117,7 @@ impl Gru {
     }
 }
 
-// A chain, because each layer's number is part of its tensors' names.
+// The layers form a chain and not an array, because each layer's number is part of its tensors' names.
 struct RecurrentLayers<
     const GATES: usize,
     const INPUT_SIZE: usize,
@@ -236,7 +236,7 @@ fn recur(layers: _, input: Tensor, states: _, lengths: _, batch_first: bool, dro
     (with_batch_as_in(input, 1, x, batch_first), last)
 }
 
-// A turn that is not live keeps the states, and gives zeros.
+// Runs `cell` along a sequence. An iteration that is not live keeps the states, and gives zeros.
 fn sweep(cell: _, start: _, xs: Tensor, is_live: _, reverse: bool) -> _ {
     let turn = |states, (x, is_own)| {
         let next = cell(x, states);

@@ -74,7 +74,7 @@ impl MultiheadAttention {
             .map(|projection| with_batch_at(0, projection, BATCH_FIRST).unflatten(-1, [NUM_HEADS, -1]).transpose(1, 2));
         let mask = joined_masks(key_padding_mask, attn_mask, with_size(q, -1, k.size(2)), query.dim() == 3);
 
-        // Unless the weights are used or dropped from, they are never computed whole.
+        // The weights are never computed whole, unless the caller uses them or dropout applies to them.
         let scores = q.matmul(k.transpose(2, 3)) * rsqrt(q.size(3) as f32);
         let mut weights = attention_weights(scores, mask, if is_causal { 0 } else { None }).dropout(DROPOUT);
         let drops = DROPOUT != 0.0 && self.training();
@@ -88,7 +88,7 @@ impl MultiheadAttention {
     }
 }
 
-// What to add to scores of this shape, or `None`.
+// The mask to add to scores of this shape, or `None`.
 fn joined_masks(padding: _, pairs: _, [batch, heads, queries, keys]: _, is_batched: bool) -> _ {
     let additive = |mask| {
         assert!(mask.dtype() == bool || mask.dtype() == f32, "a mask is bool or f32, not {}", mask.dtype());

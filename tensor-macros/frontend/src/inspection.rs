@@ -25,7 +25,7 @@ pub fn inspect(signature: &Signature, graph: &mut Graph, interface: &mut Interfa
     if rule.is_none() && attribute(attributes, "inspect").is_none() {
         return Ok(None);
     }
-    // Chosen first, since a value that is computed only to be kept cannot poison the call.
+    // The suspects are chosen first, so that a value which is computed only to be kept cannot fail the call.
     let suspects = rule.map(|rule| (rule, suspects(graph)));
     let (written, kept) = (graph.writes.clone(), keep_names(graph));
     let Some((rule, suspects)) = suspects else { return Ok(Some(Inspection { kept, checks: Vec::new() })) };
@@ -37,7 +37,7 @@ pub fn inspect(signature: &Signature, graph: &mut Graph, interface: &mut Interfa
     }
     names.extend(kept.iter().rev().map(|variable| (variable.value, format!("`{}`", variable.name))));
 
-    // A bad label or probability is the cause of the NaNs that follow it, and a NaN may be the cause of a later one.
+    // Guards follow the graph's order, since a bad label causes the NaNs after it, and a NaN may cause a later one.
     let values: HashMap<usize, Value> = written.into_iter().collect();
     let earlier = std::mem::take(&mut graph.guards).into_iter().zip(std::mem::take(&mut interface.guard_messages));
     let mut guards: Vec<_> = earlier.map(|(guard, message)| (values[&guard.storage], guard, message, false)).collect();
@@ -51,7 +51,7 @@ pub fn inspect(signature: &Signature, graph: &mut Graph, interface: &mut Interfa
     Ok(Some(Inspection { kept, checks }))
 }
 
-/// Reports the attributes where they would do nothing.
+/// Reports `#[check]` and `#[inspect]` where they would do nothing.
 pub fn check_placement(items: &Items, is_entry: impl Fn(&Rc<Function>) -> bool, report: &mut Report) {
     // Another module may make a host type of a public block, whose public methods are then entry points.
     let methods = items.user.structs.values().flat_map(|block| {
@@ -83,7 +83,7 @@ fn add_count(graph: &mut Graph, interface: &mut Interface, name: String, value: 
     Guard { storage, limit: Size::ONE }
 }
 
-/// The kernel is added once there is a plan.
+/// The message of a failed check. It names no kernel yet, since there is no plan.
 fn message(
     signature: &Signature,
     graph: &Graph,

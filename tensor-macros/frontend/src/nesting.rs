@@ -6,10 +6,10 @@ use proc_macro2::{Delimiter, Spacing, TokenStream, TokenTree};
 const MAX_BRACKETS: usize = 64;
 const MAX_OPERATORS: usize = 512;
 
-/// These join or open expressions, as operators do.
+/// These keywords join or open expressions, as operators do.
 const KEYWORDS: [&str; 8] = ["as", "break", "for", "if", "match", "return", "while", "yield"];
 
-/// What opens a type counts as so many operators, since the parser needs that much more stack for one.
+/// A token that opens a type counts as this many operators, since the parser needs that much more stack for it.
 const TYPE_WEIGHT: usize = 6;
 const TYPE_KEYWORDS: [&str; 5] = ["const", "dyn", "fn", "impl", "mut"];
 
@@ -17,7 +17,7 @@ pub fn check(tokens: TokenStream) -> Result<()> {
     depth(tokens, 0).map(drop)
 }
 
-/// No syntax tree of `tokens` is deeper: each operator or bracket of an expression may add a level.
+/// A bound on the depth of any syntax tree of `tokens`: each operator or bracket of an expression may add a level.
 fn depth(tokens: TokenStream, brackets: usize) -> Result<usize> {
     let (mut deepest, mut operators, mut inner) = (0, 0, 0);
     // A comma ends neither generic arguments nor a closure's parameters.

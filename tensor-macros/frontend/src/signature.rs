@@ -12,15 +12,15 @@ use syn::{Expr, FnArg, GenericArgument, Ident, Pat, ReceiverKind, ReturnType, Ty
 use tensor_compiler::graph::DType;
 use tensor_compiler::size::{Dim, Size};
 
-/// The run time keeps sets of them in one word.
+/// The run time keeps a set of dimensions in one 64-bit word.
 const MAX_DIMS: usize = 64;
 
 pub struct Signature {
     pub function: Rc<Function>,
-    /// The host type that it is a method of.
+    /// The host type that the entry point is a method of.
     pub host: Option<Rc<HostType>>,
     pub dims: Vec<Dim>,
-    /// A method's first is `self`.
+    /// A method's first parameter is `self`.
     pub parameters: Vec<Parameter>,
     pub results: Vec<Outcome>,
     pub returns_tuple: bool,
@@ -50,7 +50,7 @@ pub struct TensorShape {
 }
 
 impl TensorShape {
-    /// At the bounds.
+    /// The size in bytes when every dimension is at its bound.
     pub fn bytes(&self) -> usize {
         Size::product(&self.sizes).bound() as usize * self.dtype.bytes()
     }
@@ -67,7 +67,7 @@ fn type_hint(ty: &Type) -> String {
 }
 
 impl Signature {
-    /// Whether each model that it borrows could be read.
+    /// Whether each model that the entry point borrows could be read.
     pub fn has_sound_types(&self) -> bool {
         self.parameters.iter().all(|parameter| match &parameter.kind {
             ParameterKind::Block { host, .. }
@@ -122,18 +122,19 @@ impl Signature {
         Ok(signature)
     }
 
-    /// `Mlp::train`, or `chain`.
+    /// The entry point's name in messages, such as `Mlp::train` or `chain`.
     pub fn path(&self) -> String {
         let name = &self.function.signature.ident;
         self.host.as_ref().map_or(name.to_string(), |host| format!("{}::{name}", host.name))
     }
 
-    /// What stands for it in the user's source: its name, or its host type's if it is imported.
+    /// Where errors about the entry point are shown: at its name, or at its host type's name if it is imported.
     pub fn place(&self) -> &Ident {
         place(&self.function, self.host.as_ref())
     }
 
-    /// That of the generated function. An imported one's own may name a path in its crate.
+    /// The generated function's visibility. An imported method takes its host's, since its own may
+    /// name another crate's path.
     pub fn visibility(&self) -> &Visibility {
         match &self.host {
             Some(host) if self.function.origin != Origin::User => &host.visibility,

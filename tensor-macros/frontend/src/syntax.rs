@@ -38,7 +38,7 @@ pub fn split_named(argument: &Expr) -> (Option<&Ident>, &Expr) {
     }
 }
 
-/// Without parentheses, or the invisible ones that `macro_rules!` adds.
+/// `expr` without parentheses, or the invisible groups that `macro_rules!` adds.
 pub fn bare(expr: &Expr) -> &Expr {
     match expr {
         Expr::Paren(inner) => bare(&inner.expr),
@@ -80,7 +80,7 @@ pub fn as_ident(expr: &Expr) -> Option<&Ident> {
     if let Expr::Path(path) = bare(expr) { path.path.get_ident() } else { None }
 }
 
-/// The name that a pattern is, with or without a type.
+/// The name that a pattern binds, if it is a plain name, with or without a type.
 pub fn as_name(pattern: &Pat) -> Option<&Ident> {
     match pattern {
         Pat::Ident(name) => Some(&name.ident),
@@ -117,7 +117,7 @@ pub fn generic_arguments(ty: &Type) -> impl Iterator<Item = &GenericArgument> {
     angled.into_iter().flat_map(|angled| &angled.args)
 }
 
-/// As arguments name them.
+/// The names of the const parameters in lower case, as named arguments spell them.
 pub fn parameter_names(generics: &syn::Generics) -> Vec<String> {
     generics.const_params().map(|parameter| parameter.ident.to_string().to_lowercase()).collect()
 }
@@ -153,7 +153,7 @@ pub fn dtype_named(name: &str) -> Option<DType> {
     [DType::F32, DType::I32, DType::U32, DType::U8, DType::Bool].into_iter().find(|dtype| dtype.name() == name)
 }
 
-/// For a type that the language lacks, such as `i64` or `torch::long`.
+/// Advice for a type that the language lacks, such as `i64` or `torch::long`.
 pub fn type_advice(written: &dyn ToTokens) -> String {
     written.to_token_stream().into_iter().last().map_or(String::new(), |name| advice(Topic::Type, &name.to_string()))
 }
@@ -264,8 +264,8 @@ pub fn is_public(visibility: &syn::Visibility) -> bool {
     !matches!(visibility, syn::Visibility::Inherited)
 }
 
-/// For text that is known to have balanced brackets. Inside a macro, the compiler's own lexer reads it
-/// without the slow check that `proc_macro2` makes first.
+/// Lexes text that is known to have balanced brackets. Inside a macro, the compiler's own lexer reads it without the
+/// slow check that `proc_macro2` makes first.
 pub fn tokens_of(text: &str) -> TokenStream {
     if proc_macro::is_available() {
         return text.parse::<proc_macro::TokenStream>().expect("its brackets are balanced").into();

@@ -27,7 +27,7 @@ fn constant_gradient(graph: &mut Graph, number: f64, value: Value) -> Value {
     graph.constant(number, &graph[value].shape.clone(), graph[value].dtype.accumulator())
 }
 
-/// `seeds` are values and their gradients.
+/// Walks back from `seeds`, which pair values with their gradients, and gives the gradient of each of `sources`.
 fn propagate(graph: &mut Graph, seeds: &[(Value, Value)], sources: &[Value]) -> Result<Vec<Option<Value>>, Refusal> {
     let (provenance, first) = (graph.provenance, sources.iter().min().map_or(0, |source| source.0));
     let mut on_path = vec![false; graph.node_count()];
@@ -91,7 +91,7 @@ struct Sums {
     of_values: BTreeMap<Value, Sum>,
     /// For a tuple, the gradients of its members.
     of_results: HashMap<Value, BTreeMap<usize, Value>>,
-    /// For a routine's operand, the gradient that the routine gives. What arrives through the definition defines it.
+    /// For a routine's operand, the gradient that the routine computes. The one through the definition is its oracle.
     by_routines: HashMap<Value, Value>,
 }
 
@@ -123,7 +123,7 @@ impl Sums {
         }))
     }
 
-    /// `results` are the gradients of the results of `call`. Gives those of its `wanted` inputs, by position.
+    /// Gives the gradients of the `wanted` inputs of `call`, by position. `results` are the gradients of its results.
     fn through_a_routine(
         &mut self,
         graph: &mut Graph,
@@ -145,7 +145,8 @@ impl Sums {
         if results.keys().any(|&result| result >= definitions.len()) {
             return Err(missing());
         }
-        // A second derivative also sends gradients straight into the definition, and then only that has the whole sum.
+        // A second derivative also sends gradients straight into the definition. The routine's
+        // gradient would miss those.
         let first = operands.iter().min().unwrap_or(&call);
         if self.of_values.range(*first..call).next().is_none() {
             let shares = routine.gradient(graph, call, &given).into_iter().flatten();
@@ -157,7 +158,7 @@ impl Sums {
     }
 }
 
-/// Takes out pieces that cover an axis exactly, as those of `chunk` do, and joins them.
+/// Removes and concatenates the gradients of slices that cover an axis exactly, as the slices of `chunk` do.
 fn join_a_tiling(graph: &mut Graph, pieces: &mut Vec<(Window, Value)>, shape: &[Size]) -> Option<Value> {
     let (axis, chosen) = (0..shape.len()).find_map(|axis| {
         let (mut end, mut chosen) = (Size::ZERO, Vec::new());

@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 pub(super) struct Reach {
     /// For each iteration and each carry, whether a gradient reaches the value that the iteration leaves in that carry.
     iterations: Vec<Vec<bool>>,
-    /// After the last of `iterations`, they go on from this one.
+    /// After the last of `iterations`, the pattern repeats from this index.
     repeats_from: usize,
     /// The loop's inputs that a gradient reaches in any iteration, by position.
     pub inputs: BTreeSet<usize>,
@@ -34,12 +34,12 @@ impl Reach {
         Reach { iterations, repeats_from, inputs }
     }
 
-    /// For each iteration until they repeat, whether a gradient reaches what it leaves in `carry`.
+    /// For each iteration until the pattern repeats, whether a gradient reaches the value that it leaves in `carry`.
     pub fn iterations_of(&self, carry: usize) -> Vec<bool> {
         self.iterations.iter().map(|iteration| iteration[carry]).collect()
     }
 
-    /// One of `iterations_of`, as a `bool` for each of the loop's elements.
+    /// Turns a result of `iterations_of` into a `bool` tensor with a flag for each of the loop's elements.
     pub fn flags(&self, graph: &mut Graph, scan: &Scan, iterations: &[bool]) -> Value {
         let elements = graph.iota(&scan.length);
         let iteration = if scan.is_reversed { elements } else { graph.flip(elements, 0) };
@@ -62,7 +62,7 @@ impl Reach {
     }
 }
 
-/// For each value, whether a gradient of one of `seeds` reaches it. Also gives the storages that one reaches.
+/// For each value, whether a gradient from `seeds` reaches it. Also gives the storages whose loads are reached.
 fn reached(body: &Graph, seeds: impl Iterator<Item = Value>) -> (Vec<bool>, BTreeSet<usize>) {
     let (mut values, mut storages) = (vec![false; body.node_count()], BTreeSet::new());
     seeds.for_each(|seed| values[seed.0] = true);

@@ -59,7 +59,7 @@ pub(super) fn pull_back(graph: &mut Graph, node: &Node, result: Value, position:
             let other = graph.transpose(node.inputs[1 - position]);
             let [lhs, rhs] = if position == 0 { [gradient, other] } else { [other, gradient] };
             let share = graph.batched_matmul(lhs, rhs);
-            // A gradient is used in the order of its operand. A computed left operand may yet be given another.
+            // A gradient is best laid out as its operand is. A computed left operand's layout is not settled yet.
             let has_an_order = position == 1 || matches!(graph[graph.base(input)].op, Op::Load(_));
             if !has_an_order {
                 return share;
@@ -93,8 +93,8 @@ macro_rules! formula {
     ($graph:ident, $like:ident, $value:ident) => { $value };
 }
 
-/// PyTorch's formulas, also at kinks and ties. Those that can use the result `y` do, so that the
-/// input need not be kept.
+/// These are PyTorch's formulas, also at kinks and ties. A formula uses the result `y` where it
+/// can, so that the input need not be kept.
 fn elementwise(graph: &mut Graph, function: Function, inputs: &[Value], y: Value, position: usize, g: Value) -> Value {
     let x = inputs[position];
     let (first, last) = (inputs[0], inputs[inputs.len() - 1]);

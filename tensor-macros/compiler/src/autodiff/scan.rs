@@ -10,13 +10,13 @@ use std::collections::BTreeMap;
 /// Gradients of the body's results that all exist in the same iterations.
 #[derive(Default)]
 struct Seeds {
-    /// Whether this iteration is one of those, unless all are.
+    /// Whether the gradients exist in the current iteration. It is `None` if they exist in all.
     flag: Option<Value>,
-    /// Each with the position of its result.
+    /// Each gradient follows the position of its result.
     gradients: Vec<(usize, Value)>,
 }
 
-/// `results` are the gradients of the loop's results. Gives those of its `wanted` inputs, by position.
+/// Gives the gradients of the loop's `wanted` inputs, by position. `results` are the gradients of its results.
 pub(super) fn pull_back(
     graph: &mut Graph,
     tuple: Value,
@@ -48,7 +48,7 @@ pub(super) fn pull_back(
         })
         .collect();
     let matmuls = matmuls.into_iter().map(|(matmul, stack)| (matmul, open.element(graph, stack))).collect();
-    // The key has the iterations in which the gradients exist, and is empty if that is all of them.
+    // A key flags the iterations in which its gradients exist, and is empty if they exist in all.
     let mut groups: BTreeMap<Vec<bool>, Seeds> = BTreeMap::new();
     for (&carry, last) in carried.iter().zip(last_gradients) {
         let (gradient, iterations) = (open.carry(graph, last), reach.iterations_of(carry));
@@ -96,8 +96,9 @@ pub(super) fn pull_back(
     Ok(totals.into_iter().map(|(position, total)| (position, total.after_the_loop(graph, carries, stacks))).collect())
 }
 
-/// Computes an iteration again, from its `parts` and its kept `matmuls`, and gives the gradients of `sources` among the parts.
-/// Without the flag, a carry's or an element's is zero. A constant's is left for `sum_over_iterations` to discard.
+/// Recomputes an iteration from its `parts` and its kept `matmuls`, and gives the gradients of `sources`.
+///
+/// Where the flag is false, a carry or an element gets a gradient of zero. `sum_over_iterations` discards a constant's.
 fn through_an_iteration(
     graph: &mut Graph,
     scan: &Scan,
@@ -152,7 +153,7 @@ enum Total {
     Stacked(usize),
     /// The transpose of this stack times the next one, with all their iterations as rows.
     Matmul(usize),
-    /// That node, with this as its first input.
+    /// The result of this node, once the inner total has replaced its first input.
     Moved(Node, Box<Total>),
 }
 

@@ -41,7 +41,7 @@ impl<'a> Buffers<'a> {
         self.of_carries.get(&(scan, position)).copied().unwrap_or_else(|| self.first(self.graph[scan].inputs[position]))
     }
 
-    /// The pieces of a concatenation, the base of a scatter and the first carries are stored where the result will be.
+    /// Stores the inputs of a concatenation, the base of a scatter and the initial carries where the result will be.
     fn assign_assembled(&mut self, value: Value) {
         let node = &self.graph[value];
         let buffer = match &node.op {
@@ -60,7 +60,7 @@ impl<'a> Buffers<'a> {
         self.of_values.insert(value, vec![buffer]);
     }
 
-    /// A temporary for the likes of `whole`, in which each of `pieces` gets a buffer.
+    /// Adds a temporary with the shape and type of `whole`, and gives each of `pieces` a buffer within it.
     fn assemble(&mut self, whole: Value, axis: usize, pieces: &[Value]) -> usize {
         let (graph, storage, mut start) = (self.graph, self.temporary(whole, Layout::RowMajor), Size::ZERO);
         for (position, &piece) in pieces.iter().enumerate() {
@@ -96,7 +96,7 @@ impl<'a> Buffers<'a> {
     }
 }
 
-/// The values whose addresses have been worked out for row-major order.
+/// The values that kernels read through strides or as indices, at addresses that assume row-major order.
 fn read_through_strides(Groups { graph, groups, .. }: &Groups) -> HashSet<Value> {
     let views = graph.values().flat_map(|value| match &graph[value].op {
         Op::Matmul | Op::SplitKMatmul { .. } | Op::Opaque(_) => &graph[value].inputs[..],

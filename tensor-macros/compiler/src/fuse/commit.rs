@@ -8,8 +8,8 @@ use std::collections::BTreeSet;
 /// For each written value, the storages that its kernel stores it in.
 pub(super) type Written = HashMap<Value, Vec<usize>>;
 
-/// State is overwritten only after the guards and after every read of its old contents. Where the
-/// computing kernel cannot wait for those, the value goes to a temporary and a later kernel copies it.
+/// State is overwritten only after the guards and after every read of its old contents. Where the computing kernel
+/// cannot wait that long, the value goes to a temporary and a later kernel copies it.
 pub(super) fn commit_writes(all: &mut Groups) -> Written {
     let owner = |all: &Groups, value: Value| all.owners[value.0].expect("a written value is a root");
     let writes = all.graph.writes.clone();

@@ -14,9 +14,9 @@ pub(super) type Read = (Value, Vec<Size>);
 /// A root that the kernel computes.
 pub(super) struct Member {
     pub value: Value,
-    /// Its element at the kernel's point.
+    /// The index of the element that the kernel computes at its current point.
     pub index: Vec<Size>,
-    /// A tuple, its results and a concatenation have none.
+    /// The expression that computes the element. A tuple, its results and a concatenation have none.
     pub expr: Option<usize>,
 }
 
@@ -30,7 +30,7 @@ pub(super) struct Draft {
     sweeps: Vec<usize>,
     /// For each expression, the line that made it.
     pub lines: Vec<u32>,
-    /// The tensors of indices that it looks up. Their numbers in sizes are those of their values.
+    /// The index tensors that the kernel reads. Within a `Size`, each goes by the number of its value.
     pub looked_up: Vec<Value>,
     known: HashMap<Read, usize>,
 }
@@ -66,12 +66,12 @@ impl Draft {
         self.members.iter().find(|member| member.value == value)
     }
 
-    /// The root that it was opened for, which decides its kind.
+    /// The root that the kernel was opened for, which decides its kind.
     pub fn first(&self) -> Value {
         self.members[0].value
     }
 
-    /// The results of its first root that something needs, by position.
+    /// The results of the kernel's first root that are used, by position.
     pub fn results(&self, graph: &Graph) -> BTreeMap<usize, Value> {
         let result = |member: &Member| {
             if let Op::Result(position) = graph[member.value].op { Some((position, member.value)) } else { None }
@@ -122,7 +122,7 @@ impl Draft {
         }
     }
 
-    /// Whether it may keep the expressions that it has, with one more root.
+    /// Whether the kernel's expressions, and its streams with one more root, stay within `limits`.
     fn has_room(&self, limits: Fusion) -> bool {
         let moves = |index: &[Size]| index.iter().any(|at| at.axes() != 0);
         let loads = self.reads().filter(|(_, index)| moves(index)).count();
@@ -229,7 +229,7 @@ impl Draft {
                 let inputs = node.inputs.iter().map(|&input| self.element(scope, input, index));
                 ExprKind::Apply(*function, inputs.collect::<Option<_>>()?)
             }
-            // This takes all movements at once, since no root bounds the length of their chain.
+            // A chain of movements is followed in one step, since no root bounds its length.
             Op::Move(_) => {
                 let (source, index) = scope.graph.viewed(value, index.to_vec());
                 return self.element(scope, source, &index);
@@ -260,7 +260,7 @@ impl Draft {
         Some(self.push(scope, value, kind, node.dtype))
     }
 
-    /// An element of `indices`, read from memory, so another kernel must have written it.
+    /// Reads an element of `indices` from memory. That fails if this same kernel computes them.
     fn look_up(&mut self, scope: Scope, indices: Value, index: &[Size], extent: &Size) -> Option<Size> {
         let Element { base, address, .. } = Element::of(scope.graph, indices, index.to_vec());
         self.looked_up.push(base);

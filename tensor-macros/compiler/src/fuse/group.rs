@@ -7,14 +7,14 @@ use crate::target::Fusion;
 use crate::{HashMap, HashSet};
 use std::collections::BTreeSet;
 
-/// A search for a cycle gives up after so many kernels and assumes one, which keeps fusion linear.
+/// A search for a cycle gives up after this many kernels and assumes one, which keeps fusion linear.
 const SEARCH_LIMIT: usize = 200;
-/// A root may join one of so many latest kernels just because both read the same value.
+/// A root may join any of this many latest kernels merely because both read the same value.
 const RECENT_SIBLINGS: usize = 3;
 
 pub(super) struct Group {
     pub draft: Draft,
-    /// The values in memory that it reads.
+    /// The values that the kernel reads from memory.
     pub sources: BTreeSet<Value>,
     pub dependencies: BTreeSet<usize>,
     dependents: Vec<usize>,
@@ -92,8 +92,8 @@ impl Groups {
         }
     }
 
-    /// Tries the kernels that compute its `sources`, then those that compute what it will first be
-    /// `combined_with`, then recent ones that read the same values.
+    /// Puts `root` in a kernel. It tries the kernels that compute its `sources`, then those that compute what it will
+    /// first be `combined_with`, then recent ones that read the same values. Otherwise it opens a new one.
     fn place(&mut self, root: Value, sources: BTreeSet<Value>, combined_with: Option<&BTreeSet<Value>>) {
         let producers: BTreeSet<usize> = sources.iter().filter_map(|source| self.owners[source.0]).collect();
         if let (Op::Result(_), Some(&group)) = (&self.graph[root].op, producers.first()) {

@@ -7,7 +7,8 @@ use crate::plan::{Loop, Task};
 use crate::size::{Dim, Size};
 use tensor_abi::FIRST_COUNTER;
 
-/// `draft` is the loop's own, and `depth` counts the loops around it. The body's storages join those of `buffers`.
+/// `draft` is the group that holds the loop, and `depth` counts the loops around it. The body's
+/// storages are added to `buffers`.
 pub(super) fn bind(
     graph: &Graph,
     scan: &Scan,
@@ -16,7 +17,7 @@ pub(super) fn bind(
     depth: usize,
     fuse: impl FnOnce(Graph) -> (Vec<Storage>, Vec<Task>),
 ) -> Loop {
-    // The storage behind each of the body's. A stack that nothing reads has none.
+    // Each of the body's storages has its place in an outer one, except a stack that nothing reads.
     let results = draft.results(graph);
     let inputs = (0..scan.stacks().start).map(|position| Some(buffers.of_input(draft.first(), position)));
     let stacks = (0..scan.stacks().len()).map(|stack| Some(buffers.first(*results.get(&(scan.carries + stack))?)));

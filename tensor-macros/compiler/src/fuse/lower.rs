@@ -105,7 +105,7 @@ impl Lowering<'_> {
         Expr { kind, dtype: expr.dtype }
     }
 
-    /// `view`, as `describe` finds it in its base's buffer.
+    /// Describes how `view` lies in its base's buffer, which becomes an operand of the kernel.
     fn strided<T>(&mut self, view: Value, describe: fn(&Graph, Value, usize) -> Option<T>) -> T {
         let operand = self.operand(self.buffers.first(self.graph.base(view)));
         describe(self.graph, view, operand).expect("a legal operand has strides")

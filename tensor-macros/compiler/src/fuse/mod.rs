@@ -22,7 +22,7 @@ use crate::plan::{Plan, Task, Work};
 use crate::target::Target;
 use std::collections::BTreeSet;
 
-/// A plan of the legal `graph`, whose tasks are in the order of their first values, and have no phases yet.
+/// Fuses the legal `graph` into a plan. Its tasks are in the order of their first values, and have no phases yet.
 /// Without `fuses`, each operation has a kernel of its own.
 pub(crate) fn fuse(graph: Graph, target: &Target, fuses: bool) -> Plan {
     let guards = graph.guards.clone();
@@ -41,13 +41,13 @@ fn tasks_of(graph: Graph, target: &Target, fuses: bool, depth: usize) -> (Vec<St
             let inner = loops::bind(&all.graph, scan, &group.draft, &mut buffers, depth, fuse_body);
             (!inner.body.is_empty()).then_some(Work::Loop(inner))
         }
-        // Its pieces are stored where it will be.
+        // A concatenation needs no kernel, since its inputs are stored where its result will be.
         Op::Concat(_) => None,
         _ => Some(Work::Step(lower::lower(&all.graph, &buffers, &group.draft))),
     };
     let works: Vec<Option<Work>> = all.groups.iter().map(work).collect();
 
-    // Whatever depends on a group that has nothing to do depends on what that one does.
+    // A group without work gets no task, so its dependents inherit its dependencies.
     let mut count = 0..;
     let numbers: Vec<Option<usize>> = works.iter().map(|work| work.as_ref().and_then(|_| count.next())).collect();
     let task = |(work, group): (Option<Work>, &group::Group)| {

@@ -2,9 +2,9 @@
 
 use crate::graph::{Function, Graph, Movement, Op, Role, Value};
 
-/// A value that takes this many operations and one load is recomputed rather than stored.
+/// A value that takes one load and up to this many operations is recomputed rather than stored.
 const CHEAP_WITH_A_LOAD: usize = 2;
-/// A value that needs no load is recomputed if it takes up to this many.
+/// A value that needs no load is recomputed if it takes up to this many operations.
 const CHEAP_WITHOUT_LOADS: usize = 8;
 /// This bounds the recursion that inlines a long chain.
 const MAX_DEPTH: usize = 100;
@@ -16,7 +16,7 @@ struct Demand {
     context: Option<Value>,
     /// Some element would be computed more than once.
     repeated: bool,
-    /// It is read through strides or as indices, or it is written in a particular place.
+    /// The value is read through strides or as indices, or is written to a particular place.
     in_memory: bool,
     depth: usize,
 }
@@ -65,7 +65,7 @@ fn choose(graph: &Graph, cheap: &[bool]) -> Vec<bool> {
     roots
 }
 
-/// For each value, whether it takes little to compute from what is in memory. Costly `roots` count as being there.
+/// For each value, whether it is cheap to compute from what is in memory. A costly root counts as one load.
 fn cheap_values(graph: &Graph, roots: &[bool]) -> Vec<bool> {
     // The loads and operations that each value costs its users.
     let mut costs: Vec<(usize, usize)> = Vec::with_capacity(graph.node_count());
@@ -80,7 +80,7 @@ fn cheap_values(graph: &Graph, roots: &[bool]) -> Vec<bool> {
             Op::Literal(_) => (1, 0),
             Op::Gather(_) => (2, 0),
             Op::Copy => (loads, operations.saturating_add(1)),
-            // What is repeated is small, and is itself either cheap or a root.
+            // The source of a broadcast is small, and is itself either cheap or a root.
             Op::Move(Movement::Expand) => (0, 0),
             Op::Apply(function) => (loads, operations.saturating_add(function.cost())),
             Op::Pad(..) => (loads, operations.saturating_add(2)),
@@ -93,7 +93,7 @@ fn cheap_values(graph: &Graph, roots: &[bool]) -> Vec<bool> {
     graph.values().map(is_cheap).collect()
 }
 
-/// Whether it cannot be computed one element at a time.
+/// Whether `op` cannot be computed one element at a time.
 fn is_whole(op: &Op) -> bool {
     matches!(op, Op::Reduce(..)) || op.is_matmul() || op.is_assembled()
 }

@@ -92,7 +92,7 @@ impl Graph {
         Ok(self.cast(value, result))
     }
 
-    /// The functions of one float that keep an integer's type, written with others.
+    /// Writes a unary float function that keeps an integer's type, such as `abs`, in terms of integer functions.
     fn on_integers(&mut self, function: Function, x: Value) -> Result<Option<Value>, Refusal> {
         let kind = self[x].dtype.kind();
         let (function, inputs) = match (function, kind) {
@@ -131,7 +131,7 @@ impl Graph {
         self.push(Node { op: Op::Apply(function), inputs: vec![x], shape: self[x].shape.clone(), dtype })
     }
 
-    /// The axes keep size 1. A sum has its accumulator's type.
+    /// The reduced axes stay, with size 1. A sum has its accumulator's type.
     pub fn reduce(&mut self, reduction: Reduction, x: Value, axes: &[usize]) -> Value {
         let (dtype, mut shape) = (self[x].dtype, self[x].shape.clone());
         let axes: Vec<usize> = (0..shape.len()).filter(|axis| axes.contains(axis) && !shape[*axis].is(1)).collect();
@@ -185,7 +185,7 @@ impl Graph {
         self.derive(Op::Move(Movement::Flip(axis)), x, self[x].shape.clone())
     }
 
-    /// A slice instead, where the window surely covers the whole result.
+    /// Places `x` at the window's positions, with `filler` elsewhere. Gives a slice where no filler can be needed.
     pub fn pad(&mut self, x: Value, window: Window, length: &Size, filler: f64) -> Value {
         let mut shape = self[x].shape.clone();
         let excess = &shape[window.axis] + &window.start - length;
@@ -196,7 +196,7 @@ impl Graph {
         self.derive(Op::Pad(window, filler.into()), x, shape)
     }
 
-    /// The pieces have one type, and agree off `axis`.
+    /// The inputs have one type, and their shapes differ only along `axis`.
     pub fn concat(&mut self, pieces: &[Value], axis: usize) -> Value {
         let [first, _, ..] = *pieces else { return pieces[0] };
         let (mut shape, dtype) = (self[first].shape.clone(), self[first].dtype);
@@ -204,13 +204,13 @@ impl Graph {
         self.push(Node { op: Op::Concat(axis), inputs: pieces.to_vec(), shape, dtype })
     }
 
-    /// `indices` are `u32`, and agree with `x` off `axis`.
+    /// `indices` are `u32`, and their shape differs from that of `x` only along `axis`.
     pub fn gather(&mut self, x: Value, indices: Value, axis: usize) -> Value {
         let (shape, dtype) = (self[indices].shape.clone(), self[x].dtype);
         self.push(Node { op: Op::Gather(axis), inputs: vec![x, indices], shape, dtype })
     }
 
-    /// As for `gather`. `source` has the shape of `indices`, and the type of `base`.
+    /// `indices` are as for `gather`. `source` has their shape, and the type of `base`.
     pub fn scatter(&mut self, mode: ScatterMode, [base, indices, source]: [Value; 3], axis: usize) -> Value {
         self.push(Node { op: Op::Scatter(axis, mode), inputs: vec![base, indices, source], ..self[base].clone() })
     }
@@ -266,7 +266,7 @@ impl Graph {
         self.push(Node { op, inputs, shape: vec![Size::ZERO], dtype: DType::Bool })
     }
 
-    /// The type of a tuple's member, if it has so many.
+    /// The type of the tuple's member at `position`, if there is one.
     pub(crate) fn result_type(&self, tuple: Value, position: usize) -> Option<Type> {
         match &self[tuple].op {
             Op::Opaque(opaque) => opaque.results.get(position).cloned(),

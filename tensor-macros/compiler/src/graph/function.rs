@@ -23,7 +23,7 @@ macro_rules! functions {
                 match self { $(Function::$variant => $typing,)* }
             }
 
-            /// Roughly, in additions.
+            /// The approximate cost of one evaluation, in additions.
             pub(crate) fn cost(self) -> usize {
                 match self { $(Function::$variant => $cost,)* }
             }
@@ -64,9 +64,9 @@ functions! {
     Mul "mul" Arithmetic, 1, if dtype.is_float() { x * y } else { wrapped((x as i64).wrapping_mul(y as i64), dtype) };
     Div "div" Floats(2), 6, x / y;
     Pow "pow" Floats(2), 200, x.powf(y);
-    /// Exact, with the sign of `x`. An integer's is zero if `y` is.
+    /// The remainder is exact, and has the sign of `x`. For integers it is zero if `y` is.
     Fmod "fmod" Arithmetic, 50, if dtype.is_float() { x % y } else { (x as i64).checked_rem(y as i64).unwrap_or(0) as f64 };
-    /// Rounded towards zero. It is zero if `y` is.
+    /// The quotient is rounded towards zero. It is zero if `y` is.
     Quotient "quotient" Integers(2), 50, wrapped((x as i64).checked_div(y as i64).unwrap_or(0), dtype);
     BitAnd "bitwise_and" Integers(2), 1, (x as i64 & y as i64) as f64;
     BitOr "bitwise_or" Integers(2), 1, (x as i64 | y as i64) as f64;
@@ -83,7 +83,7 @@ functions! {
     Or "logical_or" Logic(2), 1, (x != 0.0 || y != 0.0).into();
     Not "logical_not" Logic(1), 1, (x == 0.0).into();
     Select "if_else" Select, 1, if x != 0.0 { y } else { z };
-    /// To the node's type from another. A float is rounded to a float, and truncated and saturated to an integer.
+    /// Converts to the node's type. A float is rounded to a narrower float, or truncated and saturated to an integer.
     Cast "cast" Cast, 1, cast(x, dtype);
     /// The same bits as an integer of the other sign.
     Reinterpret "reinterpret" Cast, 0, wrapped(x as i64, dtype);
@@ -96,15 +96,15 @@ functions! {
 /// What a function takes and gives. Numbers have accumulator types, so narrower ones are cast first.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Typing {
-    /// So many floats, to a float.
+    /// Takes this many floats, and gives a float.
     Floats(usize),
-    /// So many integers of one type, to that type.
+    /// Takes this many integers of one type, and gives that type.
     Integers(usize),
-    /// Two numbers of one type, to that type.
+    /// Takes two numbers of one type, and gives that type.
     Arithmetic,
-    /// Two numbers of one type, to a `bool`.
+    /// Takes two numbers of one type, and gives a `bool`.
     Comparison,
-    /// So many `bool`s, to a `bool`.
+    /// Takes this many `bool`s, and gives a `bool`.
     Logic(usize),
     Select,
     Cast,
@@ -129,7 +129,7 @@ impl Function {
         }
     }
 
-    /// Whether it converts integer inputs to floats.
+    /// Whether the function converts integer inputs to floats.
     pub fn gives_float(self) -> bool {
         matches!(self.typing(), Typing::Floats(_))
     }
@@ -161,7 +161,7 @@ impl Function {
     }
 }
 
-/// Whether they are the two types of integers that kernels compute with.
+/// Whether one type is `u32` and the other `i32`.
 pub(super) fn differ_in_sign(one: DType, other: DType) -> bool {
     matches!((one, other), (DType::U32, DType::I32) | (DType::I32, DType::U32))
 }

@@ -12,7 +12,7 @@ pub enum Layout {
     Nested(Vec<usize>),
     /// A layer's weight, before a target has chosen its encoding.
     Weight,
-    /// As `Encoding::Panels`.
+    /// The axis of rows is cut into panels, as `Encoding::Panels` defines.
     Panels,
     /// A range along one axis of another storage, which is row-major.
     Within {
@@ -24,7 +24,7 @@ pub enum Layout {
 }
 
 impl Layout {
-    /// The layout that a tensor of so many dimensions has on `backend`.
+    /// The layout that a tensor of this `rank` has on `backend`.
     pub fn on(&self, backend: Backend, rank: usize) -> Layout {
         match (self, backend.weight_encoding(rank)) {
             (Layout::Weight, Encoding::RowMajor) => Layout::RowMajor,
@@ -33,7 +33,8 @@ impl Layout {
         }
     }
 
-    /// With padding, and with the rest of a storage that it lies within. A weight has room for any of its encodings.
+    /// How many elements the memory holds, counting padding and the whole of an enclosing storage.
+    /// A weight has room for any of its encodings.
     pub fn elements(&self, shape: &[Size]) -> Size {
         match self {
             Layout::RowMajor | Layout::Nested(_) => Size::product(shape),
@@ -42,7 +43,7 @@ impl Layout {
         }
     }
 
-    /// In elements.
+    /// The address of the element at `index`, counted in elements.
     pub(crate) fn address(&self, shape: &[Size], index: &[Size]) -> Size {
         let nest = |outer: Size, axis: usize| (outer * &shape[axis] + &index[axis]).recombined();
         match self {
@@ -60,7 +61,7 @@ impl Layout {
     }
 }
 
-/// An index below `extent`, as a panel's number and a place in it.
+/// An index below `extent`, written with one loop axis for the panel and one for the lane within it.
 pub(crate) fn in_panels(extent: &Size, panel_axis: usize, lane_axis: usize) -> Size {
     if extent.bound() <= PANEL {
         return Size::axis(lane_axis, extent);

@@ -43,7 +43,8 @@ impl Graph {
         Ok(())
     }
 
-    /// As `check_shape`, for a tensor that is declared or created, or whose elements are counted.
+    /// Checks as `check_shape` does, and also limits the elements. It is for a tensor that is
+    /// declared, created or counted.
     pub fn check_tensor(&mut self, shape: &[Size]) -> Result<(), Refusal> {
         self.check_shape(shape)?;
         check_elements(shape)

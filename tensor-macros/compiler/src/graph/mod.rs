@@ -53,14 +53,14 @@ pub struct Requirement {
 pub struct Graph {
     nodes: Vec<Node>,
     provenances: Vec<Provenance>,
-    /// What new nodes get.
+    /// The provenance that new nodes get.
     pub provenance: Provenance,
     pub storages: Vec<Storage>,
     /// What each written storage holds when the call ends.
     pub writes: Vec<(usize, Value)>,
     pub guards: Vec<Guard>,
     pub requirements: Vec<Requirement>,
-    /// The tensors that the user's source binds to variables, outside loops. Passes drop these.
+    /// The tensors that the user's source binds to variables, outside loops. Passes drop these names.
     pub names: Vec<(String, Value)>,
 
     /// Whether some value has more elements than a tensor in memory may have.

@@ -84,7 +84,7 @@ impl Graph {
     }
 }
 
-/// Only runs of axes that are merged or split go through a flat position, so the others stay simple.
+/// Only axes that are merged or split go through a flat position, so the other indices stay simple.
 fn reshape_index(index: &[Size], from: &[Size], to: &[Size]) -> Vec<Size> {
     let mut moved = vec![Size::ZERO; to.len()];
     let (mut next_from, mut next_to) = (0, 0);

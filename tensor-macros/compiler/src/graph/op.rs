@@ -36,7 +36,7 @@ impl Reduction {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ScatterMode {
     Add,
-    /// No two have the same place, or the gradient is wrong.
+    /// No two elements may go to the same place, or the gradient is wrong.
     Replace,
 }
 
@@ -54,20 +54,20 @@ pub enum Op {
     Iota,
     /// Elementwise, on inputs of the node's own shape.
     Apply(Function),
-    /// The sorted axes keep size 1.
+    /// Reduces these axes, which are sorted. They stay, with size 1.
     Reduce(Reduction, Vec<usize>),
     Move(Movement),
     /// Puts the input at the window's positions, and the number everywhere else. With a step of 1
     /// and no shear, the window may reach outside the result.
     Pad(Window, Number),
-    /// `[.., M, K]` by `[.., K, N]`, with equal leading axes. Its type is the accumulator of its operands'.
+    /// Multiplies `[.., M, K]` by `[.., K, N]`, with equal leading axes. The result has the operands' accumulator type.
     Matmul,
     /// Joins its inputs along an axis.
     Concat(usize),
-    /// From `[source, indices]`: each index replaces the position along the axis. One that is out of
-    /// range counts as the last, here and below.
+    /// Takes `[source, indices]`, and each index replaces the position along the axis. An index that is out of range
+    /// counts as the last position, in `Scatter` too.
     Gather(usize),
-    /// From `[base, indices, source]`: puts each element of the source where `Gather` would read it.
+    /// Takes `[base, indices, source]`, and puts each element of the source where `Gather` would read it.
     Scatter(usize, ScatterMode),
     /// One part of a convolution, from the other two in their order.
     Convolve(Part, Rc<Convolution>),
@@ -87,7 +87,7 @@ pub enum Op {
         axes: Rc<[WindowAxis; 2]>,
         is_transposed: bool,
     },
-    /// As `Matmul`, but each position of the first axis sums only its own piece of K, of this length.
+    /// A split-K matmul: each position of the first axis sums only its own range of K, which is `piece` long.
     SplitKMatmul {
         piece: i64,
     },
@@ -110,12 +110,12 @@ impl Op {
         matches!(self, Op::Opaque(_) | Op::Scan(_))
     }
 
-    /// Whether its elements are only ever final in memory, so that no kernel can go on from them.
+    /// Whether the result is complete only in memory, so that nothing can be fused after it.
     pub(crate) fn is_assembled(&self) -> bool {
         matches!(self, Op::Concat(_) | Op::Scatter(..) | Op::Opaque(_) | Op::Scan(_) | Op::Result(_))
     }
 
-    /// Whether that input must be in memory, or be a view of something that is.
+    /// Whether the input at `position` must be in memory, or be a view of something that is.
     pub(crate) fn needs_in_memory(&self, position: usize) -> bool {
         match self {
             Op::Matmul | Op::SplitKMatmul { .. } | Op::Concat(_) | Op::Opaque(_) | Op::Scan(_) => true,
@@ -146,7 +146,7 @@ impl Node {
         Type { shape: self.shape.clone(), dtype: self.dtype }
     }
 
-    /// Its first inputs, without the definitions and equivalents that only autodiff and the interpreter read.
+    /// The node's inputs, without the definitions and equivalents that only autodiff and the interpreter read.
     pub(crate) fn needed(&self) -> &[Value] {
         match &self.op {
             Op::CustomGradient | Op::Defined => &self.inputs[..1],

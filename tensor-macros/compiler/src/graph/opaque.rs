@@ -1,6 +1,6 @@
 //! The seam for kernels that the compiler calls without looking inside them.
 //!
-//! A [`Routine`] says all that the passes, the interpreter and the emitters need. `routines/` has those that exist.
+//! A [`Routine`] says all that the passes, the interpreter and the emitters need. `routines/` has the implementations.
 
 use super::{DType, Graph, Movement, Op, Type, Value};
 use crate::size::Size;
@@ -11,11 +11,11 @@ use std::ops::Deref;
 use std::rc::Rc;
 use tensor_abi::Backend;
 
-/// An opaque kernel. It reads each operand through strides, with the last axis contiguous, and writes its results so.
+/// An opaque kernel. It reads its operands and writes its results through strides, with the last axis contiguous.
 pub trait Routine: Debug + Comparable {
     fn name(&self) -> &'static str;
 
-    /// The types of its results, unless it does not take such operands.
+    /// The types of the results, or `None` if the routine does not take such operands.
     fn results(&self, operands: &[Type]) -> Option<Vec<Type>>;
 
     /// Adds the nodes that give each operand's gradient, from the `gradients` of the results of `call`. An operand
@@ -34,7 +34,8 @@ pub trait Routine: Debug + Comparable {
 
     fn cost(&self, views: &Views) -> Cost;
 
-    /// The statements that run it. They may name `p0, p1, …` for the views' operands, and whatever their sizes do.
+    /// The statements that run the routine. They may name the views' operands as `p0, p1, …`, and
+    /// the dimensions in their sizes.
     fn code(&self, views: &Views, backend: Backend) -> Code;
 }
 
@@ -65,7 +66,7 @@ pub struct View {
 pub struct Cost {
     /// The sizes that a printed plan shows. Their product bounds every index that the routine computes.
     pub axes: Vec<Size>,
-    /// In multiply-adds, which decide whether threads share a call.
+    /// The number of multiply-adds, which decides whether threads share a call.
     pub work: Size,
     /// The floating-point operations that a profile counts, unless they depend on values.
     pub operations: Option<Size>,
@@ -74,7 +75,7 @@ pub struct Cost {
 pub enum Code {
     /// Rust that each thread runs, with its `call`. `scratch_bytes` is a constant expression.
     Cpu { statements: String, scratch_bytes: String },
-    /// CUDA C that each thread of so many blocks runs, with so many floats at `shared`.
+    /// CUDA C that each thread of `blocks` blocks runs, with `shared_floats` floats at `shared`.
     Cuda { statements: String, blocks: i64, shared_floats: i64 },
 }
 
@@ -90,13 +91,13 @@ pub struct Opaque {
 }
 
 impl Graph {
-    /// `x` under a name of its own, so that a gradient can tell this use from others.
+    /// Gives `x` as a new value, so that a gradient can tell this use from others.
     pub fn alias(&mut self, x: Value) -> Value {
         self.derive(Op::Move(Movement::Alias), x, self[x].shape.clone())
     }
 
-    /// A node whose results `Graph::result` gives. With `definitions`, each operand is an `alias` that was made just
-    /// before them, and that only they use.
+    /// Adds a call of `routine`, whose results `Graph::result` gives. With `definitions`, each operand is an `alias`
+    /// that was made just before them, and that only they use.
     ///
     /// # Panics
     /// If the routine does not take such operands.

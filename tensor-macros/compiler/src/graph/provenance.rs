@@ -1,6 +1,6 @@
 //! Where a node comes from, and what the functions around it have asked for.
 
-/// The front end changes the graph's current one as it enters a line or a function, and each new node takes that.
+/// The front end sets the graph's current provenance as it enters a line or a function, and each new node takes it.
 /// A gradient or a rewrite takes the provenance of the node that it is made for, so a function's marks reach all
 /// that it calls, their gradients, and every later stage.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -12,11 +12,11 @@ pub struct Provenance {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Marks {
-    /// Whether it belongs to a backward pass.
+    /// Whether the node belongs to a backward pass.
     pub is_gradient: bool,
-    /// The outermost call of a `#[checkpoint]` function that it is inside of, by a number of its own.
+    /// A number that identifies the outermost call of a `#[checkpoint]` function around the node.
     pub checkpoint: Option<usize>,
-    /// Whether it repeats a node of that call for the backward pass.
+    /// Whether the node repeats one of that call's nodes for the backward pass.
     pub is_recomputed: bool,
 }
 
@@ -28,7 +28,7 @@ impl Provenance {
 }
 
 impl Marks {
-    /// CSE merges equal nodes only if they agree in this.
+    /// CSE merges equal nodes only if their marks have the same identity.
     pub(crate) fn identity(self) -> Option<usize> {
         self.checkpoint.filter(|_| self.is_recomputed)
     }

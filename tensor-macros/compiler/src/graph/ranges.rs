@@ -2,7 +2,7 @@
 
 use super::{DType, Function, Graph, Op, Reduction, ScatterMode, Value};
 
-/// No element is below the first or above the second. It is wide enough for any product of two elements.
+/// The least and the greatest possible element. An `i128` holds any product of two elements.
 pub type Interval = (i128, i128);
 
 /// The intervals of a growing graph's values.
@@ -10,7 +10,7 @@ pub type Interval = (i128, i128);
 pub struct Ranges(Vec<Interval>);
 
 impl Ranges {
-    /// The elements of an integer or `bool` value lie in this.
+    /// An interval that holds every element of an integer or `bool` value.
     pub fn of(&mut self, graph: &Graph, value: Value) -> Interval {
         for next in (self.0.len()..=value.0).map(Value) {
             let dtype = graph[next].dtype;
@@ -26,7 +26,7 @@ impl Ranges {
         self.exact(graph, value).is_some_and(|exact| fits(exact, graph[value].dtype))
     }
 
-    /// The interval that the node would have if nothing wrapped around, unless nothing is known.
+    /// The interval that the node would have if nothing wrapped around, or `None` if that is unknown.
     fn exact(&self, graph: &Graph, value: Value) -> Option<Interval> {
         let node = &graph[value];
         let input = |position: usize| self.0[node.inputs[position].0];

@@ -4,7 +4,7 @@ use super::{Movement, Op};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stage {
-    /// As the front end and autodiff build it. It is the same for every target.
+    /// The graph is as the front end and autodiff build it, which is the same for every target.
     Traced,
     /// Weights have their target's layouts, and nothing is left that serves only differentiation.
     Simplified,

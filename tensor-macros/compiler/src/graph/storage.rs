@@ -7,12 +7,12 @@ use tensor_abi::ARENA;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     Input,
-    /// Passed by value, so reading it costs no memory traffic.
+    /// The value is passed as a word, so reading it costs no memory traffic.
     Scalar,
     Output,
-    /// Outlives the call. It is written only once every guard has passed.
+    /// The storage outlives the call, and is written only once every guard has passed.
     State,
-    /// Outlives the call, but a failed call may have written it.
+    /// The storage outlives the call, and a failed call may have written it.
     Cache,
     /// An output in the arena that even a failed call writes.
     Intermediate,
@@ -34,12 +34,12 @@ pub struct Storage {
 }
 
 impl Storage {
-    /// Row-major, and in the arena until it is given another place.
+    /// A row-major storage, which lies in the arena until it is given another place.
     pub fn new(name: String, role: Role, shape: Vec<Size>, dtype: DType) -> Storage {
         Storage { name, role, shape, dtype, layout: Layout::RowMajor, buffer: ARENA, offset: 0 }
     }
 
-    /// At the bounds.
+    /// The size in bytes when every dimension is at its bound.
     pub fn bytes(&self) -> usize {
         self.layout.elements(&self.shape).bound() as usize * self.dtype.bytes()
     }

@@ -15,7 +15,7 @@ pub struct WindowAxis {
 }
 
 impl WindowAxis {
-    /// From the first position that it reads to the last.
+    /// How many input positions the windows cover, from the first that is read to the last.
     fn span(&self) -> Size {
         (&self.output_size - 1) * self.stride + ((self.kernel_size - 1) * self.dilation + 1)
     }

@@ -3,13 +3,13 @@
 use crate::kernel::{Expr, ExprKind, LoopNest};
 use crate::plan::{Placed, Plan};
 
-/// The step that computes the floats whose breaches are counted in the storage `count`. There is none if
-/// they come from outside the call, or were folded to a constant.
+/// The step that computes the floats whose bad elements are counted in the storage `count`. There is none if the floats
+/// come from outside the call, or were folded to a constant.
 pub fn step_behind(plan: &Plan, count: usize) -> Option<usize> {
     source_of(plan, &plan.timeline().steps, count)
 }
 
-/// Starts at the last of `steps` that writes `storage`.
+/// Follows `storage` back to the step that computes its floats, from the last of `steps` that writes it.
 fn source_of(plan: &Plan, steps: &[Placed], storage: usize) -> Option<usize> {
     let whole = plan.outermost(storage);
     let number =
@@ -22,7 +22,7 @@ fn source_of(plan: &Plan, steps: &[Placed], storage: usize) -> Option<usize> {
     }
 }
 
-/// `exprs` are those of the last of `steps`.
+/// Continues the search at `expr`, among the `exprs` of the last of `steps`.
 fn source_in(plan: &Plan, steps: &[Placed], exprs: &[Expr], expr: usize) -> Option<usize> {
     let (last, earlier) = steps.split_last()?;
     match &exprs[expr].kind {

@@ -45,7 +45,7 @@ pub struct Kept {
 
 /// Writes each of `graph.names` to a storage of its own, in their order.
 pub fn keep_names(graph: &mut Graph) -> Vec<Kept> {
-    // A variable outside a loop can be assigned to inside it, and that value has no life of its own.
+    // A variable outside a loop can be assigned to inside it, and that value exists only during an iteration.
     let mut is_in_a_loop: Vec<bool> = Vec::new();
     for value in graph.values() {
         let node = &graph[value];

@@ -10,11 +10,11 @@ use crate::graph::{Graph, Movement, Op, Role, Value};
 pub struct Suspect {
     pub value: Value,
     pub is_gradient: bool,
-    /// The values of the user's variables, and the written ones, that hold the same elements.
+    /// The named or written values that hold the same elements.
     pub aliases: Vec<Value>,
 }
 
-/// They are in the graph's order, so the first bad one has only sound ones behind it.
+/// The suspects are in the graph's order, so the first bad one depends only on sound ones.
 pub fn suspects(graph: &Graph) -> Vec<Suspect> {
     let (live, exempt) = (graph.live(), exempt(graph));
     let is_gradient: Vec<bool> = graph.values().map(|value| graph.provenance_of(value).marks.is_gradient).collect();
@@ -22,7 +22,7 @@ pub fn suspects(graph: &Graph) -> Vec<Suspect> {
     let mut is_asked = vec![false; graph.node_count()];
     graph.writes.iter().for_each(|write| is_asked[write.1.0] = true);
     let mut chosen = Vec::new();
-    // A user counts even if it is dead, as a loss is when only its gradient is needed.
+    // A dead node's inputs are checked too, since a loss is dead when only its gradient is needed.
     for value in graph.values().rev() {
         let node = &graph[value];
         let passes_it_on = is_asked[value.0] && (only_moves(&node.op) || matches!(node.op, Op::Concat(_)));
@@ -77,7 +77,7 @@ fn exempt(graph: &Graph) -> Vec<bool> {
     exempt
 }
 
-/// Whether it has all of its first input's elements, and no others.
+/// Whether the result of `op` has all of its first input's elements, and no others.
 fn only_moves(op: &Op) -> bool {
     match op {
         Op::Move(movement) => !matches!(movement, Movement::Slice(_)),
@@ -92,7 +92,7 @@ fn unmoved(graph: &Graph, mut value: Value) -> Value {
     value
 }
 
-/// A loop has the lines of its body too, since what does not change from iteration to iteration is computed before it.
+/// A loop counts as having its body's lines too, since the loop-invariant part of a line is computed before it.
 fn has_line(graph: &Graph, value: Value, line: u32) -> bool {
     let in_body = |body: &Graph| body.values().any(|inner| has_line(body, inner, line));
     graph.line_of(value) == line || matches!(&graph[value].op, Op::Scan(scan) if in_body(&scan.body))

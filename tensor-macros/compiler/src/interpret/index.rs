@@ -3,7 +3,7 @@
 use std::ops::{Deref, DerefMut};
 use tensor_abi::MAX_RANK;
 
-/// A place in an array. It is a slice that needs no allocation.
+/// A position in an array, which acts as a slice and needs no allocation.
 #[derive(Clone, Copy)]
 pub(super) struct Index {
     places: [usize; 2 * MAX_RANK],

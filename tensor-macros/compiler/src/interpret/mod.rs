@@ -22,10 +22,10 @@ pub fn interpret(graph: &Graph, dims: &[usize], inputs: &Tensors) -> Tensors {
     interpret_rounded(graph, dims, inputs, &|exact| exact)
 }
 
-/// What becomes of each float that arithmetic gives.
+/// Rounds each float that arithmetic gives.
 type Rounding<'a> = &'a dyn Fn(f64) -> f64;
 
-/// As [`interpret`], in less precision. That shows how much of a difference rounding explains.
+/// Runs as [`interpret`] does, in less precision. That shows how much of a difference rounding explains.
 pub fn interpret_rounded(graph: &Graph, dims: &[usize], inputs: &Tensors, rounding: Rounding) -> Tensors {
     let number = |size: &Size| size.evaluate(&|dim| dims[dim.index] as i64);
     let mut arrays: Vec<Array> = Vec::with_capacity(graph.node_count());

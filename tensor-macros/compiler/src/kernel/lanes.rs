@@ -13,7 +13,7 @@ const SPARE_AXES: [usize; 2] = [4 * MAX_RANK, 4 * MAX_RANK + 1];
 pub(crate) enum LaneStride {
     Same,
     Consecutive,
-    /// Consecutive, except at the ends of a clamp.
+    /// The index is consecutive, except where a clamp holds it at either end.
     Clamped,
     Strided(Size),
     Irregular,
@@ -33,7 +33,7 @@ pub(crate) fn lane_stride(nest: &LoopNest, index: &Size, vector_axis: usize) -> 
 }
 
 /// The axis along which memory is cheapest to move, counting lanes that a short axis leaves idle.
-/// It is none of `serial`, such as a scatter's axis, along which lanes could collide.
+/// The axis is never one of `serial`, such as a scatter's axis, along which lanes could collide.
 pub(crate) fn best_vector_axis(nest: &LoopNest, serial: Axes) -> Option<usize> {
     let accesses: Vec<_> = nest.accesses().collect();
     let cost = |&axis: &usize| {

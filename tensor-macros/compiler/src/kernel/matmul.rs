@@ -4,11 +4,11 @@ use crate::graph::WindowAxis;
 use crate::graph::layout::PANEL;
 use crate::size::Size;
 
-/// The operands' types are those of the kernel's operands, and the accumulator's is that of the epilogue's first expression.
+/// The kernel's operands give the types of the factors. The epilogue's first expression gives the accumulator's.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Matmul {
     pub k: Size,
-    /// With split-K, the length of the piece that each position of the first axis sums.
+    /// With split-K, the length of the range of K that each position of the first axis sums.
     pub piece: Option<i64>,
     pub lhs: Lhs,
     pub rhs: Matrix,

@@ -22,9 +22,9 @@ use std::fmt;
 pub enum Kernel {
     /// A map, or sweeps over the reduced axes.
     Loops(LoopNest),
-    /// Stores to elements that indices choose, one after another along its reduced axis.
+    /// A nest that stores to elements which indices choose, one after another along its reduced axis.
     Scatter(LoopNest),
-    /// The nest is its epilogue, whose axes are the batch axes, the rows and the columns.
+    /// A matmul and its epilogue. The epilogue's axes are the batch axes, the rows and the columns.
     Matmul(Box<Matmul>, LoopNest),
     Opaque(Box<OpaqueCall>),
 }
@@ -62,7 +62,7 @@ impl Kernel {
         }
     }
 
-    /// How many points it works at.
+    /// How many points the kernel works at.
     pub(crate) fn points(&self) -> Size {
         match self {
             Kernel::Loops(nest) | Kernel::Scatter(nest) | Kernel::Matmul(_, nest) => nest.points(),
@@ -70,7 +70,7 @@ impl Kernel {
         }
     }
 
-    /// The operands that it writes.
+    /// The operands that the kernel writes.
     pub(crate) fn written(&self) -> impl Iterator<Item = usize> {
         let (stores, results) = match self {
             Kernel::Loops(nest) | Kernel::Scatter(nest) | Kernel::Matmul(_, nest) => (&nest.stores[..], &[][..]),
@@ -79,13 +79,13 @@ impl Kernel {
         stores.iter().map(|store| store.to.operand).chain(results.iter().flatten().map(|view| view.operand))
     }
 
-    /// Whether it writes `operand` over elements that it has read.
+    /// Whether the kernel writes `operand` over elements that it has read.
     pub(crate) fn updates(&self, operand: usize) -> bool {
         self.nest().is_some_and(|nest| nest.stores.iter().any(|store| store.in_place && store.to.operand == operand))
     }
 }
 
-/// Prints what it computes, as in `matmul [B, 128] over 784`.
+/// Prints what the kernel computes, as in `matmul [B, 128] over 784`.
 impl fmt::Display for Kernel {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {

@@ -12,7 +12,7 @@ pub struct LoopNest {
     pub reduced: Axes,
     /// The type of each operand's elements in memory.
     pub operands: Vec<DType>,
-    /// Each refers only to earlier ones.
+    /// An expression refers only to earlier ones.
     pub exprs: Vec<Expr>,
     pub stores: Vec<Store>,
 }
@@ -27,9 +27,9 @@ pub struct Expr<Source = Access> {
 pub enum ExprKind<Source = Access> {
     Load(Source),
     Constant(Number),
-    /// The number at that position among these.
+    /// The element of a constant table at this index.
     Literal(Rc<[Number]>, Size),
-    /// As an integer it wraps around.
+    /// The value of an index. As an integer it wraps around.
     Index(Size),
     Apply(Function, Vec<usize>),
     Reduce(Reduction, usize),
@@ -71,7 +71,7 @@ impl LoopNest {
         Size::product(&self.axes)
     }
 
-    /// The work at each point, roughly, in additions.
+    /// The approximate work at each point, in additions.
     pub(crate) fn point_cost(&self) -> i64 {
         let cost = |expr: &Expr| match expr.kind {
             ExprKind::Apply(function, _) => function.cost(),
@@ -99,7 +99,7 @@ impl LoopNest {
         varies
     }
 
-    /// How many points those axes have.
+    /// How many points `axes` span.
     pub(crate) fn points_along(&self, axes: Axes) -> Size {
         Size::product(self.axes.iter().enumerate().filter(|(axis, _)| axes & 1 << axis != 0).map(|(_, extent)| extent))
     }

@@ -17,8 +17,8 @@ pub(crate) struct Sweep<'a> {
     pub stores: Vec<&'a Store>,
 }
 
-/// Each reduction and store is in the first sweep that can compute it, except that what is
-/// overwritten waits for the last.
+/// Each reduction and store is in the first sweep that can compute it, except that a store in place
+/// waits for the last sweep.
 pub(crate) fn sweeps_of(nest: &LoopNest) -> Vec<Sweep<'_>> {
     let (mut sweeps, mut sweeps_before): (Vec<Sweep>, Vec<usize>) = (Vec::new(), Vec::new());
     for (expr, node) in nest.exprs.iter().enumerate() {

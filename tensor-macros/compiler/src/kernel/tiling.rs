@@ -8,7 +8,7 @@ pub enum Tiling {
     Grid(Grid),
 }
 
-/// For threads that each run vector code.
+/// The tiling of a target whose threads each run vector code.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Simd {
     /// Lanes run along this axis.
@@ -17,7 +17,7 @@ pub struct Simd {
     pub grain: i64,
     /// Whether two vectors are computed at a time, to hide latency.
     pub is_interleaved: bool,
-    /// From so many points in a call on, stores pass the caches by.
+    /// In a call with at least this many points, stores bypass the caches.
     pub streams_from: Option<i64>,
     /// Whether a matmul is compiled for its own sizes, and not run by the shared routine.
     pub is_specialized: bool,
@@ -25,16 +25,17 @@ pub struct Simd {
     pub prefetches: bool,
 }
 
-/// For blocks of threads that each run scalar code. Neighbouring threads take neighbouring points of the `fastest` axis.
+/// The tiling of a target whose threads run scalar code in blocks. Neighbouring threads take
+/// neighbouring points of the `fastest` axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Grid {
     /// A thread takes one point of the kept axes.
     Points { fastest: Option<usize> },
     /// A thread takes four neighbouring points, and moves them in one access.
     Quads { fastest: usize },
-    /// So many threads share each point of the kept axes.
+    /// A team of this many threads shares each point of the kept axes.
     Teams { fastest: usize, team: i64 },
-    /// A block takes a square tile of a matmul, and so much of K at a time.
+    /// A block takes a square tile of a matmul, and `k` terms of each sum at a time.
     Tiles { side: i64, k: i64, has_thin_path: bool },
 }
 

@@ -1,4 +1,4 @@
-//! The dimensions and operands that a piece of a kernel names, which its code must declare.
+//! The dimensions and operands that a part of a kernel names, which its code must declare.
 
 use super::{Access, Kernel, Lhs, LoopNest, Matmul, Matrix};
 use crate::size::Size;
@@ -51,7 +51,7 @@ impl Uses {
         self.add_sizes([&access.address]);
     }
 
-    /// Adds what it multiplies, without its epilogue.
+    /// Adds the uses of a matmul's factors, without those of its epilogue.
     pub fn add_matmul(&mut self, Matmul { k, lhs, rhs, .. }: &Matmul) {
         self.operands.extend([lhs.operand(), rhs.operand]);
         self.add_sizes([k, lhs.offset(), &rhs.offset]);

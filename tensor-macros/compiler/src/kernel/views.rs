@@ -6,7 +6,7 @@ use crate::graph::opaque::View;
 use crate::graph::{DType, Graph, Layout, Op, Value};
 use crate::size::Size;
 
-/// The operand's number, where only the strides matter.
+/// A placeholder for the operand's number, where only the strides matter.
 const ANY_OPERAND: usize = 0;
 
 /// Whether a matmul that reads those `types` can have `view` as its left operand.
@@ -90,8 +90,10 @@ impl Element {
         Element { base, address: layout_of(graph, base).address(&graph[base].shape, &index), index }
     }
 
-    /// The stride along `axis`, unless it is uneven or negative. A stride is a product of sizes, negated by a flip. A size such as `T - 2` is positive in
-    /// every call that runs, though not for every `T`, so the sign at the bounds is the sign.
+    /// The stride along `axis`, unless it is uneven or negative.
+    ///
+    /// A stride is a product of sizes, negated by a flip. A size such as `T - 2` is positive in every call that runs,
+    /// so a stride always has the sign that it has at the bounds.
     fn stride(&self, axis: usize) -> Option<Size> {
         self.address.stride(axis).filter(|stride| stride.evaluate(&|dim| dim.bound) >= 0)
     }

@@ -25,7 +25,7 @@ pub(super) fn lower(graph: &mut Graph, part: Part, spec: &Convolution, inputs: [
     graph.reshape(result, &[0, 2, 3, 1].map(|axis| shape[axis].clone()))
 }
 
-/// Its methods give their results' elements in the right order, in any shape.
+/// Each method gives its result's elements in the right order, and the caller reshapes them.
 struct Lowering<'a> {
     graph: &'a mut Graph,
     groups: Size,
@@ -61,7 +61,7 @@ impl Lowering<'_> {
         self.graph.transpose(product)
     }
 
-    /// The input's positions that are equal modulo the stride, a phase, all meet the same weights. So each
+    /// A phase is a set of input positions that are equal modulo the stride, which all meet the same weights. So each
     /// phase is a convolution of the output with a stride of 1, and none multiplies by inserted zeros.
     fn input(&mut self, weight: Value, mut output: Value, windows: &[WindowAxis; 2], sizes: &[Size]) -> Value {
         let mut windows = windows.clone();
@@ -142,7 +142,7 @@ impl Lowering<'_> {
         let turned = self.graph.permute(flipped, &[0, 3, 5, 2, 4, 1]);
         let k = &self.group_outputs * (chosen_positions[0].kernel_size * chosen_positions[1].kernel_size);
         let columns = &self.group_inputs * &chosen_positions[0].output_size * &chosen_positions[1].output_size;
-        // The copy is made here, where each axis is still a loop of its phase.
+        // The copy comes before the reshape, while each axis is still a loop of its own.
         let is_pointwise = self.graph[weight].shape[2..].iter().all(|size| size.is(1));
         let turned = if is_pointwise { turned } else { self.graph.copy(turned) };
         self.graph.reshape(turned, &[self.groups.clone(), k, columns])
@@ -176,7 +176,8 @@ impl Lowering<'_> {
         self.graph.derive(Op::Im2col { axes: Rc::new(windows.clone()), is_transposed }, grouped, shape)
     }
 
-    /// The axes are images, rows, kernel rows, columns, kernel columns, groups, and channels in a group.
+    /// Sums each window times `factor` over `axes`. The axes are images, rows, kernel rows, columns, kernel columns,
+    /// groups, and channels in a group.
     fn sum_of_windows(&mut self, image: Value, factor: Value, windows: &[WindowAxis; 2], axes: &[usize]) -> Value {
         let [images, height, width, channels] = self.image_shape(image);
         let grouped =

@@ -17,16 +17,17 @@ const CHANNELS_LAST: [usize; 4] = [0, 2, 3, 1];
 struct LaidOut {
     value: Value,
     order: Vec<usize>,
-    /// How many elements would move if a user of it chose another order.
+    /// How many elements would move if a user of the value chose another order.
     weight: i64,
 }
 
-/// Also replaces each convolution with matmuls or sums of windows.
+/// Assigns the layouts, and replaces each convolution with matmuls or sums of windows.
 pub(super) fn assign_layouts(graph: Graph) -> Graph {
     if !graph.values().any(|value| matches!(graph[value].op, Op::Convolve(..))) {
         return graph;
     }
-    // Each rewritten value is also there as a permutation back to its chosen order, in case that is needed.
+    // A rewritten value is permuted back to its original order, for users that need that. Those
+    // permutations are the keys.
     let mut laid_out: HashMap<Value, LaidOut> = HashMap::default();
     simplify(&graph.rebuild(|graph, node| {
         let leader = node.inputs.iter().filter_map(|input| laid_out.get(input)).max_by_key(|input| input.weight);
@@ -58,7 +59,7 @@ fn convolve(graph: &mut Graph, node: &Node) -> Value {
     convolution::lower(graph, *part, spec, inputs, &node.shape)
 }
 
-/// `node`, in the order of its input `leader`, if it can be computed so.
+/// Rewrites `node` in the order of its input `leader`, if it can be computed in that order.
 fn follow(graph: &mut Graph, node: &Node, leader: &LaidOut) -> Option<(Value, Vec<usize>)> {
     let (order, place) = (&leader.order, inverse(&leader.order));
     let moved = |window: &Window| Window {

@@ -30,13 +30,13 @@ pub(super) fn legalize(old: &Graph, target: &Target) -> Graph {
     graph.rebuild(Graph::push)
 }
 
-/// Its methods change a node's `inputs`, which are in the new graph. `value` is that node in the old one.
+/// Each method rewrites a node's `inputs`, which are in the new graph. `value` is that node in the old graph.
 struct Legalizer<'a> {
     old: &'a Graph,
     target: &'a Target,
     /// How many nodes and writes use each old value.
     uses: Vec<usize>,
-    /// The copies that are only read, by their source and shape.
+    /// The read-only copies made so far, by their source and shape.
     copies: HashMap<(Value, Vec<Size>), Value>,
 }
 
@@ -45,7 +45,7 @@ impl Legalizer<'_> {
         let [mut lhs, mut rhs] = [node.inputs[0], node.inputs[1]];
         let (_, [rows, columns]) = node.shape.split_last_chunk().expect("a matmul has rows and columns");
         let is_matrix = !matches!(graph[lhs].op, Op::Im2col { .. });
-        // With nothing to sum, it fuses as any multiplication does.
+        // A matmul with a K of 1 is an elementwise multiplication, which fuses better.
         if is_matrix && graph[rhs].shape[node.shape.len() - 2].is(1) {
             let factors = [lhs, rhs].map(|factor| {
                 let wide = graph.cast(factor, node.dtype);
@@ -71,7 +71,7 @@ impl Legalizer<'_> {
     fn concat(&self, graph: &mut Graph, inputs: &mut [Value], value: Value) {
         let old = self.old;
         for (piece, &before) in inputs.iter_mut().zip(&old[value].inputs) {
-            // An opaque kernel writes through any strides, but to one place.
+            // An opaque kernel can write through any strides, but only to one place.
             let is_opaque = matches!(old[before].inputs[..], [tuple] if matches!(old[tuple].op, Op::Opaque(_)));
             if !is_opaque || self.uses[before.0] > 1 {
                 *piece = storable(graph, *piece);
@@ -110,15 +110,15 @@ impl Legalizer<'_> {
         if !appends {
             inputs[0] = graph.copy(inputs[0]);
         }
-        // The sums are made in turn only where their place can change along the axis.
+        // A kernel runs serially along the axis only if the indices vary along it, so repeated indices are copied out.
         let (_, index) = graph.viewed(inputs[1], Size::point(&graph[inputs[1]].shape));
         if index.iter().all(|at| at.axes() & 1 << axis == 0) {
             inputs[1] = graph.copy(inputs[1]);
         }
     }
 
-    /// Strides can transpose and repeat, so the copy is made beneath those, where a gradient can share it.
-    /// It has one of `types`.
+    /// Copies `operand` to one of `types`. Strides can transpose and repeat, so the copy is made beneath those
+    /// movements, where a gradient can share it.
     fn strided_copy(&mut self, graph: &mut Graph, operand: Value, types: &[DType]) -> Value {
         let node = graph[operand].clone();
         if let Op::Move(Movement::Permute(_) | Movement::Expand) = node.op {

@@ -23,7 +23,7 @@ pub(super) fn typed_body(graph: &Graph, scan: &Scan, inputs: &[Value]) -> Graph 
     body
 }
 
-/// Inner loops come first, so that what leaves one can leave the next too.
+/// Inner loops come first, so that a copy hoisted from one can be hoisted from the enclosing loop too.
 pub(super) fn optimize_loops(old: Graph, target: &Target) -> Graph {
     if !old.values().any(|value| matches!(old[value].op, Op::Scan(_))) {
         return old;
@@ -59,7 +59,7 @@ fn constant_behind(body: &Graph, scan: &Scan, mut view: Value) -> Option<usize> 
     }
 }
 
-/// Each iteration's matmul would otherwise pack the same weight again.
+/// Packs each weight into panels with a copy, which `hoist_copies` moves out. Otherwise every iteration would pack it.
 fn pack_weights(body: &Graph, scan: &Scan, most_rows: i64) -> Graph {
     body.rebuild(|body, mut node| {
         if let (Op::Matmul, [m, n]) = (&node.op, &node.shape[..])
@@ -79,14 +79,14 @@ fn pack_weights(body: &Graph, scan: &Scan, most_rows: i64) -> Graph {
     })
 }
 
-/// Whether a right operand would gain nothing from a copy. A narrow one would only get wider.
+/// Whether a right operand would gain nothing from a packed copy. A narrow type would only get wider.
 fn is_packed(graph: &Graph, matrix: Value) -> bool {
     as_matrix(graph, matrix, 0).is_some_and(|view| {
         stored_type(graph, matrix) != DType::F32 || (view.columns.element.is(1) && view.rows.element.is(PANEL))
     })
 }
 
-/// Makes the body's copies of constants in `outer` instead. It reads them from new storages, after all its others.
+/// Moves the body's copies of constants to `outer`. The body reads them from new storages, after all its others.
 fn hoist_copies(outer: &mut Graph, body: &Graph, scan: &Scan, inputs: &[Value]) -> (Graph, Vec<Value>) {
     fn outside(outer: &mut Graph, body: &Graph, inputs: &[Value], view: Value) -> Value {
         if let Op::Load(storage) = body[view].op {

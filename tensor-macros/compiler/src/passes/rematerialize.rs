@@ -19,7 +19,7 @@ pub(super) fn rematerialize(old: Graph) -> Graph {
     })
 }
 
-/// `wanted`, computed again from the arguments of the call that `user` belongs to, if that call computes it.
+/// Recomputes `wanted` from the arguments of the checkpointed call that `user` belongs to, if that call computes it.
 fn recomputed(graph: &mut Graph, wanted: Value, user: Marks, copies: &mut HashMap<Value, Value>) -> Value {
     let is_inside = |graph: &Graph, value: Value| {
         let marks = graph.provenance_of(value).marks;

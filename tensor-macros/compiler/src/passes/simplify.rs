@@ -109,7 +109,7 @@ impl Simplifier<'_> {
         Some(self.add(Node { op: Op::Move(Movement::Expand), inputs, ..node.clone() }))
     }
 
-    /// The number as a kernel would have it, so that folding gives what the kernel would.
+    /// A constant, rounded as a kernel would hold it, so that folding gives what the kernel would.
     fn as_constant(&self, value: Value) -> Option<f64> {
         if let Op::Constant(number) = self.graph[value].op {
             Some(rounded(number.get(), self.graph[value].dtype))

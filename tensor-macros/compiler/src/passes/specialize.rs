@@ -22,7 +22,7 @@ fn lies_by_columns(graph: &Graph, matrix: Value) -> bool {
     as_matrix(graph, matrix, 0).is_some_and(|view| view.rows.element.is(1) && !view.columns.element.is(1))
 }
 
-/// The same matmul, as the transpose of one whose rows are its columns.
+/// Rewrites `a @ b` as the transpose of `b^T @ a^T`, so that its result lies column by column.
 fn by_columns(graph: &mut Graph, matmul: Value) -> Value {
     let (Op::Matmul, &[lhs, rhs]) = (&graph[matmul].op, &graph[matmul].inputs[..]) else { return matmul };
     let [lhs, rhs] = [rhs, lhs].map(|operand| graph.transpose(operand));

@@ -1,11 +1,12 @@
-//! Cuts long sums into pieces: split-K for matmuls, and two levels or more for reductions.
+//! Splits long sums: split-K for matmuls, and two levels or more for reductions.
 
 use crate::graph::layout::PANEL;
 use crate::graph::{Graph, Node, Op, Reduction, Value, Window};
 use crate::size::Size;
 use crate::target::{SplitK, SplitReduction, Target};
 
-/// A long sum into few results, such as a small weight's gradient, would leave most threads idle.
+/// Uses split-K for a long sum into few results, such as a small weight's gradient, which would
+/// leave most threads idle.
 pub(super) fn matmul(graph: &mut Graph, lhs: Value, rhs: Value, rule: SplitK) -> Value {
     let whole = graph.batched_matmul(lhs, rhs);
     let (shape, k) = (graph[whole].shape.clone(), graph[lhs].shape[graph[lhs].shape.len() - 1].clone());
@@ -14,7 +15,7 @@ pub(super) fn matmul(graph: &mut Graph, lhs: Value, rhs: Value, rule: SplitK) ->
     if most < rule.fewest_pieces {
         return whole;
     }
-    // Whole images, or else bands of their rows, share the most among their windows.
+    // A split is best made of whole images, or else of bands of rows, since their windows share the most pixels.
     let units = match &graph[lhs].op {
         Op::Im2col { axes, is_transposed: true } => {
             let width = &axes[1].output_size;
@@ -25,7 +26,7 @@ pub(super) fn matmul(graph: &mut Graph, lhs: Value, rhs: Value, rule: SplitK) ->
         _ => Vec::new(),
     };
     let unit = units.iter().filter_map(Size::as_constant).find(|&unit| unit <= rule.shortest_piece).unwrap_or(PANEL);
-    // A power of two of them divides evenly among the usual numbers of threads.
+    // The number of splits is a power of two, which divides evenly among the usual numbers of threads.
     let piece = (k.bound() as u64).div_ceil(1 << most.ilog2()).next_multiple_of(unit as u64) as i64;
     let with_pieces = |shape: &[Size]| [&[k.quotient_up(piece)], shape].concat();
     let repeat = |graph: &mut Graph, x: Value| graph.expand(x, &with_pieces(&graph[x].shape));
@@ -45,7 +46,7 @@ pub(super) fn reduce(graph: &mut Graph, reduction: Reduction, x: Value, axes: &[
     if count(axes) <= longest_whole {
         return graph.reduce(reduction, x, axes);
     }
-    // The innermost axes that fit a piece are reduced first, with runs of the next one.
+    // The first level reduces the innermost axes that fit within `piece`, and runs of the next axis.
     let whole = (1..=axes.len()).find(|&whole| count(&axes[whole..]) <= piece).expect("one element fits");
     let (axis, inner) = (axes[whole - 1], &axes[whole..]);
     if count(inner) * 2 > piece {

@@ -20,12 +20,13 @@ pub struct Plan {
     pub arena_bytes: usize,
 }
 
-/// A node of the tree. Once they are scheduled, siblings are sorted by phase.
+/// A node of the plan's tree. After scheduling, siblings are sorted by phase.
 #[derive(Debug)]
 pub struct Task {
     pub work: Work,
-    /// The siblings that must finish before it starts. Any order that respects them gives the same values, but the
-    /// arena is shared by phase, so tasks of different phases may overlap in time only if they do not in memory.
+    /// The siblings that must finish before this task starts. Any order that respects them gives
+    /// the same values. The arena is shared by phase, though, so tasks of different phases may
+    /// overlap in time only if their memory does not.
     pub dependencies: Vec<usize>,
     /// Siblings of one phase may run at the same time. A loop has its phase to itself.
     pub phase: usize,
@@ -37,7 +38,7 @@ pub enum Work {
     Loop(Loop),
 }
 
-/// Its body runs again and again, with the dimension `counter` at each value from 1 to `length`.
+/// A loop, whose body runs with the dimension `counter` at each value from 1 to `length`.
 #[derive(Debug)]
 pub struct Loop {
     pub counter: usize,
@@ -48,25 +49,25 @@ pub struct Loop {
 /// One launch of a kernel.
 #[derive(Debug)]
 pub struct Step {
-    /// Once steps are tiled, equal kernels are one allocation, so that what follows handles each once.
+    /// After tiling, steps with equal kernels share one allocation, so that later passes handle each kernel once.
     pub kernel: Rc<Kernel>,
-    /// An opaque kernel has none.
+    /// An opaque kernel has no tiling.
     pub tiling: Option<Tiling>,
     /// The storage behind each of the kernel's operands.
     pub operands: Vec<usize>,
-    /// The lines of the user's source that were fused into it.
+    /// The lines of the user's source that were fused into this step.
     pub lines: Vec<u32>,
 }
 
 impl Step {
-    /// The storages that it writes.
+    /// The storages that the step writes.
     pub(crate) fn written(&self) -> impl Iterator<Item = usize> {
         self.kernel.written().map(|operand| self.operands[operand])
     }
 }
 
 impl Task {
-    /// Visits its steps in order, however deep they lie.
+    /// Visits the task's steps in order, including those in nested loops.
     pub(crate) fn for_each_step<'a>(&'a self, visit: &mut dyn FnMut(&'a Step)) {
         match &self.work {
             Work::Step(step) => visit(step),

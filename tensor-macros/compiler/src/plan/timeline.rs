@@ -1,4 +1,4 @@
-//! A scheduled plan as one list of steps, and the lifetimes of its temporaries along that.
+//! A scheduled plan as one list of steps, and the lifetimes of its temporaries along that list.
 
 use super::{Loop, Plan, Step, Task, Work};
 use crate::graph::Role;
@@ -9,14 +9,14 @@ use tensor_abi::ALIGNMENT;
 #[derive(Default)]
 pub struct Timeline<'a> {
     pub steps: Vec<Placed<'a>>,
-    /// Each comes before those inside it.
+    /// A loop comes before the loops inside it.
     pub loops: Vec<PlacedLoop<'a>>,
 }
 
 pub struct Placed<'a> {
     pub step: &'a Step,
     pub phase: usize,
-    /// The loops around it, from the outermost in.
+    /// The loops around the step, from the outermost in.
     pub loops: Vec<&'a Loop>,
 }
 
@@ -56,7 +56,7 @@ impl<'a> Timeline<'a> {
 }
 
 impl Placed<'_> {
-    /// What it computes, and how often.
+    /// Describes what the step computes, and how often.
     pub fn kind(&self) -> String {
         let repeats: String = self.loops.iter().map(|around| format!("{} times ", around.length)).collect();
         format!("{repeats}{}", self.step.kernel)
@@ -70,7 +70,7 @@ impl Plan {
         timeline
     }
 
-    /// They are in order of birth.
+    /// The lifetimes of the temporaries, sorted by their first phase.
     pub fn lifetimes(&self) -> Vec<Lifetime> {
         let (timeline, mut lifetimes) = (self.timeline(), Vec::new());
         let mut positions = vec![None; self.storages.len()];
@@ -85,7 +85,7 @@ impl Plan {
                 lifetimes[position].last = phase;
             }
         }
-        // What enters or leaves a loop is needed in every iteration.
+        // A temporary that enters or leaves a loop must stay alive through every iteration.
         for PlacedLoop { phases, .. } in timeline.loops.iter().rev() {
             for life in lifetimes.iter_mut().filter(|life| phases.contains(&life.first) != phases.contains(&life.last))
             {

@@ -12,7 +12,8 @@ use crate::size::{Axes, Size};
 pub struct Summary {
     pub kind: String,
     pub lines: Vec<u32>,
-    /// This and `bytes` count one of them in one call. They are zero if they depend on values, as they do with a cache.
+    /// `operations` and `bytes` count one such kernel in one call. Both are zero if they depend on
+    /// values, as with a cache.
     pub operations: Size,
     pub bytes: Size,
 }
@@ -76,7 +77,7 @@ fn bytes(plan: &Plan, step: &Step) -> Size {
     total
 }
 
-/// The operand and the elements of each read, and of each write.
+/// The elements that a kernel reads and writes, by operand.
 fn touched(kernel: &Kernel) -> [Vec<(usize, Size)>; 2] {
     let accesses = |nest: &LoopNest| -> [Vec<_>; 2] {
         let touched = |access: &Access| (access.operand, nest.points_along(access.address.axes()));

@@ -6,7 +6,7 @@ use crate::plan::{Lifetime, Placed, PlacedLoop, Plan};
 use crate::size::{ShapeText, Size};
 use std::fmt::Write;
 
-/// For each storage: the one that it lies within, or itself; whether it is a scalar argument; its type, shape and name.
+/// A row for each storage: its outermost storage, whether it is a scalar argument, and its type, shape and name.
 pub fn storages(plan: &Plan) -> String {
     let (mut table, mut shapes) = (String::new(), HashMap::<&[Size], String>::default());
     for (number, Storage { name, role, shape, dtype, .. }) in plan.storages.iter().enumerate() {
@@ -52,7 +52,7 @@ pub fn loops(plan: &Plan) -> String {
     table
 }
 
-/// What `#[inspect]` keeps has its room for the whole call.
+/// The tensors that `#[inspect]` keeps, which are alive for the whole call.
 fn kept(plan: &Plan) -> impl Iterator<Item = Lifetime> {
     let last = plan.timeline().phases().saturating_sub(1);
     let storages = plan.storages.iter().enumerate().filter(|(_, kept)| kept.role == Role::Intermediate);

@@ -1,6 +1,6 @@
 //! Horizontal fusion: small steps of one phase become one launch, as an optimizer's step counts do.
 //!
-//! They are independent, so merging them makes no cycle and delays nothing.
+//! Steps of one phase are independent, so merging them makes no cycle and delays nothing.
 
 use crate::kernel::{Expr, ExprKind, Kernel, LoopNest, Store};
 use crate::plan::{Step, Task, Work};
@@ -10,7 +10,7 @@ use std::rc::Rc;
 /// `tasks` are sorted by phase.
 pub(super) fn merge_small_steps(tasks: &mut Vec<Task>, limits: Fusion) {
     let (mut merged, mut positions): (Vec<Task>, Vec<usize>) = Default::default();
-    // The position of each step of this phase that may take more, and how many kernels it holds.
+    // For each step of this phase that may still grow, its position and how many kernels it holds.
     let mut open: Vec<(usize, usize)> = Vec::new();
     for mut task in tasks.drain(..) {
         task.dependencies.iter_mut().for_each(|other| *other = positions[*other]);
@@ -64,7 +64,7 @@ fn has_room(task: &Task, other: &LoopNest, limits: Fusion) -> bool {
     })
 }
 
-/// Both are loops over the same axes.
+/// Appends the work of `other` to `step`. Both are loop nests over the same axes.
 fn append(step: &mut Step, other: Step) {
     let (Kernel::Loops(nest), Kernel::Loops(mut added)) =
         (Rc::make_mut(&mut step.kernel), Rc::unwrap_or_clone(other.kernel))

@@ -5,7 +5,7 @@ use crate::plan::{Lifetime, Plan};
 use std::cmp::Reverse;
 use tensor_abi::ALIGNMENT;
 
-/// Places the largest first, each in the lowest gap that is free for all its life.
+/// Places the largest temporaries first, each in the lowest gap that is free for its whole lifetime.
 pub(crate) fn assign_offsets(plan: &mut Plan, reuses: bool) {
     // What `#[inspect]` keeps comes first, so that the host finds it in the same place on every target.
     for kept in plan.storages.iter_mut().filter(|storage| storage.role == Role::Intermediate) {

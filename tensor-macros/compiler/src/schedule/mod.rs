@@ -13,7 +13,7 @@ use crate::plan::Plan;
 use crate::target::Target;
 use std::rc::Rc;
 
-/// Gives each step the tiling that the target chooses, and makes equal kernels one.
+/// Gives each step the tiling that the target chooses, and lets steps with equal kernels share one.
 pub(crate) fn tile(plan: &mut Plan, target: &Target) {
     let mut known: HashMap<Rc<Kernel>, (Rc<Kernel>, Option<Tiling>)> = HashMap::default();
     for task in &mut plan.tasks {

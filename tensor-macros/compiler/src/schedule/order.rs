@@ -1,4 +1,4 @@
-//! Orders tasks into phases. Threads meet between phases, and nowhere else.
+//! Orders tasks into phases. Threads synchronise between phases, and nowhere else.
 
 use super::horizontal::merge_small_steps;
 use crate::graph::{Role, Storage, written_before_guards};
@@ -11,7 +11,7 @@ use std::collections::BinaryHeap;
 /// its own. Larger ones keep the program's order, so that their results are not held for long.
 const SMALL_BYTES: usize = 1024;
 
-/// With `fuses`, small steps that end up in one phase are merged.
+/// Gives each task its phase. With `fuses`, small steps that end up in one phase are merged.
 pub(crate) fn order(plan: &mut Plan, target: &Target, fuses: bool) {
     order_siblings(&mut plan.tasks, &plan.storages, fuses.then_some(target));
     let is_early = written_before_guards(&plan.storages, &plan.guards);
@@ -63,7 +63,7 @@ fn assign_phases(tasks: &mut [Task], storages: &[Storage]) {
     assert!(waiting_for.iter().all(|&count| count == 0), "fusion made a cycle");
 }
 
-/// A step that only sets scalars of state, and that nothing waits for, moves to the last phase. There such steps merge.
+/// A step that only sets scalars of state, and that nothing waits for, moves to the last phase, where such steps merge.
 fn delay_last_writes(tasks: &mut [Task], storages: &[Storage]) {
     let (last, mut is_awaited) = (tasks.iter().map(|task| task.phase).max().unwrap_or(0), vec![false; tasks.len()]);
     tasks.iter().flat_map(|task| &task.dependencies).for_each(|&other| is_awaited[other] = true);

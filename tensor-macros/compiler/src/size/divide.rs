@@ -3,11 +3,11 @@
 use super::{Atom, Nesting, Size, Term};
 use std::rc::Rc;
 
-/// Long division takes at most so many rounds, since a tensor's elements are a product of no more sizes.
+/// Long division takes at most this many rounds, since a tensor's elements are a product of no more sizes.
 const MAX_ROUNDS: usize = 8;
 
 impl Size {
-    /// Rounds down. `divisor` is positive and has no axes, here and below.
+    /// Divides and rounds down. `divisor` is positive and has no axes, here and below.
     pub fn quotient(&self, divisor: &Size) -> Size {
         let (whole, rest) = self.split(divisor);
         if rest.lies_below(divisor) {
@@ -37,7 +37,7 @@ impl Size {
         }
     }
 
-    /// Rounds up.
+    /// Divides and rounds up.
     pub fn quotient_up(&self, divisor: i64) -> Size {
         (self + (divisor - 1)).quotient(&divisor.into())
     }
@@ -52,7 +52,7 @@ impl Size {
         }
     }
 
-    /// The index at this address of the numbered tensor, held below `extent`.
+    /// The element at this address in the index tensor numbered `tensor`, clamped below `extent`.
     pub(crate) fn looked_up(&self, tensor: usize, extent: &Size) -> Size {
         self.nested(Nesting::Lookup(tensor), extent)
     }
@@ -96,7 +96,7 @@ impl Size {
         Atom::Nested(nesting, Rc::new([self.clone(), right.clone()])).into()
     }
 
-    /// Some `(whole, rest)` with `self = whole * divisor + rest`.
+    /// Finds a pair `(whole, rest)` with `self = whole * divisor + rest`.
     fn split(&self, divisor: &Size) -> (Size, Size) {
         let first = self.split_once(divisor);
         if self.axes() != 0 || divisor.all_terms().nth(1).is_none() {
@@ -110,7 +110,7 @@ impl Size {
         rounds.take(MAX_ROUNDS).find(|(_, rest)| rest.is(0)).unwrap_or(first)
     }
 
-    /// As `split`, by the divisor's leading term alone.
+    /// Splits as `split` does, but by the divisor's leading term alone.
     fn split_once(&self, divisor: &Size) -> (Size, Size) {
         let leading = divisor.all_terms().max_by_key(|term| term.factors.len()).expect("a divisor is not zero");
         let constant = if leading.factors.is_empty() { self.constant.div_euclid(leading.coefficient) } else { 0 };
@@ -120,8 +120,8 @@ impl Size {
         (whole, rest)
     }
 
-    /// Some `(factor, coarse, fine)` with `self = coarse * factor + fine`, where `factor` divides
-    /// `divisor` and `fine` lies below it.
+    /// Finds `(factor, coarse, fine)` with `self = coarse * factor + fine`, where `factor` divides
+    /// `divisor` and `fine` lies below `factor`.
     fn split_common_factor(&self, divisor: &Size) -> Option<(Size, Size, Size)> {
         let content = divisor.all_terms().fold(0, |common, term| gcd(common, term.coefficient));
         let factors = self.terms.iter().map(|term| gcd(content, term.coefficient)).filter(|&factor| factor > 1);

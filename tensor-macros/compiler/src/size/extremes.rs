@@ -3,11 +3,11 @@
 use super::{Atom, Nesting, Size};
 use std::rc::Rc;
 
-/// A range considers both sides of so many minima, each of which doubles the work.
+/// A range considers both sides of at most this many minima, since each doubles the work.
 const MAX_CASES: usize = 4;
 
 impl Size {
-    /// What both sides have in common is moved out, so that `T - max(T - 3, 0)` has the form of `min(T, 3)`.
+    /// The terms that both sides share are moved out, so that `T - max(T - 3, 0)` has the form of `min(T, 3)`.
     pub fn minimum(&self, other: &Size) -> Size {
         let difference = self - other;
         match difference.range() {

@@ -43,7 +43,7 @@ impl Size {
         })
     }
 
-    /// Calls `visit` with the number and the address of each element of indices that it looks up.
+    /// Calls `visit` with the tensor's number and the address of each lookup in the expression.
     pub(crate) fn for_each_lookup(&self, visit: &mut dyn FnMut(usize, &Size)) {
         self.for_each_atom(&mut |atom| {
             if let Atom::Nested(Nesting::Lookup(number), sides) = atom {
@@ -52,7 +52,7 @@ impl Size {
         });
     }
 
-    /// Calls `visit` with the index of each dimension that its code names.
+    /// Calls `visit` with the index of each dimension that the expression's code names.
     pub(crate) fn for_each_dim(&self, visit: &mut dyn FnMut(usize)) {
         self.for_each_atom(&mut |atom| {
             if let Atom::Dim(dim) = atom {
@@ -74,7 +74,7 @@ impl Size {
         self.constant
     }
 
-    /// Its value where `index` is in `0..limit`.
+    /// The expression without its clamps of `index`, which is valid where `index` is in `0..limit`.
     pub(crate) fn unclamped(&self, index: &Size, limit: &Size) -> Size {
         self.replace(&|atom| match atom {
             Atom::Nested(Nesting::Clamp, sides) if sides[0] == *index && sides[1] == *limit => Some(index.clone()),
@@ -96,7 +96,7 @@ impl Size {
         Some(Size::from_terms(stride, 0))
     }
 
-    /// Whether each step along `axis` adds one, except where a clamp holds it still.
+    /// Whether each step along `axis` adds one, except where a clamp holds the value still.
     pub(crate) fn is_clamped_run(&self, axis: usize) -> bool {
         let along = self.terms.iter().filter(|term| term.axes() & 1 << axis != 0).cloned().collect();
         matches!(Size::from_terms(along, 0).as_atom(),

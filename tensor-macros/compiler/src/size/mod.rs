@@ -56,7 +56,7 @@ enum Nesting {
     Clamp,
     /// The element at `left` of the numbered tensor of indices, or `right - 1` if that is lower.
     Lookup(usize),
-    /// Neither side has axes.
+    /// The lesser of the two sides, neither of which has axes.
     Minimum,
 }
 
@@ -86,7 +86,7 @@ impl Size {
         Ok(())
     }
 
-    /// How many atoms it is written with.
+    /// How many atoms the expression is written with.
     fn atoms(&self) -> usize {
         let count =
             |atom: &Atom| if let Atom::Nested(_, sides) = atom { 1 + sides[0].atoms() + sides[1].atoms() } else { 1 };

@@ -1,12 +1,12 @@
 //! Bounds on a size's values, over every choice of its dimensions and axes.
 //!
-//! They ignore the requirements that a call is checked against, so they may be wider than what any call sees.
+//! The bounds ignore the requirements that a call is checked against, so they may be wider than what any call sees.
 //! That can cost a simplification or some memory, but what they prove holds for every call.
 
 use super::{Atom, Nesting, Size};
 
 impl Size {
-    /// No value is below the first or above the second.
+    /// A lower and an upper bound on the value, both inclusive.
     pub fn range(&self) -> (i64, i64) {
         if let Some(range) = self.range_by_cases() {
             return range;
@@ -20,12 +20,13 @@ impl Size {
         })
     }
 
-    /// No value is above this.
+    /// An inclusive upper bound on the value.
     pub fn bound(&self) -> i64 {
         self.range().1
     }
 
-    /// Whether every value is provably in `0..limit`. That is positive in every call that runs, even if it is `T - 2`.
+    /// Whether every value is provably in `0..limit`. `limit` is positive in every call that runs,
+    /// even if it is `T - 2`.
     pub(super) fn lies_below(&self, limit: &Size) -> bool {
         self.is(0) || self.range().0 >= 0 && self.highest().is_some_and(|highest| (limit - highest).range().0 >= 1)
     }

@@ -3,7 +3,7 @@
 use super::range::extremes;
 use super::{Atom, Dim, Nesting, Size};
 
-/// The search gives up after so many boxes. Most addresses are affine, and the first box decides those.
+/// The search gives up after this many boxes. Most addresses are affine, and the first box decides those.
 const MAX_BOXES: usize = 64;
 
 /// The least and the greatest value.
@@ -13,7 +13,8 @@ type Interval = (i64, i64);
 type Variables<'a> = Vec<(&'a Atom, Interval)>;
 
 impl Size {
-    /// A value outside `0..limit` that it really takes, with each dimension in the interval that `dims` gives.
+    /// Finds a value outside `0..limit` that the expression really takes, with each dimension in
+    /// the interval from `dims`.
     pub(crate) fn value_outside(&self, limit: i64, dims: &dyn Fn(&Dim) -> Interval) -> Option<i64> {
         let mut pending = vec![Variables::new()];
         for _ in 0..MAX_BOXES {
@@ -54,7 +55,8 @@ impl Size {
         self.interval(&mut Variables::new(), dims)
     }
 
-    /// Adds the variables that it meets for the first time, with all their values. It is exact where each has one.
+    /// Bounds the expression, and adds each new variable to `variables` with its whole range. The result is exact if
+    /// every variable has a single value.
     fn interval<'a>(&'a self, variables: &mut Variables<'a>, dims: &dyn Fn(&Dim) -> Interval) -> Interval {
         let mut sum = (self.constant, self.constant);
         for term in &self.terms {

@@ -26,7 +26,7 @@ pub const CPU: Target = Target {
     fusion: Fusion {
         // A longer kernel would spill registers, and slow the build more than a temporary costs.
         most_exprs: 256,
-        // Prefetchers follow only so many, and the optimiser's time over their pointers grows with the cube of their number.
+        // Prefetchers follow few streams, and the optimiser's time grows with the cube of the number of pointers.
         most_streams: 32,
         most_sweeps: 4,
         // Larger kernels that are alike share one routine, which is worth more than a launch.
@@ -40,10 +40,10 @@ pub const CPU: Target = Target {
 const THREAD_WORK: i64 = 1 << 15;
 /// Sixteen megabytes of floats, which with their inputs fill a last-level cache.
 const STREAMED_POINTS: i64 = 1 << 22;
-/// A matmul of up to so many rows and multiply-adds is compiled for its own sizes.
+/// A matmul of up to this many rows and multiply-adds is compiled for its own sizes.
 const SPECIALIZED_ROWS: i64 = 3;
 const SPECIALIZED_WORK: i64 = 1 << 16;
-/// Fewer results than this are likely to be in a cache already.
+/// A matmul with fewer results than this is not prefetched, since they are likely to be in a cache already.
 const PREFETCHED_POINTS: i64 = 1 << 15;
 
 fn tile(kernel: &Kernel) -> Option<Tiling> {
@@ -79,7 +79,7 @@ fn loops(nest: &LoopNest, serial: Axes) -> Simd {
     }
 }
 
-/// Whether its expressions are long chains, at enough points to repay twice the code.
+/// Whether the nest has long dependency chains, at enough points to repay the doubled code of interleaving.
 fn is_bound_by_latency(nest: &LoopNest) -> bool {
     let is_long =
         |expr: &Expr| matches!(expr.kind, ExprKind::Apply(function, _) if function.cost() >= Function::Exp.cost());

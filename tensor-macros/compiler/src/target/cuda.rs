@@ -23,7 +23,7 @@ pub const CUDA: Target = Target {
         // Each stream holds a pointer in registers.
         most_streams: 32,
         most_sweeps: 4,
-        // Below this a kernel has at most a few blocks, and takes less time than its launch.
+        // A kernel with no more points has at most a few blocks, and takes less time than its launch.
         horizontal_points: 1024,
         horizontal_kernels: 16,
     },
@@ -34,16 +34,16 @@ const THREADS: i64 = tensor_abi::cuda::THREADS as i64;
 const WARP: i64 = tensor_abi::cuda::WARP as i64;
 const THIN_ROWS: i64 = tensor_abi::cuda::THIN_ROWS as i64;
 
-/// From so many points on, a thread takes four.
+/// In a kernel with at least this many points, a thread takes four.
 const POINTS_FOR_QUADS: i64 = 4096;
-/// From so many points in a row on, a whole block reduces it.
+/// A whole block reduces each row of at least this many points.
 const POINTS_FOR_A_BLOCK: i64 = 1024;
 
-/// The side of a block's square tile, and how much of K it takes at a time.
+/// The tiles that a block can take, from the largest down.
 const TILES: [(i64, i64); 4] = [(128, 8), (64, 16), (32, 32), (16, 64)];
-/// This is about as many as a large GPU has multiprocessors. A smaller tile is chosen to reach it.
+/// A large GPU has about this many multiprocessors. A smaller tile is chosen to reach this many blocks.
 const ENOUGH_BLOCKS: i64 = 96;
-/// The largest tile repeats its epilogue 64 times in each thread, so that must cost no more than this.
+/// The largest tile repeats its epilogue 64 times in each thread, so the epilogue must cost no more than this.
 const LIGHT_EPILOGUE: i64 = 48;
 /// A smaller right operand does not repay the code of the thin path.
 const SMALLEST_THIN_MATRIX: i64 = 2048;

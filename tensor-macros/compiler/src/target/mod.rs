@@ -1,4 +1,4 @@
-//! Targets: all that the passes know of a back end. No pass asks which one it has.
+//! Targets: all that the passes know of a back end. No pass asks which target it has.
 
 mod cpu;
 mod cuda;
@@ -12,9 +12,10 @@ use tensor_abi::Backend;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Target {
-    /// It decides the encoding of weights, which the run time must know too.
+    /// The back end decides the encoding of weights, which the run time must know too.
     pub backend: Backend,
-    /// The types that a matmul reads in place, on its left and on its right. Any other is first copied to its accumulator's.
+    /// The types that a matmul reads in place, on its left and on its right. Any other is first
+    /// copied to its accumulator type.
     pub lhs_types: &'static [DType],
     pub rhs_types: &'static [DType],
     /// A matmul in a loop that has more rows than this gets its weight packed into panels before the loop.
@@ -27,19 +28,20 @@ pub struct Target {
     pub tile: fn(&Kernel) -> Option<Tiling>,
 }
 
-/// A long K with few results is cut into pieces, which are multiplied side by side and then added.
+/// Split-K: a long K with few results is cut into ranges, which are multiplied side by side and then added.
 #[derive(Clone, Copy, Debug)]
 pub struct SplitK {
     pub shortest_piece: i64,
     pub fewest_pieces: i64,
     pub most_pieces: i64,
-    /// All the pieces' results together have no more elements.
+    /// The partial results of all ranges together have at most this many elements.
     pub most_partials: i64,
-    /// So many rows of an image are best kept in one piece.
+    /// This many rows of an image are best kept in one range.
     pub image_rows: i64,
 }
 
-/// A long reduction is cut into pieces. That bounds the rounding error of a running sum, and gives threads something to share.
+/// A long reduction is split into levels. That bounds the rounding error of a running sum, and
+/// gives threads work to share.
 #[derive(Clone, Copy, Debug)]
 pub struct SplitReduction {
     pub longest_whole: i64,
@@ -54,7 +56,7 @@ pub struct Fusion {
     pub most_streams: usize,
     /// Each sweep over the reduced axes recomputes what the earlier ones did.
     pub most_sweeps: usize,
-    /// Independent kernels of up to so many points become one, if they have the same axes.
+    /// Independent kernels of up to this many points are merged, if they have the same axes.
     pub horizontal_points: i64,
     pub horizontal_kernels: usize,
 }

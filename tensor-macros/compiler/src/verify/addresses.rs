@@ -1,7 +1,7 @@
 //! Checks that each kernel's addresses lie inside its operands.
 //!
-//! It tries a few calls: the largest, the smallest and one between. In each it proves an address safe with intervals, or
-//! finds a point at which it is not. So a fault is always real, and an address that is too tangled to decide passes.
+//! The check tries a few calls: the largest, the smallest and one between. In each it proves an address safe with
+//! intervals, or finds a point at which it is not. So a fault is always real, and an undecided address passes.
 
 use crate::HashSet;
 use crate::graph::Requirement;
@@ -12,7 +12,7 @@ use crate::size::{Dim, Size};
 use std::rc::Rc;
 use tensor_abi::FIRST_COUNTER;
 
-/// Each gives a bounded dimension its size in one call.
+/// Each function gives the sizes of the bounded dimensions in one trial call.
 const CALLS: [fn(&Dim) -> i64; 3] = [|dim| dim.bound, |_| 1, |dim| dim.bound / 2 + 1];
 
 pub(super) fn check(plan: &Plan, requirements: &[Requirement]) -> Result<(), String> {
@@ -52,7 +52,7 @@ pub(super) fn check(plan: &Plan, requirements: &[Requirement]) -> Result<(), Str
     Ok(())
 }
 
-/// All that it reads and writes. Matrices and views get further axes, for their own elements.
+/// Every access of the kernel. Matrices and views get further loop axes, which run over their elements.
 fn accesses(kernel: &Kernel) -> Vec<Access> {
     let mut accesses: Vec<Access> = kernel.nest().iter().flat_map(|nest| nest.accesses()).cloned().collect();
     match kernel {

@@ -16,7 +16,7 @@ struct Touch {
 
 struct Checker<'a> {
     plan: &'a Plan,
-    /// For a piece of a concatenation, its axis and its positions along that at the bounds.
+    /// For a storage that lies within a concatenation, the axis and its range along that axis at the bounds.
     pieces: Vec<Option<(usize, Range<i64>)>>,
 }
 
@@ -78,7 +78,7 @@ impl Checker<'_> {
         Ok(())
     }
 
-    /// Both are parts of one storage.
+    /// Whether two parts of one outermost storage overlap.
     fn overlap(&self, one: usize, other: usize) -> bool {
         match (&self.pieces[one], &self.pieces[other]) {
             (Some((axis, one)), Some((other_axis, other))) if axis == other_axis => {

@@ -1,4 +1,4 @@
-//! The verifiers of graphs and plans. A fault that one finds is the compiler's own, and its text shows where.
+//! The verifiers of graphs and plans. A fault that they find is a bug in the compiler, and its text shows where.
 
 mod addresses;
 mod graph;

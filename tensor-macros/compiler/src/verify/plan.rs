@@ -7,7 +7,7 @@ use tensor_abi::ARENA;
 
 /// Checks what the generated code's safety and its results rest on, in calls that meet the `requirements`:
 ///
-/// - tasks follow their dependencies, and any two that touch the same memory, one to write it, have one;
+/// - tasks follow their dependencies, and two tasks that share memory which either writes are ordered by them;
 /// - every address lies inside its operand, and storages that are alive together do not overlap;
 /// - temporaries are written before they are read, and state waits for the guards.
 pub fn plan(plan: &Plan, requirements: &[Requirement]) -> Result<(), String> {
@@ -84,7 +84,7 @@ fn check_offsets(plan: &Plan) -> Result<(), String> {
     }
 
     let kept = fixed.iter().rfind(|&&storage| plan.storages[storage].buffer == ARENA).map_or(0, |&last| end(last));
-    // In order of birth, a temporary can collide only with those that are still alive.
+    // Temporaries come in order of their first phase, so each can collide only with those that are still alive.
     let mut alive: Vec<Lifetime> = Vec::new();
     for born in plan.lifetimes() {
         if start(born.storage) < kept || start(born.storage) + born.bytes > plan.arena_bytes {

@@ -20,7 +20,7 @@ pub const FOR_THE_LIBRARY: &[Definition] = &[
         this.graph.check_shape(std::slice::from_ref(&length))?;
         Ok(Value::Tensor(this.graph.iota(&length)))
     }),
-    // What `rand` gives, and the next 24 bits of the same draw as another such number.
+    // Gives the numbers of `rand`, and the next 24 bits of the same draws as a second tensor.
     define("rand_digits", "size", |this, given| Ok(Value::List(draw(this, &given[0], 2)?.into()))),
 ];
 
@@ -74,8 +74,8 @@ fn full(this: &mut Evaluator, arguments: &[Value]) -> Result<Value> {
     Ok(Value::Tensor(this.graph.expand(filler, &shape)))
 }
 
-/// Uniform numbers, each as its first `digits` digits of 24 bits. Each use, and each iteration of a `scan`, has its own key,
-/// so its numbers depend on neither fusion nor the number of threads.
+/// Draws uniform numbers, and gives a tensor for each of their first `digits` digits of 24 bits. Each use, and each
+/// iteration of a `scan`, has its own key, so the numbers depend on neither fusion nor the number of threads.
 fn draw(this: &mut Evaluator, size: &Value, digits: usize) -> Result<Vec<Value>> {
     let shape = size.as_sizes()?;
     this.graph.check_tensor(&shape)?;

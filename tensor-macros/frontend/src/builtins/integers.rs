@@ -17,7 +17,7 @@ pub const PUBLIC: &[Definition] = &[
 ];
 
 pub const FOR_THE_LIBRARY: &[Definition] = &[
-    // It rounds towards zero.
+    // The quotient is rounded towards zero.
     define("quotient", "input other", |this, given| this.apply(Function::Quotient, given)),
     define("mul_div", "input factor divisor", |this, given| {
         let inputs = given.iter().map(|input| this.tensor_as(input, DType::U32)).collect::<Result<Vec<_>>>()?;

@@ -37,7 +37,7 @@ pub static BUILTINS: Builtins = Builtins {
     for_blocks: &[lists::PUBLIC, training::PUBLIC],
 };
 
-/// An evaluator of the whole language, which starts among the names of `origin`.
+/// An evaluator of the whole language, which first looks names up in the module `origin`.
 pub fn evaluator(items: &Items, origin: Origin) -> Evaluator<'_> {
     Evaluator::new(items, &BUILTINS, origin)
 }

@@ -8,7 +8,7 @@ use tensor_compiler::size::ShapeText;
 
 pub const PUBLIC: &[Definition] = &[define("cat", "tensors dim=0", cat)];
 
-/// The library has checked their shapes. An index that is out of range counts as the last.
+/// The library has checked the arguments' shapes. An index that is out of range counts as the last position.
 pub const FOR_THE_LIBRARY: &[Definition] = &[
     define("place", "input dim start length filler", |this, given| {
         let ((input, shape), length) = (shaped(this, &given[0])?, given[3].as_size()?);

@@ -28,7 +28,7 @@ pub(super) fn shaped(this: &mut Evaluator, input: &Value) -> Result<(graph::Valu
     Ok((tensor, this.graph[tensor].shape.clone()))
 }
 
-/// The axis that `dim` names among `count` of them. A scalar counts as having one.
+/// The axis that `dim` names among `count` axes. A scalar counts as having one.
 fn axis_among(dim: &Value, count: usize, shape: &[Size]) -> Result<usize> {
     let (dim, count) = (dim.as_integer()?, count.max(1) as i64);
     if !(-count..count).contains(&dim) {
@@ -50,7 +50,7 @@ pub(super) fn axis(dim: &Value, shape: &[Size]) -> Result<usize> {
     axis_among(dim, shape.len(), shape)
 }
 
-/// The axes of a dimension, of a list of them, or all for `None`.
+/// The axes that `dims` names: one dimension, a list of them, or all for `None`.
 pub(super) fn axes(dims: &Value, shape: &[Size]) -> Result<Vec<usize>> {
     let listed = match dims {
         Value::None => return Ok((0..shape.len()).collect()),

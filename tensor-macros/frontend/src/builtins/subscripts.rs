@@ -8,7 +8,7 @@ use tensor_compiler::size::{ShapeText, Size};
 
 pub const FOR_THE_LIBRARY: &[Definition] = &[define("subscripts", "equation shapes", subscripts)];
 
-/// In the order of a result that the equation leaves out.
+/// The name of an axis. Labels sort in the order that the result has if the equation leaves it out.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Label {
     /// One of the dimensions of a `...`, whose last is -1.

@@ -18,7 +18,7 @@ pub const FOR_THE_LIBRARY: &[Definition] = &[
     define("convolve_transposed", "weight input axes groups shape", |this, given| convolve(this, given, Part::Input)),
 ];
 
-/// Each is written `(output_size, kernel_size, stride, dilation, padding)`.
+/// Reads window axes, each written `(output_size, kernel_size, stride, dilation, padding)`.
 fn axes(written: &Value) -> Result<Vec<WindowAxis>> {
     let axis = |written: &Value| {
         let parts = written.as_list()?;

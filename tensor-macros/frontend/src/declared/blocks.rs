@@ -12,7 +12,7 @@ use syn::{Attribute, Type};
 
 const MAX_MEMBERS: usize = 100_000;
 
-/// With the mistakes in its fields, if it has any. Entry points can still be checked against the others.
+/// Gives the model, and any mistakes in its fields. Entry points can still be checked against the sound fields.
 pub(super) fn read(evaluator: &mut Evaluator, ty: &Type) -> Result<(Model, Option<Fault>)> {
     let mut builder = Builder { evaluator, slots: Vec::new(), ignored_keys: Vec::new(), members: 0, fault: None };
     let root = builder.member(ty, "", &[]).map_err(|fault| builder.with_earlier(fault))?;
@@ -45,7 +45,7 @@ impl Builder<'_, '_> {
         Ok(())
     }
 
-    /// `attributes` are those of the field that holds it.
+    /// Builds a member of type `ty`. `attributes` are those of the field that holds it.
     pub fn member(&mut self, ty: &Type, key: &str, attributes: &[Attribute]) -> Result<Member> {
         self.count(1)?;
         self.evaluator.descend()?;
@@ -85,7 +85,7 @@ impl Builder<'_, '_> {
         Ok(Member { kind, slots: first..self.slots.len(), is_frozen: false })
     }
 
-    /// Unlike an array's, its members each have mistakes of their own.
+    /// Each member of a tuple has its own type, so the mistakes of all are collected.
     fn tuple(&mut self, tuple: &syn::TypeTuple, key: &str, attributes: &[Attribute]) -> Result<MemberKind> {
         let (mut members, mut fault) = (Vec::new(), None::<Fault>);
         for (index, ty) in tuple.elems.iter().enumerate() {
@@ -100,7 +100,7 @@ impl Builder<'_, '_> {
         fault.map_or(Ok(MemberKind::Sequence(members)), Err)
     }
 
-    /// Its members are alike, so all but the first are copies under other keys.
+    /// An array's members are alike, so all but the first are copies under other keys.
     fn array(&mut self, ty: &Type, length: usize, key: &str, attributes: &[Attribute]) -> Result<MemberKind> {
         let mut members = Vec::new();
         if length == 0 {

@@ -13,7 +13,7 @@ use tensor_compiler::graph::Layout;
 use tensor_compiler::graph::{DType, Function};
 
 impl Builder<'_, '_> {
-    /// Gives `None` if its `#[when]` does not hold.
+    /// Builds a field's member, or gives `None` if its `#[when]` does not hold.
     pub fn field(&mut self, field: &Field, name: &str, outer_key: &str) -> Result<Option<Rc<Member>>> {
         if let Some(when) = attribute(&field.attrs, "when")
             && !self.condition(when)?
@@ -156,7 +156,7 @@ fn leaves_out(member: &Member, name: &str) -> bool {
     }
 }
 
-/// Whether other const arguments could give it more members.
+/// Whether other const arguments could give `member` more members.
 fn may_have_more(member: &Member) -> bool {
     match &member.kind {
         MemberKind::Tensor => false,

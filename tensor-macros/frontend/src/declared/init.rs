@@ -13,7 +13,7 @@ type Parameter = (&'static str, Option<Setting>);
 #[derive(Clone, Copy)]
 enum Setting {
     Number(f64),
-    /// One of these, by default the first.
+    /// One of these strings, by default the first.
     Choice(&'static [&'static str]),
 }
 
@@ -44,7 +44,7 @@ pub fn initialiser_names() -> [&'static str; INITIALISERS.len()] {
     INITIALISERS.map(|(name, _)| name)
 }
 
-/// For a `Param` with no `#[init]`: a matrix starts as PyTorch's layers do, and a vector at zero.
+/// The default for a `Param` with no `#[init]`: a matrix starts as in PyTorch's layers, and a vector at zero.
 pub(super) fn default_for(shape: &[i64]) -> Init {
     fans(shape).map_or(Init::Constant(0.0), |(fan_in, _)| within(fan_in.sqrt().recip()))
 }

@@ -19,7 +19,7 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 use syn::{Attribute, Ident, Visibility};
 
-/// What a signature's types may name. An imported type is read when one first does.
+/// The host types that a signature may name. An imported type is read when a signature first names it.
 pub struct Hosts<'a> {
     items: &'a Items,
     pub models: Vec<Rc<HostType>>,
@@ -27,7 +27,7 @@ pub struct Hosts<'a> {
 }
 
 impl<'a> Hosts<'a> {
-    /// Those that `origin` declares.
+    /// Reads the host types that `origin` declares.
     pub fn declared(items: &'a Items, origin: Origin, report: &mut Report) -> Hosts<'a> {
         let (mut hosts, module) = (Hosts { items, models: Vec::new(), optimizers: Vec::new() }, items.module(origin));
         for name in module.structs.keys().chain(module.aliases.keys()).filter(|_| origin == Origin::User) {
@@ -42,7 +42,7 @@ impl<'a> Hosts<'a> {
         hosts
     }
 
-    /// Those of the structs and aliases that `from` sees.
+    /// The names of the types that `from` sees.
     pub fn names(&self, from: Origin) -> Vec<&'a str> {
         self.items.type_names(from).chain(["Gradients"]).collect()
     }
@@ -74,8 +74,8 @@ impl<'a> Hosts<'a> {
     }
 }
 
-/// The host types in the signatures of a block's entry points, if it is no host type itself. A module
-/// of the block's name has an alias of each, for an importer that makes a `pub type` of the block.
+/// The host types in the signatures of a block's entry points, unless the block is a host type itself. A module named
+/// after the block has an alias of each, for an importer that makes a `pub type` of the block.
 pub fn companions(items: &Items, block: &Struct) -> BTreeSet<String> {
     let is_host = |name: &str| match items.structure(name, block.origin) {
         Some(found) if found.is_optimizer() => found.origin != Origin::Library && is_public(&found.item.vis),

@@ -33,7 +33,7 @@ pub fn hint<'a>(topic: Topic, name: &str, known: impl IntoIterator<Item = &'a st
     hint.unwrap_or_else(|| suggestion(name, known))
 }
 
-/// As `hint`, with no names to choose from.
+/// Gives a `hint` where there are no names to choose from.
 pub fn advice(topic: Topic, name: &str) -> String {
     hint(topic, name, [])
 }
@@ -46,7 +46,7 @@ fn habit(topic: Topic, name: &str) -> Option<&'static str> {
     habits.find(|(names, _)| names.split(' ').any(|known| known == name)).map(|(_, advice)| advice)
 }
 
-/// Names those of `known` that `name` is most likely a slip for, if any is close.
+/// Suggests the names in `known` that `name` is most likely a typo for, if any is close.
 pub fn suggestion<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let others = known.into_iter().filter(|other| *other != name);
     let mut close: Vec<(usize, &str)> = others.filter_map(|other| Some((distance(name, other)?, other))).collect();
@@ -57,7 +57,7 @@ pub fn suggestion<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> S
     if best.is_empty() { String::new() } else { format!("; did you mean {}?", listed(&best, "or")) }
 }
 
-/// Case and underscores do not count. In a short name, another first letter makes another word.
+/// The edit distance, if the names are close. Case and underscores do not count, and a short name must start alike.
 fn distance(name: &str, other: &str) -> Option<usize> {
     const PART_OF_IT: usize = usize::MAX;
     let [plain, plain_other] = [name, other].map(|text| text.to_lowercase().replace('_', ""));
@@ -75,7 +75,7 @@ fn distance(name: &str, other: &str) -> Option<usize> {
     (plain.len() > 2 && has_its_words || is_cut_short || runs_on).then_some(PART_OF_IT)
 }
 
-/// "a, b or c".
+/// Joins `items` as in "a, b or c".
 pub fn listed(items: &[String], conjunction: &str) -> String {
     match items {
         [most @ .., last] if !most.is_empty() => format!("{} {conjunction} {last}", most.join(", ")),

@@ -10,19 +10,19 @@ use crate::origin::Origin;
 use proc_macro2::{Span, TokenStream};
 use quote::ToTokens;
 
-/// An error names so many of the calls that led to it.
+/// An error names at most this many of the calls that led to it.
 const MAX_CALLERS: usize = 4;
 
-/// Why something has no value: the independent mistakes in it. With none, it only uses what another
-/// mistake has poisoned.
+/// The independent mistakes that left something without a value. A fault with none comes from using
+/// a value that another mistake has poisoned.
 #[derive(Debug)]
 pub struct Fault {
     mistakes: Vec<Mistake>,
     is_final: bool,
 }
 
-/// It is raised without a place, and takes that of the innermost piece of the user's own source that it
-/// passes on its way out.
+/// A mistake is raised without a place. It takes the place of the innermost part of the user's
+/// source that it passes on its way out.
 #[derive(Debug, Default)]
 struct Mistake {
     message: String,
@@ -30,7 +30,7 @@ struct Mistake {
     /// Whether `place` is known to be in the user's source.
     is_settled: bool,
     blame: Option<Blame>,
-    /// The file and line of the imported code that it arose in.
+    /// The file and line of the imported code that the mistake arose in.
     source: Option<String>,
     /// The lines of the calls that led to `place`, innermost first.
     callers: Vec<u32>,
@@ -49,12 +49,12 @@ pub enum Blame {
 pub type Result<T, E = Fault> = std::result::Result<T, E>;
 
 impl Fault {
-    /// For the use of something whose own mistake is reported.
+    /// A fault with no message, for the use of something whose own mistake is reported already.
     pub fn consequence() -> Fault {
         Fault { mistakes: Vec::new(), is_final: false }
     }
 
-    /// After a limit or a failed assertion, further errors would not be independent.
+    /// Stops the search for more mistakes. After a limit or a failed assertion, they would not be independent.
     pub fn made_final(self) -> Fault {
         Fault { is_final: true, ..self }
     }
@@ -102,7 +102,7 @@ impl Fault {
         self.change_unplaced(|mistake| mistake.message += text)
     }
 
-    /// On the way out of one of the user's functions, whose shapes come from its caller.
+    /// Records the caller's line as the fault leaves one of the user's functions, whose shapes come from that caller.
     pub fn called_from(mut self, line: u32) -> Fault {
         for mistake in
             self.mistakes.iter_mut().filter(|mistake| mistake.is_settled && mistake.callers.len() < MAX_CALLERS)
@@ -116,8 +116,8 @@ impl Fault {
         self
     }
 
-    /// On the way out of `origin`'s code. A place in the library is forgotten, since the user cannot see
-    /// it, and one in imported code is quoted, since rustc cannot show one in another crate.
+    /// Updates the places as the fault leaves `origin`'s code. A place in the library is forgotten, since the user
+    /// cannot see it. A place in imported code is quoted, since rustc cannot show one in another crate.
     pub fn leaving(mut self, origin: Origin) -> Fault {
         for mistake in self.mistakes.iter_mut().filter(|mistake| !mistake.is_settled) {
             match origin {

@@ -47,7 +47,8 @@ impl Evaluator<'_> {
         Ok(result)
     }
 
-    /// The others take their values from what the alias is matched against.
+    /// Defines the alias's parameters that have an argument or a default. The others are inferred
+    /// from the matched value.
     fn define_known(&mut self, alias: &ItemType, written: &[Option<Expr>], given: Vec<Option<Value>>) -> Result<()> {
         for ((parameter, written), given) in alias.generics.const_params().zip(written).zip(given) {
             let takes_default = written.is_none() && parameter.default.is_some() && self.frame().inferred.is_empty();
@@ -99,7 +100,7 @@ impl Evaluator<'_> {
     }
 }
 
-/// Any other kind of parameter has its error where it is declared.
+/// Fails without a message if a parameter is not `const`, since its declaration has the error.
 fn check_readable(generics: &Generics) -> Result<()> {
     if generics.const_params().count() == generics.params.len() { Ok(()) } else { Err(Fault::consequence()) }
 }

@@ -29,7 +29,7 @@ impl Arguments {
         self.positional.iter_mut().chain(self.named.iter_mut().map(|(_, value)| value))
     }
 
-    /// What was given for each of `callee`'s `parameters`.
+    /// The argument, if any, that was given for each of `callee`'s `parameters`.
     pub fn bind(self, callee: &str, parameters: &[&str]) -> Result<Vec<Option<Value>>> {
         if self.positional.len() > parameters.len() {
             let (given, taken) = (self.positional.len(), parameters.join(", "));

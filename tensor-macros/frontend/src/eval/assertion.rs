@@ -36,7 +36,8 @@ impl Evaluator<'_> {
         Ok(Value::unit())
     }
 
-    /// The library's are parsed once. The user's keep their own places, for errors.
+    /// The library's assertions are parsed once and cached. The user's are not, so that errors
+    /// point at their own spans.
     fn macro_arguments(&mut self, call: &syn::Macro) -> Result<Rc<[Expr]>> {
         if self.origin() != Origin::Library {
             return Ok(comma_separated(&call.tokens)?.into());
@@ -79,7 +80,7 @@ impl Evaluator<'_> {
         }
     }
 
-    /// What follows one of the user's assertions relies on it.
+    /// The user's code after an assertion relies on it, so a failure there stops the search for more mistakes.
     fn failed(&self, rule: String) -> Stop {
         let fault = Fault::from(rule);
         Stop::Fault(if self.origin() == Origin::Library { fault } else { fault.made_final() })

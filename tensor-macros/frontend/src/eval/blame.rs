@@ -6,7 +6,7 @@ use crate::syntax::split_named;
 use quote::ToTokens;
 use syn::Expr;
 
-/// The call of something with these parameters. Only an operation's have names that say what they take.
+/// The name and parameters of what was called. Only an operation's parameter names tell what kind of value they take.
 pub struct Callee<'a> {
     pub name: &'a str,
     pub parameters: &'a [&'a str],
@@ -14,7 +14,7 @@ pub struct Callee<'a> {
 }
 
 impl Evaluator<'_> {
-    /// An operation finds an argument of the wrong kind only where it uses it, and in other words.
+    /// Restates `fault` in terms of the call's arguments, since an operation notices a wrong one only where it uses it.
     pub fn explain(&self, fault: Fault, callee: &Callee, arguments: Arguments) -> Fault {
         let (name, given) = (callee.name, arguments.positional.len());
         let usage = if callee.is_operation { advice(Topic::Usage, name) } else { String::new() };
@@ -57,7 +57,7 @@ impl Evaluator<'_> {
     }
 }
 
-/// What the parameter takes, if `value` is not that.
+/// Describes what the parameter takes, if `value` does not fit it.
 fn expected(operation: &str, parameter: &str, value: &Value) -> Option<&'static str> {
     let is_tensor = |item: &Value| matches!(item, Value::Tensor(_) | Value::Int(_) | Value::Float(_) | Value::Bool(_));
     let is_integer = |item: &Value| matches!(item, Value::Int(_));

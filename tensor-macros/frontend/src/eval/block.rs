@@ -22,7 +22,7 @@ impl BlockRef {
         }
     }
 
-    /// Unless it is a tensor or a sequence.
+    /// The block's instance, or `None` for a tensor or a sequence.
     pub fn instance(&self) -> Option<&Instance> {
         if let MemberKind::Block(instance) = &self.member.kind { Some(instance) } else { None }
     }
@@ -31,7 +31,7 @@ impl BlockRef {
         self.instance().is_some_and(|instance| instance.fields.iter().any(|(field, _)| field == name))
     }
 
-    /// Whether it has a field or a method of this name.
+    /// Whether the block has a field or a method of this name.
     pub fn has_member(&self, name: &str) -> bool {
         self.instance().is_some_and(|instance| instance.declaration.member_names().iter().any(|member| member == name))
     }

@@ -9,7 +9,7 @@ use tensor_compiler::graph::Function;
 pub struct Builtins {
     pub public: &'static [&'static [Definition]],
     pub for_the_library: &'static [&'static [Definition]],
-    /// The public ones whose first argument may be a block.
+    /// The public builtins whose first argument may be a block.
     pub for_blocks: &'static [&'static [Definition]],
 }
 
@@ -21,7 +21,7 @@ pub enum Builtin {
 
 pub struct Definition {
     name: &'static str,
-    /// Separated by spaces. A default is `None`, a `bool` or an integer, as in `dim=-1`.
+    /// The parameters' names, separated by spaces. A default is `None`, a `bool` or an integer, as in `dim=-1`.
     parameters: &'static str,
     run: fn(&mut Evaluator, &[Value]) -> Result<Value>,
 }
@@ -66,7 +66,7 @@ impl Builtins {
 }
 
 impl Builtin {
-    /// Its name, and each parameter's name and default.
+    /// The builtin's name, and each parameter's name and default.
     fn signature(self) -> (&'static str, Vec<(&'static str, Option<&'static str>)>) {
         let (name, parameters) = match self {
             Builtin::Listed(definition) => (definition.name, definition.parameters),
@@ -81,7 +81,7 @@ impl Builtin {
         (name, parameters.split_whitespace().map(split).collect())
     }
 
-    /// Whether `arguments` name only its parameters, and leave out only those that have a default.
+    /// Whether `arguments` name only the builtin's parameters, and leave out only those that have a default.
     pub fn fits(self, arguments: Arguments) -> bool {
         let (name, parameters) = self.signature();
         let names: Vec<&str> = parameters.iter().map(|(name, _)| *name).collect();
@@ -121,7 +121,7 @@ impl Builtin {
             Builtin::Listed(definition) => (definition.run)(evaluator, values),
             Builtin::Elementwise(_, function) => evaluator.apply(function, values),
         };
-        // A position would be in a call that the builtin made, as `map` does.
+        // A blamed position would refer to a call that the builtin itself made, as `map` does, so it is dropped.
         result.map_err(|fault| fault.change_blame(|blame| matches!(blame, Blame::Parameter(_)).then_some(blame)))
     }
 }

@@ -8,7 +8,7 @@ use crate::origin::Origin;
 use std::collections::HashMap;
 use std::rc::{Rc, Weak};
 
-/// Lists by their address, which the weak reference keeps from being used again.
+/// The lists are known by their addresses, which the weak references keep from being used again.
 #[derive(Default)]
 pub(super) struct Counted(HashMap<*const Value, Weak<[Value]>>);
 

@@ -39,13 +39,13 @@ impl Evaluator<'_> {
         Ok(())
     }
 
-    /// Counts an assertion or an assignment, unless it is the library's own business.
+    /// Counts an assertion or an assignment as an effect, unless it is in the library.
     pub(super) fn note_effect(&mut self) {
         self.effects += usize::from(self.origin() != Origin::Library);
     }
 }
 
-/// Whether `local` only keeps what `eval()` gives, as if that were a guard which set the mode for the `rest`.
+/// Whether `local` binds the result of `eval()` and `rest` never reads it, as if it were a guard that set the mode.
 pub(super) fn is_unread_mode(local: &Local, rest: &[Stmt]) -> bool {
     fn sets_mode(expr: &Expr) -> bool {
         match bare(expr) {
@@ -61,7 +61,7 @@ pub(super) fn is_unread_mode(local: &Local, rest: &[Stmt]) -> bool {
     }
 }
 
-/// A list, which may be empty, counts by its elements.
+/// Whether `test` holds for `value`, or for any element of it if it is a list.
 fn any_part(value: &Value, test: &dyn Fn(&Value) -> bool) -> bool {
     if let Value::List(items) = value { items.iter().any(|item| any_part(item, test)) } else { test(value) }
 }

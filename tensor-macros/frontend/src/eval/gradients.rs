@@ -1,7 +1,7 @@
 //! The gradients of parameters: those of a loss, and those that the host keeps between calls.
 //!
-//! A kept buffer is laid out as its model's trained parameters are. A mark for each of those follows,
-//! which is zero until a gradient reaches it. An unmarked gradient is all zeros, and a step skips it.
+//! The host's buffer is laid out as its model's trained parameters are. A mark for each parameter follows, which is
+//! zero until a gradient reaches it. An unmarked gradient is all zeros, and a step skips it.
 
 use super::state::state_storage;
 use super::{Arguments, BlockRef, Evaluator, Value};
@@ -18,7 +18,7 @@ const CLIP_EPSILON: f64 = 1e-6;
 
 pub enum Gradients {
     Computed(Vec<Gradient>),
-    /// An argument, by its position among the kept ones. Each use reads what it then holds.
+    /// The gradients argument at this position among those that the host keeps. Each use reads its current contents.
     Kept(usize),
 }
 
@@ -27,14 +27,14 @@ pub struct Gradient {
     owner: Owner,
     pub(super) slot: usize,
     pub(super) value: graph::Value,
-    /// Where only the run can know whether there is a gradient, the scalar that says so.
+    /// A scalar that says whether there is a gradient, where that is known only at run time.
     pub(super) is_reached: Option<graph::Value>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Owner {
     Model(usize),
-    /// It fits every model of the buffer's type.
+    /// A gradient that the host keeps fits every model of its buffer's type.
     Kept(usize),
 }
 
@@ -150,7 +150,7 @@ impl Evaluator<'_> {
         all
     }
 
-    /// Beside a model that the call may write, one that it only reads is a teacher or a target.
+    /// If some gradients belong to a writable model, drops the others. A read-only model is then a teacher or a target.
     fn without_bystanders(&self, mut all: Vec<Gradient>) -> Vec<Gradient> {
         let is_written =
             |gradient: &Gradient| matches!(gradient.owner, Owner::Model(model) if self.state.models[model].writable);
@@ -218,7 +218,7 @@ impl Evaluator<'_> {
         self.mark(kept, &positions.collect::<Vec<_>>())
     }
 
-    /// Sets the mark at each of the rising positions, if its condition holds. One kernel writes them all.
+    /// Sets the mark at each of the ascending `positions`, if its condition holds. One kernel writes them all.
     fn mark(&mut self, kept: usize, positions: &[(usize, Option<graph::Value>)]) -> Result<()> {
         let storage = self.marks_storage(kept);
         let (mut marks, count) = (Value::Tensor(self.read(storage)), self.graph.storages[storage].shape[0].clone());
@@ -266,7 +266,7 @@ impl Evaluator<'_> {
         Ok(kept)
     }
 
-    /// The type of model that they are for, if the host keeps them.
+    /// The type of model that `gradients` belong to, if the host keeps them.
     pub(super) fn kept_host(&self, gradients: &Gradients) -> Option<&Rc<HostType>> {
         if let Gradients::Kept(kept) = *gradients { Some(self.host_of(Owner::Kept(kept))) } else { None }
     }

@@ -84,7 +84,8 @@ impl Evaluator<'_> {
         self.bind_arguments(function, arguments)
     }
 
-    /// Gives the nodes that follow the marks that `function`'s attributes ask for. The end of its call restores the caller's.
+    /// Gives the following nodes the marks that `function`'s attributes ask for. `call_function`
+    /// restores the caller's marks.
     fn apply_marks(&mut self, function: &Function) {
         if attribute(&function.attributes, "checkpoint").is_some() {
             let call = self.graph.node_count();

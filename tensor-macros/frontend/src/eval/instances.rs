@@ -40,7 +40,7 @@ impl Evaluator<'_> {
         Ok(self.leave(applies)?.then_some(constants))
     }
 
-    /// `ty` names the struct of `value`, or gradients. This checks its arguments.
+    /// Checks the arguments of `ty`, which names the struct of `value`, or `Gradients`.
     pub(super) fn conform_instance(&mut self, value: Value, ty: &Type, what: &str) -> Result<Value> {
         if let Value::Block(block) = &value {
             if let Some(instance) = block.instance()
@@ -53,7 +53,7 @@ impl Evaluator<'_> {
             }
             return Ok(value);
         }
-        // A part of a model may call the whole `Self`, as it steps itself with the whole's optimizer.
+        // `Self` is not checked, since a part of a model may step itself with the optimizer of the whole.
         if let Some(GenericArgument::Type(model)) = syntax::generic_arguments(ty).next()
             && syntax::type_name(model).is_some_and(|name| name != "Self")
             && let Some(whole) = self.model_behind(&value)
@@ -63,7 +63,7 @@ impl Evaluator<'_> {
         Ok(value)
     }
 
-    /// A stand-in for the model that an optimizer, or the host's gradients, are for.
+    /// A placeholder for the model that an optimizer, or the host's gradients, belong to. Only its type may be used.
     fn model_behind(&self, value: &Value) -> Option<BlockRef> {
         let host = match value {
             Value::Optimizer(optimizer) => self.optimizer_host(optimizer),
@@ -71,11 +71,11 @@ impl Evaluator<'_> {
             _ => return None,
         };
         let whole = BlockRef { model: 0, member: Rc::clone(&host.sound().root), training: false, writable: false };
-        // Nothing may read its tensors, as matching a tuple's members would.
+        // Nothing may read the placeholder's tensors, and matching a tuple's members would read them.
         whole.instance().is_some().then_some(whole)
     }
 
-    /// Whether the arguments that `ty` gives are those of `instance`. It may leave any out.
+    /// Whether the arguments that `ty` gives are those of `instance`. `ty` may leave any out.
     fn match_instance(&mut self, ty: &Type, instance: &Instance) -> Result<bool> {
         let item = &instance.declaration.item;
         let mut is_same = true;

@@ -12,7 +12,7 @@ use tensor_compiler::graph::ranges::fits;
 use tensor_compiler::graph::{Reduction, Value};
 use tensor_compiler::size::Size;
 
-/// The least `u32` that is no `i32`.
+/// The least `u32` that an `i32` cannot hold.
 const SIGN_BIT: i64 = 1 << 31;
 
 /// Whether both are among the types that stand for `int64`, so that a value of one serves as the other if it fits.
@@ -46,7 +46,7 @@ impl Evaluator<'_> {
             _ => return Ok(self.graph.broadcast(function, inputs)?),
         };
 
-        // The low bits of these follow from the low bits of their inputs, so only their results need to fit.
+        // The low bits of these functions follow from the low bits of their inputs, so only their results need to fit.
         let is_modular = matches!(function, Add | Sub | Mul | Select | BitAnd);
         let (mut operands, mut are_exact) = (condition.to_vec(), true);
         for &number in numbers {
@@ -74,7 +74,7 @@ impl Evaluator<'_> {
         Ok(result)
     }
 
-    /// `function` of the same numbers as floats.
+    /// Computes `function` of the same numbers as floats.
     fn estimate(&mut self, function: Function, condition: &[Value], numbers: &[Value]) -> Result<Value> {
         let mut floats = condition.to_vec();
         floats.extend(numbers.iter().map(|&number| self.graph.cast(number, F32)));
@@ -125,7 +125,7 @@ impl Evaluator<'_> {
         self.graph[tensor].dtype == dtype || fits(self.ranges.of(&self.graph, tensor), dtype)
     }
 
-    /// One of the two is a `u32`, and the other an `i32`.
+    /// Compares a `u32` with an `i32`, in either order.
     fn compare_across_signs(&mut self, comparison: Function, left: Value, right: Value) -> Result<Value> {
         let (signed, unsigned) = if self.graph[left].dtype == I32 { (left, right) } else { (right, left) };
         if self.is_proved_to_fit(unsigned, I32) {
@@ -141,14 +141,15 @@ impl Evaluator<'_> {
         Ok(self.graph.broadcast(join, &[by_bits, by_sign])?)
     }
 
-    /// Fails the call unless the bits of every element are below `limit`. That is no effect of the user's code.
+    /// Fails the call unless the bits of every element are below `limit`. The guard does not count
+    /// as the user's effect.
     fn guard_all(&mut self, tensor: Value, limit: i64, message: String) {
         let (effects, largest) = (self.effects, self.largest_bits(tensor));
         self.guard_each_iteration(largest, Size::from(limit), message);
         self.effects = effects;
     }
 
-    /// A `u32` scalar, in which a negative element counts as above every other.
+    /// The largest element's bits as a `u32` scalar, so that a negative element counts as above every other.
     pub fn largest_bits(&mut self, tensor: Value) -> Value {
         let (bits, axes) = (self.graph.cast(tensor, U32), Vec::from_iter(0..self.graph[tensor].shape.len()));
         let largest = self.graph.reduce(Reduction::Max, bits, &axes);

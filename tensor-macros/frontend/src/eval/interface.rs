@@ -40,14 +40,14 @@ pub type Parts = Vec<(u64, Range<usize>)>;
 pub struct Training {
     pub stepped: Parts,
     pub differentiated: Vec<(u64, usize)>,
-    /// By `assign` or `lerp_`, as a target network's are.
+    /// The slots that `assign` or `lerp_` writes, as in a target network.
     pub written: Parts,
-    /// Whether it calls `backward`, or `grad` for a field.
+    /// Whether the entry point calls `backward`, or `grad` for a field.
     pub takes_gradients: bool,
 }
 
 impl Interface {
-    /// The first of `count` new buffers.
+    /// Reserves `count` buffers, and gives the number of the first.
     pub fn new_buffers(&mut self, count: usize) -> usize {
         self.buffers += count;
         self.buffers - count
@@ -60,7 +60,7 @@ impl Interface {
     }
 }
 
-/// A `bool` is held as a `u32`.
+/// The storage of the word at `position`. A `bool` is held as a `u32`.
 pub(super) fn word(position: usize, name: String, role: Role, dtype: DType) -> Storage {
     Storage { buffer: WORDS, offset: 4 * position, ..Storage::new(name, role, Vec::new(), dtype.accumulator()) }
 }

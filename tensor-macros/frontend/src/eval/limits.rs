@@ -4,12 +4,12 @@ use super::{Evaluator, Value};
 use crate::diagnostic::{Fault, Result, refuse};
 
 pub(super) const MAX_CALL_DEPTH: usize = 64;
-/// Of expressions and types, through all calls. So many levels fit in rustc's stack, unoptimised.
+/// The deepest nesting of expressions and types, through all calls. This many levels fit in rustc's stack, unoptimised.
 const MAX_NESTING: usize = 768;
 const MAX_STEPS: usize = 2_000_000;
 const MAX_NODES: usize = 500_000;
 const MAX_LIST_DEPTH: usize = 32;
-/// So many elements of a list take about as long to copy or compare as one step does.
+/// Copying or comparing this many elements of a list takes about as long as one step.
 pub(super) const ELEMENTS_IN_A_STEP: usize = 4;
 
 impl Evaluator<'_> {
@@ -38,7 +38,7 @@ impl Evaluator<'_> {
         self.nesting -= 1;
     }
 
-    /// Lists share their parts, so a few steps could make one that takes for ever to walk.
+    /// Counts a list's elements as steps. Lists share their parts, so a few steps could make one too large to walk.
     pub(super) fn count_elements(&mut self, items: &[Value]) -> Result<()> {
         let mut count = 0;
         walk(items, 1, &mut count).map_err(Fault::made_final)?;

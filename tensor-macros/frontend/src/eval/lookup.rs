@@ -15,7 +15,7 @@ pub(super) enum Method {
     Own(Rc<Function>, Value),
     Field(BlockRef),
     OfGradients(Rc<Gradients>),
-    /// The receiver is its first argument.
+    /// A free function, which takes the receiver as its first argument.
     Free(Callable, Value),
 }
 
@@ -89,7 +89,7 @@ impl Evaluator<'_> {
         Ok(Method::Free(Callable::Function(Rc::clone(of_the_module)), receiver))
     }
 
-    /// There `.name(..)` is always the library's, so that `fn gelu(x)` can call `x.gelu()`.
+    /// Inside `fn name`, `.name(..)` is always the library's, so that `fn gelu(x)` can call `x.gelu()`.
     fn is_inside(&self, name: &str) -> bool {
         self.frame().function.as_ref().is_some_and(|function| function == name)
     }

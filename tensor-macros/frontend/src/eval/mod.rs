@@ -76,7 +76,7 @@ pub struct Evaluator<'a> {
     effects: usize,
     steps: usize,
     nesting: usize,
-    /// One for each `scan` that is being evaluated.
+    /// The current iteration of each `scan` that is being evaluated, from the outermost in.
     iterations: Vec<scan::Iteration>,
 }
 
@@ -138,7 +138,7 @@ impl<T> Locate for Flow<T> {
 }
 
 impl<'a> Evaluator<'a> {
-    /// Starts among the names of `origin`.
+    /// An evaluator that first looks names up in the module `origin`.
     pub fn new(items: &'a Items, builtins: &'static Builtins, origin: Origin) -> Self {
         Evaluator {
             items,
@@ -203,7 +203,7 @@ impl<'a> Evaluator<'a> {
         Ok(())
     }
 
-    /// An error that leaves the library or imported code will point at the user's call instead.
+    /// Ends a call's frame. An error that leaves the library or imported code will point at the user's call instead.
     pub fn leave<T>(&mut self, result: Result<T>) -> Result<T> {
         let frame = self.frames.pop().expect("a frame was entered");
         result.map_err(|fault| fault.leaving(frame.origin))

@@ -131,7 +131,7 @@ impl Evaluator<'_> {
                     self.apply(And, &[all, equal])
                 });
             }
-            // A parameter typed `_` may hold any of them, as in `PADDING == "same"`.
+            // A parameter typed `_` may hold a string, a list or a number, as in `PADDING == "same"`.
             (Value::Text(_) | Value::List(_), _) | (_, Value::Text(_) | Value::List(_))
                 if left.is_constant() && right.is_constant() =>
             {
@@ -164,13 +164,13 @@ impl Evaluator<'_> {
         })
     }
 
-    /// Constants stay constants, and a size stays one as a `u32` or an `i32`.
+    /// Converts as `as` does. A constant stays a constant, and a size stays a size as a `u32` or an `i32`.
     pub fn convert(&mut self, value: &Value, dtype: DType) -> Result<Value> {
         if let (Value::Int(_), DType::I32) = (value, dtype) {
             return self.tensor_as(value, dtype).map(|_| value.clone());
         }
         if let (Value::Int(size), DType::U32) = (value, dtype) {
-            // No call with a negative one runs, and the maximum lets its range say so.
+            // A call with a negative size is refused, and the maximum lets the size's range show that.
             return self.tensor_as(value, dtype).map(|_| Value::Int(size.maximum(&Size::ZERO)));
         }
         if let (DType::U32, Some(indicator)) = (dtype, self.indicator(value)) {
@@ -230,7 +230,7 @@ impl Evaluator<'_> {
                 (_, Some(dtype)) => dtype,
                 (None, None) => DType::F32,
                 (Some(_), None) if function.gives_bool() && size.range().0 < 0 => DType::F32,
-                // Calls in which it does not fit are refused.
+                // Calls in which the size does not fit this type are refused.
                 (Some(_), None) => {
                     if size.range().0 < 0 {
                         DType::I32

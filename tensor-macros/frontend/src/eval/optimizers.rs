@@ -16,7 +16,7 @@ pub(super) struct BorrowedOptimizer {
     name: String,
     optimizer: Rc<Optimizer>,
     host: Rc<HostType>,
-    /// The optimizer's own hyperparameters start here. Those of each trained parameter follow.
+    /// The optimizer's hyperparameters start at this word. Each trained parameter's copy of them follows.
     first_word: usize,
     /// Each kind of state has a buffer, starting with this one.
     buffer: usize,
@@ -71,7 +71,7 @@ impl Evaluator<'_> {
         }
     }
 
-    /// Inside `update` it is the parameter's own, which the host's groups may have changed.
+    /// Reads a hyperparameter. Inside `update` it reads the parameter's copy, which the host's groups may have changed.
     fn setting(&mut self, reference: &OptimizerRef, position: usize) -> Value {
         let BorrowedOptimizer { name, optimizer, host, first_word, .. } = &self.state.optimizers[reference.index];
         let (owner, row) = match reference.slot {
@@ -92,7 +92,7 @@ impl Evaluator<'_> {
         if setting.is_tuple { Value::List(scalars.into()) } else { scalars.remove(0) }
     }
 
-    /// That of the state that `reference` has chosen, if it has.
+    /// The storage of the state that `reference` has chosen, if it has chosen one.
     pub(super) fn optimizer_storage(&mut self, reference: &OptimizerRef) -> Option<usize> {
         let (slot, state, borrowed) = (reference.slot?, reference.state?, &self.state.optimizers[reference.index]);
         let (kind, parameter) = (&borrowed.optimizer.states[state], &borrowed.host.sound().slots[slot]);

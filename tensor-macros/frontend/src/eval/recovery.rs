@@ -12,7 +12,7 @@ use syn::visit::{self, Visit};
 use syn::{Expr, Stmt};
 
 impl Evaluator<'_> {
-    /// `fault` is that of the first of `statements`.
+    /// Adds the mistakes in the later `statements` to `fault`, which comes from the first.
     pub(super) fn check_remaining(&mut self, mut fault: Fault, statements: &[Stmt]) -> Fault {
         let mut goes_on = self.poison(&statements[0]);
         for statement in &statements[1..] {
@@ -45,12 +45,12 @@ impl Evaluator<'_> {
         Stop::Fault(fault)
     }
 
-    /// In the library or imported code, every mistake would point at the same call.
+    /// Whether to look for more mistakes. In the library or imported code, all would point at the same call.
     pub fn looks_further(&self, fault: &Fault) -> bool {
         self.origin() == Origin::User && !fault.is_final()
     }
 
-    /// Gives whether the next statement would surely have run.
+    /// Poisons the variables that `statement` would have set. Gives whether the next statement would surely have run.
     fn poison(&mut self, statement: &Stmt) -> bool {
         if self.origin() != Origin::User {
             return false;

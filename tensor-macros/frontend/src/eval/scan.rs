@@ -5,13 +5,13 @@ use crate::diagnostic::{Result, refuse};
 use tensor_compiler::graph::{self, DType, OpenScan, Reduction};
 use tensor_compiler::size::{ShapeText, Size};
 
-/// Kernels have a counter for each of so many nested loops.
+/// Kernels have counters for this many nested loops.
 const MAX_DEPTH: usize = 8;
 
 /// What the body of a `scan` needs while it is evaluated.
 pub(super) struct Iteration {
     number: graph::Value,
-    /// Each with its limit and message. They are checked for all iterations at once, after the loop.
+    /// The body's guards, which are checked for all iterations at once, after the loop.
     guards: Vec<(graph::Value, Size, String)>,
 }
 
@@ -90,7 +90,7 @@ impl Evaluator<'_> {
         Ok(Value::List([last, stacks].into()))
     }
 
-    /// As `guard`, also inside a `scan`.
+    /// Adds a guard as `guard` does, and also works inside a `scan`.
     pub fn guard_each_iteration(&mut self, value: graph::Value, limit: Size, message: String) {
         match self.iterations.last_mut() {
             Some(iteration) => iteration.guards.push((value, limit, message)),

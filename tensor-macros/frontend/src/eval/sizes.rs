@@ -50,7 +50,7 @@ impl Evaluator<'_> {
             return integer(if compares(yes - no) { yes.maximum(no) } else { yes.minimum(no) }).ok();
         }
         let chosen = no + (yes - no) * indicator;
-        // These change no value. They keep its range, and so its type as a tensor, to that of the two.
+        // The clamps change no value. They keep the range, and so the type as a tensor, within that of the two sizes.
         let (least, most) = (yes.range().0.min(no.range().0), yes.bound().max(no.bound()));
         integer(chosen.maximum(&least.into()).minimum(&most.into())).ok()
     }
@@ -91,7 +91,7 @@ pub(super) fn on_sizes(function: Function, inputs: &[Value]) -> Option<Result<Va
     }))
 }
 
-/// `None` where a bounded size's power is no size, and so becomes a float.
+/// Gives `None` where the power of a bounded size is too large for a size, and so becomes a float.
 fn power(base: &Size, exponent: u32) -> Option<Size> {
     if let Some(constant) = base.as_constant() {
         return Some(constant.saturating_pow(exponent).into());

@@ -1,22 +1,22 @@
 //! Positions and ranges along a dimension, which mean what they do in Python, for bounded sizes too.
 //!
-//! So `x[-3..]` has the length `T.min(3)`. Code that needs a length of 3 would not build for a constant `T` below
-//! that, so there the call fails instead. `trace` finds out which of the two each slice is, by trying.
+//! So `x[-3..]` has the length `T.min(3)`. Code that needs a length of 3 would not build for a constant `T` below 3, so
+//! there a call with such a `T` fails instead. `trace` tries both treatments to find which each slice needs.
 
 use super::sizes::is_positive;
 use super::{Evaluator, Range};
 use crate::diagnostic::Result;
 use tensor_compiler::size::Size;
 
-/// What to do about an end that is outside its dimension only in some calls. Each is known by its slack, the
-/// size that is negative in those calls.
+/// What to do about the end of a slice that lies outside its dimension only in some calls. Each such end is known by
+/// its slack, the size that is negative in those calls.
 #[derive(Clone, Default)]
 pub struct Overhangs {
-    /// Whether such a call fails, or gets Python's answer.
+    /// Whether such a call fails. Otherwise it gets Python's answer.
     pub are_refused: bool,
-    /// Those that get the other treatment.
+    /// The slacks of the ends that get the opposite treatment.
     pub exceptions: Vec<Size>,
-    /// All that the evaluation has met.
+    /// The slacks of all such ends that the evaluation has met.
     pub met: Vec<Size>,
 }
 

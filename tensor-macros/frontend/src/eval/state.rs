@@ -18,7 +18,7 @@ pub(super) struct State {
     pub models: Vec<BorrowedModel>,
     pub optimizers: Vec<BorrowedOptimizer>,
     pub gradients: Vec<BorrowedGradients>,
-    /// Storages are made on first use. This finds them by buffer and offset.
+    /// Each storage's number, by its buffer and offset. A storage is made on first use.
     pub storages: HashMap<(usize, usize), usize>,
     /// Every value that a storage has had, oldest first.
     pub versions: HashMap<usize, Vec<graph::Value>>,
@@ -125,7 +125,7 @@ impl Evaluator<'_> {
         Ok(())
     }
 
-    /// Its host type's id, and its slots there.
+    /// The slots of `block` within its host type.
     pub(super) fn slots_of(&self, block: &BlockRef) -> (u64, std::ops::Range<usize>) {
         (self.state.models[block.model].host.address.id, block.member.slots.clone())
     }

@@ -12,7 +12,7 @@ impl Evaluator<'_> {
         self.statements(&block.stmts, true)
     }
 
-    /// The last one gives the result, if that `is_used`.
+    /// Evaluates `statements` in a new scope. The last one gives the result, if the result `is_used`.
     fn statements(&mut self, statements: &[Stmt], is_used: bool) -> Flow {
         self.scoped(|this| {
             let mut value = Value::unit();

@@ -65,7 +65,7 @@ impl Evaluator<'_> {
         format!("there is no `{}` here{hint}", segments.join("::")).into()
     }
 
-    /// Of anything but a block or an optimizer.
+    /// The error for a field of a value that is neither a block nor an optimizer.
     pub(super) fn unknown_field(&self, base: &Value, name: &str) -> Fault {
         let hint = match advice(Topic::Field, name) {
             hint if hint.is_empty() && self.function_named(name).is_some() => format!("; write `.{name}()`"),

@@ -15,7 +15,7 @@ use std::rc::Rc;
 use tensor_compiler::graph::{self, DType};
 use tensor_compiler::size::{ShapeText, Size};
 
-/// A message shows so many elements of a list.
+/// A message shows at most this many elements of a list.
 const MAX_SHOWN: usize = 16;
 
 #[derive(Clone)]
@@ -35,7 +35,7 @@ pub enum Value {
     Block(BlockRef),
     Optimizer(OptimizerRef),
     Gradients(Rc<Gradients>),
-    /// Only in a variable, which a failed statement should have set.
+    /// The value of a variable that a failed statement should have set. No expression evaluates to it.
     Poisoned,
 }
 
@@ -44,7 +44,7 @@ pub enum Value {
 pub struct Range {
     pub start: Option<Size>,
     pub end: Option<Size>,
-    /// Whether it is written with its last position, which may count from the end, as in `..=-1`.
+    /// Whether the range is written with its last position, which may count from the end, as in `..=-1`.
     pub is_closed: bool,
     pub step: i64,
 }
@@ -59,7 +59,7 @@ pub enum Callable {
 pub struct Closure {
     pub syntax: syn::ExprClosure,
     pub origin: Origin,
-    /// The free function that it is written in.
+    /// The free function that the closure is written in.
     pub function: Option<syn::Ident>,
     pub captured: Vec<Variable>,
 }
@@ -98,7 +98,7 @@ impl Value {
         Value::List(sizes.iter().cloned().map(Value::Int).collect())
     }
 
-    /// Itself, unless it is the `None` of an argument that was left out.
+    /// The value, unless it is the `None` of an argument that was left out.
     pub fn given(&self) -> Option<&Value> {
         (!matches!(self, Value::None)).then_some(self)
     }
@@ -112,7 +112,7 @@ impl Value {
         }
     }
 
-    /// As a const parameter holds it.
+    /// The value as a const parameter holds it, if it is a constant.
     pub fn to_constant(&self) -> Option<Constant> {
         Some(match self {
             Value::None => Constant::None,
@@ -233,7 +233,7 @@ pub(super) fn holds(dtype: DType, size: &Size) -> bool {
 }
 
 impl Evaluator<'_> {
-    /// For a message, with a tensor's shape.
+    /// Describes `value` for a message, with its type and shape if it is a tensor.
     pub fn describe(&self, value: &Value) -> String {
         let Value::Tensor(tensor) = value else { return value.kind() };
         let node = &self.graph[*tensor];
@@ -241,7 +241,7 @@ impl Evaluator<'_> {
         format!("{article} {} tensor of shape {}", node.dtype.name(), ShapeText(&node.shape))
     }
 
-    /// As the source would spell it.
+    /// Prints `value` as the source would spell it.
     pub fn show(&self, value: &Value) -> String {
         match value {
             Value::Bool(truth) => truth.to_string(),
@@ -267,7 +267,7 @@ impl Evaluator<'_> {
         }
     }
 
-    /// Converts as `as` does, except that an integer which no wide type of that sign holds is an error.
+    /// Converts as `as` does, except that an integer outside the range of `dtype`'s accumulator is an error.
     pub fn tensor_as(&mut self, value: &Value, dtype: DType) -> Result<graph::Value> {
         let tensor = match value {
             Value::Tensor(tensor) => *tensor,
@@ -294,7 +294,7 @@ impl Evaluator<'_> {
         Ok(members)
     }
 
-    /// What `for` and `map` go over.
+    /// The items that `for` and `map` iterate over.
     pub fn elements(&mut self, value: &Value) -> Result<Vec<Value>> {
         match value {
             Value::List(items) => Ok(items.to_vec()),

@@ -1,4 +1,4 @@
-//! What `ws.plan()` and a profile show. No call refers to any of it, so a program that does not ask links none.
+//! The tables that `ws.plan()` and a profile show. No call refers to them, so a program that does not ask links none.
 
 use proc_macro2::{Span, TokenStream};
 use quote::quote;
@@ -45,8 +45,8 @@ pub fn table(
     }
 }
 
-/// The number and text of each line that a kernel comes from. They are read from the file, because a span gives the
-/// text of one module, and the plan also names lines of those that it imports from the same file.
+/// The number and text of each line that a kernel comes from. The lines are read from the file, because a span gives
+/// the text of one module, and the plan also names lines of modules that it imports from the same file.
 fn source(plan: &Plan, place: Span) -> String {
     let file = place.local_file().and_then(|path| std::fs::read_to_string(path).ok()).unwrap_or_default();
     let wanted: BTreeSet<&u32> = plan.timeline().steps.into_iter().flat_map(|placed| &placed.step.lines).collect();

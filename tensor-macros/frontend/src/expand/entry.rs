@@ -47,7 +47,7 @@ pub fn check_names(traced: &mut Traced, report: &mut Report) {
     });
 }
 
-/// An item for the module of kernels.
+/// The entry point's `Compiled` impl, which goes in the module of kernels.
 pub fn table(Entry { signature, body }: &Entry, emitter: &mut Emitter, with_cuda: bool) -> TokenStream {
     let marker = marker(signature);
     let Tables { info, statics, descriptions } = match body {
@@ -83,7 +83,7 @@ struct Tables {
     info: TokenStream,
     /// A `Description` for each back end that is built.
     descriptions: Vec<TokenStream>,
-    /// The items that both refer to.
+    /// The items that `info` and `descriptions` refer to.
     statics: TokenStream,
 }
 
@@ -201,7 +201,7 @@ fn cuda_program(
     quote!(Some(&cuda::Program { source: CUDA_SOURCE, arena_bytes: #arena_bytes, kernels: #kernels, launches: &[#launches], loops: &[#loops] }))
 }
 
-/// Each with the name of its argument in the `_into` method.
+/// The tensor results, each with the name of its argument in the `_into` method.
 pub fn tensor_results(signature: &Signature) -> Vec<(String, &TensorShape)> {
     let shapes: Vec<&TensorShape> = signature
         .results

@@ -20,7 +20,7 @@ pub fn exports(module: &ItemMod, imports: &Imports, items: &Items) -> TokenStrea
     let singles = declared.iter().map(|name| (macro_name(&ident(name)), definitions.answer(&[named(name)])));
     let listing = (listing_name(&ident(&module.ident.to_string())), definitions.answer(&everything));
     let macros = singles.chain([listing]).enumerate().map(|(position, (name, answer))| {
-        // `macro_export` puts it at the crate's root, where its name must be unique.
+        // `macro_export` puts the macro at the crate's root, where its name must be unique.
         let unique = format_ident!("__model_{:016x}_{position}", imports.module);
         quote! {
             #[doc(hidden)]

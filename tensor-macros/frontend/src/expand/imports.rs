@@ -1,5 +1,5 @@
-//! An importer's side of the chain of macros: its questions, and what stands in for the module if one
-//! of them has no answer.
+//! An importer's side of the chain of macros: its questions, and the stubs that replace the
+//! module's items if a question has no answer.
 
 use super::entry::marker_name;
 use crate::imports::{Imports, Round, behind_aliases, macro_name, owner};
@@ -23,7 +23,7 @@ pub fn ask(module: &ItemMod, answers: &[Group], round: &Round) -> TokenStream {
     }
 }
 
-/// Hides the stand-ins of a round whose questions were all answered.
+/// Hides the stubs of a round whose questions were all answered.
 pub fn dismiss(round: usize) -> TokenStream {
     let name = equivalent_module(round);
     quote!(mod #name {})
@@ -67,12 +67,12 @@ fn equivalent_module(round: usize) -> Ident {
     format_ident!("__unanswered{round}")
 }
 
-/// After a failed import nothing else is expanded. These names then have a type that contains the
-/// failed macro call, and rustc reports no errors about such a type.
+/// Declares a stub for each public name, since nothing else is expanded after a failed import. A stub's type contains
+/// the failed macro call, and rustc reports no errors about such a type.
 ///
-/// They come through two globs, since rustc resolves the second only once the chain has ended, and by
-/// then `dismiss` has shadowed its module unless the chain broke. A compiler that did not wait would report
-/// that module's name as ambiguous, so it could fail a build, but not change a model's meaning.
+/// The stubs come through two globs, since rustc resolves the second only once the chain has ended, and by then
+/// `dismiss` has shadowed its module unless the chain broke. A compiler that did not wait would report that module's
+/// name as ambiguous, so it could fail a build, but not change a model's meaning.
 fn equivalents(items: &[Item], aliases: &[&Ident], round: usize) -> TokenStream {
     let (name, outer) = (equivalent_module(round), format_ident!("__equivalents{round}"));
     let failed = format_ident!("__Failed{round}");

@@ -1,4 +1,4 @@
-//! Errors and warnings, and what stands in for the items that an error left without a type.
+//! Errors and warnings, and stubs for the items that an error left without a type.
 
 use super::entry::marker_name;
 use crate::items::Items;

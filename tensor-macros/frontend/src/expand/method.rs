@@ -31,7 +31,7 @@ pub fn methods(entry: &Entry) -> TokenStream {
     }
 }
 
-/// The pieces of a function that grow with each parameter.
+/// The parts of a generated function that grow with each parameter.
 #[derive(Default)]
 struct Parts {
     generics: Vec<TokenStream>,
@@ -170,8 +170,8 @@ impl Parts {
         }
     }
 
-    /// rustc finds an imported type apart from its source, and host code could give their name to two
-    /// different types. The kernels would then read a layout that is not theirs.
+    /// Asserts that an imported type is the one whose source was read. rustc resolves the name separately, so host code
+    /// could give it to another type, and the kernels would then read the wrong layout.
     fn check_identity(&mut self, Address { origin, path, id }: &Address, argument: TokenStream) {
         if let Origin::Imported(_) = origin {
             let message = format!("`{path}` is not the type that the model imported under this name");
@@ -181,7 +181,8 @@ impl Parts {
         }
     }
 
-    /// A tuple of new type parameters. One bound for each axis gives errors in plain numbers.
+    /// Declares a type parameter for each axis, and gives their tuple. A bound for each axis gives
+    /// errors in plain numbers.
     fn axes(&mut self, name: &Ident, shape: &TensorShape) -> TokenStream {
         let first = self.axes.len();
         for (position, size) in shape.sizes.iter().enumerate() {

@@ -4,9 +4,9 @@ use crate::diagnostic::{Result, Topic, hint, refuse};
 use crate::syntax::{as_ident, attribute_values};
 use syn::{Attribute, Meta};
 
-/// These change nothing in Rust's meaning either.
+/// The attributes for tools, which change nothing in Rust's meaning either.
 const FOR_TOOLS: [&str; 8] = ["doc", "allow", "expect", "warn", "deny", "rustfmt", "clippy", "inline"];
-/// Each of these adds to the ones before it.
+/// The attributes that may be repeated, each adding to the ones before it.
 const LISTS: [&str; 3] = ["init", "ignore_keys", "requires"];
 const WITHOUT_VALUES: [&str; 4] = ["checkpoint", "transient", "optimizer", "inspect"];
 
@@ -18,7 +18,7 @@ pub const OF_A_FIELD: &[&str] = &["init", "when", "frozen", "bf16", "key", "tran
 pub const OF_A_HYPERPARAMETER: &[&str] = &["default"];
 pub const OF_A_STATE: &[&str] = &["if_absent"];
 
-/// Refuses the last of `attributes` unless all of it has an effect. Only the `known` ones have any here.
+/// Refuses the last of `attributes` unless all of it has an effect. Only the `known` attributes have one here.
 pub fn check_last(attributes: &[Attribute], known: &[&str]) -> Result<()> {
     let Some((attribute, earlier)) = attributes.split_last() else { return Ok(()) };
     let segments: Vec<String> = attribute.path().segments.iter().map(|segment| segment.ident.to_string()).collect();

@@ -14,7 +14,7 @@ use std::collections::BTreeSet;
 use syn::visit::Visit;
 use syn::{Attribute, FnArg, Ident, Item, ItemMod, Pat, Type, Visibility};
 
-/// `is_own` tells the names that the module defines or imports.
+/// Checks a module's syntax. `is_in_module` tells whether the module defines or imports a type of that name.
 pub fn check(module: &ItemMod, is_own: &dyn Fn(&str) -> bool, report: &mut Report) {
     let mut checker = Checker { report, is_own, in_optimizer: false };
     checker.refuse_any(module.unsafety.as_ref(), "a model is a plain `mod`; remove this");
@@ -114,13 +114,13 @@ impl Checker<'_> {
         self.visit_block(body);
     }
 
-    /// Those of a struct or an alias.
+    /// Checks the generics of a struct or an alias.
     fn declared_generics(&mut self, generics: &syn::Generics) {
         self.refuse_any(generics.lifetimes().next(), "a model's type takes only const parameters");
         self.visit_generics(generics);
     }
 
-    /// Those of a function or an `impl`.
+    /// Checks the generics of a function or an `impl`.
     fn inferred_generics(&mut self, generics: &syn::Generics) {
         for (_, default) in generics.const_params().filter_map(|parameter| parameter.default.as_ref()) {
             self.refuse(default, "only the parameters of a struct or an alias have defaults; a function's argument takes `#[default(..)]`");

@@ -14,12 +14,12 @@ const PLAIN_TYPES: [&str; 14] =
     ["f32", "f64", "u32", "u8", "bool", "usize", "isize", "i32", "i64", "str", "DType", "Self", "State", "ScalarState"];
 
 impl Visit<'_> for Checker<'_> {
-    /// Only those of places that take none arrive here.
+    /// An attribute arrives here only from a place that takes none.
     fn visit_attribute(&mut self, attribute: &Attribute) {
         self.attributes(std::slice::from_ref(attribute), &[]);
     }
 
-    /// Within a function, the evaluator refuses all but constants.
+    /// Within a function, the evaluator refuses all items but constants.
     fn visit_item(&mut self, item: &Item) {
         if let Item::Const(item) = item {
             self.refuse_any(
@@ -74,7 +74,7 @@ impl Visit<'_> for Checker<'_> {
 
     fn visit_block(&mut self, block: &syn::Block) {
         for (position, statement) in block.stmts.iter().enumerate() {
-            // In Rust it would reach the statements before it too.
+            // In Rust the constant would be visible in the statements before it too.
             if let Stmt::Item(item @ Item::Const(_)) = statement
                 && let Some(name) = item_name(item).filter(|name| *name != "_")
             {
@@ -142,7 +142,7 @@ impl Visit<'_> for Checker<'_> {
         }
     }
 
-    /// One that does not parse gets its error where it is evaluated.
+    /// A macro call that does not parse gets its error where it is evaluated.
     fn visit_macro(&mut self, call: &syn::Macro) {
         comma_separated(&call.tokens).iter().flatten().for_each(|argument| self.visit_expr(argument));
     }
@@ -218,7 +218,7 @@ impl Checker<'_> {
         self.refuse_any(second, "a pattern has at most one `..`");
     }
 
-    /// The evaluator looks only at the last name.
+    /// Refuses a type's prefix, since the evaluator looks only at the last name.
     fn type_path(&mut self, path: &syn::Path) {
         let (Some(first), Some(last)) = (path.segments.first(), path.segments.last()) else { return };
         let name = last.ident.to_string();

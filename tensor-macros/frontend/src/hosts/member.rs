@@ -9,13 +9,13 @@ use tensor_compiler::graph::DType;
 
 pub struct Member {
     pub kind: MemberKind,
-    /// Every slot at or below it.
+    /// The slots of all tensors within this member.
     pub slots: Range<usize>,
     pub is_frozen: bool,
 }
 
 impl Member {
-    /// A copy whose slots come so many later.
+    /// A copy whose slots come `distance` later.
     pub fn moved(&self, distance: usize) -> Rc<Member> {
         let kind = match &self.kind {
             MemberKind::Tensor => MemberKind::Tensor,
@@ -48,9 +48,9 @@ pub enum MemberKind {
 pub struct Instance {
     pub declaration: Rc<Struct>,
     pub constants: Vec<(String, Constant)>,
-    /// Those that its type was written through, by module and name.
+    /// The aliases that the instance's type was written through, by module and name.
     pub aliases: Vec<(Origin, Ident)>,
-    /// `None` where `#[when]` does not hold, and for the poisoned ones.
+    /// A field has no member if its `#[when]` does not hold, or if it is poisoned.
     pub fields: Vec<(String, Option<Rc<Member>>)>,
     /// The fields that have an error.
     pub poisoned: Vec<String>,

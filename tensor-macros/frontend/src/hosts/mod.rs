@@ -18,14 +18,14 @@ pub struct HostType {
     pub address: Address,
     pub visibility: Visibility,
     pub attributes: Vec<Attribute>,
-    /// `None` if its declaration has an error.
+    /// The model is `None` if its declaration has an error.
     pub model: Option<Rc<Model>>,
-    /// Whether no field has an error either.
+    /// Whether the model was read with no error in any field.
     pub is_whole: bool,
 }
 
 impl HostType {
-    /// Its contents, while an entry point is evaluated.
+    /// The model, which is sure to exist while an entry point is evaluated.
     pub fn sound(&self) -> &Rc<Model> {
         self.model.as_ref().expect("only entry points with sound types are evaluated")
     }
@@ -36,6 +36,6 @@ impl HostType {
 pub struct Address {
     pub origin: Origin,
     pub path: TokenStream,
-    /// Tells its declaration from every other.
+    /// A hash that tells the type's declaration from every other.
     pub id: u64,
 }

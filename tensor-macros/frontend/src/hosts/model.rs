@@ -1,6 +1,6 @@
 //! A model's parameters and buffers, and where they lie.
 //!
-//! Their offsets depend on the declaration alone, never on what entry points do with it.
+//! The offsets depend on the declaration alone, never on what entry points do with the model.
 
 use super::Member;
 use std::rc::Rc;
@@ -64,7 +64,7 @@ pub struct Slot {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Transience {
     Plain,
-    /// It counts a cache's rows, and the host may lower it.
+    /// The buffer counts a cache's rows, and the host may lower the count.
     CacheLength,
     /// Only the rows below the length matter, so the rest may be written at any time and need no clearing.
     CacheRows,
@@ -80,7 +80,7 @@ impl Slot {
     }
 }
 
-/// The distribution of its first values.
+/// The distribution of a slot's first values.
 #[derive(Clone, Copy, Debug)]
 pub enum Init {
     Constant(f64),

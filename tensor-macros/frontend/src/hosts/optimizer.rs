@@ -26,17 +26,17 @@ pub struct Setting {
 pub struct State {
     pub name: String,
     pub is_scalar: bool,
-    /// What a file that lacks it is read as holding.
+    /// The value that the state gets when it is loaded from a file that lacks it.
     pub if_absent: Option<f64>,
 }
 
 impl Optimizer {
-    /// How many scalars its hyperparameters have.
+    /// How many scalars the hyperparameters have.
     pub fn words(&self) -> usize {
         self.settings.iter().map(|setting| setting.words.len()).sum()
     }
 
-    /// A call passes them once for the optimizer, and then once for each trained parameter.
+    /// How many words a call passes: the hyperparameters once for the optimizer, and once for each trained parameter.
     pub fn words_for(&self, host: &HostType) -> usize {
         self.words() * (1 + host.model.as_ref().map_or(0, |model| model.trained.len()))
     }

@@ -1,5 +1,5 @@
-//! Source code as it travels between modules: a flat set of named pieces. A piece that arrives by two
-//! routes is kept once, so diamonds of imports neither grow nor split a type in two.
+//! Source code as it travels between modules: a flat set of named definitions. A definition that arrives by two routes
+//! is kept once, so diamonds of imports neither grow nor split a type in two.
 
 use super::Imports;
 use crate::syntax::{item_name, type_name, words};
@@ -23,9 +23,9 @@ pub struct Definition {
     pub link: Option<Name>,
     /// The items of this name, and their `impl`s.
     pub items: TokenStream,
-    /// The names of its module that it mentions.
+    /// The names in the same module that the items mention.
     needs: Vec<String>,
-    /// All of the above, as it is sent.
+    /// The whole definition as tokens, in the form that an answer carries.
     packed: Group,
 }
 
@@ -140,7 +140,7 @@ pub fn behind_aliases<'a>(name: &'a syn::Ident, items: &'a [Item]) -> &'a syn::I
             _ => None,
         })
     };
-    // An alias may be of itself.
+    // The search is bounded, since aliases may form a cycle.
     std::iter::successors(Some(name), meant).take(items.len()).last().unwrap_or(name)
 }
 

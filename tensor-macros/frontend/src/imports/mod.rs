@@ -41,10 +41,10 @@ pub struct Question {
 
 #[derive(Default)]
 pub struct Imports {
-    /// Tells the importing module from every other.
+    /// An id that tells the importing module from every other.
     pub module: u64,
     pub bindings: BTreeMap<String, Binding>,
-    /// What the bindings lead to, and what that needs.
+    /// The definitions that the bindings lead to, and all that those need.
     pub definitions: Definitions,
     /// Paths that nothing needs, which rustc should check all the same.
     pub unused: Vec<TokenStream>,
@@ -67,7 +67,7 @@ pub struct Binding {
     pub visibility: Visibility,
 }
 
-/// Goes as far as `answers` allow. No glob is asked for the `predefined` names.
+/// Resolves the imports as far as `answers` allow. No glob is asked for the `predefined` names.
 pub fn resolve(module: &ItemMod, answers: &[Group], predefined: fn() -> Predefined, report: &mut Report) -> Progress {
     let items = content(module);
     let Uses { named, modules, scopes, of_the_library } = Uses::read(items, report);

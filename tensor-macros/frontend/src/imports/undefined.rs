@@ -19,7 +19,8 @@ pub fn names(items: &[Item], is_defined: impl Fn(&str) -> bool) -> Vec<Ident> {
 struct Found {
     used: BTreeMap<String, Ident>,
     bound: BTreeSet<String>,
-    /// Elsewhere, a new name in `Tensor![N]` takes the size of the argument.
+    /// Whether an entry point's signature is being visited. Elsewhere a new name in `Tensor![N]`
+    /// takes the argument's size.
     in_entry_signature: bool,
 }
 

@@ -31,7 +31,7 @@ pub struct Use {
     pub prefix: syn::Path,
 }
 
-/// The name that an item's macro has. It is the item's, unless a glob in host code would then make
+/// The name of an item's macro. It is the item's name, unless a glob in host code would then make
 /// one of the usual macros ambiguous.
 pub fn macro_name(item: &Ident) -> Ident {
     const TAKEN: &str = "Tensor assert assert_eq assert_ne cfg cfg_attr column concat dbg env eprint eprintln file \
@@ -132,7 +132,7 @@ impl Use {
         (union, quote!(mod __globs { #(pub(super) use #from_inside::*;)* }))
     }
 
-    /// As a module inside the importer must write it.
+    /// The prefix, as a module inside the importer must write it.
     pub fn prefix_from_a_child(&self) -> TokenStream {
         let (prefix, up) = (&self.prefix, (self.prefix.segments[0].ident == "super").then(|| quote!(super::)));
         quote!(#up #prefix)

@@ -20,7 +20,7 @@ impl Items {
             let source: syn::File = syn::parse2(definition.items.clone()).expect("its own module has parsed it");
             imported.extend(source.items.into_iter().map(|item| (Origin::Imported(name.module), item)));
         }
-        // Their own modules report their mistakes.
+        // Mistakes in imported items are reported by the modules that declare them.
         items.extend(imported, &mut Report::default());
         items.file = module.ident.span().file();
         items.user.id = imports.module;
@@ -113,7 +113,7 @@ impl Module {
             Item::Fn(item) => {
                 insert(&mut self.functions, &item.sig.ident.clone(), Rc::new(Function::free(item, origin)))
             }
-            // `imports` has read it.
+            // `imports::resolve` has read the `use` items.
             Item::Use(_) => Ok(()),
             other => refuse!(at other, "a model holds only `const`, `struct`, `impl`, `fn`, `type` and `use` items"),
         }

@@ -11,7 +11,7 @@ pub struct Function {
     pub visibility: Visibility,
     pub signature: syn::Signature,
     pub body: syn::Block,
-    /// For a method, its `impl`'s parameters and type.
+    /// For a method, the header of its `impl`.
     pub within: Option<Rc<(syn::Generics, Type)>>,
 }
 
@@ -32,7 +32,7 @@ impl Function {
         Function { origin, attributes, visibility, signature: item.sig, body: item.block, within }
     }
 
-    /// The name after its `impl`.
+    /// For a method, the name of the type that its `impl` is for.
     pub fn owner(&self) -> Option<&Ident> {
         type_name(&self.within.as_ref()?.1)
     }
@@ -53,13 +53,13 @@ impl Struct {
         self.methods.iter().filter(move |method| method.signature.ident == name)
     }
 
-    /// Those of its fields and methods.
+    /// The names of the struct's fields and methods.
     pub fn member_names(&self) -> Vec<String> {
         let fields = self.item.fields.iter().filter_map(|field| field.ident.as_ref());
         fields.chain(self.methods.iter().map(|method| &method.signature.ident)).map(Ident::to_string).collect()
     }
 
-    /// Several modules may each give an instance a method of one name. The caller's own comes first.
+    /// The methods of this name, with those of the module `from` first. Several modules may each give an instance one.
     pub fn methods_seen(&self, name: &str, from: Origin) -> Vec<&Rc<Function>> {
         let mut methods: Vec<_> = self.methods_named(name).collect();
         methods.sort_by_key(|method| method.origin != from);

@@ -30,7 +30,7 @@ const SOURCES: &[&str] = &[
     include_str!("../../library/transformer.rs"),
 ];
 
-/// A model uses few of its items, so each stays text until it is first needed.
+/// A model uses few of the library's items, so each stays text until it is first needed.
 #[derive(Default)]
 pub struct Library {
     pub functions: BTreeMap<&'static str, Lazy<Function>>,
@@ -70,7 +70,7 @@ impl Library {
     }
 }
 
-/// The files are formatted, with a blank line between items. A struct's `impl` follows it, and stays with it.
+/// Splits a file into items at its blank lines. A struct's `impl` follows the struct, and stays with it.
 fn items(file: &'static str) -> Vec<&'static str> {
     let gap = if file.contains("\r\n\r\n") { "\r\n\r\n" } else { "\n\n" };
     let (mut items, mut start) = (Vec::new(), 0);

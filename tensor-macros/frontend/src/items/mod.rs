@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use syn::{ItemConst, ItemType, Type};
 
-/// Aliases that lead on for longer than this go round in a circle.
+/// A longer chain of aliases is taken to be a cycle.
 const MAX_ALIASES: usize = 64;
 
 #[derive(Default)]
@@ -33,9 +33,9 @@ pub struct Items {
     pub library: Library,
     /// The library's own scope, which is empty: its names are behind those of every module.
     nothing: Module,
-    /// The one that the user's module is in.
+    /// The file that the user's module is in.
     pub file: String,
-    /// As much of each as the imports need.
+    /// The imported modules by id, each with only the items that the imports need.
     imported: BTreeMap<u64, Module>,
 }
 
@@ -86,20 +86,20 @@ impl Items {
         self.module(origin).structs.get(declared).or_else(|| Some(of_the_library()?.get()))
     }
 
-    /// Those of the structs, aliases and imports that `from` sees.
+    /// The names of the structs, aliases and imports that `from` sees.
     pub fn type_names(&self, from: Origin) -> impl Iterator<Item = &str> {
         let module = self.module(from);
         let in_module = module.structs.keys().chain(module.aliases.keys()).chain(module.imports.keys());
         in_module.map(String::as_str).chain(self.library.public_structs().map(|name| -> &str { name }))
     }
 
-    /// Those of every module.
+    /// The structs of every module, and of the library.
     pub fn structures(&self) -> impl Iterator<Item = &Rc<Struct>> {
         let modules = self.imported.values().chain([&self.user]);
         modules.flat_map(|module| module.structs.values()).chain(self.library.structs.values().map(Lazy::<Struct>::get))
     }
 
-    /// One that `from` declares or imports.
+    /// The function of this name that `from` declares or imports.
     pub fn function(&self, name: &str, from: Origin) -> Option<&Rc<Function>> {
         let (origin, name) = self.source(name, from);
         self.module(origin).functions.get(name)

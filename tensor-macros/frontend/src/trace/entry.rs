@@ -20,7 +20,7 @@ use tensor_compiler::target::Target;
 pub struct Attempt<'a> {
     pub items: &'a Items,
     pub signature: &'a Signature,
-    /// What its signature's own sizes demand of each call.
+    /// What the signature's sizes demand of each call.
     pub requirements: &'a [Requirement],
     pub overhangs: Overhangs,
     /// The models that are in evaluation mode although they are borrowed as `&mut`.
@@ -33,12 +33,12 @@ pub struct Trace {
     pub overhangs: Overhangs,
     /// Whether the mode was read as training, and no parameter's gradient was taken.
     pub trains_without_gradients: bool,
-    /// The names of the models that it writes.
+    /// The names of the models that the entry point writes.
     pub written: Vec<String>,
 }
 
 impl Attempt<'_> {
-    /// The names of the models that it borrows as `&mut`.
+    /// The names of the models that the entry point borrows as `&mut`.
     pub fn mutable_models(&self) -> impl Iterator<Item = String> {
         let parameters = self.signature.parameters.iter();
         let mutable =

@@ -21,7 +21,7 @@ use tensor_compiler::graph::Graph;
 
 pub struct Traced {
     pub constants: Vec<(ItemConst, Value)>,
-    /// The module's own, as the optimizers are.
+    /// The host types that the module itself declares. `optimizers` has its optimizers.
     pub hosts: Vec<Rc<HostType>>,
     pub optimizers: Vec<Rc<Optimizer>>,
     pub entries: Vec<Entry>,
@@ -31,7 +31,7 @@ pub struct Traced {
 
 pub struct Entry {
     pub signature: Signature,
-    /// `None` if it has an error.
+    /// The body is `None` if the entry point has an error.
     pub body: Option<Body>,
 }
 

@@ -4,8 +4,8 @@ use super::entry::{Attempt, Trace};
 use crate::diagnostic::{Result, listed, refuse};
 use crate::syntax::attribute;
 
-/// An entry point that takes a gradient trains. So does one that has no other reason for its `&mut`. Any other
-/// must say which mode it means, if the two give different graphs.
+/// An entry point trains if it takes a gradient, or has no other reason for its `&mut`. Any other must say which mode
+/// it means, if the two modes give different graphs.
 pub fn check(attempt: &Attempt, as_borrowed: &Trace) -> Result<()> {
     let function = &attempt.signature.function;
     let is_stated = attribute(&function.attributes, "mode").is_some();
@@ -23,7 +23,7 @@ pub fn check(attempt: &Attempt, as_borrowed: &Trace) -> Result<()> {
     if stateful != mutable {
         evaluated = evaluating(&stateful);
     }
-    // Code that fails only in training mode, as a batch norm of one sample does, is asked about too.
+    // The mode is also in doubt if the code fails only in training, as a batch norm of one sample does.
     let is_in_doubt = match (&evaluated.body, &as_borrowed.body) {
         (Err(_), _) => false,
         (Ok(evaluated), Err(_)) => !evaluated.interface.training.takes_gradients,

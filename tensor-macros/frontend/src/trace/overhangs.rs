@@ -1,13 +1,13 @@
 //! Decides which slices are cut short where they reach past a bounded dimension, and which fail that call.
 //!
-//! All are cut short, as in Python, unless the code after them needs their full length.
+//! All slices are cut short, as in Python, unless the code after them needs their full length.
 
 use super::entry::{Attempt, Trace};
 use crate::diagnostic::Fault;
 use crate::eval::Overhangs;
 use tensor_compiler::size::Size;
 
-/// So many slices are each tried on their own, since each try evaluates the entry point again.
+/// At most this many slices are tried on their own, since each try evaluates the entry point again.
 const MAX_TRIES: usize = 8;
 
 pub fn settle(attempt: &Attempt) -> Trace {
@@ -20,14 +20,14 @@ pub fn settle(attempt: &Attempt) -> Trace {
     }
     let mut best = run(true, Vec::new());
     if best.body.is_err() {
-        // Some of them may need each treatment.
+        // Some slices may need one treatment, and some the other.
         for slack in lenient.overhangs.met.iter().take(MAX_TRIES) {
             let mixed = run(false, vec![slack.clone()]);
             if mixed.body.is_ok() {
                 return mixed;
             }
         }
-        // The error that only one treatment has is not the user's mistake.
+        // An error that arises under only one treatment is not the user's mistake.
         let doubt = |trace: &Trace| trace.body.as_ref().err().map(Fault::extent);
         return if doubt(&lenient) < doubt(&best) { lenient } else { best };
     }
@@ -42,7 +42,7 @@ pub fn settle(attempt: &Attempt) -> Trace {
     best
 }
 
-/// An overhang that fails some call which nothing else would.
+/// Finds an untried overhang that fails some call which no other requirement would.
 fn binding(trace: &Trace, tried: &[Size]) -> Option<Size> {
     let required = &trace.body.as_ref().ok()?.graph.requirements;
     let follows = |slack: &Size| {

@@ -6,7 +6,7 @@ use crate::trace::Traced;
 use proc_macro2::Span;
 
 pub struct Warning {
-    /// rustc shows it before the message.
+    /// rustc shows this name before the message.
     pub name: &'static str,
     pub place: Span,
     pub message: String,

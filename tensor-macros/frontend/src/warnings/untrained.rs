@@ -12,10 +12,10 @@ use std::collections::BTreeSet;
 use syn::Attribute;
 use syn::spanned::Spanned;
 
-/// A warning names so many keys.
+/// A warning names at most this many keys.
 const MAX_KEYS: usize = 3;
 
-/// For a module without errors. Only its own host types count, since it cannot see how others are trained.
+/// `traced` has no errors. Only the module's own host types count, since it cannot see how others are trained.
 pub fn warnings(traced: &Traced) -> Vec<Warning> {
     let all = || traced.entries.iter().filter_map(|entry| Some(&entry.body.as_ref()?.interface.training));
     let mut warnings = Vec::new();
@@ -25,7 +25,7 @@ pub fn warnings(traced: &Traced) -> Vec<Warning> {
         };
         let reached = all().flat_map(|training| &training.differentiated).filter(|slot| slot.0 == host.address.id);
         let reached: BTreeSet<usize> = reached.map(|slot| slot.1).collect();
-        // With none, the gradients come from the host or from another module.
+        // If no slot is reached, the gradients come from the host or from another module.
         if reached.is_empty() || allows_unused(&host.attributes) {
             continue;
         }

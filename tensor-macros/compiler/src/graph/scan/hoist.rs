@@ -1,6 +1,6 @@
 //! Moves matmuls with weights out of a loop that is being built, where one matmul serves all iterations.
 //!
-//! That pays on every target. It comes before autodiff, so that the gradients of those matmuls leave the loop too.
+//! Hoisting pays on every target. It comes before autodiff, so that those matmuls' gradients leave the loop too.
 
 use super::OpenScan;
 use crate::HashMap;
@@ -9,10 +9,10 @@ use crate::size::Size;
 use std::collections::BTreeSet;
 use tensor_abi::MAX_RANK;
 
-/// A matmul is hoisted only if its results are at most so many times its inputs, since all are kept.
+/// A matmul is hoisted only if its result is at most this many times as large as its input, since all results are kept.
 const MOST_GROWTH: i64 = 16;
 
-/// For each varying value, all its iterations, unless only the loop can compute them.
+/// For each varying value, the stack of all its iterations, or `None` if only the loop can compute them.
 type Wholes = HashMap<Value, Option<Value>>;
 
 impl OpenScan {
@@ -22,7 +22,7 @@ impl OpenScan {
         let mut wholes: Wholes = self.sequences.iter().map(|&(element, whole)| (element, Some(whole))).collect();
         let mut replaced: HashMap<Value, Value> = HashMap::default();
         let inside = self.divide(graph, results).0;
-        // These only carry a gradient, and are never computed.
+        // The equivalent of a custom gradient is never computed, so hoisting it would gain nothing.
         let equivalents =
             inside.iter().filter(|&&value| graph[value].op == Op::CustomGradient).map(|&value| graph[value].inputs[1]);
         let equivalents: BTreeSet<Value> = equivalents.collect();
@@ -49,7 +49,7 @@ impl OpenScan {
 
     /// `value` of each iteration, stacked, if it depends on no carry and its operations work on stacks.
     fn for_all_iterations(&self, graph: &mut Graph, value: Value, wholes: &mut Wholes) -> Option<Value> {
-        // This goes in order, and not by recursion, since a chain may be long.
+        // This is a loop and not a recursion, since a chain may be long.
         for &earlier in self.varying.range(..=value) {
             if !wholes.contains_key(&earlier) {
                 let whole = self.stacked(graph, earlier, wholes);

@@ -11,7 +11,7 @@ use std::rc::Rc;
 pub struct OpenScan {
     pub(super) length: Size,
     is_reversed: bool,
-    /// Each placeholder, and the value that it starts from or is a part of.
+    /// The placeholders of the carries and of the sequences' elements.
     carries: Vec<(Value, Value)>,
     pub(super) sequences: Vec<(Value, Value)>,
     /// The values that differ from iteration to iteration: the placeholders, and those before `unseen` that depend on one.
@@ -21,7 +21,7 @@ pub struct OpenScan {
 
 /// Where a value of all iterations is found after the loop.
 enum Stack {
-    /// At this position among the stacks that the loop writes.
+    /// The loop writes it, as the stack at this position.
     Written(usize),
     /// The value is an element of this sequence.
     Given(Value),
@@ -33,7 +33,7 @@ impl OpenScan {
         OpenScan { length, is_reversed, carries, sequences, varying, unseen: graph.node_count() }
     }
 
-    /// What the last iteration left, or at first `initial`.
+    /// Adds a carry, which holds what the previous iteration left, or `initial` in the first.
     pub fn carry(&mut self, graph: &mut Graph, initial: Value) -> Value {
         let placeholder = graph.push(Node { op: Op::Placeholder, inputs: Vec::new(), ..graph[initial].clone() });
         self.carries.push((placeholder, initial));
@@ -50,7 +50,8 @@ impl OpenScan {
         placeholder
     }
 
-    /// `next` has the shape and type of each carry. Gives the last carries, then each of `stacked` for all iterations.
+    /// Closes the loop. `next` has each carry's next value, of the same shape and type. Gives the last carries, and
+    /// then each of `stacked` for all iterations.
     pub fn finish(mut self, graph: &mut Graph, next: &[Value], stacked: &[Value]) -> Vec<Value> {
         self.find_varying(graph);
         let results = self.hoist(graph, &[next, stacked].concat());
@@ -131,7 +132,7 @@ impl OpenScan {
         self.varying.contains(&value)
     }
 
-    /// Adds the varying nodes among those that are new since its last call.
+    /// Adds to `varying` the nodes that are new since the last call and depend on a placeholder.
     fn find_varying(&mut self, graph: &Graph) {
         for value in (self.unseen..graph.node_count()).map(Value) {
             if graph[value].inputs.iter().any(|input| self.varying.contains(input)) {
