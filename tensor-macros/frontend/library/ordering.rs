@@ -5,8 +5,8 @@ pub fn cumsum(input: Tensor, dim: isize) -> Tensor {
     if input.dim() == 0 {
         return input.sum();
     }
-    let (turned, length) = (input.transpose(dim, -1), input.size(dim));
-    let rows = turned.reshape([-1, length]);
+    let (transposed, length) = (input.transpose(dim, -1), input.size(dim));
+    let rows = transposed.reshape([-1, length]);
     let sums = if bound(length) <= 16 {
         if_else(iota(length).unsqueeze(1) <= iota(length), rows.unsqueeze(2), 0).sum(1)
     } else {
@@ -21,7 +21,7 @@ pub fn cumsum(input: Tensor, dim: isize) -> Tensor {
             if joined.dtype() == f32 { custom_gradient(if_else(overshoots, ends, joined), joined) } else { joined };
         place(held.flatten(1), 1, 0, length, 0)
     };
-    sums.reshape(turned.shape()).transpose(dim, -1)
+    sums.reshape(transposed.shape()).transpose(dim, -1)
 }
 
 // Gives `(values, indices)`, always sorted. A NaN is the largest, and of equals the first comes first.

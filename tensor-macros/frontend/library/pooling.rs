@@ -89,15 +89,15 @@ pub fn adaptive_avg_pool2d(input: Tensor, output_size: _) -> Tensor {
 
 // Output `o` averages from `floor(o * size / outputs)` to `ceil((o + 1) * size / outputs)`.
 fn average_ranges(input: Tensor, dim: usize, outputs: usize) -> Tensor {
-    let (size, kernel) = (input.size(dim), iota(input.size(dim) / outputs + 2));
+    let (size, offsets) = (input.size(dim), iota(input.size(dim) / outputs + 2));
     let starts = mul_div(iota(outputs).unsqueeze(1), size, outputs);
     // The windows are symmetric, so each ends as far from the input's end as its mirror image
     // starts from the beginning.
     let lengths = size - starts.flip([0]) - starts;
-    let positions = starts + kernel;
+    let positions = starts + offsets;
     let taken = select(input, dim, positions.flatten()).unflatten(dim, positions.shape());
     let spread = |table| table.reshape(table.shape().chain([1; input.dim() - 1 - dim]));
-    (if_else(spread(kernel < lengths), taken, 0.0).sum(dim + 1, keepdim = true) / spread(lengths)).squeeze(dim + 1)
+    (if_else(spread(offsets < lengths), taken, 0.0).sum(dim + 1, keepdim = true) / spread(lengths)).squeeze(dim + 1)
 }
 
 pub fn interpolate(

@@ -26,7 +26,7 @@ impl LstmCell {
             h.shape(),
             c.shape()
         );
-        lstm_turn(gate_inputs(self, input, h, BIAS), c)
+        lstm_step(gate_inputs(self, input, h, BIAS), c)
     }
 }
 
@@ -48,7 +48,7 @@ pub struct GruCell<const INPUT_SIZE: usize, const HIDDEN_SIZE: usize, const BIAS
 impl GruCell {
     fn forward(&self, input: Tensor, #[default(None)] hx: _) -> Tensor {
         let h = if hx == None { zeros(with_size(input, -1, HIDDEN_SIZE)) } else { hx };
-        gru_turn(gate_inputs(self, input, h, BIAS), h)
+        gru_step(gate_inputs(self, input, h, BIAS), h)
     }
 }
 
@@ -64,13 +64,13 @@ fn gate_inputs(cell: _, input: Tensor, state: Tensor, has_bias: bool) -> _ {
     (linear(input, cell.weight_ih, input_bias), linear(state, cell.weight_hh, state_bias))
 }
 
-fn lstm_turn((from_input, from_state): _, c: Tensor) -> _ {
+fn lstm_step((from_input, from_state): _, c: Tensor) -> _ {
     let [admit, keep, candidate, reveal] = (from_input + from_state).chunk(4, -1);
     let next = keep.sigmoid() * c + admit.sigmoid() * candidate.tanh();
     (reveal.sigmoid() * next.tanh(), next)
 }
 
-fn gru_turn(inputs: _, h: Tensor) -> Tensor {
+fn gru_step(inputs: _, h: Tensor) -> Tensor {
     let [from_input, from_state] = inputs.map(|gates| gates.chunk(3, -1));
     let [reset, update] = [0, 1].map(|gate| (from_input[gate] + from_state[gate]).sigmoid());
     let candidate = (from_input[2] + reset * from_state[2]).tanh();
@@ -182,7 +182,7 @@ struct RecurrentCell<
 impl RecurrentCell {
     fn forward(&self, input: Tensor, states: _) -> _ {
         let gates = gate_inputs(self, input, states[0], BIAS);
-        if GATES == 4 { lstm_turn(gates, states[1]) } else { [gru_turn(gates, states[0])] }
+        if GATES == 4 { lstm_step(gates, states[1]) } else { [gru_step(gates, states[0])] }
     }
 }
 
@@ -238,10 +238,10 @@ fn recur(layers: _, input: Tensor, states: _, lengths: _, batch_first: bool, dro
 
 // Runs `cell` along a sequence. An iteration that is not live keeps the states, and gives zeros.
 fn sweep(cell: _, start: _, xs: Tensor, is_live: _, reverse: bool) -> _ {
-    let turn = |states, (x, is_own)| {
+    let iteration = |states, (x, is_live_now)| {
         let next = cell(x, states);
-        let kept = |new, old| if is_live == None { new } else { if_else(is_own, new, old) };
+        let kept = |new, old| if is_live == None { new } else { if_else(is_live_now, new, old) };
         (next.zip(states).map(|(new, old)| kept(new, old)), kept(next[0], 0.0))
     };
-    scan(turn, start, (xs, if is_live == None { () } else { is_live }), 0, reverse)
+    scan(iteration, start, (xs, if is_live == None { () } else { is_live }), 0, reverse)
 }

@@ -9,7 +9,7 @@ pub fn argsort(
     if input.dim() == 0 || bound(input.size(dim)) == 1 {
         return zeros_like(input, u32);
     }
-    let (turned, length) = (input.detach().transpose(dim, -1), input.size(dim));
+    let (transposed, length) = (input.detach().transpose(dim, -1), input.size(dim));
     let levels = (0..32).fold(0, |count, level| count + ((1 << level) < bound(length)) as usize);
     // Runs of `half` elements are paired off. The first exchange of a level meets the second run backwards.
     let exchange = |(keys, order, half, widest), _| {
@@ -25,7 +25,7 @@ pub fn argsort(
             (if_else(half == 1, widest.wrapping_shl(1), half >> 1), if_else(half == 1, widest.wrapping_shl(1), widest));
         ((if_else(swaps, other_keys, keys), if_else(swaps, other_order, order), next_half, next_widest), ())
     };
-    let keys = if is_signed(turned) { turned } else { turned as u32 };
+    let keys = if is_signed(transposed) { transposed } else { transposed as u32 };
     let ((_, order, ..), _) =
         scan(exchange, (keys, iota(length).expand(keys.shape()), 1, 1), iota(levels * (levels + 1) / 2));
     order.transpose(dim, -1)

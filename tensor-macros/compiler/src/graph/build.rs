@@ -245,8 +245,8 @@ impl Graph {
         };
         let lhs = operand(lhs, left_batch, [Size::product(rows), k.clone()]);
         let rhs = operand(rhs, right_batch, [k.clone(), Size::product(columns)]);
-        let product = self.batched_matmul(lhs, rhs);
-        Ok(self.reshape(product, &result))
+        let matmul = self.batched_matmul(lhs, rhs);
+        Ok(self.reshape(matmul, &result))
     }
 
     /// The operands have one rank, and equal leading axes.

@@ -182,7 +182,7 @@ fn element(
         Op::Im2col { axes, is_transposed } => {
             let (batch, &[row, column]) = index.split_last_chunk().expect("an im2col is a matrix");
             let (pixel, feature) = if *is_transposed { (column, row) } else { (row, column) };
-            patch_element(inputs[0], batch, axes, pixel as i64, feature as i64, number)
+            im2col_element(inputs[0], batch, axes, pixel as i64, feature as i64, number)
         }
         Op::Literal(numbers) => numbers[position].get(),
         Op::Move(Movement::Flip(axis)) => {
@@ -249,7 +249,7 @@ fn element(
 }
 
 /// A `feature` counts channels, then the window's rows, then its columns.
-fn patch_element(
+fn im2col_element(
     image: &Array,
     batch: &[usize],
     [down, across]: &[WindowAxis; 2],

@@ -56,9 +56,9 @@ impl Lowering<'_> {
             return self.graph.permute(sums, &[5, 6, 0, 1, 2, 3, 4]);
         }
         let output = self.graph.reshape(output, &[&[images * height * width][..], &channels].concat());
-        let (patches, output) = (self.im2col(input, windows, true), self.graph.permute(output, &[1, 0, 2]));
-        let product = self.graph.batched_matmul(patches, output);
-        self.graph.transpose(product)
+        let (im2col, output) = (self.im2col(input, windows, true), self.graph.permute(output, &[1, 0, 2]));
+        let matmul = self.graph.batched_matmul(im2col, output);
+        self.graph.transpose(matmul)
     }
 
     /// A phase is a set of input positions that are equal modulo the stride, which all meet the same weights. So each
@@ -118,10 +118,10 @@ impl Lowering<'_> {
                 padding: -first[axis],
             });
             let matrix = self.backwards_matrix(weight, &chosen_positions);
-            let product = self.multiply_im2col(output, matrix, &phase);
-            let product = self.graph.reshape(product, &[Size::product(&shape[..3]), groups, count, inputs]);
-            let product = self.graph.permute(product, &[0, 2, 1, 3]);
-            phases.push(self.graph.reshape(product, &shape));
+            let matmul = self.multiply_im2col(output, matrix, &phase);
+            let matmul = self.graph.reshape(matmul, &[Size::product(&shape[..3]), groups, count, inputs]);
+            let matmul = self.graph.permute(matmul, &[0, 2, 1, 3]);
+            phases.push(self.graph.reshape(matmul, &shape));
         }
 
         let (joined, channels) = (self.graph.concat(&phases, 3), &self.groups * &self.group_inputs);
@@ -139,20 +139,20 @@ impl Lowering<'_> {
     fn backwards_matrix(&mut self, weight: Value, chosen_positions: &[WindowAxis; 2]) -> Value {
         let chosen = self.graph.windows(weight, 2, chosen_positions, 0.0);
         let flipped = [3, 5].into_iter().fold(chosen, |chosen, axis| self.graph.flip(chosen, axis));
-        let turned = self.graph.permute(flipped, &[0, 3, 5, 2, 4, 1]);
+        let permuted = self.graph.permute(flipped, &[0, 3, 5, 2, 4, 1]);
         let k = &self.group_outputs * (chosen_positions[0].kernel_size * chosen_positions[1].kernel_size);
         let columns = &self.group_inputs * &chosen_positions[0].output_size * &chosen_positions[1].output_size;
         // The copy comes before the reshape, while each axis is still a loop of its own.
         let is_pointwise = self.graph[weight].shape[2..].iter().all(|size| size.is(1));
-        let turned = if is_pointwise { turned } else { self.graph.copy(turned) };
-        self.graph.reshape(turned, &[self.groups.clone(), k, columns])
+        let permuted = if is_pointwise { permuted } else { self.graph.copy(permuted) };
+        self.graph.reshape(permuted, &[self.groups.clone(), k, columns])
     }
 
     /// The result's axes are the pixels, the groups and the columns of `matrix`.
     fn multiply_im2col(&mut self, image: Value, matrix: Value, windows: &[WindowAxis; 2]) -> Value {
-        let patches = self.im2col(image, windows, false);
-        let product = self.graph.batched_matmul(patches, matrix);
-        self.graph.permute(product, &[1, 0, 2])
+        let im2col = self.im2col(image, windows, false);
+        let matmul = self.graph.batched_matmul(im2col, matrix);
+        self.graph.permute(matmul, &[1, 0, 2])
     }
 
     /// For each group, a matrix of pixels by channels and kernel positions, or its transpose.
@@ -195,10 +195,10 @@ impl Lowering<'_> {
         let [_, _, down, across] = self.image_shape(weight);
         let is_packed =
             matches!(self.graph[weight].op, Op::Load(storage) if self.graph.storages[storage].layout == Layout::Panels);
-        let turned = self.graph.permute(weight, &[1, 2, 3, 0]);
-        let turned = if is_packed { turned } else { self.graph.copy(turned) };
+        let permuted = self.graph.permute(weight, &[1, 2, 3, 0]);
+        let permuted = if is_packed { permuted } else { self.graph.copy(permuted) };
         let (groups, outputs) = (self.groups.clone(), self.group_outputs.clone());
-        self.graph.reshape(turned, &[Size::ONE, Size::ONE, down, Size::ONE, across, groups, outputs])
+        self.graph.reshape(permuted, &[Size::ONE, Size::ONE, down, Size::ONE, across, groups, outputs])
     }
 
     fn image_shape(&self, image: Value) -> [Size; 4] {

@@ -112,8 +112,8 @@ impl Builder<'_, '_> {
         members.push(Rc::clone(&first));
         for index in 1..length {
             self.count(count).at(ty)?;
-            let own_key = joined(key, &index.to_string());
-            let renamed = |key: &str| format!("{own_key}{}", &key[first_key.len()..]);
+            let member_key = joined(key, &index.to_string());
+            let renamed = |key: &str| format!("{member_key}{}", &key[first_key.len()..]);
             members.push(first.moved(self.slots.len() - first.slots.start));
             for slot in first.slots.clone() {
                 self.slots.push(Slot { key: renamed(&self.slots[slot].key), ..self.slots[slot].clone() });

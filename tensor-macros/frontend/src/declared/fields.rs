@@ -20,11 +20,11 @@ impl Builder<'_, '_> {
         {
             return Ok(None);
         }
-        let own_key = match attribute(&field.attrs, "key") {
+        let field_key = match attribute(&field.attrs, "key") {
             Some(key) => self.evaluator.constant(&attribute_value(key)?)?.as_text().at(key)?.to_string(),
             None => name.into(),
         };
-        let mut member = self.member(&field.ty, &joined(outer_key, &own_key), &field.attrs)?;
+        let mut member = self.member(&field.ty, &joined(outer_key, &field_key), &field.attrs)?;
         let is_bf16 = self.flag(&field.attrs, "bf16")?;
         member.is_frozen = self.flag(&field.attrs, "frozen")? || is_bf16;
         for slot in &mut self.slots[member.slots.clone()] {

@@ -51,7 +51,7 @@ impl Evaluator<'_> {
 
     fn call_method(&mut self, method: Method, name: &str, mut arguments: Arguments) -> Result<Value> {
         match method {
-            Method::Own(method, receiver) => self.call_function(&method, Some(receiver), arguments),
+            Method::Declared(method, receiver) => self.call_function(&method, Some(receiver), arguments),
             Method::Field(block) => self.call_block(&block, arguments),
             Method::OfGradients(gradients) => self.gradients_method(&gradients, name, arguments),
             Method::Free(callable, receiver) => {

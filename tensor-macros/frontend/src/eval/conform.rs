@@ -90,7 +90,7 @@ impl Evaluator<'_> {
             (_, "str", _) => "a string".into(),
             (_, "DType", _) => "`f32`, `i32`, `u32`, `u8` or `bool`".into(),
             (_, "Self", Value::Block(_)) => {
-                let expected = self.own_block().and_then(|block| Some(Rc::clone(&block.instance()?.declaration)));
+                let expected = self.self_block().and_then(|block| Some(Rc::clone(&block.instance()?.declaration)));
                 match expected
                     .filter(|expected| self.declaration_of(&value).is_none_or(|given| !Rc::ptr_eq(given, expected)))
                 {

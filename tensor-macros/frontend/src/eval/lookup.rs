@@ -12,7 +12,7 @@ use std::rc::Rc;
 
 /// What `receiver.name(..)` calls.
 pub(super) enum Method {
-    Own(Rc<Function>, Value),
+    Declared(Rc<Function>, Value),
     Field(BlockRef),
     OfGradients(Rc<Gradients>),
     /// A free function, which takes the receiver as its first argument.
@@ -24,7 +24,7 @@ impl Evaluator<'_> {
         match &receiver {
             Value::Block(block) => {
                 if let Some(method) = self.method(block, name)? {
-                    return Ok(Method::Own(method, receiver));
+                    return Ok(Method::Declared(method, receiver));
                 }
                 let is_single = block.instance().is_some();
                 let takes_it = self.builtins.takes_blocks(name) || self.items.function(name, self.origin()).is_some();
@@ -36,7 +36,7 @@ impl Evaluator<'_> {
                 }
             }
             Value::Optimizer(optimizer) if let Some(method) = self.optimizer_method(optimizer, name) => {
-                return Ok(Method::Own(method, receiver));
+                return Ok(Method::Declared(method, receiver));
             }
             Value::Gradients(gradients) if Self::gradients_parameters(name).is_some() => {
                 return Ok(Method::OfGradients(Rc::clone(gradients)));
@@ -64,7 +64,7 @@ impl Evaluator<'_> {
             all
         };
         let (receiver, library_fits) = match &method {
-            Method::Own(function, receiver) if function.origin == Origin::Library => {
+            Method::Declared(function, receiver) if function.origin == Origin::Library => {
                 (receiver.clone(), fits_parameters(function, arguments.clone()))
             }
             Method::Free(Callable::Function(function), receiver) if function.origin == Origin::Library => {
@@ -115,7 +115,7 @@ impl Evaluator<'_> {
     }
 
     /// What `self` is, inside a method of a block.
-    pub(super) fn own_block(&self) -> Option<BlockRef> {
+    pub(super) fn self_block(&self) -> Option<BlockRef> {
         if let Value::Block(block) = &*self.variable("self")?.value.borrow() { Some(block.clone()) } else { None }
     }
 
@@ -125,7 +125,7 @@ impl Evaluator<'_> {
                 return self.builtins.named(name, Origin::Library).map(Callable::Builtin);
             }
             ["f32" | "Tensor", name] => return self.operation_named(name),
-            ["Self", _] => Rc::clone(&self.own_block()?.instance()?.declaration),
+            ["Self", _] => Rc::clone(&self.self_block()?.instance()?.declaration),
             [owner, _] => Rc::clone(self.items.structure(owner, self.origin())?),
             _ => return None,
         };

@@ -16,7 +16,7 @@ impl Evaluator<'_> {
             Some("copy" | "fill" | "zero") => "; write a buffer with `self.field.assign(value)`".into(),
             Some(plain) => format!("; none works in place{}", advice(Topic::Operation, plain)),
             None if self.items.structure(name, self.origin()).is_some() => declare_a_field(name),
-            None if self.own_block().is_some_and(|block| block.has_member(name)) => {
+            None if self.self_block().is_some_and(|block| block.has_member(name)) => {
                 format!("; write `self.{name}(..)`")
             }
             None => hint(Topic::Operation, name, self.operation_names()),
@@ -29,7 +29,7 @@ impl Evaluator<'_> {
         let variables = self.frame().variables.iter().map(|variable| &variable.name);
         let known = variables.chain(module.constants.keys()).chain(module.imports.keys()).map(String::as_str);
         let hints = [
-            if self.own_block().is_some_and(|block| block.has_member(name)) {
+            if self.self_block().is_some_and(|block| block.has_member(name)) {
                 format!("; write `self.{name}`")
             } else {
                 advice(Topic::Type, name)

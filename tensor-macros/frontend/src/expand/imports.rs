@@ -13,19 +13,19 @@ pub fn ask(module: &ItemMod, answers: &[Group], round: &Round) -> TokenStream {
     let paths = round.questions.iter().map(|question| &question.path);
     let aliases: Vec<&Ident> = round.questions.iter().map(|question| &question.alias).collect();
     let (preamble, first, others) = (&round.preamble, aliases[0], &aliases[1..]);
-    let equivalents = equivalents(content(module), &aliases, round.number);
+    let stubs = stubs(content(module), &aliases, round.number);
     let number = round.number;
     quote! {
         #preamble
         #(use #paths as #aliases;)*
         #first! { #({ #others })* { ::tensor_core::__private::resume_model } #number { #module } #(#answers)* }
-        #equivalents
+        #stubs
     }
 }
 
 /// Hides the stubs of a round whose questions were all answered.
 pub fn dismiss(round: usize) -> TokenStream {
-    let name = equivalent_module(round);
+    let name = stub_module(round);
     quote!(mod #name {})
 }
 
@@ -63,7 +63,7 @@ fn rivals(Imports { scopes, assumed, .. }: &Imports) -> TokenStream {
     }
 }
 
-fn equivalent_module(round: usize) -> Ident {
+fn stub_module(round: usize) -> Ident {
     format_ident!("__unanswered{round}")
 }
 
@@ -73,8 +73,8 @@ fn equivalent_module(round: usize) -> Ident {
 /// The stubs come through two globs, since rustc resolves the second only once the chain has ended, and by then
 /// `dismiss` has shadowed its module unless the chain broke. A compiler that did not wait would report that module's
 /// name as ambiguous, so it could fail a build, but not change a model's meaning.
-fn equivalents(items: &[Item], aliases: &[&Ident], round: usize) -> TokenStream {
-    let (name, outer) = (equivalent_module(round), format_ident!("__equivalents{round}"));
+fn stubs(items: &[Item], aliases: &[&Ident], round: usize) -> TokenStream {
+    let (name, outer) = (stub_module(round), format_ident!("__stubs{round}"));
     let failed = format_ident!("__Failed{round}");
     let (types, values) = public_names(items);
     quote! {

@@ -15,15 +15,15 @@ use syn::visit::Visit;
 use syn::{Attribute, FnArg, Ident, Item, ItemMod, Pat, Type, Visibility};
 
 /// Checks a module's syntax. `is_in_module` tells whether the module defines or imports a type of that name.
-pub fn check(module: &ItemMod, is_own: &dyn Fn(&str) -> bool, report: &mut Report) {
-    let mut checker = Checker { report, is_own, in_optimizer: false };
+pub fn check(module: &ItemMod, is_in_module: &dyn Fn(&str) -> bool, report: &mut Report) {
+    let mut checker = Checker { report, is_in_module, in_optimizer: false };
     checker.refuse_any(module.unsafety.as_ref(), "a model is a plain `mod`; remove this");
     content(module).iter().for_each(|item| checker.item(item));
 }
 
 struct Checker<'a> {
     report: &'a mut Report,
-    is_own: &'a dyn Fn(&str) -> bool,
+    is_in_module: &'a dyn Fn(&str) -> bool,
     in_optimizer: bool,
 }
 

@@ -170,7 +170,7 @@ impl Visit<'_> for Checker<'_> {
     fn visit_type_macro(&mut self, ty: &syn::TypeMacro) {
         self.type_path(&ty.mac.path);
         let name = ty.mac.path.segments.last().map_or(String::new(), |last| last.ident.to_string());
-        if (PLAIN_TYPES.contains(&&*name) || name == "Option" || name == "Gradients") && !(self.is_own)(&name) {
+        if (PLAIN_TYPES.contains(&&*name) || name == "Option" || name == "Gradients") && !(self.is_in_module)(&name) {
             self.refuse(ty, format!("`{name}` is no macro; write it without the `![..]`"));
         }
         visit::visit_type_macro(self, ty);
@@ -186,7 +186,7 @@ impl Visit<'_> for Checker<'_> {
             return self.refuse(ty, "a type's arguments go in `<..>` or `![..]`");
         };
         match &*name {
-            _ if (self.is_own)(&name) => {}
+            _ if (self.is_in_module)(&name) => {}
             "Tensor" => self.refuse(ty, "a tensor's sizes go in square brackets, as in `Tensor![4, 6]`"),
             "Option" | "Gradients" if angled.args.len() > 1 => self.refuse(ty, format!("`{name}` takes one type")),
             plain if PLAIN_TYPES.contains(&plain) => self.refuse(angled, format!("`{name}` takes no arguments")),
@@ -222,7 +222,7 @@ impl Checker<'_> {
     fn type_path(&mut self, path: &syn::Path) {
         let (Some(first), Some(last)) = (path.segments.first(), path.segments.last()) else { return };
         let name = last.ident.to_string();
-        let is_predefined = (first.ident == "tensor_core" || first.ident == "std") && !(self.is_own)(&name);
+        let is_predefined = (first.ident == "tensor_core" || first.ident == "std") && !(self.is_in_module)(&name);
         if path.segments.len() > 1 && !is_predefined {
             self.refuse(path, format!("a type has no prefix; write `{name}`, and import another model's with `use`"));
         }

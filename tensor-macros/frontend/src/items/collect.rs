@@ -28,9 +28,9 @@ impl Items {
             imports.bindings.iter().map(|(name, binding)| (name.clone(), link(&binding.target))).collect();
         items.extend(content(module).iter().map(|item| (Origin::User, item.clone())), report);
         let Module { imports, structs, aliases, .. } = &items.user;
-        let is_own =
+        let is_in_module =
             |name: &str| imports.contains_key(name) || structs.contains_key(name) || aliases.contains_key(name);
-        crate::grammar::check(module, &is_own, report);
+        crate::grammar::check(module, &is_in_module, report);
         items
     }
 
@@ -66,14 +66,14 @@ impl Items {
         }
         let (from, meant) = self.without_aliases(&item.self_ty, origin)?;
         let name = name_of(meant);
-        let (home, declared) = self.source(&name, from);
+        let (owner_origin, declared) = self.source(&name, from);
         let declared = declared.to_string();
         let hint = if origin == Origin::User {
             suggestion(&name, self.user.structs.keys().map(String::as_str))
         } else {
             String::new()
         };
-        let Some(owner) = self.module_mut(home).structs.get_mut(&declared).and_then(Rc::get_mut) else {
+        let Some(owner) = self.module_mut(owner_origin).structs.get_mut(&declared).and_then(Rc::get_mut) else {
             refuse!(at item.self_ty, "this module declares no struct named `{name}`{hint}");
         };
         let within = Rc::new((item.generics, *item.self_ty));
@@ -82,10 +82,11 @@ impl Items {
                 refuse!(at member, "an `impl` in a model holds only functions; constants and types go in the module, or write one more parameter of the struct, as in `const HALF: usize = {{ N / 2 }}`")
             };
             let is_twin = |other: &Rc<Function>| {
-                if origin != home {
-                    return other.origin == home || other.origin == origin && other.owner() == type_name(&within.1);
+                if origin != owner_origin {
+                    return other.origin == owner_origin
+                        || other.origin == origin && other.owner() == type_name(&within.1);
                 }
-                other.origin == home && owner.item.generics.params.is_empty()
+                other.origin == owner_origin && owner.item.generics.params.is_empty()
                     || other.within.as_ref().is_some_and(|other| Rc::ptr_eq(other, &within))
             };
             if owner.methods_named(&method.sig.ident.to_string()).any(is_twin) {

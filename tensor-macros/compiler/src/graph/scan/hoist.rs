@@ -75,8 +75,8 @@ impl OpenScan {
             Op::Matmul if self.has_weight(graph, value) => {
                 let (lhs, rhs) = (wholes[&node.inputs[0]]?, node.inputs[1]);
                 let rows = graph.reshape(lhs, &[&self.length * &node.shape[0], graph[rhs].shape[0].clone()]);
-                let product = graph.batched_matmul(rows, rhs);
-                return Some(graph.reshape(product, &shape));
+                let matmul = graph.batched_matmul(rows, rhs);
+                return Some(graph.reshape(matmul, &shape));
             }
             _ => return None,
         };
