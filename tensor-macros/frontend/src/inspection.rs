@@ -18,6 +18,15 @@ pub struct Inspection {
     pub checks: Vec<usize>,
 }
 
+/// A guard, and the value that decides its place among the others.
+struct OrderedGuard {
+    value: Value,
+    guard: Guard,
+    message: String,
+    /// Whether `#[check]` added it.
+    is_check: bool,
+}
+
 /// Gives `None`, and changes nothing, for an entry point that has neither attribute.
 pub fn inspect(signature: &Signature, graph: &mut Graph, interface: &mut Interface) -> Result<Option<Inspection>> {
     let attributes = &signature.function.attributes;
@@ -40,14 +49,19 @@ pub fn inspect(signature: &Signature, graph: &mut Graph, interface: &mut Interfa
     // Guards follow the graph's order, since a bad label causes the NaNs after it, and a NaN may cause a later one.
     let values: HashMap<usize, Value> = written.into_iter().collect();
     let earlier = std::mem::take(&mut graph.guards).into_iter().zip(std::mem::take(&mut interface.guard_messages));
-    let mut guards: Vec<_> = earlier.map(|(guard, message)| (values[&guard.storage], guard, message, false)).collect();
+    let mut guards: Vec<_> = earlier
+        .map(|(guard, message)| OrderedGuard { value: values[&guard.storage], guard, message, is_check: false })
+        .collect();
     for (number, suspect) in suspects.iter().enumerate() {
         let guard = add_count(graph, interface, format!("check.{number}"), suspect.value, rule);
-        guards.push((suspect.value, guard, message(signature, graph, suspect, rule, &names), true));
+        let message = message(signature, graph, suspect, rule, &names);
+        guards.push(OrderedGuard { value: suspect.value, guard, message, is_check: true });
     }
-    guards.sort_by_key(|guard| guard.0);
-    let checks = guards.iter().enumerate().filter(|(_, guard)| guard.3).map(|(position, _)| position).collect();
-    (graph.guards, interface.guard_messages) = guards.into_iter().map(|guard| (guard.1, guard.2)).unzip();
+    guards.sort_by_key(|ordered| ordered.value);
+    let checks =
+        guards.iter().enumerate().filter(|(_, ordered)| ordered.is_check).map(|(position, _)| position).collect();
+    (graph.guards, interface.guard_messages) =
+        guards.into_iter().map(|ordered| (ordered.guard, ordered.message)).unzip();
     Ok(Some(Inspection { kept, checks }))
 }
 

@@ -65,29 +65,46 @@ fn choose(graph: &Graph, cheap: &[bool]) -> Vec<bool> {
     roots
 }
 
+/// What one element of a value costs each of its users.
+#[derive(Clone, Copy)]
+struct Cost {
+    loads: usize,
+    operations: usize,
+}
+
+impl Cost {
+    const FREE: Cost = Cost { loads: 0, operations: 0 };
+    const LOAD: Cost = Cost { loads: 1, operations: 0 };
+
+    fn plus(self, other: Cost) -> Cost {
+        Cost {
+            loads: self.loads.saturating_add(other.loads),
+            operations: self.operations.saturating_add(other.operations),
+        }
+    }
+}
+
 /// For each value, whether it is cheap to compute from what is in memory. A costly root counts as one load.
 fn cheap_values(graph: &Graph, roots: &[bool]) -> Vec<bool> {
-    // The loads and operations that each value costs its users.
-    let mut costs: Vec<(usize, usize)> = Vec::with_capacity(graph.node_count());
+    let mut costs: Vec<Cost> = Vec::with_capacity(graph.node_count());
     let is_cheap = |value: Value| {
         let node = &graph[value];
-        let inputs = node.inputs.iter().map(|input| costs[input.0]);
-        let (loads, operations) =
-            inputs.fold((0usize, 0usize), |sum, cost| (sum.0.saturating_add(cost.0), sum.1.saturating_add(cost.1)));
+        let inputs = node.inputs.iter().fold(Cost::FREE, |sum, input| sum.plus(costs[input.0]));
+        let with_operations = |operations: usize| inputs.plus(Cost { loads: 0, operations });
         let cost = match node.op {
-            Op::Load(storage) => (usize::from(graph.storages[storage].role != Role::Scalar), 0),
-            _ if is_whole(&node.op) => (1, 0),
-            Op::Literal(_) => (1, 0),
-            Op::Gather(_) => (2, 0),
-            Op::Copy => (loads, operations.saturating_add(1)),
+            Op::Load(storage) if graph.storages[storage].role == Role::Scalar => Cost::FREE,
+            Op::Load(_) | Op::Literal(_) => Cost::LOAD,
+            _ if is_whole(&node.op) => Cost::LOAD,
+            Op::Gather(_) => Cost { loads: 2, operations: 0 },
+            Op::Copy => with_operations(1),
             // The source of a broadcast is small, and is itself either cheap or a root.
-            Op::Move(Movement::Expand) => (0, 0),
-            Op::Apply(function) => (loads, operations.saturating_add(function.cost())),
-            Op::Pad(..) => (loads, operations.saturating_add(2)),
-            _ => (loads, operations),
+            Op::Move(Movement::Expand) => Cost::FREE,
+            Op::Apply(function) => with_operations(function.cost()),
+            Op::Pad(..) => with_operations(2),
+            _ => inputs,
         };
-        let is_cheap = matches!(cost, (0, ..=CHEAP_WITHOUT_LOADS) | (1, ..=CHEAP_WITH_A_LOAD));
-        costs.push(if roots[value.0] && !is_cheap { (1, 0) } else { cost });
+        let is_cheap = matches!((cost.loads, cost.operations), (0, ..=CHEAP_WITHOUT_LOADS) | (1, ..=CHEAP_WITH_A_LOAD));
+        costs.push(if roots[value.0] && !is_cheap { Cost::LOAD } else { cost });
         is_cheap
     };
     graph.values().map(is_cheap).collect()

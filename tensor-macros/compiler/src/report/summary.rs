@@ -62,13 +62,15 @@ fn operations(kernel: &Kernel) -> Option<Size> {
 
 /// Each element counts once if it is read and once if it is written, however often that happens.
 fn bytes(plan: &Plan, step: &Step) -> Size {
-    let [read, written] = touched(&step.kernel);
+    let Traffic { read, written } = touched(&step.kernel);
     let mut total = Size::ZERO;
     for (operand, &storage) in step.operands.iter().enumerate() {
         let storage = &plan.storages[storage];
         for accesses in [&read, &written] {
-            let elements =
-                accesses.iter().filter(|access| access.0 == operand).fold(Size::ZERO, |sum, access| sum + &access.1);
+            let elements = accesses
+                .iter()
+                .filter(|access| access.operand == operand)
+                .fold(Size::ZERO, |sum, access| sum + &access.elements);
             let whole = Size::product(&storage.shape);
             total =
                 total + if elements.bound() < whole.bound() { elements } else { whole } * storage.dtype.bytes() as i64;
@@ -77,23 +79,45 @@ fn bytes(plan: &Plan, step: &Step) -> Size {
     total
 }
 
-/// The elements that a kernel reads and writes, by operand.
-fn touched(kernel: &Kernel) -> [Vec<(usize, Size)>; 2] {
-    let accesses = |nest: &LoopNest| -> [Vec<_>; 2] {
-        let touched = |access: &Access| (access.operand, nest.points_along(access.address.axes()));
-        [nest.loads().map(touched).collect(), nest.stores.iter().map(|store| touched(&store.to)).collect()]
+/// What each of a kernel's reads and writes covers.
+struct Traffic {
+    read: Vec<Footprint>,
+    written: Vec<Footprint>,
+}
+
+/// How many elements of an operand one access covers.
+struct Footprint {
+    operand: usize,
+    elements: Size,
+}
+
+fn touched(kernel: &Kernel) -> Traffic {
+    let accesses = |nest: &LoopNest| {
+        let touched =
+            |access: &Access| Footprint { operand: access.operand, elements: nest.points_along(access.address.axes()) };
+        Traffic {
+            read: nest.loads().map(touched).collect(),
+            written: nest.stores.iter().map(|store| touched(&store.to)).collect(),
+        }
     };
     match kernel {
         Kernel::Loops(nest) | Kernel::Scatter(nest) => accesses(nest),
         Kernel::Matmul(matmul, epilogue) => {
-            let ([mut read, written], (_, [m, n])) = (accesses(epilogue), epilogue.matmul_axes());
-            read.push((matmul.lhs.operand(), epilogue.points_along(matmul.lhs.offset().axes()) * m * &matmul.k));
-            read.push((matmul.rhs.operand, epilogue.points_along(matmul.rhs.offset.axes()) * n * &matmul.k));
-            [read, written]
+            let (mut traffic, (_, [m, n])) = (accesses(epilogue), epilogue.matmul_axes());
+            let factor = |operand: usize, offset: &Size, side: &Size| Footprint {
+                operand,
+                elements: epilogue.points_along(offset.axes()) * side * &matmul.k,
+            };
+            traffic.read.push(factor(matmul.lhs.operand(), matmul.lhs.offset(), m));
+            traffic.read.push(factor(matmul.rhs.operand, &matmul.rhs.offset, n));
+            traffic
         }
         Kernel::Opaque(call) => {
-            let touched = |view: &View| (view.operand, Size::product(&view.shape));
-            [call.views.inputs.iter().map(touched).collect(), call.results().map(touched).collect()]
+            let touched = |view: &View| Footprint { operand: view.operand, elements: Size::product(&view.shape) };
+            Traffic {
+                read: call.views.inputs.iter().map(touched).collect(),
+                written: call.results().map(touched).collect(),
+            }
         }
     }
 }

@@ -40,13 +40,21 @@ const POINTS_FOR_QUADS: i64 = 4096;
 const POINTS_FOR_A_BLOCK: i64 = 1024;
 
 /// The tiles that a block can take, from the largest down.
-const TILES: [(i64, i64); 4] = [(128, 8), (64, 16), (32, 32), (16, 64)];
+const TILES: [Tile; 4] =
+    [Tile { side: 128, k: 8 }, Tile { side: 64, k: 16 }, Tile { side: 32, k: 32 }, Tile { side: 16, k: 64 }];
 /// A large GPU has about this many multiprocessors. A smaller tile is chosen to reach this many blocks.
 const ENOUGH_BLOCKS: i64 = 96;
 /// The largest tile repeats its epilogue 64 times in each thread, so the epilogue must cost no more than this.
 const LIGHT_EPILOGUE: i64 = 48;
 /// A smaller right operand does not repay the code of the thin path.
 const SMALLEST_THIN_MATRIX: i64 = 2048;
+
+/// The side of a block's square tile, and how much of K it takes at a time.
+#[derive(Clone, Copy)]
+struct Tile {
+    side: i64,
+    k: i64,
+}
 
 fn tile(kernel: &Kernel) -> Option<Tiling> {
     Some(Tiling::Grid(match kernel {
@@ -78,12 +86,12 @@ fn loops(nest: &LoopNest) -> Grid {
 
 fn tiles(matmul: &Matmul, epilogue: &LoopNest) -> Grid {
     let (batch, [m, n]) = epilogue.matmul_axes();
-    let suits = |&(side, _): &(i64, i64)| {
+    let suits = |&Tile { side, .. }: &Tile| {
         (Size::product(batch) * m.quotient_up(side) * n.quotient_up(side)).bound() >= ENOUGH_BLOCKS
             && m.bound().min(n.bound()) > side / 2
-            && (side < TILES[0].0 || epilogue.point_cost() <= LIGHT_EPILOGUE)
+            && (side < TILES[0].side || epilogue.point_cost() <= LIGHT_EPILOGUE)
     };
-    let (side, k) = TILES.into_iter().find(suits).unwrap_or(TILES[TILES.len() - 1]);
+    let Tile { side, k } = TILES.into_iter().find(suits).unwrap_or(TILES[TILES.len() - 1]);
     let has_thin_path = matches!(matmul.lhs, Lhs::Matrix(_))
         && m.range().0 <= THIN_ROWS
         && (&matmul.k * n).bound() >= SMALLEST_THIN_MATRIX;

@@ -14,6 +14,13 @@ struct Touch {
     writes: bool,
 }
 
+/// The earlier accesses to one outermost storage.
+#[derive(Default)]
+struct History {
+    reads: Vec<Touch>,
+    writes: Vec<Touch>,
+}
+
 struct Checker<'a> {
     plan: &'a Plan,
     /// For a storage that lies within a concatenation, the axis and its range along that axis at the bounds.
@@ -33,8 +40,7 @@ pub(super) fn check(plan: &Plan) -> Result<(), String> {
 
 impl Checker<'_> {
     fn check_siblings(&self, tasks: &[Task]) -> Result<(), String> {
-        // The earlier reads and writes of each outermost storage.
-        let mut earlier: HashMap<usize, [Vec<Touch>; 2]> = HashMap::default();
+        let mut earlier: HashMap<usize, History> = HashMap::default();
         for (number, task) in tasks.iter().enumerate() {
             match &task.work {
                 Work::Step(step) => self.check_step(step)?,
@@ -47,7 +53,7 @@ impl Checker<'_> {
                 touches.extend(step.operands.iter().map(touch));
             });
             for touch in touches {
-                let [reads, writes] = earlier.entry(self.plan.outermost(touch.storage)).or_default();
+                let History { reads, writes } = earlier.entry(self.plan.outermost(touch.storage)).or_default();
                 let conflicts = |other: &&Touch| other.task != number && self.overlap(other.storage, touch.storage);
                 let mut others = writes.iter().chain(if touch.writes { &reads[..] } else { &[] }).filter(conflicts);
                 if let Some(other) = others.find(|other| !depends(tasks, number, other.task)) {

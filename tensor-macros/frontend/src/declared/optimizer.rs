@@ -3,7 +3,7 @@
 use crate::builtins;
 use crate::diagnostic::{Locate, Result, refuse};
 use crate::eval::{Evaluator, Value};
-use crate::hosts::{Address, Optimizer, Setting, State};
+use crate::hosts::{Address, Optimizer, Setting, State, Word};
 use crate::items::{Items, Struct};
 use crate::syntax::{attribute, attribute_value, bare_type, dtype_named, is_public, type_name};
 use std::rc::Rc;
@@ -44,8 +44,8 @@ fn add_field(optimizer: &mut Optimizer, evaluator: &mut Evaluator, field: &Field
         scalar => (vec![scalar], vec![default], false),
     };
     let word = |(ty, default): (&Type, Value)| match type_name(ty).and_then(|name| dtype_named(&name.to_string())) {
-        Some(DType::Bool) => Ok((DType::Bool, default.as_bool()?.into())),
-        Some(dtype @ (DType::F32 | DType::I32 | DType::U32)) => Ok((dtype, default.as_number()?)),
+        Some(DType::Bool) => Ok(Word { dtype: DType::Bool, default: default.as_bool()?.into() }),
+        Some(dtype @ (DType::F32 | DType::I32 | DType::U32)) => Ok(Word { dtype, default: default.as_number()? }),
         _ => refuse!(at ty, "a hyperparameter is `f32`, `i32`, `u32`, `bool`, or a tuple of those"),
     };
     let words = types.into_iter().zip(defaults).map(word).collect::<Result<_>>()?;

@@ -4,7 +4,7 @@
 //! zero until a gradient reaches it. An unmarked gradient is all zeros, and a step skips it.
 
 use super::state::state_storage;
-use super::{Arguments, BlockRef, Evaluator, Value};
+use super::{Arguments, BlockRef, Evaluator, SlotRange, Value};
 use crate::diagnostic::{Result, refuse};
 use crate::hosts::HostType;
 use std::collections::{BTreeMap, BTreeSet};
@@ -74,7 +74,10 @@ impl Evaluator<'_> {
             let sum = sums.get(&owner).map_or(Ok(gradient), add).expect("a parameter's gradients have its shape");
             sums.insert(owner, sum);
         }
-        let reached = sums.keys().map(|&(model, slot)| (self.state.models[model].host.address.id, slot));
+        let reached = sums.keys().map(|&(model, slot)| SlotRange {
+            host_id: self.state.models[model].host.address.id,
+            slots: slot..slot + 1,
+        });
         self.interface.training.differentiated.extend(reached);
         let gradient = |((model, slot), value)| Gradient { owner: Owner::Model(model), slot, value, is_reached: None };
         Ok(computed(sums.into_iter().map(gradient).collect()))

@@ -4,7 +4,7 @@ use super::aliases::arguments_by_parameter;
 use super::{BlockRef, Evaluator, Value};
 use crate::diagnostic::{Result, refuse};
 use crate::hosts::Instance;
-use crate::items::Function;
+use crate::items::{Function, ImplHeader};
 use crate::origin::Origin;
 use crate::syntax::{self, as_ident, bare, declared_dimension};
 use std::rc::Rc;
@@ -23,7 +23,9 @@ impl Evaluator<'_> {
                 return Ok(None);
             }
         }
-        let Some((generics, ty)) = method.within.as_deref().filter(|_| method.origin != Origin::Library) else {
+        let Some(ImplHeader { generics, self_ty: ty }) =
+            method.within.as_deref().filter(|_| method.origin != Origin::Library)
+        else {
             return Ok(Some(constants));
         };
         self.enter(method.origin, Vec::new())?;

@@ -32,16 +32,21 @@ impl Default for Interface {
     }
 }
 
-/// Each is a host type's id, and some of its slots.
-pub type Parts = Vec<(u64, Range<usize>)>;
+/// A range of one host type's slots.
+pub struct SlotRange {
+    pub host_id: u64,
+    pub slots: Range<usize>,
+}
 
 /// What an entry point does with parameters.
 #[derive(Default)]
 pub struct Training {
-    pub stepped: Parts,
-    pub differentiated: Vec<(u64, usize)>,
+    /// The slots that an optimizer steps.
+    pub stepped: Vec<SlotRange>,
+    /// The slots that a gradient reaches.
+    pub differentiated: Vec<SlotRange>,
     /// The slots that `assign` or `lerp_` writes, as in a target network.
-    pub written: Parts,
+    pub written: Vec<SlotRange>,
     /// Whether the entry point calls `backward`, or `grad` for a field.
     pub takes_gradients: bool,
 }

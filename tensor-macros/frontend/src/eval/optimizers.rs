@@ -5,7 +5,7 @@ use super::interface::word;
 use super::state::state_storage;
 use super::{Arguments, BlockRef, Evaluator, Value};
 use crate::diagnostic::{Result, refuse, suggestion};
-use crate::hosts::{HostType, Optimizer};
+use crate::hosts::{HostType, Optimizer, Word};
 use crate::items::{Function, Struct};
 use std::rc::Rc;
 
@@ -81,7 +81,7 @@ impl Evaluator<'_> {
         let earlier: usize = optimizer.settings[..position].iter().map(|setting| setting.words.len()).sum();
         let (first, optimizer) = (first_word + row * optimizer.words() + earlier, Rc::clone(optimizer));
         let setting = &optimizer.settings[position];
-        let scalars = setting.words.iter().enumerate().map(|(index, &(dtype, _))| {
+        let scalars = setting.words.iter().enumerate().map(|(index, &Word { dtype, .. })| {
             let suffix = if setting.is_tuple { format!(".{index}") } else { String::new() };
             let name = format!("{owner}.{}{suffix}", setting.name);
             let storage = self.intern(word(first + index, name, Role::Scalar, dtype));

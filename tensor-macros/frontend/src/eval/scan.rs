@@ -12,7 +12,14 @@ const MAX_DEPTH: usize = 8;
 pub(super) struct Iteration {
     number: graph::Value,
     /// The body's guards, which are checked for all iterations at once, after the loop.
-    guards: Vec<(graph::Value, Size, String)>,
+    guards: Vec<DeferredGuard>,
+}
+
+/// Fails the call with `message` unless `value` is below `limit` in every iteration.
+struct DeferredGuard {
+    value: graph::Value,
+    limit: Size,
+    message: String,
 }
 
 impl Evaluator<'_> {
@@ -72,7 +79,7 @@ impl Evaluator<'_> {
             stacked.push(tensor);
             Ok(tensor)
         })?;
-        stacked.extend(guards.iter().map(|guard| guard.0));
+        stacked.extend(guards.iter().map(|guard| guard.value));
         let mut results = open.finish(&mut self.graph, &carried, &stacked).into_iter();
         let mut result = || results.next().expect("a loop has a result for each carry and stack");
         let last = self.map_tensors(&init, &mut |_, _| Ok(result()))?;
@@ -82,7 +89,7 @@ impl Evaluator<'_> {
             this.graph.check_shape(&shape)?;
             Ok(this.graph.permute(stack, &moved(shape.len(), 0, axis.min(shape.len() - 1))))
         })?;
-        for (_, limit, message) in guards {
+        for DeferredGuard { limit, message, .. } in guards {
             let largest = self.graph.reduce(Reduction::Max, result(), &[0]);
             let largest = self.graph.reshape(largest, &[]);
             self.guard_each_iteration(largest, limit, message);
@@ -93,7 +100,7 @@ impl Evaluator<'_> {
     /// Adds a guard as `guard` does, and also works inside a `scan`.
     pub fn guard_each_iteration(&mut self, value: graph::Value, limit: Size, message: String) {
         match self.iterations.last_mut() {
-            Some(iteration) => iteration.guards.push((value, limit, message)),
+            Some(iteration) => iteration.guards.push(DeferredGuard { value, limit, message }),
             None => self.guard(value, limit, message),
         }
     }

@@ -5,7 +5,7 @@
 
 use super::gradients::BorrowedGradients;
 use super::optimizers::BorrowedOptimizer;
-use super::{BlockRef, Evaluator, Interface, Value, are_wide_integers};
+use super::{BlockRef, Evaluator, Interface, SlotRange, Value, are_wide_integers};
 use crate::diagnostic::{Result, refuse};
 use crate::hosts::{HostType, MemberKind, Model, Slot, Transience};
 use std::collections::{BTreeMap, HashMap};
@@ -126,8 +126,8 @@ impl Evaluator<'_> {
     }
 
     /// The slots of `block` within its host type.
-    pub(super) fn slots_of(&self, block: &BlockRef) -> (u64, std::ops::Range<usize>) {
-        (self.state.models[block.model].host.address.id, block.member.slots.clone())
+    pub(super) fn slots_of(&self, block: &BlockRef) -> SlotRange {
+        SlotRange { host_id: self.state.models[block.model].host.address.id, slots: block.member.slots.clone() }
     }
 
     pub(super) fn check_writable(&self, block: &BlockRef) -> Result<()> {

@@ -13,7 +13,7 @@ pub fn name(optimizer: &Optimizer) -> Ident {
 /// The word of `lr`, if the optimizer has one that a group's `lr_scale` can multiply.
 pub fn rate_word(optimizer: &Optimizer) -> Option<usize> {
     let settings = &optimizer.settings;
-    let is_rate = |setting: &Setting| setting.name == "lr" && !setting.is_tuple && setting.words[0].0 == DType::F32;
+    let is_rate = |setting: &Setting| setting.name == "lr" && !setting.is_tuple && setting.words[0].dtype == DType::F32;
     let position =
         settings.iter().position(is_rate).filter(|_| settings.iter().all(|setting| setting.name != "lr_scale"))?;
     Some(settings[..position].iter().map(|setting| setting.words.len()).sum())

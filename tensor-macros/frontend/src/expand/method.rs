@@ -15,9 +15,9 @@ pub fn methods(entry: &Entry) -> TokenStream {
     let signature = &entry.signature;
     let (marker, visibility) = (marker(signature), signature.visibility());
     let marker_docs = format!("Names `{}` in the type of its workspace.", signature.path());
-    let mut functions = function(entry, false);
+    let mut functions = function(entry, Form::Plain);
     if !tensor_results(signature).is_empty() {
-        functions.extend(function(entry, true));
+        functions.extend(function(entry, Form::Into));
     }
     if let Some(host) = signature.host.as_ref().map(|host| &host.name) {
         functions = quote!(impl<Dev: ::tensor_core::Device> #host<Dev> { #functions });
@@ -29,6 +29,15 @@ pub fn methods(entry: &Entry) -> TokenStream {
         impl ::tensor_core::Entry for #marker {}
         #functions
     }
+}
+
+/// Where a generated function puts its tensor results.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Form {
+    /// `f` leaves them in the workspace.
+    Plain,
+    /// `f_into` writes them to the caller's tensors.
+    Into,
 }
 
 /// The parts of a generated function that grow with each parameter.
@@ -44,7 +53,7 @@ struct Parts {
     inputs: Vec<Ident>,
 }
 
-fn function(Entry { signature, body }: &Entry, into: bool) -> TokenStream {
+fn function(Entry { signature, body }: &Entry, form: Form) -> TokenStream {
     let (ws, words, dims, inputs) = (local("ws"), local("words"), local("dims"), local("inputs"));
     let (private, marker) = (quote!(::tensor_core::__private), marker(signature));
     let mut parts = Parts::default();
@@ -53,7 +62,7 @@ fn function(Entry { signature, body }: &Entry, into: bool) -> TokenStream {
 
     let mut outputs = Vec::new();
     for (position, (name, shape)) in tensor_results(signature).into_iter().enumerate() {
-        if into {
+        if form == Form::Into {
             let (out, element, axes) = (local(&name), element_type(shape.dtype), parts.axes(&local(&name), shape));
             parts.parameters.push(quote!(#out: &mut (impl ::tensor_core::Output<Dev, #element, #axes> + ?Sized)));
             outputs.push(quote!(#ws.output_into(#position, &#dims, #out)?));
@@ -70,7 +79,7 @@ fn function(Entry { signature, body }: &Entry, into: bool) -> TokenStream {
                 types.push(quote!(#element));
                 values.push(quote!(#private::from_word(#words[#word])));
             }
-            Outcome::Tensor(shape) if !into => {
+            Outcome::Tensor(shape) if form == Form::Plain => {
                 let (element, shape, position) = (element_type(shape.dtype), result_shape(shape), tensors.next());
                 types.push(quote!(::tensor_core::View<'ws, #shape, #element, Dev>));
                 values.push(quote!(#ws.view(#position, &#dims)));
@@ -78,7 +87,7 @@ fn function(Entry { signature, body }: &Entry, into: bool) -> TokenStream {
             Outcome::Tensor(_) => {}
         }
     }
-    let is_tuple = types.len() != 1 || (signature.returns_tuple && !into);
+    let is_tuple = types.len() != 1 || (signature.returns_tuple && form == Form::Plain);
     let [result, value] =
         [types, values].map(|items| if is_tuple { quote!((#(#items,)*)) } else { quote!(#(#items)*) });
 
@@ -103,9 +112,9 @@ fn function(Entry { signature, body }: &Entry, into: bool) -> TokenStream {
 
     let written = &signature.function;
     let (name, visibility) = (&written.signature.ident, signature.visibility());
-    let (name, docs) = match into {
-        true => (format_ident!("{name}_into", span = name.span()), into_docs(signature)),
-        false => (name.clone(), docs(&written.attributes)),
+    let (name, docs) = match form {
+        Form::Into => (format_ident!("{name}_into", span = name.span()), into_docs(signature)),
+        Form::Plain => (name.clone(), docs(&written.attributes)),
     };
     let device = signature.host.is_none().then(|| quote!(Dev: ::tensor_core::Device,));
     quote! {

@@ -1,7 +1,7 @@
 //! An optimizer's host type: its hyperparameters as public fields, and its state.
 
 use super::{float, group, local, model};
-use crate::hosts::{Optimizer, Setting};
+use crate::hosts::{Optimizer, Setting, Word};
 use crate::syntax::{attribute_values, docs};
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
@@ -23,7 +23,7 @@ pub fn host_type(optimizer: &Optimizer) -> TokenStream {
     let (mut infos, mut encoded, mut decoded) = (Vec::new(), Vec::new(), Vec::new());
     for setting in &optimizer.settings {
         let (field, mut parts) = (&setting.name, Vec::new());
-        for (index, &(dtype, default)) in setting.words.iter().enumerate() {
+        for (index, &Word { dtype, default }) in setting.words.iter().enumerate() {
             let (position, part) = (infos.len(), syn::Index::from(index));
             let (path, label) = if setting.is_tuple {
                 (quote!(#field.#part), format!("{field}.{index}"))

@@ -6,7 +6,7 @@ mod optimizer;
 
 pub use member::{Constant, Instance, Member, MemberKind};
 pub use model::{Init, Model, Slot, Transience};
-pub use optimizer::{Optimizer, Setting, State};
+pub use optimizer::{Optimizer, Setting, State, Word};
 
 use crate::origin::Origin;
 use proc_macro2::TokenStream;

@@ -18,8 +18,13 @@ pub struct Setting {
     pub field: Field,
     pub name: Ident,
     pub is_tuple: bool,
-    /// Each scalar's type and default.
-    pub words: Vec<(DType, f64)>,
+    pub words: Vec<Word>,
+}
+
+/// One scalar of a hyperparameter.
+pub struct Word {
+    pub dtype: DType,
+    pub default: f64,
 }
 
 /// Floats that start at zero: one for each element of a parameter, or one for the whole of it.

@@ -1,6 +1,6 @@
 //! Sorts the items of a module and of its imports into tables, and refuses those that a model cannot have.
 
-use super::{Function, Items, Module, Struct};
+use super::{Function, ImplHeader, Items, Module, Struct};
 use crate::diagnostic::{Report, Result, refuse, suggestion};
 use crate::imports::{Imports, Name};
 use crate::origin::Origin;
@@ -76,7 +76,7 @@ impl Items {
         let Some(owner) = self.module_mut(owner_origin).structs.get_mut(&declared).and_then(Rc::get_mut) else {
             refuse!(at item.self_ty, "this module declares no struct named `{name}`{hint}");
         };
-        let within = Rc::new((item.generics, *item.self_ty));
+        let within = Rc::new(ImplHeader { generics: item.generics, self_ty: *item.self_ty });
         for member in item.items {
             let ImplItem::Fn(method) = member else {
                 refuse!(at member, "an `impl` in a model holds only functions; constants and types go in the module, or write one more parameter of the struct, as in `const HALF: usize = {{ N / 2 }}`")
@@ -84,7 +84,7 @@ impl Items {
             let is_twin = |other: &Rc<Function>| {
                 if origin != owner_origin {
                     return other.origin == owner_origin
-                        || other.origin == origin && other.owner() == type_name(&within.1);
+                        || other.origin == origin && other.owner() == type_name(&within.self_ty);
                 }
                 other.origin == owner_origin && owner.item.generics.params.is_empty()
                     || other.within.as_ref().is_some_and(|other| Rc::ptr_eq(other, &within))

@@ -12,7 +12,13 @@ pub struct Function {
     pub signature: syn::Signature,
     pub body: syn::Block,
     /// For a method, the header of its `impl`.
-    pub within: Option<Rc<(syn::Generics, Type)>>,
+    pub within: Option<Rc<ImplHeader>>,
+}
+
+/// The `<const N: usize>` and the `Block<N>` of `impl<const N: usize> Block<N>`.
+pub struct ImplHeader {
+    pub generics: syn::Generics,
+    pub self_ty: Type,
 }
 
 impl Function {
@@ -27,14 +33,14 @@ impl Function {
         }
     }
 
-    pub fn method(item: syn::ImplItemFn, origin: Origin, within: &Rc<(syn::Generics, Type)>) -> Function {
+    pub fn method(item: syn::ImplItemFn, origin: Origin, within: &Rc<ImplHeader>) -> Function {
         let (attributes, visibility, within) = (item.attrs, item.vis, Some(Rc::clone(within)));
         Function { origin, attributes, visibility, signature: item.sig, body: item.block, within }
     }
 
     /// For a method, the name of the type that its `impl` is for.
     pub fn owner(&self) -> Option<&Ident> {
-        type_name(&self.within.as_ref()?.1)
+        type_name(&self.within.as_ref()?.self_ty)
     }
 }
 

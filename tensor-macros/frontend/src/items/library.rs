@@ -1,6 +1,6 @@
 //! The operations, layers and optimizers that are written in the language itself.
 
-use super::{Function, Struct};
+use super::{Function, ImplHeader, Struct};
 use crate::origin::Origin;
 use crate::syntax::tokens_of;
 use std::cell::OnceCell;
@@ -101,7 +101,7 @@ impl Lazy<Struct> {
             let Ok([Item::Struct(item), Item::Impl(block)]) = <[Item; 2]>::try_from(file.items) else {
                 panic!("a struct of the library is followed by one `impl`")
             };
-            let within = Rc::new((block.generics, *block.self_ty));
+            let within = Rc::new(ImplHeader { generics: block.generics, self_ty: *block.self_ty });
             let methods = block.items.into_iter().filter_map(|member| match member {
                 ImplItem::Fn(method) => Some(Rc::new(Function::method(method, Origin::Library, &within))),
                 _ => None,

@@ -4,7 +4,7 @@ mod collect;
 mod kinds;
 mod library;
 
-pub use kinds::{Function, Struct};
+pub use kinds::{Function, ImplHeader, Struct};
 
 use crate::diagnostic::{Result, refuse};
 use crate::origin::Origin;

@@ -2,7 +2,7 @@
 
 use super::Warning;
 use crate::diagnostic::listed;
-use crate::eval::{Parts, Training};
+use crate::eval::{SlotRange, Training};
 use crate::hosts::{Member, MemberKind, Model};
 use crate::origin::Origin;
 use crate::syntax::{as_ident, attribute_values};
@@ -20,11 +20,11 @@ pub fn warnings(traced: &Traced) -> Vec<Warning> {
     let all = || traced.entries.iter().filter_map(|entry| Some(&entry.body.as_ref()?.interface.training));
     let mut warnings = Vec::new();
     for host in &traced.hosts {
-        let slots = |ranges: fn(&Training) -> &Parts| -> BTreeSet<usize> {
-            all().flat_map(ranges).filter(|part| part.0 == host.address.id).flat_map(|part| part.1.clone()).collect()
+        let slots = |ranges: fn(&Training) -> &[SlotRange]| -> BTreeSet<usize> {
+            let of_this_host = all().flat_map(ranges).filter(|range| range.host_id == host.address.id);
+            of_this_host.flat_map(|range| range.slots.clone()).collect()
         };
-        let reached = all().flat_map(|training| &training.differentiated).filter(|slot| slot.0 == host.address.id);
-        let reached: BTreeSet<usize> = reached.map(|slot| slot.1).collect();
+        let reached = slots(|training| &training.differentiated);
         // If no slot is reached, the gradients come from the host or from another module.
         if reached.is_empty() || allows_unused(&host.attributes) {
             continue;

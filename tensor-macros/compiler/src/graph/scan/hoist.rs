@@ -19,7 +19,8 @@ impl OpenScan {
     /// Rewrites the body, and gives its new `results`. A matmul is hoisted if it depends on no carry.
     pub(super) fn hoist(&mut self, graph: &mut Graph, results: &[Value]) -> Vec<Value> {
         let provenance = graph.provenance;
-        let mut wholes: Wholes = self.sequences.iter().map(|&(element, whole)| (element, Some(whole))).collect();
+        let mut wholes: Wholes =
+            self.sequences.iter().map(|sequence| (sequence.placeholder, Some(sequence.input))).collect();
         let mut replaced: HashMap<Value, Value> = HashMap::default();
         let inside = self.divide(graph, results).0;
         // The equivalent of a custom gradient is never computed, so hoisting it would gain nothing.

@@ -12,11 +12,18 @@ pub struct OpenScan {
     pub(super) length: Size,
     is_reversed: bool,
     /// The placeholders of the carries and of the sequences' elements.
-    carries: Vec<(Value, Value)>,
-    pub(super) sequences: Vec<(Value, Value)>,
+    carries: Vec<Binding>,
+    pub(super) sequences: Vec<Binding>,
     /// The values that differ from iteration to iteration: the placeholders, and those before `unseen` that depend on one.
     pub(super) varying: BTreeSet<Value>,
     unseen: usize,
+}
+
+/// A placeholder in the body, and the input of the loop behind it.
+pub(super) struct Binding {
+    pub placeholder: Value,
+    /// A carry's initial value, or the sequence that an element belongs to.
+    pub input: Value,
 }
 
 /// Where a value of all iterations is found after the loop.
@@ -36,7 +43,7 @@ impl OpenScan {
     /// Adds a carry, which holds what the previous iteration left, or `initial` in the first.
     pub fn carry(&mut self, graph: &mut Graph, initial: Value) -> Value {
         let placeholder = graph.push(Node { op: Op::Placeholder, inputs: Vec::new(), ..graph[initial].clone() });
-        self.carries.push((placeholder, initial));
+        self.carries.push(Binding { placeholder, input: initial });
         self.varying.insert(placeholder);
         placeholder
     }
@@ -45,7 +52,7 @@ impl OpenScan {
     pub fn element(&mut self, graph: &mut Graph, whole: Value) -> Value {
         let (shape, dtype) = (graph[whole].shape[1..].to_vec(), graph[whole].dtype);
         let placeholder = graph.push(Node { op: Op::Placeholder, inputs: vec![whole], shape, dtype });
-        self.sequences.push((placeholder, whole));
+        self.sequences.push(Binding { placeholder, input: whole });
         self.varying.insert(placeholder);
         placeholder
     }
@@ -74,15 +81,15 @@ impl OpenScan {
 
     /// Moves the body to a graph of its own. Also gives the loop's inputs.
     fn close(mut self, graph: &Graph, next: &[Value], stacked: &[Value]) -> (Scan, Vec<Value>) {
-        let before: Vec<Value> = self.carries.iter().map(|carry| carry.0).collect();
+        let before: Vec<Value> = self.carries.iter().map(|carry| carry.placeholder).collect();
         let (inside, constants) = self.divide(graph, &[next, stacked, &before].concat());
         let kept_matmuls: Vec<Value> = inside.iter().copied().filter(|&value| self.has_weight(graph, value)).collect();
-        self.sequences.retain(|sequence| inside.contains(&sequence.0));
+        self.sequences.retain(|sequence| inside.contains(&sequence.placeholder));
 
         let (mut body, mut moved) = (Graph::default(), HashMap::default());
         body.provenance = graph.provenance;
-        let carries = self.carries.iter().map(|carry| (carry.0, Role::State, false));
-        let sequences = self.sequences.iter().map(|sequence| (sequence.0, Role::Input, true));
+        let carries = self.carries.iter().map(|carry| (carry.placeholder, Role::State, false));
+        let sequences = self.sequences.iter().map(|sequence| (sequence.placeholder, Role::Input, true));
         for (value, role, is_element) in
             carries.chain(sequences).chain(constants.iter().map(|&value| (value, Role::Input, false)))
         {
@@ -102,7 +109,7 @@ impl OpenScan {
             body.writes.push((storage, element));
         }
 
-        let given = self.carries.iter().chain(&self.sequences).map(|pair| pair.1);
+        let given = self.carries.iter().chain(&self.sequences).map(|binding| binding.input);
         let inputs = given.chain(constants.iter().copied()).collect();
         let (carries, sequences, constants) = (self.carries.len(), self.sequences.len(), constants.len());
         let (length, kept_matmuls) = (self.length, kept_matmuls.iter().map(|matmul| moved[matmul]).collect());
@@ -114,8 +121,8 @@ impl OpenScan {
         let view = |value: Value| (graph.viewed(value, Size::point(&graph[value].shape)), &graph[value].shape);
         let mut distinct = Vec::new();
         let stack = |&value: &Value| {
-            if let Some(sequence) = self.sequences.iter().find(|sequence| view(sequence.0) == view(value)) {
-                return Stack::Given(sequence.1);
+            if let Some(sequence) = self.sequences.iter().find(|sequence| view(sequence.placeholder) == view(value)) {
+                return Stack::Given(sequence.input);
             }
             Stack::Written(distinct.iter().position(|&known| view(known) == view(value)).unwrap_or_else(|| {
                 distinct.push(value);
