@@ -2,8 +2,10 @@
 //! explain what they refuse; the others are for callers that already know the shapes agree.
 
 use super::function::{Typing, differ_in_sign};
+use super::opaque::{AnyRoutine, Opaque, Routine};
 use super::{DType, Function, Graph, Movement, Node, Op, Reduction, Refusal, ScatterMode, Type, Value, Window};
 use crate::size::{ShapeText, Size};
+use std::rc::Rc;
 use tensor_abi::Kind;
 
 impl Graph {
@@ -260,6 +262,23 @@ impl Graph {
             shape,
             dtype: self[lhs].dtype.promote(self[rhs].dtype).accumulator(),
         })
+    }
+
+    /// Gives `x` as a new value, so that a gradient can tell this use from others.
+    pub fn alias(&mut self, x: Value) -> Value {
+        self.derive(Op::Move(Movement::Alias), x, self[x].shape.clone())
+    }
+
+    /// Adds a call of `routine`, whose results `Graph::result` gives. With `definitions`, each operand is an `alias`
+    /// that was made just before them, and that only they use.
+    ///
+    /// # Panics
+    /// If the routine does not take such operands.
+    pub fn call(&mut self, routine: Rc<dyn Routine>, operands: &[Value], definitions: &[Value]) -> Value {
+        let types: Vec<Type> = operands.iter().map(|&operand| self[operand].ty()).collect();
+        let results = routine.results(&types).unwrap_or_else(|| panic!("{routine:?} does not take {types:?}"));
+        let opaque = Opaque { routine: AnyRoutine(routine), operands: operands.len(), results };
+        self.tuple(Op::Opaque(Rc::new(opaque)), [operands, definitions].concat())
     }
 
     pub(crate) fn tuple(&mut self, op: Op, inputs: Vec<Value>) -> Value {

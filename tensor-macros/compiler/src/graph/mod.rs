@@ -1,6 +1,7 @@
 //! The graph of values: what one entry point computes. One node type serves every `Stage`.
 
 mod build;
+mod convolution;
 mod function;
 pub(crate) mod layout;
 mod limits;
@@ -17,20 +18,20 @@ mod storage;
 mod windows;
 
 pub use build::{agree_off, broadcast_shapes};
+pub use convolution::{Convolution, Part, WindowAxis};
 pub use function::Function;
 pub use layout::Layout;
 pub(crate) use limits::check_elements;
 pub(crate) use movement::inverse;
 pub use movement::{Movement, Window};
 pub use number::Number;
-pub use op::{Node, Op, Reduction, ScatterMode, Type};
+pub use op::{Node, Op, Reduction, ScatterMode};
 pub use provenance::{Marks, Provenance};
 pub use scan::{OpenScan, Scan};
 pub use stage::Stage;
 pub(crate) use storage::written_before_guards;
 pub use storage::{Guard, Role, Storage};
 pub use tensor_abi::DType;
-pub use windows::{Convolution, Part, WindowAxis};
 
 use crate::size::Size;
 use std::ops::Index;
@@ -41,6 +42,12 @@ pub type Refusal = String;
 /// A node's position. Its inputs have lower ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Value(pub(crate) usize);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Type {
+    pub shape: Vec<Size>,
+    pub dtype: DType,
+}
 
 /// A size that must not be negative. That holds at the bounds, and each call is checked for it before it runs.
 #[derive(Clone, Debug)]
@@ -97,6 +104,24 @@ impl Graph {
 
     pub(crate) fn op_mut(&mut self, value: Value) -> &mut Op {
         &mut self.nodes[value.0].op
+    }
+
+    /// The value that `view` is a chain of movements of, and where the element at `index` lies in it.
+    pub(crate) fn viewed(&self, mut view: Value, mut index: Vec<Size>) -> (Value, Vec<Size>) {
+        while let Op::Move(movement) = &self[view].op {
+            let source = self[view].inputs[0];
+            index = movement.source_index(&index, &self[view].shape, &self[source].shape);
+            view = source;
+        }
+        (view, index)
+    }
+
+    /// The value whose memory `view` reads, beneath any movements and im2col.
+    pub(crate) fn base(&self, mut view: Value) -> Value {
+        while let Op::Move(_) | Op::Im2col { .. } = self[view].op {
+            view = self[view].inputs[0];
+        }
+        view
     }
 
     /// A new graph with the same interface. `rewrite` gets each node that a write depends on, with

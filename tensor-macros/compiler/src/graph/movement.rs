@@ -1,6 +1,5 @@
 //! Movements, and what they do to indices.
 
-use super::{Graph, Op, Value};
 use crate::size::Size;
 
 /// The positions `start`, `start + step`, … along one axis.
@@ -61,26 +60,6 @@ impl Movement {
             Movement::Permute(order) => Some(order.iter().map(|&axis| index[axis].clone()).collect()),
             Movement::Expand | Movement::Slice(_) | Movement::Flip(_) => None,
         }
-    }
-}
-
-impl Graph {
-    /// The value that `view` is a chain of movements of, and where the element at `index` lies in it.
-    pub(crate) fn viewed(&self, mut view: Value, mut index: Vec<Size>) -> (Value, Vec<Size>) {
-        while let Op::Move(movement) = &self[view].op {
-            let source = self[view].inputs[0];
-            index = movement.source_index(&index, &self[view].shape, &self[source].shape);
-            view = source;
-        }
-        (view, index)
-    }
-
-    /// The value whose memory `view` reads, beneath any movements and im2col.
-    pub(crate) fn base(&self, mut view: Value) -> Value {
-        while let Op::Move(_) | Op::Im2col { .. } = self[view].op {
-            view = self[view].inputs[0];
-        }
-        view
     }
 }
 

@@ -1,7 +1,7 @@
 //! The primitive operations, and the nodes that apply them.
 
 use super::opaque::Opaque;
-use super::{Convolution, DType, Function, Movement, Number, Part, Scan, Value, Window, WindowAxis};
+use super::{Convolution, DType, Function, Movement, Number, Part, Scan, Type, Value, Window, WindowAxis};
 use crate::size::Size;
 use std::rc::Rc;
 
@@ -124,12 +124,6 @@ impl Op {
             _ => false,
         }
     }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Type {
-    pub shape: Vec<Size>,
-    pub dtype: DType,
 }
 
 /// A tuple has no elements of its own, and `Graph::result_type` gives the types of its members.

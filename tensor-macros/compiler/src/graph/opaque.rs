@@ -2,7 +2,7 @@
 //!
 //! A [`Routine`] says all that the passes, the interpreter and the emitters need. `routines/` has the implementations.
 
-use super::{DType, Graph, Movement, Op, Type, Value};
+use super::{DType, Graph, Type, Value};
 use crate::size::Size;
 use std::any::Any;
 use std::fmt::Debug;
@@ -90,25 +90,6 @@ pub struct Opaque {
     pub results: Vec<Type>,
 }
 
-impl Graph {
-    /// Gives `x` as a new value, so that a gradient can tell this use from others.
-    pub fn alias(&mut self, x: Value) -> Value {
-        self.derive(Op::Move(Movement::Alias), x, self[x].shape.clone())
-    }
-
-    /// Adds a call of `routine`, whose results `Graph::result` gives. With `definitions`, each operand is an `alias`
-    /// that was made just before them, and that only they use.
-    ///
-    /// # Panics
-    /// If the routine does not take such operands.
-    pub fn call(&mut self, routine: Rc<dyn Routine>, operands: &[Value], definitions: &[Value]) -> Value {
-        let types: Vec<Type> = operands.iter().map(|&operand| self[operand].ty()).collect();
-        let results = routine.results(&types).unwrap_or_else(|| panic!("{routine:?} does not take {types:?}"));
-        let opaque = Opaque { routine: AnyRoutine(routine), operands: operands.len(), results };
-        self.tuple(Op::Opaque(Rc::new(opaque)), [operands, definitions].concat())
-    }
-}
-
 /// Lets CSE and the sharing of code compare routines of any types.
 pub trait Comparable: Any {
     fn equals(&self, other: &dyn Any) -> bool;
@@ -126,7 +107,7 @@ impl<T: Any + Eq + Hash> Comparable for T {
 }
 
 #[derive(Clone, Debug)]
-pub struct AnyRoutine(Rc<dyn Routine>);
+pub struct AnyRoutine(pub(super) Rc<dyn Routine>);
 
 impl Deref for AnyRoutine {
     type Target = dyn Routine;

@@ -3,7 +3,8 @@
 //! The host's buffer is laid out as its model's trained parameters are. A mark for each parameter follows, which is
 //! zero until a gradient reaches it. An unmarked gradient is all zeros, and a step skips it.
 
-use super::state::state_storage;
+use super::handles::{Gradient, Gradients, Owner};
+use super::state::{BorrowedGradients, state_storage};
 use super::{Arguments, BlockRef, Evaluator, SlotRange, Value};
 use crate::diagnostic::{Result, refuse};
 use crate::hosts::HostType;
@@ -15,37 +16,6 @@ use tensor_compiler::size::Size;
 
 /// What `clip_grad_norm_` adds to the norm.
 const CLIP_EPSILON: f64 = 1e-6;
-
-pub enum Gradients {
-    Computed(Vec<Gradient>),
-    /// The gradients argument at this position among those that the host keeps. Each use reads its current contents.
-    Kept(usize),
-}
-
-#[derive(Clone, Copy)]
-pub struct Gradient {
-    owner: Owner,
-    pub(super) slot: usize,
-    pub(super) value: graph::Value,
-    /// A scalar that says whether there is a gradient, where that is known only at run time.
-    pub(super) is_reached: Option<graph::Value>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Owner {
-    Model(usize),
-    /// A gradient that the host keeps fits every model of its buffer's type.
-    Kept(usize),
-}
-
-pub(super) struct BorrowedGradients {
-    name: String,
-    host: Rc<HostType>,
-    buffer: usize,
-    writable: bool,
-    /// Each trained parameter's mark, once this call has settled it.
-    known_marks: Vec<Option<bool>>,
-}
 
 impl Evaluator<'_> {
     pub fn borrow_gradients(&mut self, name: &str, host: &Rc<HostType>, writable: bool) -> Value {

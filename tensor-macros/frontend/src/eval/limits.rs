@@ -1,6 +1,6 @@
 //! The limits that turn runaway recursion, unrolling or growth into an error.
 
-use super::{Evaluator, Value};
+use super::{BlockRef, Evaluator, Value};
 use crate::diagnostic::{Fault, Result, refuse};
 
 pub(super) const MAX_CALL_DEPTH: usize = 64;
@@ -10,7 +10,7 @@ const MAX_STEPS: usize = 2_000_000;
 const MAX_NODES: usize = 500_000;
 const MAX_LIST_DEPTH: usize = 32;
 /// Copying or comparing this many elements of a list takes about as long as one step.
-pub(super) const ELEMENTS_IN_A_STEP: usize = 4;
+const ELEMENTS_IN_A_STEP: usize = 4;
 
 impl Evaluator<'_> {
     pub(super) fn count_steps(&mut self, steps: usize) -> Result<()> {
@@ -36,6 +36,13 @@ impl Evaluator<'_> {
 
     pub fn ascend(&mut self) {
         self.nesting -= 1;
+    }
+
+    /// The members of a sequence, which count as steps.
+    pub(super) fn members(&mut self, sequence: &BlockRef) -> Result<Vec<BlockRef>> {
+        let members = sequence.members()?;
+        self.count_steps(members.len() / ELEMENTS_IN_A_STEP)?;
+        Ok(members)
     }
 
     /// Counts a list's elements as steps. Lists share their parts, so a few steps could make one too large to walk.

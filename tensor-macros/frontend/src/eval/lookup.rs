@@ -1,6 +1,6 @@
 //! Finds the function, method or field that a called name means.
 
-use super::gradients::Gradients;
+use super::handles::Gradients;
 use super::inline::fits_parameters;
 use super::value::Callable;
 use super::{Arguments, BlockRef, Evaluator, Value};

@@ -14,6 +14,7 @@ mod counted;
 mod discarding;
 mod expr;
 mod gradients;
+mod handles;
 mod index;
 mod inline;
 mod instances;

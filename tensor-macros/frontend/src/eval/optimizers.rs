@@ -1,8 +1,8 @@
 //! A borrowed optimizer: its hyperparameters, its state, and a step.
 
-use super::gradients::Gradients;
+use super::handles::{Gradients, OptimizerRef};
 use super::interface::word;
-use super::state::state_storage;
+use super::state::{BorrowedOptimizer, state_storage};
 use super::{Arguments, BlockRef, Evaluator, Value};
 use crate::diagnostic::{Result, refuse, suggestion};
 use crate::hosts::{HostType, Optimizer, Word};
@@ -11,25 +11,6 @@ use std::rc::Rc;
 
 use tensor_compiler::graph::{self, Layout, Role, Storage};
 use tensor_compiler::size::ShapeText;
-
-pub(super) struct BorrowedOptimizer {
-    name: String,
-    optimizer: Rc<Optimizer>,
-    host: Rc<HostType>,
-    /// The optimizer's hyperparameters start at this word. Each trained parameter's copy of them follows.
-    first_word: usize,
-    /// Each kind of state has a buffer, starting with this one.
-    buffer: usize,
-}
-
-#[derive(Clone)]
-pub struct OptimizerRef {
-    index: usize,
-    /// Inside `update`: the slot of the parameter.
-    slot: Option<usize>,
-    /// The kind of state that a field expression has chosen.
-    state: Option<usize>,
-}
 
 impl Evaluator<'_> {
     pub fn borrow_optimizer(&mut self, name: &str, optimizer: &Rc<Optimizer>, host: &Rc<HostType>) -> Value {

@@ -1,13 +1,11 @@
-//! The models that a call borrows, and the contents of their storages.
+//! The models, optimizers and gradients that a call borrows, and the contents of their storages.
 //!
 //! Effects follow program order. Each storage has a current value, which a write replaces; earlier
 //! values stay in the graph, and the compiler decides when the memory may change.
 
-use super::gradients::BorrowedGradients;
-use super::optimizers::BorrowedOptimizer;
 use super::{BlockRef, Evaluator, Interface, SlotRange, Value, are_wide_integers};
 use crate::diagnostic::{Result, refuse};
-use crate::hosts::{HostType, MemberKind, Model, Slot, Transience};
+use crate::hosts::{HostType, MemberKind, Model, Optimizer, Slot, Transience};
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 use tensor_compiler::graph::{self, Graph, Role, Storage};
@@ -33,6 +31,25 @@ pub(super) struct BorrowedModel {
     pub model: Rc<Model>,
     pub buffer: usize,
     pub writable: bool,
+}
+
+pub(super) struct BorrowedOptimizer {
+    pub name: String,
+    pub optimizer: Rc<Optimizer>,
+    pub host: Rc<HostType>,
+    /// The optimizer's hyperparameters start at this word. Each trained parameter's copy of them follows.
+    pub first_word: usize,
+    /// Each kind of state has a buffer, starting with this one.
+    pub buffer: usize,
+}
+
+pub(super) struct BorrowedGradients {
+    pub name: String,
+    pub host: Rc<HostType>,
+    pub buffer: usize,
+    pub writable: bool,
+    /// Each trained parameter's mark, once this call has settled it.
+    pub known_marks: Vec<Option<bool>>,
 }
 
 impl Evaluator<'_> {

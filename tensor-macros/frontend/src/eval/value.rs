@@ -2,8 +2,7 @@
 
 use super::block::BlockRef;
 use super::builtin::Builtin;
-use super::gradients::Gradients;
-use super::optimizers::OptimizerRef;
+use super::handles::{Gradients, OptimizerRef};
 use super::{Evaluator, Variable};
 
 use crate::diagnostic::{Result, refuse};
@@ -286,12 +285,6 @@ impl Evaluator<'_> {
             other => return other.mismatch("a tensor"),
         };
         Ok(self.converted(tensor, dtype))
-    }
-
-    pub(super) fn members(&mut self, sequence: &BlockRef) -> Result<Vec<BlockRef>> {
-        let members = sequence.members()?;
-        self.count_steps(members.len() / super::limits::ELEMENTS_IN_A_STEP)?;
-        Ok(members)
     }
 
     /// The items that `for` and `map` iterate over.
