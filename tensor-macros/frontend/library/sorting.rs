@@ -1,5 +1,5 @@
 // A bitonic sort, in the form where every exchange puts the lesser first, so the length needs no padding.
-// It is always stable, and a NaN is the largest.
+// The order is always stable, and a NaN is the largest.
 pub fn argsort(
     input: Tensor,
     #[default(-1)] dim: isize,

@@ -83,7 +83,8 @@ functions! {
     Or "logical_or" Logic(2), 1, (x != 0.0 || y != 0.0).into();
     Not "logical_not" Logic(1), 1, (x == 0.0).into();
     Select "if_else" Select, 1, if x != 0.0 { y } else { z };
-    /// Converts to the node's type. A float is rounded to a narrower float, or truncated and saturated to an integer.
+    /// Converts to the node's type. A float is rounded to a narrower float, or truncated and saturated to a 32-bit
+    /// integer. A `u8` takes the low bits of the `u32`.
     Cast "cast" Cast, 1, cast(x, dtype);
     /// The same bits as an integer of the other sign.
     Reinterpret "reinterpret" Cast, 0, wrapped(x as i64, dtype);

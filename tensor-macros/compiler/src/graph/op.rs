@@ -71,7 +71,7 @@ pub enum Op {
     Scatter(usize, ScatterMode),
     /// One part of a convolution, from the other two in their order.
     Convolve(Part, Rc<Convolution>),
-    /// Its input, with no gradient.
+    /// Gives its input, with no gradient.
     Detach,
     /// The first input, with the gradient of the second, which is the same function written another way.
     CustomGradient,
@@ -79,7 +79,7 @@ pub enum Op {
     Defined,
     /// The first input, a matmul that is best computed in the order in which the second lies in memory.
     LayoutLike,
-    /// Its input, computed into memory of its own.
+    /// Computes its input into memory of its own.
     Copy,
     /// `[.., N, H, W, C]` as a matrix of output pixels by channels and window positions, or as its transpose.
     /// It is implicit: a matmul reads it as its left operand, and nothing stores it.

@@ -20,9 +20,10 @@ impl Evaluator<'_> {
         self.interface.training.written.push(self.slots_of(target));
         self.count_steps(target.member.slots.len())?;
         let blended = self.items.library_function("blended", Origin::Library).expect("the library has `blended`");
-        let [target_model, other] = [target, source].map(|block| Rc::clone(&self.state.models[block.model].model));
+        let [target_model, source_model] =
+            [target, source].map(|block| Rc::clone(&self.state.models[block.model].model));
         for (to, from) in target.member.slots.clone().zip(source.member.slots.clone()) {
-            let (slot, counterpart) = (&target_model.slots[to], &other.slots[from]);
+            let (slot, counterpart) = (&target_model.slots[to], &source_model.slots[from]);
             if (&slot.shape, slot.dtype.loaded()) != (&counterpart.shape, counterpart.dtype.loaded()) {
                 refuse!("`lerp_` cannot move {}, toward {}", described(slot), described(counterpart));
             }
@@ -44,10 +45,10 @@ impl Evaluator<'_> {
 
 /// Parts without tensors do not count, so the two may differ in their dropout.
 fn have_same_fields(one: &Member, other: &Member) -> bool {
-    let (one_parts, others) = (parts(one), parts(other));
+    let (one_parts, other_parts) = (parts(one), parts(other));
     one.slots.len() == other.slots.len()
-        && one_parts.len() == others.len()
-        && one_parts.iter().zip(&others).all(|(one, other)| one.0 == other.0 && have_same_fields(one.1, other.1))
+        && one_parts.len() == other_parts.len()
+        && one_parts.iter().zip(&other_parts).all(|(one, other)| one.0 == other.0 && have_same_fields(one.1, other.1))
 }
 
 fn parts(member: &Member) -> Vec<(String, &Member)> {

@@ -150,7 +150,7 @@ impl Evaluator<'_> {
             (_, value @ Value::Int(_)) if is_size => value,
             (_, value) if is_size && let Some(indicator) = self.indicator(&value) => Value::Int(indicator),
             (_, Value::Float(number)) if is_size => {
-                // It is rounded first, so that `(10 as f32 * 0.7) as usize` is what Rust's f32 gives.
+                // The float is rounded first, so that `(10 as f32 * 0.7) as usize` is what Rust's f32 gives.
                 let whole = if name == "i32" { (number as f32 as i32).into() } else { number as f32 as i64 };
                 integer(if name == "usize" { whole.max(0) } else { whole }.into())?
             }
