@@ -1,9 +1,4 @@
 
-DEVICE float to_float_bits(float x) { return x; }
-DEVICE float to_float_bits(u32 x) { return __uint_as_float(x); }
-DEVICE void from_float_bits(float bits, float& x) { x = bits; }
-DEVICE void from_float_bits(float bits, u32& x) { x = __float_as_uint(bits); }
-
 // Combines the values of a team of threads that lie STRIDE apart, and gives each the same result.
 // Every thread of the block must call it. `shared` has THREADS floats, unless teams are runs of a warp.
 template <int TEAM, int STRIDE, class T, class Combine> DEVICE T team_reduce(T value, float* shared, Combine combine) {
@@ -14,15 +9,12 @@ template <int TEAM, int STRIDE, class T, class Combine> DEVICE T team_reduce(T v
         value = threadIdx.x & distance ? combine(other, value) : combine(value, other);
     }
     if constexpr (SHUFFLED < TEAM) {
-        shared[threadIdx.x] = to_float_bits(value);
+        T* values = reinterpret_cast<T*>(shared);
+        values[threadIdx.x] = value;
         __syncthreads();
         const int first = threadIdx.x % STRIDE;
-        from_float_bits(shared[first], value);
-        UNROLL for (int member = SHUFFLED; member < TEAM; member += SHUFFLED) {
-            T other;
-            from_float_bits(shared[first + member * STRIDE], other);
-            value = combine(value, other);
-        }
+        value = values[first];
+        UNROLL for (int member = SHUFFLED; member < TEAM; member += SHUFFLED) value = combine(value, values[first + member * STRIDE]);
         __syncthreads();
     }
     return value;

@@ -78,9 +78,17 @@ pub fn clamp(input: _, #[default(None)] min: _, #[default(None)] max: _) -> Tens
 
 pub fn masked_fill(input: Tensor, mask: Tensor, value: _) -> Tensor {
     assert!(mask.dtype() == bool, "`mask` holds bools, not {}; compare it, as in `mask == 0`", mask.dtype());
-    let filled = if_else(mask.expand(input.shape()), value, input);
+    let filled = if_else(mask.expand(input.shape()), filler(value, input), input);
     // A `u32` stands for a signed type, so it takes a negative value by becoming one.
     if input.dtype() == u32 && filled.dtype() == i32 { filled } else { cast(filled, input.dtype()) }
+}
+
+// A float that fills integers is cut to one first, so that they are not rounded to floats.
+fn filler(value: _, input: Tensor) -> _ {
+    if is_integer(value) || value.dtype() != f32 || (input.dtype() != u32 && input.dtype() != i32) {
+        return value;
+    }
+    if is_proved(value >= 0.0) { value as u32 } else { value as i32 }
 }
 
 // Gives `term`, which has `option` as a factor. An option of zero gives zero, even where the term would be a NaN.

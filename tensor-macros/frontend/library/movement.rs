@@ -104,8 +104,9 @@ pub fn pad(input: Tensor, pad: _, #[default("constant")] mode: &str, #[default(N
     check_option("mode", mode, ["constant", "reflect", "replicate", "circular"]);
     assert!(mode == "constant" || value == None || value == 0, "only the mode \"constant\" takes a `value`");
     if value != None && !is_constant(value) {
-        return if_else(ones_like(input, bool).pad(pad), input.pad(pad), value);
+        return input.pad(pad).masked_fill(!ones_like(input, bool).pad(pad), value);
     }
+    let value = if value == None { 0 } else { filler(value, input) };
     // A `u32` stands for a signed type, so it takes a negative value by becoming one.
     let input = if input.dtype() == u32 && is_integer(value) && is_proved(value < 0) { input as i32 } else { input };
     (0..pad.len() / 2).fold(input, |padded, pair| {
@@ -113,13 +114,8 @@ pub fn pad(input: Tensor, pad: _, #[default("constant")] mode: &str, #[default(N
         let (size, length) = (input.size(dim), input.size(dim) + before + after);
         assert!(length > 0, "the padding {pad} leaves nothing of {}", input.shape());
         if mode == "constant" || is_proved((before, after) == (0, 0)) {
-            return place(
-                padded,
-                dim,
-                before,
-                length,
-                cast(if value == None { 0 } else { value }, input.dtype()) as f32,
-            );
+            let number = cast(value, input.dtype());
+            return place(padded, dim, before, length, if is_integer(number) { number } else { number as f32 });
         }
         let positions = iota(length) - before;
         let sources = if mode == "reflect" {

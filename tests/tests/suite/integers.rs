@@ -56,6 +56,10 @@ mod net {
         pixels.sum() / pixels.numel()
     }
 
+    pub fn reduced(x: Tensor![8, 256, dtype = i32]) -> (Tensor![2, 256, dtype = i32], i32) {
+        (stack([x.sum(0), x.amin(0)]), x.sum())
+    }
+
     pub fn folded(x: Tensor![3]) -> (Tensor![3], Tensor![3], Tensor![3, dtype = i32]) {
         ((full([3], 0.29) * 100.0).floor(), (x * 100.0).floor(), (x * -1e10) as i32)
     }
@@ -103,6 +107,15 @@ fn a_value_that_does_not_fit_fails_the_call_and_changes_nothing() -> Result<()> 
     ledger.save(folder.path().join("ledger.safetensors"))?;
     let loaded = net::Ledger::load(&device, folder.path().join("ledger.safetensors"))?;
     assert_eq!((loaded.get_as::<i32>("balance")?, loaded.get_as::<u32>("count")?), (vec![-15, 15], vec![3]));
+    Ok(())
+}
+
+#[test]
+fn signed_numbers_are_reduced_along_rows_and_across_them() -> Result<()> {
+    let (x, mut ws) = (Vec::from_iter(-1500..548), Workspace::new(&device())?);
+    let (columns, whole) = net::reduced(&mut ws, &x)?;
+    let sums = (0..256).map(|column| x[column..].iter().step_by(256).sum::<i32>());
+    assert_eq!((columns.to_vec()?, whole), (sums.chain(-1500..-1244).collect(), x.iter().sum()));
     Ok(())
 }
 

@@ -31,6 +31,8 @@ pub(super) fn bind(
     for (position, (inner, place)) in body.storages.iter_mut().zip(&places).enumerate() {
         let Some(storage) = *place else { continue };
         let outer = &buffers.storages[storage];
+        let is_offset = matches!(&outer.layout, Layout::Within { start, .. } if !start.is(0));
+        assert!(!is_offset, "a loop would address {} from the start of the storage around it", outer.name);
         inner.name.clone_from(&outer.name);
         if position >= scan.carries && !scan.constant_storages().contains(&position) {
             inner.layout = Layout::Within { storage, whole: outer.shape.clone(), axis: 0, start: element.clone() };

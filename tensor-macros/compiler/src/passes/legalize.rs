@@ -97,7 +97,12 @@ impl Legalizer<'_> {
         carries.iter_mut().for_each(|carry| *carry = graph.copy(*carry));
         for (position, input) in read.iter_mut().enumerate() {
             let is_plain = position >= scan.sequences || *layout_of(graph, *input) == Layout::RowMajor;
-            if !is_plain || matches!(graph[*input].op, Op::Move(_)) {
+            // A body addresses its inputs from their starts, and an outer loop's element moves with the iteration.
+            let is_a_view = match graph[*input].op {
+                Op::Load(storage) => graph.storages[storage].role == Role::LoopView,
+                ref op => matches!(op, Op::Move(_)),
+            };
+            if !is_plain || is_a_view {
                 *input = self.shared_copy(graph, *input, graph[*input].shape.clone());
             }
         }

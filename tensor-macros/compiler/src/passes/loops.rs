@@ -19,6 +19,9 @@ pub(super) fn typed_body(graph: &Graph, scan: &Scan, inputs: &[Value]) -> Graph 
             true => (stored_type(graph, input), layout.clone()),
             false => (graph[input].dtype, Layout::RowMajor),
         };
+        if !scan.constant_storages().contains(&position) {
+            storage.role = Role::LoopView;
+        }
     }
     body
 }

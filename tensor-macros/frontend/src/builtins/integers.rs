@@ -10,8 +10,9 @@ pub const PUBLIC: &[Definition] = &[
     define("wrapping_mul", "input other", |this, given| wrapping(this, Function::Mul, given)),
     define("wrapping_shl", "input other", |this, given| {
         // Rust takes the amount modulo the width too.
-        let bits = this.tensor(&given[0]).map(|input| 8 * this.graph[input].dtype.bytes())?;
-        let amount = this.apply(Function::BitAnd, &[given[1].clone(), Value::int(bits - 1)])?;
+        let dtype = this.tensor(&given[0]).map(|input| this.graph[input].dtype)?;
+        let amount = this.apply(Function::BitAnd, &[given[1].clone(), Value::int(8 * dtype.bytes() - 1)])?;
+        let amount = this.tensor(&amount).map(|amount| Value::Tensor(this.graph.cast(amount, dtype)))?;
         wrapping(this, Function::ShiftLeft, &[given[0].clone(), amount])
     }),
 ];

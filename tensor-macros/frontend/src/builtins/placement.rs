@@ -2,7 +2,7 @@
 
 use super::shapes::{axis, shaped};
 use crate::diagnostic::{Result, refuse};
-use crate::eval::{Definition, Evaluator, Value, define};
+use crate::eval::{Definition, Evaluator, Sum, Value, define};
 use tensor_compiler::graph::{self, DType, ScatterMode, Window, agree_off};
 use tensor_compiler::size::ShapeText;
 
@@ -35,10 +35,14 @@ fn scatter(this: &mut Evaluator, given: &[Value], mode: ScatterMode) -> Result<V
     let base = this.graph.cast(input, dtype.accumulator());
     let result = this.graph.scatter(mode, [base, index, source], axis);
     if mode == ScatterMode::Add && dtype == dtype.accumulator() {
-        this.check_sum(result, "scatter_add", |this| {
-            let [base, source] = [base, source].map(|terms| this.graph.cast(terms, DType::F32));
-            this.graph.scatter(mode, [base, index, source], axis)
-        })?;
+        let count = this.graph[source].shape[axis].bound();
+        this.check_sum(
+            Sum { name: "scatter_add", sum: result, base: Some(base), terms: source, count },
+            |graph, terms| {
+                let zeros = graph.constant_like(0.0, base);
+                graph.scatter(mode, [zeros, index, terms], axis)
+            },
+        )?;
     }
     Ok(Value::Tensor(this.graph.cast(result, dtype)))
 }

@@ -2,7 +2,7 @@
 
 use super::shapes::{axes, shaped};
 use crate::diagnostic::{Result, listed, refuse, suggestion};
-use crate::eval::{Definition, Evaluator, Value, define};
+use crate::eval::{Definition, Evaluator, Sum, Value, define};
 use tensor_compiler::graph::{DType, Function, Reduction, Role, broadcast_shapes};
 use tensor_compiler::size::Size;
 
@@ -72,10 +72,9 @@ fn reduce(this: &mut Evaluator, arguments: &[Value], reduction: Reduction) -> Re
     let axes = axes(&arguments[1], &shape)?;
     let reduced = this.graph.reduce(reduction, tensor, &axes);
     if reduction == Reduction::Sum && axes.iter().any(|&axis| !shape[axis].is(1)) {
-        this.check_sum(reduced, "sum", |this| {
-            let floats = this.graph.cast(tensor, DType::F32);
-            this.graph.reduce(reduction, floats, &axes)
-        })?;
+        let count = axes.iter().map(|&axis| shape[axis].bound()).product();
+        let sum = Sum { name: "sum", sum: reduced, base: None, terms: tensor, count };
+        this.check_sum(sum, |graph, terms| graph.reduce(reduction, terms, &axes))?;
     }
     if arguments[2].as_bool()? {
         return Ok(Value::Tensor(reduced));

@@ -9,7 +9,7 @@ use crate::diagnostic::Result;
 use tensor_compiler::graph::DType::{self, F32, I32, U32};
 use tensor_compiler::graph::Function::{self, *};
 use tensor_compiler::graph::ranges::fits;
-use tensor_compiler::graph::{Reduction, Value};
+use tensor_compiler::graph::{Graph, Reduction, Value};
 use tensor_compiler::size::Size;
 
 /// The least `u32` that an `i32` cannot hold.
@@ -18,6 +18,15 @@ const SIGN_BIT: i64 = 1 << 31;
 /// Whether both are among the types that stand for `int64`, so that a value of one serves as the other if it fits.
 pub fn are_wide_integers(one: DType, other: DType) -> bool {
     matches!((one, other), (U32 | I32, U32 | I32))
+}
+
+/// The value `sum` of the operation `name`.
+pub struct Sum<'a> {
+    pub name: &'a str,
+    pub sum: Value,
+    pub base: Option<Value>,
+    pub terms: Value,
+    pub count: i64,
 }
 
 impl Evaluator<'_> {
@@ -38,6 +47,25 @@ impl Evaluator<'_> {
                 return self.apply_exactly(Maximum, &[inputs[0], negated]);
             }
             Eq | Lt | Le if is_mixed => return self.compare_across_signs(function, inputs[0], inputs[1]),
+            // These results fit an `i32`, even if the unsigned side does not.
+            Minimum if is_mixed => {
+                let is_first = self.compare_across_signs(Le, inputs[0], inputs[1])?;
+                if inputs.iter().any(|&input| !self.is_proved_to_fit(input, I32)) {
+                    return Ok(self.graph.broadcast(Select, &[is_first, inputs[0], inputs[1]])?);
+                }
+                I32
+            }
+            Fmod if is_mixed && !self.is_proved_to_fit(inputs[0], I32) => {
+                let magnitude = self.graph.broadcast(Abs, &[inputs[1]])?;
+                let magnitude = self.graph.cast(magnitude, U32);
+                let rest = self.graph.broadcast(Fmod, &[inputs[0], magnitude])?;
+                return Ok(self.graph.cast(rest, I32));
+            }
+            // An amount of the other sign shifts as far by its bits, since both are then beyond the width.
+            ShiftLeft | ShiftRight if is_mixed => {
+                let amount = self.graph.cast(inputs[1], self.graph[inputs[0]].dtype);
+                return self.apply_exactly(function, &[inputs[0], amount]);
+            }
             Sub => I32,
             // The result has no bit that the unsigned side lacks.
             BitAnd if is_mixed => U32,
@@ -90,12 +118,40 @@ impl Evaluator<'_> {
         Ok(self.graph.broadcast(function, &floats)?)
     }
 
-    /// Fails the call if the integer `sum` has wrapped around. `in_floats` computes it again, with each input as floats.
-    pub fn check_sum(&mut self, sum: Value, name: &str, in_floats: impl FnOnce(&mut Self) -> Value) -> Result<()> {
+    /// Fails the call if the integer `sum` has wrapped around. It adds up to `count` of `terms` to `base`, and `add_up`
+    /// adds other terms in the same way, to zero.
+    ///
+    /// A long sum of floats would stall. So the terms are cut into limbs, whose sums cannot overflow. The lowest limb adds
+    /// less than 2^30, and is left out.
+    pub fn check_sum(
+        &mut self,
+        Sum { name, sum, base, terms, count }: Sum,
+        add_up: impl Fn(&mut Graph, Value) -> Value,
+    ) -> Result<()> {
         if self.graph[sum].dtype.is_float() || self.ranges.is_exact(&self.graph, sum) {
             return Ok(());
         }
-        let estimate = in_floats(self);
+        let (least, greatest) = self.ranges.of(&self.graph, terms);
+        let (graph, bits) = (&mut self.graph, (-least).max(greatest).max(1).ilog2() + 1);
+        let (dtype, width) = (graph[sum].dtype, 30u32.saturating_sub(count.max(1).ilog2() + 1).max(1));
+        let mut estimate = base.map(|base| graph.cast(base, F32)).unwrap_or_else(|| graph.constant(0.0, &[], F32));
+        // Limbs of the magnitudes are zero for small negative terms, so their sums do not cancel in floats.
+        let (terms, zero) = (graph.cast(terms, dtype), graph.constant(0.0, &[], dtype));
+        let (magnitudes, is_negative) = (graph.broadcast(Abs, &[terms])?, graph.broadcast(Lt, &[terms, zero])?);
+        let magnitudes = graph.cast(magnitudes, U32);
+        for first in (width..bits).step_by(width as usize).rev() {
+            let [amount, mask] = [first, (1 << width) - 1].map(|number| graph.constant(number.into(), &[], U32));
+            let shifted = graph.broadcast(ShiftRight, &[magnitudes, amount])?;
+            let mut limb = graph.broadcast(BitAnd, &[shifted, mask])?;
+            if dtype == I32 {
+                let positive = graph.cast(limb, I32);
+                let negative = graph.broadcast(Neg, &[positive])?;
+                limb = graph.broadcast(Select, &[is_negative, negative, positive])?;
+            }
+            let factors = [add_up(graph, limb), graph.constant(2f64.powi(first as i32), &[], F32)];
+            let part = graph.broadcast(Mul, &factors)?;
+            estimate = graph.broadcast(Add, &[estimate, part])?;
+        }
         self.guard_overflow(sum, estimate, name, "convert with `as f32` first")
     }
 

@@ -38,7 +38,7 @@ pub use arguments::Arguments;
 pub use blame::{Callee, at_argument};
 pub use block::BlockRef;
 pub use builtin::{Builtins, Definition, define};
-pub use integers::are_wide_integers;
+pub use integers::{Sum, are_wide_integers};
 pub use interface::{Interface, SlotRange, Training};
 pub use slicing::Overhangs;
 pub use value::{Range, Value};

@@ -176,6 +176,11 @@ impl Evaluator<'_> {
         if let (DType::U32, Some(indicator)) = (dtype, self.indicator(value)) {
             return Ok(Value::Int(indicator.maximum(&Size::ZERO)));
         }
+        if let (Value::Int(size), DType::U8) = (value, dtype)
+            && let Some(number) = size.as_constant()
+        {
+            return Ok(Value::int((number as u8).into()));
+        }
         match constant_number(value) {
             Some(number) => Ok(constant_of(Cast.evaluate(&[number], dtype), dtype)),
             None => Ok(Value::Tensor(self.tensor_as(value, dtype)?)),

@@ -67,6 +67,7 @@ fn an_operator_gives_the_exact_answer_or_fails_the_call() {
                     result(&graph, &[], &[("a", &[a as f64]), ("b", &[b as f64])]).map(|found| found[0] as i128);
                 // Beside an `i32`, some functions need the `u32` to be one too.
                 let may_fail = left != right && a.max(b) > i32::MAX.into() && dtype == DType::I32;
+                let may_fail = may_fail && !["a >> b", "a.minimum(b)"].contains(&body);
                 assert!(
                     found == expected || (may_fail && found.is_none()),
                     "{body} of {left} {a} and {right} {b} is {found:?}"
@@ -78,7 +79,7 @@ fn an_operator_gives_the_exact_answer_or_fails_the_call() {
 
 #[test]
 fn results_have_these_types_and_values() {
-    let cases: [(&str, &str, &[f64]); 27] = [
+    let cases: [(&str, &str, &[f64]); 37] = [
         ("((x > 0).cumsum(0) - 1).clamp(min = 0)", "i32", &[0.0, 0.0, 1.0]),
         ("one_hot(x[1], 3) * 2 - 1", "i32", &[-1.0, -1.0, 1.0]),
         ("arange(3) - x", "i32", &[0.0, -1.0, -3.0]),
@@ -97,6 +98,16 @@ fn results_have_these_types_and_values() {
         ("(x as f32 - 2.5) as i32", "i32", &[-2.0, 0.0, 2.0]),
         ("x.masked_fill(x == 2, -100)", "i32", &[0.0, -100.0, 5.0]),
         ("x[1..].pad([1, 0], value = -1)", "i32", &[-1.0, 2.0, 5.0]),
+        ("x.masked_fill(x == 2, -1.0)", "i32", &[0.0, -1.0, 5.0]),
+        ("(x + 16777215).masked_fill(x == 0, 0.5)", "u32", &[0.0, 16777217.0, 16777220.0]),
+        ("x[1..].pad([1, 0], value = -1.0)", "i32", &[-1.0, 2.0, 5.0]),
+        ("x[1..].pad([1, 0], value = 16777217)", "u32", &[16777217.0, 2.0, 5.0]),
+        ("(x[1..] + 16777215).pad([1, 0], value = x[1] as f32)", "i32", &[2.0, 16777217.0, 16777220.0]),
+        ("(x[1..] as u8).pad([1, 0], value = -1)", "u8", &[255.0, 2.0, 5.0]),
+        ("x.wrapping_shl(32 - x)", "u32", &[0.0, 2147483648.0, 671088640.0]),
+        ("(x as u8 * 40).wrapping_shl(x)", "u8", &[0.0, 64.0, 0.0]),
+        ("x.wrapping_sub(1) % (x[2] - 1)", "i32", &[3.0, 1.0, 0.0]),
+        ("(x - 1).minimum(x.wrapping_sub(1))", "i32", &[-1.0, 1.0, 4.0]),
         ("cat([x[..2], x[2..] - 9])", "i32", &[0.0, 2.0, -4.0]),
         ("arange(-1, 2)", "i32", &[-1.0, 0.0, 1.0]),
         ("(1 - x).argsort()", "u32", &[2.0, 1.0, 0.0]),
@@ -140,6 +151,23 @@ fn a_sum_that_does_not_fit_fails_the_call() {
         let (graph, _) = typed(&format!("x: Tensor![20, dtype = {dtype}]"), "1", &body).unwrap();
         let found = [large / 2.0, large].map(|x| result(&graph, &[], &[("x", &[x; 20])]));
         assert_eq!(found, [Some(vec![10.0 * large]), None], "{body} of {dtype}");
+    }
+}
+
+/// Sums of so many floats would lose the small terms.
+#[test]
+fn a_long_sum_is_checked_exactly() {
+    const COUNT: usize = 70_000;
+    for (dtype, limit) in [("u32", 4294967295.0), ("i32", 2147483647.0), ("i32", -2147483648.0_f64)] {
+        for body in ["x.sum()".into(), format!("zeros([1], {dtype}).scatter_add(0, zeros([N], u32), x)")] {
+            let (graph, _) = typed(&format!("x: Tensor![N <= 40_000_000, dtype = {dtype}]"), "1", &body).unwrap();
+            let found = [0.0, 1.0].map(|excess| {
+                let mut x = vec![63.0 * limit.signum(); COUNT];
+                x[0] = limit + excess * limit.signum() - x[1..].iter().sum::<f64>();
+                result(&graph, &[COUNT], &[("x", &x)])
+            });
+            assert_eq!(found, [Some(vec![limit]), None], "{body} of {dtype}");
+        }
     }
 }
 
