@@ -18,6 +18,15 @@ pub struct Inspection {
     pub checks: Vec<usize>,
 }
 
+/// A guard, and the value that decides its place among the others.
+struct OrderedGuard {
+    value: Value,
+    guard: Guard,
+    message: String,
+    /// Whether `#[check]` added it.
+    is_check: bool,
+}
+
 /// Gives `None`, and changes nothing, for an entry point that has neither attribute.
 pub fn inspect(signature: &Signature, graph: &mut Graph, interface: &mut Interface) -> Result<Option<Inspection>> {
     let attributes = &signature.function.attributes;
@@ -25,7 +34,7 @@ pub fn inspect(signature: &Signature, graph: &mut Graph, interface: &mut Interfa
     if rule.is_none() && attribute(attributes, "inspect").is_none() {
         return Ok(None);
     }
-    // Chosen first, since a value that is computed only to be kept cannot poison the call.
+    // The suspects are chosen first, so that a value which is computed only to be kept cannot fail the call.
     let suspects = rule.map(|rule| (rule, suspects(graph)));
     let (written, kept) = (graph.writes.clone(), keep_names(graph));
     let Some((rule, suspects)) = suspects else { return Ok(Some(Inspection { kept, checks: Vec::new() })) };
@@ -35,23 +44,28 @@ pub fn inspect(signature: &Signature, graph: &mut Graph, interface: &mut Interfa
         let Storage { name, role, .. } = &graph.storages[storage];
         names.insert(value, format!("the {}`{name}`", if *role == Role::State { "new " } else { "" }));
     }
-    names.extend(kept.iter().rev().map(|own| (own.value, format!("`{}`", own.name))));
+    names.extend(kept.iter().rev().map(|variable| (variable.value, format!("`{}`", variable.name))));
 
-    // A bad label or probability is the cause of the NaNs that follow it, and a NaN may be the cause of a later one.
+    // Guards follow the graph's order, since a bad label causes the NaNs after it, and a NaN may cause a later one.
     let values: HashMap<usize, Value> = written.into_iter().collect();
     let earlier = std::mem::take(&mut graph.guards).into_iter().zip(std::mem::take(&mut interface.guard_messages));
-    let mut guards: Vec<_> = earlier.map(|(guard, message)| (values[&guard.storage], guard, message, false)).collect();
+    let mut guards: Vec<_> = earlier
+        .map(|(guard, message)| OrderedGuard { value: values[&guard.storage], guard, message, is_check: false })
+        .collect();
     for (number, suspect) in suspects.iter().enumerate() {
         let guard = add_count(graph, interface, format!("check.{number}"), suspect.value, rule);
-        guards.push((suspect.value, guard, message(signature, graph, suspect, rule, &names), true));
+        let message = message(signature, graph, suspect, rule, &names);
+        guards.push(OrderedGuard { value: suspect.value, guard, message, is_check: true });
     }
-    guards.sort_by_key(|guard| guard.0);
-    let checks = guards.iter().enumerate().filter(|(_, guard)| guard.3).map(|(position, _)| position).collect();
-    (graph.guards, interface.guard_messages) = guards.into_iter().map(|guard| (guard.1, guard.2)).unzip();
+    guards.sort_by_key(|ordered| ordered.value);
+    let checks =
+        guards.iter().enumerate().filter(|(_, ordered)| ordered.is_check).map(|(position, _)| position).collect();
+    (graph.guards, interface.guard_messages) =
+        guards.into_iter().map(|ordered| (ordered.guard, ordered.message)).unzip();
     Ok(Some(Inspection { kept, checks }))
 }
 
-/// Reports the attributes where they would do nothing.
+/// Reports `#[check]` and `#[inspect]` where they would do nothing.
 pub fn check_placement(items: &Items, is_entry: impl Fn(&Rc<Function>) -> bool, report: &mut Report) {
     // Another module may make a host type of a public block, whose public methods are then entry points.
     let methods = items.user.structs.values().flat_map(|block| {
@@ -83,7 +97,7 @@ fn add_count(graph: &mut Graph, interface: &mut Interface, name: String, value: 
     Guard { storage, limit: Size::ONE }
 }
 
-/// The kernel is added once there is a plan.
+/// The message of a failed check. It names no kernel yet, since there is no plan.
 fn message(
     signature: &Signature,
     graph: &Graph,

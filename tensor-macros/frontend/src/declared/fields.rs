@@ -13,18 +13,18 @@ use tensor_compiler::graph::Layout;
 use tensor_compiler::graph::{DType, Function};
 
 impl Builder<'_, '_> {
-    /// Gives `None` if its `#[when]` does not hold.
+    /// Builds a field's member, or gives `None` if its `#[when]` does not hold.
     pub fn field(&mut self, field: &Field, name: &str, outer_key: &str) -> Result<Option<Rc<Member>>> {
         if let Some(when) = attribute(&field.attrs, "when")
             && !self.condition(when)?
         {
             return Ok(None);
         }
-        let own_key = match attribute(&field.attrs, "key") {
+        let field_key = match attribute(&field.attrs, "key") {
             Some(key) => self.evaluator.constant(&attribute_value(key)?)?.as_text().at(key)?.to_string(),
             None => name.into(),
         };
-        let mut member = self.member(&field.ty, &joined(outer_key, &own_key), &field.attrs)?;
+        let mut member = self.member(&field.ty, &joined(outer_key, &field_key), &field.attrs)?;
         let is_bf16 = self.flag(&field.attrs, "bf16")?;
         member.is_frozen = self.flag(&field.attrs, "frozen")? || is_bf16;
         for slot in &mut self.slots[member.slots.clone()] {
@@ -148,18 +148,19 @@ fn holds_only_tensors(member: &Member) -> bool {
 fn leaves_out(member: &Member, name: &str) -> bool {
     match &member.kind {
         MemberKind::Tensor => false,
-        MemberKind::Block(block) => {
-            block.fields.iter().any(|(field, own)| own.as_ref().map_or(field == name, |own| leaves_out(own, name)))
-        }
+        MemberKind::Block(block) => block
+            .fields
+            .iter()
+            .any(|(field, child)| child.as_ref().map_or(field == name, |child| leaves_out(child, name))),
         MemberKind::Sequence(members) => members.iter().any(|member| leaves_out(member, name)),
     }
 }
 
-/// Whether other const arguments could give it more members.
+/// Whether other const arguments could give `member` more members.
 fn may_have_more(member: &Member) -> bool {
     match &member.kind {
         MemberKind::Tensor => false,
-        MemberKind::Block(block) => block.fields.iter().any(|(_, own)| own.as_deref().is_none_or(may_have_more)),
-        MemberKind::Sequence(members) => members.is_empty() || members.iter().any(|own| may_have_more(own)),
+        MemberKind::Block(block) => block.fields.iter().any(|(_, child)| child.as_deref().is_none_or(may_have_more)),
+        MemberKind::Sequence(members) => members.is_empty() || members.iter().any(|child| may_have_more(child)),
     }
 }

@@ -32,22 +32,27 @@ impl Default for Interface {
     }
 }
 
-/// Each is a host type's id, and some of its slots.
-pub type Parts = Vec<(u64, Range<usize>)>;
+/// A range of one host type's slots.
+pub struct SlotRange {
+    pub host_id: u64,
+    pub slots: Range<usize>,
+}
 
 /// What an entry point does with parameters.
 #[derive(Default)]
 pub struct Training {
-    pub stepped: Parts,
-    pub differentiated: Vec<(u64, usize)>,
-    /// By `assign` or `lerp_`, as a target network's are.
-    pub written: Parts,
-    /// Whether it calls `backward`, or `grad` for a field.
+    /// The slots that an optimizer steps.
+    pub stepped: Vec<SlotRange>,
+    /// The slots that a gradient reaches.
+    pub differentiated: Vec<SlotRange>,
+    /// The slots that `assign` or `lerp_` writes, as in a target network.
+    pub written: Vec<SlotRange>,
+    /// Whether the entry point calls `backward`, or `grad` for a field.
     pub takes_gradients: bool,
 }
 
 impl Interface {
-    /// The first of `count` new buffers.
+    /// Reserves `count` buffers, and gives the number of the first.
     pub fn new_buffers(&mut self, count: usize) -> usize {
         self.buffers += count;
         self.buffers - count
@@ -60,7 +65,7 @@ impl Interface {
     }
 }
 
-/// A `bool` is held as a `u32`.
+/// The storage of the word at `position`. A `bool` is held as a `u32`.
 pub(super) fn word(position: usize, name: String, role: Role, dtype: DType) -> Storage {
     Storage { buffer: WORDS, offset: 4 * position, ..Storage::new(name, role, Vec::new(), dtype.accumulator()) }
 }

@@ -14,6 +14,7 @@ mod counted;
 mod discarding;
 mod expr;
 mod gradients;
+mod handles;
 mod index;
 mod inline;
 mod instances;
@@ -37,8 +38,8 @@ pub use arguments::Arguments;
 pub use blame::{Callee, at_argument};
 pub use block::BlockRef;
 pub use builtin::{Builtins, Definition, define};
-pub use integers::are_wide_integers;
-pub use interface::{Interface, Parts, Training};
+pub use integers::{Sum, are_wide_integers};
+pub use interface::{Interface, SlotRange, Training};
 pub use slicing::Overhangs;
 pub use value::{Range, Value};
 
@@ -76,7 +77,7 @@ pub struct Evaluator<'a> {
     effects: usize,
     steps: usize,
     nesting: usize,
-    /// One for each `scan` that is being evaluated.
+    /// The current iteration of each `scan` that is being evaluated, from the outermost in.
     iterations: Vec<scan::Iteration>,
 }
 
@@ -138,7 +139,7 @@ impl<T> Locate for Flow<T> {
 }
 
 impl<'a> Evaluator<'a> {
-    /// Starts among the names of `origin`.
+    /// An evaluator that first looks names up in the module `origin`.
     pub fn new(items: &'a Items, builtins: &'static Builtins, origin: Origin) -> Self {
         Evaluator {
             items,
@@ -203,7 +204,7 @@ impl<'a> Evaluator<'a> {
         Ok(())
     }
 
-    /// An error that leaves the library or imported code will point at the user's call instead.
+    /// Ends a call's frame. An error that leaves the library or imported code will point at the user's call instead.
     pub fn leave<T>(&mut self, result: Result<T>) -> Result<T> {
         let frame = self.frames.pop().expect("a frame was entered");
         result.map_err(|fault| fault.leaving(frame.origin))
@@ -227,7 +228,7 @@ impl<'a> Evaluator<'a> {
 
     /// Whether `name` is a variable or a constant here.
     pub fn knows(&self, name: &str) -> bool {
-        let is_hidden = self.frame().inferred.iter().any(|own| own == name);
+        let is_hidden = self.frame().inferred.iter().any(|inferred| inferred == name);
         self.variable(name).is_some() || !is_hidden && self.items.constant(name, self.origin()).is_some()
     }
 

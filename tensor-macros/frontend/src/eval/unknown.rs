@@ -16,7 +16,7 @@ impl Evaluator<'_> {
             Some("copy" | "fill" | "zero") => "; write a buffer with `self.field.assign(value)`".into(),
             Some(plain) => format!("; none works in place{}", advice(Topic::Operation, plain)),
             None if self.items.structure(name, self.origin()).is_some() => declare_a_field(name),
-            None if self.own_block().is_some_and(|block| block.has_member(name)) => {
+            None if self.self_block().is_some_and(|block| block.has_member(name)) => {
                 format!("; write `self.{name}(..)`")
             }
             None => hint(Topic::Operation, name, self.operation_names()),
@@ -29,7 +29,7 @@ impl Evaluator<'_> {
         let variables = self.frame().variables.iter().map(|variable| &variable.name);
         let known = variables.chain(module.constants.keys()).chain(module.imports.keys()).map(String::as_str);
         let hints = [
-            if self.own_block().is_some_and(|block| block.has_member(name)) {
+            if self.self_block().is_some_and(|block| block.has_member(name)) {
                 format!("; write `self.{name}`")
             } else {
                 advice(Topic::Type, name)
@@ -65,7 +65,7 @@ impl Evaluator<'_> {
         format!("there is no `{}` here{hint}", segments.join("::")).into()
     }
 
-    /// Of anything but a block or an optimizer.
+    /// The error for a field of a value that is neither a block nor an optimizer.
     pub(super) fn unknown_field(&self, base: &Value, name: &str) -> Fault {
         let hint = match advice(Topic::Field, name) {
             hint if hint.is_empty() && self.function_named(name).is_some() => format!("; write `.{name}()`"),
@@ -79,7 +79,7 @@ impl Evaluator<'_> {
     pub(super) fn is_some_method(&self, name: &str) -> bool {
         self.function_named(name).is_some()
             || Self::gradients_parameters(name).is_some()
-            || self.items.structures().any(|block| block.member_names().iter().any(|own| own == name))
+            || self.items.structures().any(|block| block.member_names().iter().any(|member| member == name))
     }
 
     fn operation_names(&self) -> impl Iterator<Item = &str> {
