@@ -8,6 +8,9 @@ struct bf16 {
     DEVICE void operator=(float x) { bits = pack_bf16(x, 0.0f); }
 };
 
+// For a float that has been rounded already.
+DEVICE bf16 upper_half(float x) { return {(unsigned short)(__float_as_uint(x) >> 16)}; }
+
 // Part of one of the buffers whose addresses begin the frame.
 struct Place {
     u64 buffer, offset, bytes;
@@ -26,45 +29,61 @@ template <class T> DEVICE T* operand(const u64* frame, Place place) {
     return start;
 }
 
-// For the program's `Index` type. The first two take no negative dividend, which makes them cheaper.
-#define DEFINE_INDEX_ARITHMETIC                                                                                      \
-    DEVICE Index quotient(Index a, Index b) { return sizeof(Index) == 4 ? Index(u32(a) / u32(b)) : Index(u64(a) / u64(b)); } \
-    DEVICE Index remainder(Index a, Index b) { return a - quotient(a, b) * b; }                                      \
-    DEVICE Index floor_quotient(Index a, Index b) { return a / b - (a % b < 0); }                                    \
-    DEVICE Index floor_remainder(Index a, Index b) { return a - floor_quotient(a, b) * b; }                          \
-    DEVICE Index clamp(Index a, Index extent) { return a < 0 ? 0 : a < extent ? a : extent - 1; }                 \
-    DEVICE Index lookup(const u32* indices, Index at, Index extent) { return indices[at] < u64(extent) ? Index(indices[at]) : extent - 1; }
-
-// Neighbouring elements that move in one access.
+// Neighbouring elements that move in one access, at an address that is aligned to all of them.
 template <class T, int WIDTH> struct alignas(WIDTH * sizeof(T)) Pack {
     T of[WIDTH];
 };
 
-// Four neighbouring elements, which move in one access if they are all there and aligned.
-template <class T> struct alignas(4 * sizeof(T)) Quad {
-    T of[4];
-};
+// A kernel's pointers are to constants unless it writes through them.
+template <class T> DEVICE T read(const T* source) { return load_readonly(source); }
+template <class T> DEVICE T read(T* source) { return *source; }
+template <int WIDTH, class T> DEVICE const Pack<T, WIDTH>* as_pack(const T* start) { return reinterpret_cast<const Pack<T, WIDTH>*>(start); }
+template <int WIDTH, class T> DEVICE Pack<T, WIDTH>* as_pack(T* start) { return reinterpret_cast<Pack<T, WIDTH>*>(start); }
 
-template <class T> DEVICE bool is_whole_quad(const T* start, int count) {
-    return count == 4 && reinterpret_cast<u64>(start) % sizeof(Quad<T>) == 0;
+// The last pack of a row may have a `count` below its width.
+template <int WIDTH, class T> DEVICE auto load_pack(T* source, int count) {
+    if (count == WIDTH) return read(as_pack<WIDTH>(source));
+    decltype(read(as_pack<WIDTH>(source))) pack = {};
+    UNROLL for (int lane = 0; lane < WIDTH - 1; lane++) {
+        if (lane < count) pack.of[lane] = read(source + lane);
+    }
+    return pack;
 }
 
-template <class T> DEVICE Quad<T> load_quad(const T* source, int count) {
-    if (is_whole_quad(source, count)) return *reinterpret_cast<const Quad<T>*>(source);
-    Quad<T> quad;
-    UNROLL for (int lane = 0; lane < 4; lane++) quad.of[lane] = lane < count ? source[lane] : T();
-    return quad;
-}
-
-template <class T> DEVICE void store_quad(T* target, Quad<T> quad, int count) {
-    if (is_whole_quad(target, count)) {
-        *reinterpret_cast<Quad<T>*>(target) = quad;
+template <int WIDTH, class T> DEVICE void store_pack(T* target, Pack<T, WIDTH> pack, int count) {
+    if (count == WIDTH) {
+        *as_pack<WIDTH>(target) = pack;
         return;
     }
-    UNROLL for (int lane = 0; lane < 4; lane++) {
-        if (lane < count) target[lane] = quad.of[lane];
+    UNROLL for (int lane = 0; lane < WIDTH - 1; lane++) {
+        if (lane < count) target[lane] = pack.of[lane];
     }
 }
+
+// Each kernel uses one of these namespaces, since narrow indices take half the registers and are much cheaper to divide.
+// The first two functions take no negative dividend, which makes them cheaper.
+#define INDEX_ARITHMETIC(name, Signed, Unsigned)                                                      \
+    namespace name {                                                                                  \
+    typedef Signed Index;                                                                             \
+    DEVICE Index quotient(Index a, Index b) { return Unsigned(a) / Unsigned(b); }                     \
+    DEVICE Index remainder(Index a, Index b) { return Unsigned(a) % Unsigned(b); }                    \
+    DEVICE Index floor_quotient(Index a, Index b) { return a / b - (a % b < 0); }                     \
+    DEVICE Index floor_remainder(Index a, Index b) { return a - floor_quotient(a, b) * b; }           \
+    DEVICE Index clamp(Index a, Index extent) { return a < 0 ? 0 : a < extent ? a : extent - 1; }     \
+    DEVICE Index lookup(const u32* indices, Index at, Index extent) {                                 \
+        const u32 index = read(indices + at);                                                         \
+        return index < Unsigned(extent) ? Index(index) : extent - 1;                                  \
+    }                                                                                                 \
+    }
+INDEX_ARITHMETIC(narrow, int, u32)
+INDEX_ARITHMETIC(wide, long long, u64)
+
+// The first of some positions, and where they end.
+template <class Index> struct Extent {
+    Index first, end;
+};
+
+__device__ constexpr int smaller(int a, int b) { return a < b ? a : b; }
 
 // These keep a NaN, which `fmaxf` would drop.
 template <class T> DEVICE T maximum(T a, T b) { return a > b || a != a ? a : b; }

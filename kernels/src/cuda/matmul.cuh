@@ -1,148 +1,88 @@
 
-// A block's first row or column, and how many the matmul has.
-template <class Index> struct Extent {
-    Index first, end;
+// A pack of a matmul's results, from this row and column on. `sums` is in shared memory.
+template <class Index> struct Results {
+    bool is_live;
+    Index row, column;
+    const float* sums;
 };
 
-// One operand's SIDE by TILE_K piece, on its way from global to shared memory. There it is stored step
-// by step, and the padding puts the four steps that a warp reads for the tensor cores in different banks.
-template <int SIDE, int TILE_K, bool K_IS_CONTIGUOUS> struct OperandTile {
-    static constexpr int PITCH = SIDE + 8;
-    static constexpr int EACH = SIDE * TILE_K / THREADS;
-    float held[EACH];
+// The sums reach the epilogue through shared memory, so that neighbouring threads have neighbouring packs of WIDTH results,
+// and its code is not repeated for each of a thread's sums. It gets up to SLOTS packs at once, and loads for all before it stores.
+template <bool IS_ALONG_ROWS, int WIDTH, int SLOTS> struct Finishing {
+    template <int ROWS, int COLUMNS> using Staged = Factor<float, ROWS, COLUMNS, IS_ALONG_ROWS>;
 
-    // Threads read runs of eight steps, which fill a sector and collide less in shared memory than longer ones.
-    DEVICE static int along_side(int element) { return K_IS_CONTIGUOUS ? element / 8 % SIDE : element % SIDE; }
-    DEVICE static int along_k(int element) { return K_IS_CONTIGUOUS ? element / (8 * SIDE) * 8 + element % 8 : element / SIDE; }
-
-    template <class Index, class Read> DEVICE void fetch(Extent<Index> side, Index first_step, Index k_total, Read read) {
-        UNROLL for (int own = 0; own < EACH; own++) {
-            const int element = own * THREADS + threadIdx.x;
-            const Index position = side.first + along_side(element), step = first_step + along_k(element);
-            held[own] = position < side.end && step < k_total ? read(position, step) : 0.0f;
+    template <class Into, int COUNT> DEVICE static void stage(Into staged, u32 row, u32 column, Pack<float, COUNT> sums) {
+        if constexpr (IS_ALONG_ROWS) {
+            *as_pack<COUNT>(staged.at(row, column)) = sums;
+        } else {
+            UNROLL for (int part = 0; part < COUNT; part++) *staged.at(row, column + part) = sums.of[part];
         }
     }
 
-    DEVICE void share(float* shared) const {
-        UNROLL for (int own = 0; own < EACH; own++) {
-            const int element = own * THREADS + threadIdx.x;
-            shared[along_k(element) * PITCH + along_side(element)] = held[own];
-        }
-    }
-};
-
-// In full precision. The threads form a square of 16 by 16, with neighbours in neighbouring columns.
-template <int SIDE, int TILE_K, int PITCH> struct FloatSums {
-    static constexpr int EACH = SIDE / 16;
-    float sums[EACH][EACH] = {};
-
-    DEVICE static int row(int own) { return threadIdx.x / 16 * EACH + own; }
-    DEVICE static int column(int own) { return own * 16 + threadIdx.x % 16; }
-
-    DEVICE void add(const float* lhs, const float* rhs) {
-        UNROLL for (int step = 0; step < TILE_K; step++) {
-            float left[EACH], right[EACH];
-            UNROLL for (int own = 0; own < EACH; own++) {
-                left[own] = lhs[step * PITCH + row(own)];
-                right[own] = rhs[step * PITCH + column(own)];
+    // `row_of` gives the place among `rows` of each staged row.
+    template <int ROWS, int COLUMNS, class Index, class RowOf, class Epilogue>
+    DEVICE static void run(Staged<ROWS, COLUMNS> staged, RowOf row_of, Extent<Index> rows, Extent<Index> columns, Epilogue epilogue) {
+        constexpr int PACKS = ROWS * COLUMNS / WIDTH, ALONG = (IS_ALONG_ROWS ? COLUMNS : ROWS) / WIDTH;
+        constexpr int BATCH = smaller(SLOTS, (PACKS + THREADS - 1) / THREADS);
+        NO_UNROLL for (u32 first = threadIdx.x; first < PACKS; first += BATCH * THREADS) {
+            Results<Index> results[BATCH];
+            UNROLL for (int slot = 0; slot < BATCH; slot++) {
+                const u32 pack = first + slot * THREADS, along = pack % ALONG * WIDTH, across = pack / ALONG;
+                const u32 down = IS_ALONG_ROWS ? across : along, right = IS_ALONG_ROWS ? along : across;
+                const Index row = rows.first + Index(row_of(down)), column = columns.first + Index(right);
+                results[slot] = {row < rows.end && column < columns.end, row, column, staged.at(down, right)};
             }
-            UNROLL for (int down = 0; down < EACH; down++) {
-                UNROLL for (int across = 0; across < EACH; across++) sums[down][across] = fmaf(left[down], right[across], sums[down][across]);
-            }
-        }
-    }
-
-    template <class Visit> DEVICE void for_each(Visit visit) const {
-        UNROLL for (int down = 0; down < EACH; down++) {
-            UNROLL for (int across = 0; across < EACH; across++) visit(row(down), column(across), sums[down][across]);
+            epilogue(results);
         }
     }
 };
 
-// On tensor cores. The warps form a grid of 2 by 4, and each has EACH by EACH fragments of 16 by 8.
-template <int SIDE, int TILE_K, int PITCH> struct Tf32Sums {
-    static constexpr int EACH = SIDE / 32;
-    float sums[EACH][EACH][4] = {};
+// Computes one ROWS by COLUMNS tile of a matmul, with WARPS_DOWN of the warps along its rows. `shared` has STAGES stages of K
+// terms of both operands, and all but one are on their way while that one is multiplied.
+template <int ROWS, int COLUMNS, int K, int STAGES, int WARPS_DOWN, class Finish, class Index, class Lhs, class Rhs, class Epilogue>
+DEVICE void multiply(u8* shared, Index tile, Index all_rows, Index all_columns, Extent<Index> terms, Lhs lhs, Rhs rhs, Epilogue epilogue) {
+    // Blocks that run together share a few rows of tiles, so that both operands stay in the L2 cache.
+    constexpr u32 GROUP = 8;
+    const u32 tiles_down = (all_rows + ROWS - 1) / ROWS, in_a_group = GROUP * u32((all_columns + COLUMNS - 1) / COLUMNS);
+    const u32 first_down = u32(tile) / in_a_group * GROUP, within = u32(tile) % in_a_group, height = minimum(GROUP, tiles_down - first_down);
+    const Extent<Index> rows = {Index(first_down + within % height) * ROWS, all_rows}, columns = {Index(within / height) * COLUMNS, all_columns};
 
-    DEVICE static int first_row(int fragment) { return (threadIdx.x / WARP / 4 * EACH + fragment) * 16; }
-    DEVICE static int first_column(int fragment) { return (threadIdx.x / WARP % 4 * EACH + fragment) * 8; }
+    const Loader<Lhs, ROWS, K, Index> left(lhs, rows);
+    const Loader<Rhs, COLUMNS, K, Index> right(rhs, columns);
+    typedef typename Loader<Lhs, ROWS, K, Index>::Stage Left;
+    typedef typename Loader<Rhs, COLUMNS, K, Index>::Stage Right;
+    constexpr u32 LEFT_BYTES = Left::Stored::BYTES, STAGE_BYTES = LEFT_BYTES + Right::Stored::BYTES, BYTES = STAGES * STAGE_BYTES;
+    constexpr int WARP_ROWS = ROWS / WARPS_DOWN, WARP_COLUMNS = COLUMNS * WARPS_DOWN / (THREADS / WARP);
+    const u32 warp_down = threadIdx.x / WARP % WARPS_DOWN, warp_column = threadIdx.x / WARP / WARPS_DOWN * WARP_COLUMNS;
+    const auto fetch = [&](u32 offset, Index first) {
+        left.fetch({{shared + offset}}, {first, terms.end});
+        right.fetch({{shared + offset + LEFT_BYTES}}, {first, terms.end});
+        commit_copies();
+    };
 
-    DEVICE void add(const float* lhs, const float* rhs) {
-        const int group = threadIdx.x % WARP / 4, within = threadIdx.x % 4;
-        UNROLL for (int step = 0; step < TILE_K; step += 8) {
-            u32 left[EACH][4], right[EACH][2];
-            UNROLL for (int own = 0; own < EACH; own++) {
-                UNROLL for (int part = 0; part < 4; part++) {
-                    left[own][part] = round_to_tf32(lhs[(step + within + part / 2 * 4) * PITCH + first_row(own) + group + part % 2 * 8]);
-                }
-                UNROLL for (int part = 0; part < 2; part++) {
-                    right[own][part] = round_to_tf32(rhs[(step + within + part * 4) * PITCH + first_column(own) + group]);
-                }
-            }
-            UNROLL for (int down = 0; down < EACH; down++) {
-                UNROLL for (int across = 0; across < EACH; across++) multiply_tf32(sums[down][across], left[down], right[across]);
-            }
-        }
-    }
-
-    template <class Visit> DEVICE void for_each(Visit visit) const {
-        const int group = threadIdx.x % WARP / 4, within = threadIdx.x % 4;
-        UNROLL for (int down = 0; down < EACH; down++) {
-            UNROLL for (int across = 0; across < EACH; across++) {
-                UNROLL for (int part = 0; part < 4; part++) {
-                    visit(first_row(down) + group + part / 2 * 8, first_column(across) + 2 * within + part % 2, sums[down][across][part]);
-                }
-            }
-        }
-    }
-};
-
-template <bool ON_TENSOR_CORES, int SIDE, int TILE_K, int PITCH> struct Sums : FloatSums<SIDE, TILE_K, PITCH> {};
-template <int SIDE, int TILE_K, int PITCH> struct Sums<true, SIDE, TILE_K, PITCH> : Tf32Sums<SIDE, TILE_K, PITCH> {};
-
-// Computes one SIDE by SIDE tile of a matmul, and hands each sum to `epilogue`. `shared` has room for
-// two pieces. The next pieces are fetched while the present ones are multiplied.
-template <int SIDE, int TILE_K, bool LHS_K_IS_CONTIGUOUS, bool RHS_K_IS_CONTIGUOUS, class Index, class Lhs, class Rhs, class Epilogue>
-DEVICE void multiply(float* shared, Extent<Index> rows, Extent<Index> columns, Index k_total, Lhs lhs, Rhs rhs, Epilogue epilogue) {
-    OperandTile<SIDE, TILE_K, LHS_K_IS_CONTIGUOUS> left;
-    OperandTile<SIDE, TILE_K, RHS_K_IS_CONTIGUOUS> right;
-    constexpr int PITCH = decltype(left)::PITCH;
-    // The smallest tile is narrower than the warps' fragments.
-    Sums<(ALLOW_TF32 && SIDE >= 32), SIDE, TILE_K, PITCH> sums;
-
-    left.fetch(rows, Index(0), k_total, lhs);
-    right.fetch(columns, Index(0), k_total, rhs);
-    for (Index step = 0; step < k_total; step += TILE_K) {
-        left.share(shared);
-        right.share(shared + TILE_K * PITCH);
+    auto sums = zero_sums<Left, Right, WARP_ROWS, WARP_COLUMNS, K>();
+    NO_UNROLL for (int stage = 0; stage < STAGES - 1; stage++) fetch(stage * STAGE_BYTES, terms.first + stage * K);
+    u32 ready = 0, spent = BYTES - STAGE_BYTES;
+    NO_UNROLL for (Index first = terms.first; first < terms.end; first += K) {
+        wait_for_copies<STAGES - 2>();
+        // After this barrier every thread's copies have landed, and none still reads the stage that is filled next.
         __syncthreads();
-        left.fetch(rows, step + TILE_K, k_total, lhs);
-        right.fetch(columns, step + TILE_K, k_total, rhs);
-        sums.add(shared, shared + TILE_K * PITCH);
-        __syncthreads();
+        fetch(spent, first + (STAGES - 1) * K);
+        sums.add({{shared + ready}}, {{shared + ready + LEFT_BYTES}}, warp_down * WARP_ROWS, warp_column);
+        spent = ready;
+        ready = ready + STAGE_BYTES == BYTES ? 0 : ready + STAGE_BYTES;
     }
-    sums.for_each([=](int row, int column, float sum) {
-        if (rows.first + row < rows.end && columns.first + column < columns.end) epilogue(rows.first + row, columns.first + column, sum);
-    });
-}
+    wait_for_copies<0>();
 
-// A matmul of at most THIN_ROWS rows waits on its right operand, so each block reads a few of that one's columns
-// once, with a team of threads for each. Neighbouring threads read neighbouring memory.
-template <bool RHS_K_IS_CONTIGUOUS, class Index, class Lhs, class Rhs, class Epilogue>
-DEVICE void multiply_thin(float* shared, Index rows, Extent<Index> columns, Index k_total, Lhs lhs, Rhs rhs, Epilogue epilogue) {
-    constexpr int TEAM = RHS_K_IS_CONTIGUOUS ? WARP : THREADS / WARP, STRIDE = RHS_K_IS_CONTIGUOUS ? 1 : WARP;
-    const int member = threadIdx.x / STRIDE % TEAM;
-    const Index column = columns.first + (RHS_K_IS_CONTIGUOUS ? threadIdx.x / WARP : threadIdx.x % WARP);
-    float sums[THIN_ROWS] = {};
-    for (Index step = member; step < k_total && column < columns.end; step += TEAM) {
-        const float right = rhs(column, step);
-        UNROLL for (int row = 0; row < THIN_ROWS; row++) {
-            if (row < rows) sums[row] = fmaf(lhs(Index(row), step), right, sums[row]);
-        }
-    }
-    UNROLL for (int row = 0; row < THIN_ROWS; row++) {
-        if (row >= rows) break;
-        const float sum = team_reduce<TEAM, STRIDE>(sums[row], shared, [](float a, float b) { return a + b; });
-        if (member == 0 && column < columns.end) epilogue(Index(row), column, sum);
+    constexpr int BANDS = ROWS * COLUMNS * sizeof(float) > BYTES ? 2 : 1, BAND = WARP_ROWS / BANDS;
+    static_assert(ROWS * COLUMNS * sizeof(float) <= BANDS * BYTES && BAND >= 16, "the stages cannot hold the sums");
+    const typename Finish::template Staged<ROWS / BANDS, COLUMNS> staged = {{shared}};
+    NO_UNROLL for (int band = 0; band < BANDS; band++) {
+        __syncthreads();
+        sums.template for_each<BANDS>(band, [=](u32 row, u32 column, auto pack) {
+            Finish::stage(staged, warp_down * BAND + row % BAND, warp_column + column, pack);
+        });
+        __syncthreads();
+        Finish::run(staged, [=](u32 row) { return row / BAND * WARP_ROWS + band * BAND + row % BAND; }, rows, columns, epilogue);
     }
 }

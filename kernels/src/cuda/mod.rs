@@ -11,7 +11,11 @@ pub const TEMPLATES: &str = concat!(
     include_str!("basics.cuh"),
     include_str!("tile.cuh"),
     include_str!("reduce.cuh"),
+    include_str!("scatter.cuh"),
+    include_str!("matmul_operand.cuh"),
+    include_str!("matmul_sums.cuh"),
     include_str!("matmul.cuh"),
+    include_str!("matmul_thin.cuh"),
     include_str!("attention.cuh")
 );
 

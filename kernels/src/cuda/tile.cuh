@@ -1,13 +1,13 @@
 
-// A matrix in shared memory, which starts on a multiple of 128 bytes. A row has a power of two of 16-byte chunks, and at
-// least two. The chunks are swizzled, so that none of these meets a bank twice: one chunk of eight neighbouring rows,
+// A matrix in shared memory, which starts on a multiple of 128 bytes. A row has a power of two of 16-byte chunks.
+// The chunks are swizzled, so that none of these meets a bank twice: one chunk of eight neighbouring rows,
 // eight neighbouring chunks, four of two neighbouring rows of bf16, and two of four neighbouring rows of floats.
 template <class T, int ROWS, int COLUMNS> struct Tile {
     static constexpr int CHUNK = 16 / sizeof(T), CHUNKS = COLUMNS / CHUNK, BYTES = ROWS * COLUMNS * sizeof(T);
     u8* start;
 
     DEVICE static u32 swizzle(u32 row) {
-        if (CHUNKS == 2) return row >> 2 & 1;
+        if (CHUNKS <= 2) return row >> 2 & (CHUNKS - 1);
         if (CHUNKS == 4) return (row & 2) | (row >> 2 & 1);
         return sizeof(T) == 2 ? (row & 1) << 2 | (row >> 1 & 3) : (row & 3) << 1 | (row >> 2 & 1);
     }

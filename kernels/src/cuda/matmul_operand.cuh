@@ -1,0 +1,86 @@
+
+// What one index of a matmul's operand contributes to an element's place. Only an image has a `y` and an `x`.
+template <class Index> struct Coordinates {
+    Index offset, y, x;
+};
+
+// How an operand is read: in packs of WIDTH elements, which run along K or along its rows or columns, called its side.
+// If IS_RAGGED, the last pack of a run may be partial.
+template <bool IS_K_MAJOR, int PACK_WIDTH, bool IS_RAGGED> struct Reading {
+    static constexpr bool K_MAJOR = IS_K_MAJOR, RAGGED = IS_RAGGED;
+    static constexpr int WIDTH = PACK_WIDTH;
+};
+
+// A matrix in global memory, or the implicit im2col of an image. An element's coordinates are the sum of those of
+// `along_side` and `along_k`, and outside `height` and `width` it is zero.
+template <class How, class T, class Index, class AlongSide, class AlongK> struct Operand : How {
+    typedef T Element;
+    const T* start;
+    Index height, width;
+    AlongSide along_side;
+    AlongK along_k;
+
+    DEVICE static bool is_below(Index a, Index end) { return sizeof(Index) == 4 ? u32(a) < u32(end) : u64(a) < u64(end); }
+
+    // How many elements of a pack exist, with so many positions left on each axis.
+    DEVICE int count(Coordinates<Index> side, Coordinates<Index> k, Index sides_left, Index terms_left) const {
+        const bool is_there = sides_left > 0 & terms_left > 0 & is_below(side.y + k.y, height) & is_below(side.x + k.x, width);
+        return !is_there ? 0 : How::RAGGED ? int(minimum<Index>(How::WIDTH, How::K_MAJOR ? terms_left : sides_left)) : How::WIDTH;
+    }
+
+    DEVICE const T* at(Coordinates<Index> side, Coordinates<Index> k) const { return start + (side.offset + k.offset); }
+};
+
+template <class How, class T, class Index, class AlongSide, class AlongK>
+DEVICE Operand<How, T, Index, AlongSide, AlongK> read_as(const T* start, Index height, Index width, AlongSide along_side, AlongK along_k) {
+    return {{}, start, height, width, along_side, along_k};
+}
+
+// Copies SIDE positions of an operand to shared memory, K terms at a time, with zeros beyond its ends.
+//
+// With packs of 16 bytes a thread has one place along K and a few along the side, whose coordinates it keeps. With narrower
+// ones it would have too many, so it computes them each time.
+template <class Source, int SIDE, int K, class Index> struct Loader {
+    typedef typename Source::Element T;
+    typedef Factor<T, SIDE, K, Source::K_MAJOR> Stage;
+    static constexpr int WIDTH = Source::WIDTH, BYTES = WIDTH * sizeof(T);
+    // So many neighbouring threads read neighbouring packs.
+    static constexpr int LANES = Source::K_MAJOR ? K / WIDTH : THREADS / K;
+    static constexpr int SIDE_STEP = Source::K_MAJOR ? THREADS / LANES : LANES * WIDTH;
+    static constexpr int KEPT = BYTES == 16 ? (SIDE + SIDE_STEP - 1) / SIDE_STEP : 1;
+
+    const Source source;
+    const Extent<Index> sides;
+    Coordinates<Index> kept[KEPT];
+
+    DEVICE static u32 side_of(int copy) { return (Source::K_MAJOR ? threadIdx.x / LANES : threadIdx.x % LANES * WIDTH) + copy * SIDE_STEP; }
+
+    DEVICE Loader(Source source, Extent<Index> sides) : source(source), sides(sides) {
+        UNROLL for (int copy = 0; copy < KEPT; copy++) kept[copy] = source.along_side(sides.first + Index(side_of(copy)));
+    }
+
+    DEVICE void copy_pack(Stage stage, u32 side, u32 k, Coordinates<Index> of_side, Coordinates<Index> of_k, Extent<Index> terms) const {
+        const int count = source.count(of_side, of_k, sides.end - sides.first - Index(side), terms.end - terms.first - Index(k));
+        if constexpr (BYTES >= 4) {
+            copy_async<BYTES>(stage.at(side, k), source.at(of_side, of_k), count * sizeof(T));
+        } else {
+            *stage.at(side, k) = count ? read(source.at(of_side, of_k)) : T();
+        }
+    }
+
+    DEVICE void fetch(Stage stage, Extent<Index> terms) const {
+        if constexpr (BYTES == 16) {
+            const u32 k = Source::K_MAJOR ? threadIdx.x % LANES * WIDTH : threadIdx.x / LANES;
+            const Coordinates<Index> of_k = source.along_k(terms.first + Index(k));
+            if (SIDE < SIDE_STEP && side_of(0) >= SIDE) return;
+            UNROLL for (int copy = 0; copy < KEPT; copy++) copy_pack(stage, side_of(copy), k, kept[copy], of_k, terms);
+        } else {
+            constexpr int PACKS = SIDE * K / WIDTH, ALONG = (Source::K_MAJOR ? K : SIDE) / WIDTH;
+            NO_UNROLL for (u32 pack = threadIdx.x; pack < PACKS; pack += THREADS) {
+                const u32 along = pack % ALONG * WIDTH, across = pack / ALONG;
+                const u32 side = Source::K_MAJOR ? across : along, k = Source::K_MAJOR ? along : across;
+                copy_pack(stage, side, k, source.along_side(sides.first + Index(side)), source.along_k(terms.first + Index(k)), terms);
+            }
+        }
+    }
+};
