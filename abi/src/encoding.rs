@@ -14,6 +14,8 @@ pub enum Encoding {
     RowMajor,
     /// `[N, rest..]` is stored as `[ceil(N / PANEL), rest.., PANEL]`, padded with zeros.
     Panels,
+    /// `[N, C, rest..]` is stored as `[N, rest.., C]`.
+    ChannelsLast,
 }
 
 impl Backend {
@@ -22,9 +24,10 @@ impl Backend {
     /// Of a layer's weight with so many dimensions, whose first counts the outputs. All else is row-major.
     pub const fn weight_encoding(self, rank: usize) -> Encoding {
         match (self, rank) {
-            // A warp then reads along K. A convolution visits K in another order than it is stored in, so it keeps panels.
-            (Backend::Cuda, 2) => Encoding::RowMajor,
-            (Backend::Cpu | Backend::Cuda, _) => Encoding::Panels,
+            (Backend::Cpu, _) => Encoding::Panels,
+            // Both let a warp read along K, which a convolution visits with the channels innermost.
+            (Backend::Cuda, ..=2) => Encoding::RowMajor,
+            (Backend::Cuda, _) => Encoding::ChannelsLast,
         }
     }
 }

@@ -74,7 +74,7 @@ mod tests {
             let slot = weight(dtype, shape);
             let filled = ENCODINGS.map(|encoding| TestMemory::holding(&slot, encoding, &counting(&slot)));
             let file = saved(&slot, &filled[0]);
-            assert!(file == saved(&slot, &filled[1]), "{dtype} {shape:?}");
+            assert!(filled[1..].iter().all(|memory| file == saved(&slot, memory)), "{dtype} {shape:?}");
             for expected in filled {
                 let loaded = TestMemory::new(&slot, expected.encoding);
                 restore(&file, &slot, &loaded).unwrap();

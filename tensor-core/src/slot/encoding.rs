@@ -3,7 +3,7 @@
 //! Every encoding takes the pieces of `Cut::Bands`, and those of its `preferred_cut`.
 
 use super::Slot;
-use super::pieces::{Cut, Piece};
+use super::pieces::{Cut, Piece, Run};
 use crate::device::Memory;
 use crate::error::Result;
 use std::ops::Range;
@@ -36,6 +36,7 @@ impl<'a> Encoded<'a> {
         match self.encoding {
             Encoding::RowMajor => Cut::Consecutive,
             Encoding::Panels => Cut::Bands,
+            Encoding::ChannelsLast => Cut::Rows,
         }
     }
 
@@ -50,6 +51,14 @@ impl<'a> Encoded<'a> {
                 let offset = self.make_room_for_panels(piece);
                 (transposes(self.slot.dtype.bytes()).pack)(elements, &mut self.scratch, piece.columns.len());
                 unsafe { self.memory.upload(offset, &self.scratch) }
+            }
+            Encoding::ChannelsLast => {
+                let (width, filters) = (self.slot.dtype.bytes(), Filters::of(self.slot));
+                self.scratch.resize(elements.len(), 0);
+                (transposes(width).to_channels_last)(filters, piece, elements, &mut self.scratch);
+                filters.stored_runs(piece, width).try_for_each(|run| unsafe {
+                    self.memory.upload(self.offset_of(run.first), &self.scratch[run.bytes])
+                })
             }
         }
     }
@@ -67,6 +76,15 @@ impl<'a> Encoded<'a> {
                 (transposes(self.slot.dtype.bytes()).unpack)(&self.scratch, elements, piece.columns.len());
                 Ok(())
             }
+            Encoding::ChannelsLast => {
+                let (width, filters) = (self.slot.dtype.bytes(), Filters::of(self.slot));
+                self.scratch.resize(elements.len(), 0);
+                filters.stored_runs(piece, width).try_for_each(|run| unsafe {
+                    self.memory.read(self.offset_of(run.first), &mut self.scratch[run.bytes])
+                })?;
+                (transposes(width).from_channels_last)(filters, piece, &self.scratch, elements);
+                Ok(())
+            }
         }
     }
 
@@ -81,18 +99,91 @@ impl<'a> Encoded<'a> {
     }
 }
 
-/// Each function takes a source, a target and the number of columns.
+/// A row of a weight is a filter of `[channels, taps]`, which `Encoding::ChannelsLast` transposes.
+#[derive(Clone, Copy)]
+struct Filters {
+    channels: usize,
+    taps: usize,
+}
+
+/// The elements of a piece that have one row and one tap. They are neighbours in memory, and `taps` apart in the piece.
+struct Strand {
+    in_slot: usize,
+    in_piece: usize,
+    /// Their positions among the piece's elements, once those are in the stored order.
+    sorted: Range<usize>,
+}
+
+impl Filters {
+    fn of(slot: &Slot) -> Filters {
+        Filters { channels: slot.shape.get(1).copied().unwrap_or(1), taps: slot.shape.iter().skip(2).product() }
+    }
+
+    /// With whole rows, they come in the order of memory.
+    fn strands(self, Piece { rows, columns, stride }: &Piece) -> impl Iterator<Item = Strand> {
+        let leading_columns = columns.start..columns.end.min(columns.start + self.taps);
+        let starts = rows.clone().flat_map(move |row| leading_columns.clone().map(move |column| (row, column)));
+        starts.scan(0..0, move |sorted, (row, column)| {
+            *sorted = sorted.end..sorted.end + (columns.end - column).div_ceil(self.taps);
+            Some(Strand {
+                in_slot: row * stride + column % self.taps * self.channels + column / self.taps,
+                in_piece: (row - rows.start) * columns.len() + column - columns.start,
+                sorted: sorted.clone(),
+            })
+        })
+    }
+
+    /// The parts of the sorted piece that are contiguous in memory.
+    fn stored_runs(self, piece: &Piece, width: usize) -> impl Iterator<Item = Run> {
+        let mut strands = self.strands(piece).peekable();
+        std::iter::from_fn(move || {
+            let Strand { in_slot, mut sorted, .. } = strands.next()?;
+            while let Some(next) = strands.next_if(|next| next.in_slot == in_slot + sorted.len()) {
+                sorted.end = next.sorted.end;
+            }
+            Some(Run { first: in_slot, bytes: sorted.start * width..sorted.end * width })
+        })
+    }
+}
+
+/// Each function takes a source and a target. Those for panels also take the number of columns.
 struct Transposes {
     pack: fn(&[u8], &mut [u8], usize),
     unpack: fn(&[u8], &mut [u8], usize),
+    to_channels_last: fn(Filters, &Piece, &[u8], &mut [u8]),
+    from_channels_last: fn(Filters, &Piece, &[u8], &mut [u8]),
 }
 
 fn transposes(element_bytes: usize) -> Transposes {
+    fn of<const BYTES: usize>() -> Transposes {
+        Transposes {
+            pack: pack::<BYTES>,
+            unpack: unpack::<BYTES>,
+            to_channels_last: to_channels_last::<BYTES>,
+            from_channels_last: from_channels_last::<BYTES>,
+        }
+    }
     match element_bytes {
-        1 => Transposes { pack: pack::<1>, unpack: unpack::<1> },
-        2 => Transposes { pack: pack::<2>, unpack: unpack::<2> },
-        4 => Transposes { pack: pack::<4>, unpack: unpack::<4> },
+        1 => of::<1>(),
+        2 => of::<2>(),
+        4 => of::<4>(),
         _ => unreachable!("no element has {element_bytes} bytes"),
+    }
+}
+
+fn to_channels_last<const BYTES: usize>(filters: Filters, piece: &Piece, elements: &[u8], sorted: &mut [u8]) {
+    let (elements, sorted) = (elements.as_chunks::<BYTES>().0, sorted.as_chunks_mut::<BYTES>().0);
+    for strand in filters.strands(piece) {
+        let channels = elements[strand.in_piece..].iter().step_by(filters.taps);
+        sorted[strand.sorted].iter_mut().zip(channels).for_each(|(place, &element)| *place = element);
+    }
+}
+
+fn from_channels_last<const BYTES: usize>(filters: Filters, piece: &Piece, sorted: &[u8], elements: &mut [u8]) {
+    let (sorted, elements) = (sorted.as_chunks::<BYTES>().0, elements.as_chunks_mut::<BYTES>().0);
+    for strand in filters.strands(piece) {
+        let channels = elements[strand.in_piece..].iter_mut().step_by(filters.taps);
+        sorted[strand.sorted].iter().zip(channels).for_each(|(&element, place)| *place = element);
     }
 }
 

@@ -197,7 +197,10 @@ mod tests {
             let rows = (0..slot.len()).map(|position| position / (slot.len() / shape[0]));
             let expected: Vec<f32> =
                 rows.map(|row| if row == 2 { 0.0 } else { init.draw(&mut random) as f32 }).collect();
-            assert_eq!(ENCODINGS.map(|encoding| check(&slot, encoding, &expected)), [random.get_seed(); 2]);
+            assert_eq!(
+                ENCODINGS.map(|encoding| check(&slot, encoding, &expected)),
+                [random.get_seed(); ENCODINGS.len()]
+            );
         }
     }
 }

@@ -19,6 +19,8 @@ pub(crate) enum Order {
 pub(crate) enum Cut {
     /// Each piece is the next run of the row-major elements.
     Consecutive,
+    /// A piece has whole rows of the first dimension, or else some columns of one.
+    Rows,
     /// The first dimension falls into bands of `PANEL` rows. A piece has whole bands, or else some columns of one.
     Bands,
 }
@@ -31,7 +33,7 @@ pub(crate) struct Piece {
     pub(super) stride: usize,
 }
 
-/// A part of a piece that is contiguous in the row-major tensor.
+/// A part of a piece that is contiguous in the tensor.
 pub(crate) struct Run {
     /// The position of its first element in the tensor.
     pub first: usize,
@@ -43,6 +45,7 @@ impl Piece {
     pub fn all(shape: &[usize], cut: Cut) -> impl Iterator<Item = Piece> + use<> {
         let (rows, band) = match cut {
             Cut::Consecutive => (1, 1),
+            Cut::Rows => (shape.first().copied().unwrap_or(1), 1),
             Cut::Bands => (shape.first().copied().unwrap_or(1), PANEL),
         };
         let stride = shape.iter().product::<usize>() / rows;
@@ -61,6 +64,7 @@ impl Piece {
         self.rows.len() * self.columns.len()
     }
 
+    /// The runs of the row-major tensor.
     pub fn runs(&self, element_bytes: usize) -> impl Iterator<Item = Run> {
         let count = if self.columns.len() == self.stride { 1 } else { self.rows.len() };
         let (first, length) = (self.rows.start * self.stride + self.columns.start, self.len() / count * element_bytes);

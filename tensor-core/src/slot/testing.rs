@@ -7,9 +7,9 @@ use crate::{Cpu, Element};
 use tensor_abi::{ALIGNMENT, DType, Encoding};
 use tensor_kernels::Gather;
 
-pub const ENCODINGS: [Encoding; 2] = [Encoding::RowMajor, Encoding::Panels];
-/// The last two take several pieces: of whole bands, and of some columns of a band.
-pub const SHAPES: [&[usize]; 4] = [&[5], &[17, 3, 2], &[701, 100], &[18, 4100]];
+pub const ENCODINGS: [Encoding; 3] = [Encoding::RowMajor, Encoding::Panels, Encoding::ChannelsLast];
+/// The last three take several pieces: of whole bands, of some columns of a band, and of some columns of a row.
+pub const SHAPES: [&[usize]; 5] = [&[5], &[17, 3, 2], &[701, 25, 4], &[18, 205, 4, 5], &[3, 7283, 9]];
 
 pub fn weight(dtype: DType, shape: &'static [usize]) -> Slot {
     let init = Init::Uniform { low: 0.0, high: 0.0 };

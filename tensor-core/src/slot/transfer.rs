@@ -142,15 +142,21 @@ mod tests {
             let (elements, unused) = row_major[slot.offset..].split_at(slot.len() * width);
             assert!(row_major[..slot.offset].iter().chain(unused).all(|&byte| byte == 0));
 
-            let mut expected = vec![0; row_major.len()];
-            for (position, element) in elements.chunks(width).enumerate() {
-                let (row, column) = (position / columns, position % columns);
-                let place = (row / PANEL * columns + column) * PANEL + row % PANEL;
-                expected[slot.offset + place * width..][..width].copy_from_slice(element);
-            }
-            assert!(TestMemory::holding(&slot, Encoding::Panels, &values).bytes() == expected, "{dtype} {shape:?}");
+            let taps: usize = shape.iter().skip(2).product();
             for encoding in ENCODINGS {
-                assert!(TestMemory::holding(&slot, encoding, &values).get::<i32>(&slot).unwrap() == values);
+                let mut expected = vec![0; row_major.len()];
+                for (position, element) in elements.chunks(width).enumerate() {
+                    let (row, column) = (position / columns, position % columns);
+                    let place = match encoding {
+                        Encoding::RowMajor => position,
+                        Encoding::Panels => (row / PANEL * columns + column) * PANEL + row % PANEL,
+                        Encoding::ChannelsLast => (row * taps + column % taps) * (columns / taps) + column / taps,
+                    };
+                    expected[slot.offset + place * width..][..width].copy_from_slice(element);
+                }
+                let memory = TestMemory::holding(&slot, encoding, &values);
+                assert!(memory.bytes() == expected, "{dtype} {shape:?} in {encoding:?}");
+                assert!(memory.get::<i32>(&slot).unwrap() == values);
             }
         }
     }

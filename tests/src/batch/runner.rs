@@ -2,7 +2,7 @@
 
 use super::{DIMS, backend, number};
 use std::path::Path;
-use tensor_abi::WORDS;
+use tensor_abi::{PANEL, WORDS};
 use tensor_compiler::graph::{DType, Graph, Layout, Role, Storage};
 use tensor_compiler::interpret::Tensors;
 use tensor_compiler::plan::Plan;
@@ -126,11 +126,17 @@ impl<'a> Runner<'a> {
 /// The bytes of each element, in row-major order.
 fn places(storage: &Storage, dims: &[usize]) -> impl Iterator<Item = std::ops::Range<usize>> {
     let (length, width) = (number(&Size::product(&storage.shape), dims) as usize, storage.dtype.bytes());
-    let row = number(&Size::product(storage.shape.iter().skip(1)), dims) as usize;
-    assert!(storage.role != Role::Temporary && matches!(storage.layout, Layout::RowMajor | Layout::Panels));
+    let [row, taps] = [1, 2].map(|axis| number(&Size::product(storage.shape.iter().skip(axis)), dims) as usize);
+    assert!(storage.role != Role::Temporary);
     (0..length).map(move |at| {
-        let in_panels = (at / row / 16 * row + at % row) * 16 + at / row % 16;
-        let start = storage.offset + width * if storage.layout == Layout::Panels { in_panels } else { at };
+        let position = match &storage.layout {
+            Layout::RowMajor => at,
+            Layout::Panels => (at / row / PANEL * row + at % row) * PANEL + at / row % PANEL,
+            // The only such storage that a caller sees is a weight with its channels last.
+            Layout::Nested(_) => at / row * row + at % taps * (row / taps) + at % row / taps,
+            other => unreachable!("a caller's storage is not in {other:?}"),
+        };
+        let start = storage.offset + width * position;
         start..start + width
     })
 }

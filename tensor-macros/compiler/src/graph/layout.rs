@@ -29,6 +29,9 @@ impl Layout {
         match (self, backend.weight_encoding(rank)) {
             (Layout::Weight, Encoding::RowMajor) => Layout::RowMajor,
             (Layout::Weight, Encoding::Panels) => Layout::Panels,
+            (Layout::Weight, Encoding::ChannelsLast) => {
+                Layout::Nested([0].into_iter().chain(2..rank).chain([1]).collect())
+            }
             _ => self.clone(),
         }
     }
