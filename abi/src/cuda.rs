@@ -12,12 +12,12 @@ macro_rules! constants {
 
 constants! {
     /// The threads of every block.
-    THREADS = 256;
+    THREADS = 128;
     WARP = 32;
-    /// A matmul of up to so many rows gives each column a team of threads, and uses no tile.
-    THIN_ROWS = 4;
-    /// The floats after each row of a matmul's tile in shared memory, which keep a warp's reads in different banks.
-    TILE_PADDING = 8;
+    /// The most shared memory that a block can have on every GPU, and without asking the driver.
+    SHARED_BYTES = 49152;
+    /// A matmul of up to so many rows reads its right operand straight into registers, and uses no tile.
+    THIN_ROWS = 8;
     /// The queries or keys that a block of attention owns.
     ATTENTION_ROWS = 16;
     /// The floats of shared memory that a block of attention has. Its template asserts that they suffice.

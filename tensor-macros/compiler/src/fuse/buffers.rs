@@ -5,6 +5,7 @@ use super::draft::Member;
 use super::group::Groups;
 use crate::graph::{Graph, Layout, Op, Role, Storage, Value};
 
+use crate::kernel::views::layout_of;
 use crate::size::Size;
 use crate::{HashMap, HashSet};
 
@@ -81,8 +82,13 @@ impl<'a> Buffers<'a> {
         for member in members.filter(|member| shared.contains(&member.value) && !self.graph[member.value].op.is_tuple())
         {
             let (first, is_strided) = (self.all(member.value).first(), strided.contains(&member.value));
-            if first.is_none_or(|&buffer| is_strided && self.storages[buffer].layout != Layout::RowMajor) {
-                let layout = if is_strided { Layout::RowMajor } else { layout_as_written(member) };
+            let planned = layout_of(self.graph, member.value);
+            if first.is_none_or(|&buffer| is_strided && self.storages[buffer].layout != *planned) {
+                let layout = if is_strided || *planned != Layout::RowMajor {
+                    planned.clone()
+                } else {
+                    layout_as_written(member)
+                };
                 let buffer = self.temporary(member.value, layout);
                 self.of_values.entry(member.value).or_default().insert(0, buffer);
             }
@@ -96,7 +102,7 @@ impl<'a> Buffers<'a> {
     }
 }
 
-/// The values that kernels read through strides or as indices, at addresses that assume row-major order.
+/// The values that kernels read through strides or as indices, at addresses that assume the layout that `layout_of` gives.
 fn read_through_strides(Groups { graph, groups, .. }: &Groups) -> HashSet<Value> {
     let views = graph.values().flat_map(|value| match &graph[value].op {
         Op::Matmul | Op::SplitKMatmul { .. } | Op::Opaque(_) => &graph[value].inputs[..],
@@ -108,7 +114,7 @@ fn read_through_strides(Groups { graph, groups, .. }: &Groups) -> HashSet<Value>
 }
 
 /// The layout in which the kernel writes `member` from its first element to its last.
-fn layout_as_written(member: &Member) -> Layout {
+pub(super) fn layout_as_written(member: &Member) -> Layout {
     let mut order: Vec<usize> = (0..member.index.len()).collect();
     order.sort_by_key(|&dim| member.index[dim].axes());
     let is_permutation = member.index.iter().all(|at| at.is(0) || at.as_axis().is_some());

@@ -5,7 +5,7 @@
 //!    kernel's values only at the point being computed.
 //! 3. `commit` puts each write of state into the kernel that computes it, once the old contents have
 //!    had their last read.
-//! 4. `buffers` assigns a storage to what other kernels need, and `loops` binds each loop's body to those.
+//! 4. `pitch` pads some rows, `buffers` assigns a storage to what other kernels need, and `loops` binds each loop's body to those.
 //! 5. `lower` turns indices into addresses.
 
 mod axes;
@@ -15,6 +15,7 @@ mod draft;
 mod group;
 mod loops;
 mod lower;
+mod pitch;
 mod roots;
 
 use crate::graph::{Graph, Op, Storage};
@@ -34,6 +35,9 @@ pub(crate) fn fuse(graph: Graph, target: &Target, fuses: bool) -> Plan {
 fn tasks_of(graph: Graph, target: &Target, fuses: bool, depth: usize) -> (Vec<Storage>, Vec<Task>) {
     let mut all = group::Groups::of(graph, target.fusion, fuses);
     let written = commit::commit_writes(&mut all);
+    if let Some(alignment) = target.row_alignment {
+        pitch::pad_rows(&mut all, alignment);
+    }
     let mut buffers = buffers::Buffers::assign(&all, written);
     let work = |group: &group::Group| match &all.graph[group.draft.first()].op {
         Op::Scan(scan) => {

@@ -10,6 +10,8 @@ pub enum Layout {
     RowMajor,
     /// Dense, with the axes nested in this order, outermost first.
     Nested(Vec<usize>),
+    /// Row-major, with each row of the last axis padded to this many elements.
+    Pitched(Size),
     /// A layer's weight, before a target has chosen its encoding.
     Weight,
     /// The axis of rows is cut into panels, as `Encoding::Panels` defines.
@@ -41,6 +43,7 @@ impl Layout {
     pub fn elements(&self, shape: &[Size]) -> Size {
         match self {
             Layout::RowMajor | Layout::Nested(_) => Size::product(shape),
+            Layout::Pitched(pitch) => Size::product(&shape[..shape.len() - 1]) * pitch,
             Layout::Within { whole, .. } => Size::product(whole),
             Layout::Weight | Layout::Panels => shape[0].quotient_up(PANEL) * PANEL * Size::product(&shape[1..]),
         }
@@ -51,6 +54,7 @@ impl Layout {
         let nest = |outer: Size, axis: usize| (outer * &shape[axis] + &index[axis]).recombined();
         match self {
             Layout::RowMajor => (0..shape.len()).fold(Size::ZERO, nest),
+            Layout::Pitched(pitch) => (0..shape.len() - 1).fold(Size::ZERO, nest) * pitch + &index[shape.len() - 1],
             Layout::Nested(order) => order.iter().copied().fold(Size::ZERO, nest),
             Layout::Within { whole, axis, start, .. } => {
                 Layout::RowMajor.address(whole, index) + start * Size::product(whole.iter().skip(axis + 1))

@@ -69,6 +69,8 @@ pub struct Graph {
     pub requirements: Vec<Requirement>,
     /// The tensors that the user's source binds to variables, outside loops. Passes drop these names.
     pub names: Vec<(String, Value)>,
+    /// The computed values that are not stored row-major, though they may be read through strides. Only fusion sets any.
+    pub(crate) layouts: crate::HashMap<Value, Layout>,
 
     /// Whether some value has more elements than a tensor in memory may have.
     has_huge_values: bool,

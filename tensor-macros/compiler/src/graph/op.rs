@@ -86,6 +86,8 @@ pub enum Op {
     Im2col {
         axes: Rc<[WindowAxis; 2]>,
         is_transposed: bool,
+        /// Whether the window positions come first instead, so that neighbouring features are channels.
+        is_channels_last: bool,
     },
     /// A split-K matmul: each position of the first axis sums only its own range of K, which is `piece` long.
     SplitKMatmul {

@@ -179,9 +179,12 @@ fn element(
         number(&window.start) + window.shear.map_or(0, |(axis, slope)| index[axis] as i64 * slope)
     };
     match &node.op {
-        Op::Im2col { axes, is_transposed } => {
+        Op::Im2col { axes, is_transposed, is_channels_last } => {
             let (batch, &[row, column]) = index.split_last_chunk().expect("an im2col is a matrix");
             let (pixel, feature) = if *is_transposed { (column, row) } else { (row, column) };
+            let (channels, area) =
+                (inputs[0].shape[batch.len() + 3], (axes[0].kernel_size * axes[1].kernel_size) as usize);
+            let feature = if *is_channels_last { feature % channels * area + feature / channels } else { feature };
             im2col_element(inputs[0], batch, axes, pixel as i64, feature as i64, number)
         }
         Op::Literal(numbers) => numbers[position].get(),

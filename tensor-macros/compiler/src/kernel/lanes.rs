@@ -45,3 +45,10 @@ pub(crate) fn best_vector_axis(nest: &LoopNest, serial: Axes) -> Option<usize> {
     };
     (0..nest.axes.len()).rev().filter(|axis| serial & 1 << axis == 0).min_by_key(cost)
 }
+
+/// Whether each pack of `width` points along `axis` has consecutive addresses, from a multiple of `width` on.
+pub(crate) fn is_aligned_run(nest: &LoopNest, address: &Size, axis: usize, width: i64) -> bool {
+    let first = Size::axis(SPARE_AXES[0], &nest.axes[axis].quotient_up(width)) * width;
+    lane_stride(nest, address, axis) == LaneStride::Consecutive
+        && address.substitute(&|other| (other == axis).then(|| first.clone())).remainder(&width.into()).is(0)
+}

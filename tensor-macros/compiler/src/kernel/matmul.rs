@@ -56,6 +56,7 @@ pub struct Im2col {
     pub down: WindowAxis,
     pub across: WindowAxis,
     pub is_transposed: bool,
+    pub is_channels_last: bool,
 }
 
 /// One axis of an image in memory.

@@ -1,5 +1,6 @@
 //! Kernels: what one step of a plan computes, in terms of its operands' addresses.
 
+mod grid;
 pub(crate) mod lanes;
 mod matmul;
 mod nest;
@@ -8,9 +9,10 @@ mod tiling;
 mod uses;
 pub(crate) mod views;
 
+pub use grid::{BlockTile, Blocks, Owners, Packs, Reading, Teams, Thin};
 pub use matmul::{Extent, Im2col, Lhs, Matmul, Matrix, Stride};
 pub use nest::{Access, Expr, ExprKind, LoopNest, Store};
-pub use tiling::{Grid, Simd, Tiling};
+pub use tiling::{Simd, Tiling};
 pub(crate) use uses::Uses;
 
 use crate::graph::DType;

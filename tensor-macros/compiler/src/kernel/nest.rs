@@ -118,6 +118,18 @@ impl LoopNest {
         self.axes.split_last_chunk().expect("a matmul has rows and columns")
     }
 
+    /// Whether an epilogue's access moves with both the rows and the columns, so that no cache is likely to have it.
+    pub(crate) fn varies_in_both_directions(&self, access: &Access) -> bool {
+        access.address.axes() >> (self.axes.len() - 2) == 0b11
+    }
+
+    /// The axes of each kind, with `fastest` as the last of its kind.
+    pub(crate) fn reduced_and_kept(&self, fastest: Option<usize>) -> (Vec<usize>, Vec<usize>) {
+        let mut axes = Vec::from_iter(0..self.axes.len());
+        axes.sort_by_key(|&axis| Some(axis) == fastest);
+        axes.into_iter().partition(|&axis| self.is_reduced(axis))
+    }
+
     pub(crate) fn is_reduced(&self, axis: usize) -> bool {
         self.reduced & 1 << axis != 0
     }

@@ -43,6 +43,30 @@ pub(crate) fn stores_after_sweeps(nest: &LoopNest) -> Vec<&Store> {
     nest.stores.iter().filter(|store| !is_in_a_sweep(nest, store)).collect()
 }
 
+/// The loads that `roots` need, apart from those behind a finished reduction.
+pub(crate) fn loads_behind(nest: &LoopNest, roots: impl Iterator<Item = usize>) -> Vec<usize> {
+    let mut is_needed = vec![false; nest.exprs.len()];
+    roots.for_each(|root| is_needed[root] = true);
+    for (expr, node) in nest.exprs.iter().enumerate().rev() {
+        if is_needed[expr] && !matches!(node.kind, ExprKind::Reduce(..)) {
+            node.kind.inputs().iter().for_each(|&input| is_needed[input] = true);
+        }
+    }
+    (0..nest.exprs.len())
+        .filter(|&expr| is_needed[expr] && matches!(nest.exprs[expr].kind, ExprKind::Load(_)))
+        .collect()
+}
+
+/// The loads along the reduced axes that more than one of `sweeps` makes.
+pub(crate) fn reloaded(nest: &LoopNest, sweeps: &[Sweep]) -> Vec<usize> {
+    let (mut counts, varies) = (vec![0; nest.exprs.len()], nest.varying_axes());
+    for Sweep { reductions, stores } in sweeps {
+        let roots = reductions.iter().map(|sum| sum.input).chain(stores.iter().map(|store| store.value));
+        loads_behind(nest, roots).into_iter().for_each(|expr| counts[expr] += 1);
+    }
+    (0..nest.exprs.len()).filter(|&expr| counts[expr] > 1 && varies[expr] & nest.reduced != 0).collect()
+}
+
 fn is_in_a_sweep(nest: &LoopNest, store: &Store) -> bool {
     store.to.address.axes() & nest.reduced != 0
 }

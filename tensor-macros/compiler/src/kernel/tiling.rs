@@ -1,11 +1,14 @@
 //! How a kernel's points are divided among lanes, threads and blocks. A target chooses it, and its emitter follows it.
 
+use super::grid::{Blocks, Owners, Teams};
 use std::fmt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Tiling {
     Simd(Simd),
-    Grid(Grid),
+    Teams(Teams),
+    Owners(Owners),
+    Blocks(Blocks),
 }
 
 /// The tiling of a target whose threads each run vector code.
@@ -25,20 +28,6 @@ pub struct Simd {
     pub prefetches: bool,
 }
 
-/// The tiling of a target whose threads run scalar code in blocks. Neighbouring threads take
-/// neighbouring points of the `fastest` axis.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Grid {
-    /// A thread takes one point of the kept axes.
-    Points { fastest: Option<usize> },
-    /// A thread takes four neighbouring points, and moves them in one access.
-    Quads { fastest: usize },
-    /// A team of this many threads shares each point of the kept axes.
-    Teams { fastest: usize, team: i64 },
-    /// A block takes a square tile of a matmul, and `k` terms of each sum at a time.
-    Tiles { side: i64, k: i64, has_thin_path: bool },
-}
-
 impl fmt::Display for Tiling {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match *self {
@@ -52,12 +41,9 @@ impl fmt::Display for Tiling {
                 ];
                 choices.iter().filter(|choice| choice.0).try_for_each(|choice| write!(f, ", {}", choice.1))
             }
-            Tiling::Grid(Grid::Points { .. }) => f.write_str("a point for each thread"),
-            Tiling::Grid(Grid::Quads { fastest }) => write!(f, "four points along {fastest} for each thread"),
-            Tiling::Grid(Grid::Teams { team, .. }) => write!(f, "teams of {team}"),
-            Tiling::Grid(Grid::Tiles { side, k, has_thin_path }) => {
-                write!(f, "tiles of {side} x {side} x {k}{}", if has_thin_path { ", or thin" } else { "" })
-            }
+            Tiling::Teams(teams) => teams.fmt(f),
+            Tiling::Owners(owners) => owners.fmt(f),
+            Tiling::Blocks(blocks) => blocks.fmt(f),
         }
     }
 }

@@ -11,7 +11,11 @@ const ANY_OPERAND: usize = 0;
 
 /// Whether a matmul that reads those `types` can have `view` as its left operand.
 pub(crate) fn is_legal_lhs(graph: &Graph, view: Value, types: &[DType]) -> bool {
-    types.contains(&stored_type(graph, view)) && as_lhs(graph, view, ANY_OPERAND).is_some()
+    let is_in_order = |lhs: Lhs| match lhs {
+        Lhs::Im2col(image) if image.is_channels_last => image.channels.size.is(1) || image.channels.stride.is(1),
+        _ => true,
+    };
+    types.contains(&stored_type(graph, view)) && as_lhs(graph, view, ANY_OPERAND).is_some_and(is_in_order)
 }
 
 pub(crate) fn is_legal_rhs(graph: &Graph, view: Value, types: &[DType]) -> bool {
@@ -47,7 +51,7 @@ pub(crate) fn as_matrix(graph: &Graph, view: Value, operand: usize) -> Option<Ma
 
 /// As `as_matrix`, for a view that may be an im2col.
 pub(crate) fn as_lhs(graph: &Graph, view: Value, operand: usize) -> Option<Lhs> {
-    let Op::Im2col { axes, is_transposed } = &graph[view].op else {
+    let Op::Im2col { axes, is_transposed, is_channels_last } = &graph[view].op else {
         return as_matrix(graph, view, operand).map(Lhs::Matrix);
     };
     let (image, [down, across]) = (graph[view].inputs[0], (**axes).clone());
@@ -65,6 +69,7 @@ pub(crate) fn as_lhs(graph: &Graph, view: Value, operand: usize) -> Option<Lhs> 
         down,
         across,
         is_transposed: *is_transposed,
+        is_channels_last: *is_channels_last,
     })))
 }
 
@@ -104,9 +109,12 @@ impl Element {
     }
 }
 
-/// A computed value that is read through strides is stored row-major.
+/// How `value` lies in memory, if it is read through strides.
 pub(crate) fn layout_of(graph: &Graph, value: Value) -> &Layout {
-    if let Op::Load(storage) = graph[value].op { &graph.storages[storage].layout } else { &Layout::RowMajor }
+    match graph[value].op {
+        Op::Load(storage) => &graph.storages[storage].layout,
+        _ => graph.layouts.get(&value).unwrap_or(&Layout::RowMajor),
+    }
 }
 
 /// The type of the elements in the memory that `view` reads.

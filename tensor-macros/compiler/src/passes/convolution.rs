@@ -4,22 +4,67 @@
 use crate::graph::{Convolution, Function, Graph, Layout, Op, Part, Reduction, Value, Window, WindowAxis};
 
 use crate::size::Size;
+use crate::target::ChannelsLast;
 use std::rc::Rc;
 
 /// `inputs` are the other two parts. `shape` is the result's, with its channels first.
-pub(super) fn lower(graph: &mut Graph, part: Part, spec: &Convolution, inputs: [Value; 2], shape: &[Size]) -> Value {
+pub(super) fn lower(
+    graph: &mut Graph,
+    part: Part,
+    spec: &Convolution,
+    inputs: [Value; 2],
+    shape: &[Size],
+    order: Option<ChannelsLast>,
+) -> Value {
+    let image = part.others().iter().position(|&other| other == Part::Input);
+    let padded =
+        image.zip(order).and_then(|(image, order)| Some((image, padded_channels(graph, inputs[image], spec, order)?)));
+    let Some((image, channels)) = padded else { return lower_whole(graph, part, spec, inputs, shape, order.is_some()) };
+    // The image and the weight both get the channels, and a weight's gradient loses them again.
+    let (mut inputs, window) = (inputs, |axis: usize| Window::new(axis, Size::ZERO, 1));
+    inputs[image] = graph.pad(inputs[image], window(3), &channels, 0.0);
+    if part == Part::Output {
+        inputs[1 - image] = graph.pad(inputs[1 - image], window(1), &channels, 0.0);
+        return lower_whole(graph, part, spec, inputs, shape, true);
+    }
+    let whole = lower_whole(graph, part, spec, inputs, &[&shape[..1], &[channels], &shape[2..]].concat(), true);
+    graph.slice(whole, window(1), &shape[1])
+}
+
+/// The channels that `image` should have, if that is more than it has.
+fn padded_channels(graph: &Graph, image: Value, spec: &Convolution, order: ChannelsLast) -> Option<Size> {
+    let (channels, pixels) = graph[image].shape.split_last().expect("an image has channels");
+    let pack = order.pack_bytes / graph[image].dtype.bytes() as i64;
+    let is_worthwhile = spec.groups == 1
+        && spec.axes.iter().any(|axis| axis.kernel_size > 1)
+        && Size::product(pixels).bound() >= order.pads_from_pixels;
+    Some(channels.quotient_up(pack) * pack).filter(|padded| is_worthwhile && padded != channels)
+}
+
+fn lower_whole(
+    graph: &mut Graph,
+    part: Part,
+    spec: &Convolution,
+    inputs: [Value; 2],
+    shape: &[Size],
+    is_channels_last: bool,
+) -> Value {
     let weight = part.others().iter().position(|&other| other == Part::Weight);
     let weight = weight.map_or(shape, |position| &graph[inputs[position]].shape);
     let groups = Size::from(spec.groups);
     let (group_outputs, group_inputs) = (weight[0].quotient(&groups), weight[1].clone());
     let is_depthwise = spec.groups > 1 && group_inputs.is(1);
-    let mut lowering = Lowering { graph, groups, group_inputs, group_outputs, is_depthwise };
+    let mut lowering = Lowering { graph, groups, group_inputs, group_outputs, is_depthwise, is_channels_last };
     let result = match part {
         Part::Output => lowering.output(inputs[0], inputs[1], &spec.axes),
         Part::Input => lowering.input(inputs[0], inputs[1], &spec.axes, &shape[2..]),
         Part::Weight => {
             let weight = lowering.weight(inputs[0], inputs[1], &spec.axes);
-            return graph.reshape(weight, shape);
+            if is_depthwise || !is_channels_last {
+                return graph.reshape(weight, shape);
+            }
+            let by_position = graph.reshape(weight, &[0, 2, 3, 1].map(|axis| shape[axis].clone()));
+            return graph.permute(by_position, &[0, 3, 1, 2]);
         }
     };
     graph.reshape(result, &[0, 2, 3, 1].map(|axis| shape[axis].clone()))
@@ -32,6 +77,7 @@ struct Lowering<'a> {
     group_inputs: Size,
     group_outputs: Size,
     is_depthwise: bool,
+    is_channels_last: bool,
 }
 
 impl Lowering<'_> {
@@ -40,6 +86,7 @@ impl Lowering<'_> {
             let weight = self.depthwise_weight(weight);
             return self.sum_of_windows(input, weight, windows, &[2, 4]);
         }
+        let weight = if self.is_channels_last { self.graph.permute(weight, &[0, 2, 3, 1]) } else { weight };
         let features = Size::product(&self.graph[weight].shape[1..]);
         let matrix = self.graph.reshape(weight, &[self.groups.clone(), self.group_outputs.clone(), features]);
         let matrix = self.graph.transpose(matrix);
@@ -139,7 +186,15 @@ impl Lowering<'_> {
     fn backwards_matrix(&mut self, weight: Value, chosen_positions: &[WindowAxis; 2]) -> Value {
         let chosen = self.graph.windows(weight, 2, chosen_positions, 0.0);
         let flipped = [3, 5].into_iter().fold(chosen, |chosen, axis| self.graph.flip(chosen, axis));
-        let permuted = self.graph.permute(flipped, &[0, 3, 5, 2, 4, 1]);
+        let permuted = if self.is_channels_last {
+            let by_group =
+                [&[self.groups.clone(), self.group_outputs.clone()], &self.graph[flipped].shape[1..]].concat();
+            let by_group = self.graph.reshape(flipped, &by_group);
+            self.graph.permute(by_group, &[0, 4, 6, 1, 3, 5, 2])
+        } else {
+            self.graph.permute(flipped, &[0, 3, 5, 2, 4, 1])
+        };
+
         let k = &self.group_outputs * (chosen_positions[0].kernel_size * chosen_positions[1].kernel_size);
         let columns = &self.group_inputs * &chosen_positions[0].output_size * &chosen_positions[1].output_size;
         // The copy comes before the reshape, while each axis is still a loop of its own.
@@ -173,7 +228,11 @@ impl Lowering<'_> {
         if is_transposed {
             shape.swap(1, 2);
         }
-        self.graph.derive(Op::Im2col { axes: Rc::new(windows.clone()), is_transposed }, grouped, shape)
+        self.graph.derive(
+            Op::Im2col { axes: Rc::new(windows.clone()), is_transposed, is_channels_last: self.is_channels_last },
+            grouped,
+            shape,
+        )
     }
 
     /// Sums each window times `factor` over `axes`. The axes are images, rows, kernel rows, columns, kernel columns,

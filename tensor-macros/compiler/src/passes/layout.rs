@@ -9,6 +9,7 @@ use crate::HashMap;
 use crate::graph::{Graph, Movement, Node, Op, Part, Value, Window, inverse};
 
 use crate::size::Size;
+use crate::target::Target;
 
 const CHANNELS_LAST: [usize; 4] = [0, 2, 3, 1];
 
@@ -22,7 +23,7 @@ struct LaidOut {
 }
 
 /// Assigns the layouts, and replaces each convolution with matmuls or sums of windows.
-pub(super) fn assign_layouts(graph: Graph) -> Graph {
+pub(super) fn assign_layouts(graph: Graph, target: &Target) -> Graph {
     if !graph.values().any(|value| matches!(graph[value].op, Op::Convolve(..))) {
         return graph;
     }
@@ -32,8 +33,8 @@ pub(super) fn assign_layouts(graph: Graph) -> Graph {
     simplify(&graph.rebuild(|graph, node| {
         let leader = node.inputs.iter().filter_map(|input| laid_out.get(input)).max_by_key(|input| input.weight);
         let chosen = match (&node.op, leader) {
-            (Op::Convolve(Part::Weight, _), _) => return convolve(graph, &node),
-            (Op::Convolve(..), _) => Some((convolve(graph, &node), CHANNELS_LAST.to_vec())),
+            (Op::Convolve(Part::Weight, _), _) => return convolve(graph, &node, target),
+            (Op::Convolve(..), _) => Some((convolve(graph, &node, target), CHANNELS_LAST.to_vec())),
             (_, Some(leader)) => follow(graph, &node, leader),
             (_, None) => None,
         };
@@ -50,13 +51,13 @@ pub(super) fn assign_layouts(graph: Graph) -> Graph {
     }))
 }
 
-fn convolve(graph: &mut Graph, node: &Node) -> Value {
+fn convolve(graph: &mut Graph, node: &Node, target: &Target) -> Value {
     let Op::Convolve(part, spec) = &node.op else { unreachable!("only convolutions come here") };
     let inputs = [0, 1].map(|position| match part.others()[position] {
         Part::Weight => node.inputs[position],
         Part::Input | Part::Output => graph.permute(node.inputs[position], &CHANNELS_LAST),
     });
-    convolution::lower(graph, *part, spec, inputs, &node.shape)
+    convolution::lower(graph, *part, spec, inputs, &node.shape, target.channels_last)
 }
 
 /// Rewrites `node` in the order of its input `leader`, if it can be computed in that order.

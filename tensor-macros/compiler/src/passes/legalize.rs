@@ -4,7 +4,7 @@
 use super::split;
 use crate::HashMap;
 use crate::graph::layout::PANEL;
-use crate::graph::{DType, Function, Graph, Layout, Movement, Node, Op, Role, Scan, Value};
+use crate::graph::{DType, Function, Graph, Layout, Movement, Node, Op, Role, Scan, ScatterMode, Value};
 use crate::kernel::views::{is_legal_lhs, is_legal_rhs, is_legal_view, layout_of};
 use crate::size::Size;
 use crate::target::Target;
@@ -21,6 +21,12 @@ pub(super) fn legalize(old: &Graph, target: &Target) -> Graph {
             Op::Concat(_) => legalizer.concat(graph, &mut node.inputs, value),
             Op::Opaque(_) => legalizer.opaque(graph, &mut node.inputs),
             Op::Scan(scan) => legalizer.scan(graph, &mut node.inputs, scan),
+            Op::Scatter(axis, ScatterMode::Add)
+                if let (Some(rule), &[base, indices, source]) = (target.split_scatter, &node.inputs[..])
+                    && let Some(sum) = split::scatter(graph, [base, indices, source], *axis, rule) =>
+            {
+                return sum;
+            }
             Op::Scatter(axis, _) => legalizer.scatter(graph, &mut node.inputs, value, *axis),
             _ => {}
         }
@@ -57,14 +63,14 @@ impl Legalizer<'_> {
         if is_matrix && columns.is(1) && rows.bound() >= PANEL {
             (lhs, rhs) = (graph.transpose(rhs), graph.transpose(lhs));
         }
-        let Target { lhs_types, rhs_types, split_k, .. } = *self.target;
+        let Target { lhs_types, rhs_types, .. } = *self.target;
         if !is_legal_lhs(graph, lhs, lhs_types) {
             lhs = graph.beneath_im2col(lhs, |graph, lhs| self.strided_copy(graph, lhs, lhs_types));
         }
         if !is_legal_rhs(graph, rhs, rhs_types) {
             rhs = self.strided_copy(graph, rhs, rhs_types);
         }
-        let matmul = split::matmul(graph, lhs, rhs, split_k);
+        let matmul = split::matmul(graph, lhs, rhs, self.target);
         graph.reshape(matmul, &node.shape)
     }
 

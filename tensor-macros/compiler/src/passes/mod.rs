@@ -19,7 +19,8 @@ pub(crate) fn simplified(traced: &Graph, target: &Target) -> Graph {
 }
 
 pub(crate) fn laid_out(graph: Graph, target: &Target) -> Graph {
-    loops::optimize_loops(with_bodies(layout::assign_layouts(graph), &layout::assign_layouts), target)
+    let pass = |graph: Graph| layout::assign_layouts(graph, target);
+    loops::optimize_loops(with_bodies(pass(graph), &pass), target)
 }
 
 pub(crate) fn legal(graph: &Graph, target: &Target) -> Graph {

@@ -1,33 +1,15 @@
-//! Splits long sums: split-K for matmuls, and two levels or more for reductions.
+//! Splits long sums: split-K for matmuls, several tables for scatters, and two levels or more for reductions.
 
 use crate::graph::layout::PANEL;
-use crate::graph::{Graph, Node, Op, Reduction, Value, Window};
+use crate::graph::{DType, Function, Graph, Movement, Node, Op, Reduction, ScatterMode, Value, Window};
 use crate::size::Size;
-use crate::target::{SplitK, SplitReduction, Target};
+use crate::target::{SplitReduction, SplitScatter, Target};
+use tensor_abi::MAX_RANK;
 
-/// Uses split-K for a long sum into few results, such as a small weight's gradient, which would
-/// leave most threads idle.
-pub(super) fn matmul(graph: &mut Graph, lhs: Value, rhs: Value, rule: SplitK) -> Value {
+pub(super) fn matmul(graph: &mut Graph, lhs: Value, rhs: Value, target: &Target) -> Value {
     let whole = graph.batched_matmul(lhs, rhs);
+    let Some(piece) = (target.split_k)(graph, lhs, rhs) else { return whole };
     let (shape, k) = (graph[whole].shape.clone(), graph[lhs].shape[graph[lhs].shape.len() - 1].clone());
-    let most =
-        (k.bound() / rule.shortest_piece).min(rule.most_partials / Size::product(&shape).bound()).min(rule.most_pieces);
-    if most < rule.fewest_pieces {
-        return whole;
-    }
-    // A split is best made of whole images, or else of bands of rows, since their windows share the most pixels.
-    let units = match &graph[lhs].op {
-        Op::Im2col { axes, is_transposed: true } => {
-            let width = &axes[1].output_size;
-            vec![&axes[0].output_size * width, width * rule.image_rows, width.clone()]
-        }
-        // Whole panels of channels keep all of a convolution's algorithms open.
-        Op::Im2col { axes, .. } => vec![(axes[0].kernel_size * axes[1].kernel_size * PANEL).into()],
-        _ => Vec::new(),
-    };
-    let unit = units.iter().filter_map(Size::as_constant).find(|&unit| unit <= rule.shortest_piece).unwrap_or(PANEL);
-    // The number of splits is a power of two, which divides evenly among the usual numbers of threads.
-    let piece = (k.bound() as u64).div_ceil(1 << most.ilog2()).next_multiple_of(unit as u64) as i64;
     let with_pieces = |shape: &[Size]| [&[k.quotient_up(piece)], shape].concat();
     let repeat = |graph: &mut Graph, x: Value| graph.expand(x, &with_pieces(&graph[x].shape));
     let inputs = vec![graph.beneath_im2col(lhs, repeat), repeat(graph, rhs)];
@@ -37,13 +19,50 @@ pub(super) fn matmul(graph: &mut Graph, lhs: Value, rhs: Value, rule: SplitK) ->
     graph.reshape(sum, &shape)
 }
 
+/// The same scatter of sums into several tables, one after another along `axis`, which are then added to `base`.
+pub(super) fn scatter(
+    graph: &mut Graph,
+    [base, indices, source]: [Value; 3],
+    axis: usize,
+    rule: SplitScatter,
+) -> Option<Value> {
+    let (mut shape, length) = (graph[base].shape.clone(), graph[indices].shape[axis].clone());
+    let count = (length.bound() / rule.piece).min(rule.most_partials / Size::product(&shape).bound());
+    // Few positions meet in a row of a large table.
+    if count < 2 || shape.len() == MAX_RANK || length.bound() < 4 * shape[axis].bound() {
+        return None;
+    }
+    // Indices that repeat along the other axes still do.
+    let distinct = if graph[indices].op == Op::Move(Movement::Expand) { graph[indices].inputs[0] } else { indices };
+    let along = Vec::from_iter((0..shape.len()).map(|other| if other == axis { length.clone() } else { Size::ONE }));
+    let (positions, piece) = (graph.iota(&length), (length.bound() + count - 1) / count);
+    let positions = graph.reshape(positions, &along);
+    let [piece, rows, last] =
+        [piece.into(), shape[axis].clone(), &shape[axis] - 1].map(|size| graph.size(&size, DType::U32));
+    let mut apply = |function, inputs: [Value; 2]| graph.broadcast(function, &inputs).expect("indices broadcast");
+    let table = apply(Function::Quotient, [positions, piece]);
+    let parts = [apply(Function::Mul, [table, rows]), apply(Function::Minimum, [distinct, last])];
+    let moved = apply(Function::Add, parts);
+    shape[axis] = &shape[axis] * count;
+    let indices = graph.expand(moved, &graph[indices].shape.clone());
+    let zeros = graph.constant(0.0, &shape, graph[base].dtype);
+    let zeros = graph.copy(zeros);
+    let tables = graph.scatter(ScatterMode::Add, [zeros, indices, source], axis);
+    let whole = graph[base].shape.clone();
+    let apart = graph.reshape(tables, &[&whole[..axis], &[count.into()], &whole[axis..]].concat());
+    let sum = graph.reduce(Reduction::Sum, apart, &[axis]);
+    let sum = graph.reshape(sum, &whole);
+    Some(graph.apply(Function::Add, &[base, sum]))
+}
+
 pub(super) fn reduce(graph: &mut Graph, reduction: Reduction, x: Value, axes: &[usize], target: &Target) -> Value {
     let shape = graph[x].shape.clone();
     let count = |axes: &[usize]| axes.iter().map(|&axis| shape[axis].bound()).product::<i64>();
     let is_along_rows = shape[axes[axes.len() - 1] + 1..].iter().all(|size| size.is(1));
-    let SplitReduction { longest_whole, piece } =
+    let SplitReduction { longest_whole, few_results, longest_of_few, piece } =
         if is_along_rows { target.split_along_rows } else { target.split_across_rows };
-    if count(axes) <= longest_whole {
+    let results = count(&Vec::from_iter((0..shape.len()).filter(|axis| !axes.contains(axis))));
+    if count(axes) <= if results < few_results { longest_of_few } else { longest_whole } {
         return graph.reduce(reduction, x, axes);
     }
     // The first level reduces the innermost axes that fit within `piece`, and runs of the next axis.

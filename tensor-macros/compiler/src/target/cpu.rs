@@ -1,8 +1,8 @@
 //! The CPU: a few threads with vectors and large caches, where a launch costs nanoseconds and code costs build time.
 
-use super::{Fusion, SplitK, SplitReduction, Target};
+use super::{Fusion, SplitReduction, Target};
 use crate::graph::layout::PANEL;
-use crate::graph::{DType, Function};
+use crate::graph::{DType, Function, Graph, Op, Value};
 use crate::kernel::lanes::best_vector_axis;
 use crate::kernel::{Expr, ExprKind, Kernel, Lhs, LoopNest, Matmul, Simd, Stride, Tiling};
 use crate::size::{Axes, Size};
@@ -13,17 +13,14 @@ pub const CPU: Target = Target {
     lhs_types: &[DType::F32],
     rhs_types: &[DType::F32, DType::Bf16],
     autocast: None,
+    channels_last: None,
+    row_alignment: None,
     packs_loop_weights_above: Some(THIN_ROWS as i64),
-    split_k: SplitK {
-        shortest_piece: 2048,
-        fewest_pieces: 4,
-        most_pieces: 256,
-        most_partials: 1 << 19,
-        image_rows: WINOGRAD_TILE as i64,
-    },
-    split_along_rows: SplitReduction { longest_whole: 65536, piece: 4096 },
+    split_k,
+    split_along_rows: SplitReduction { longest_whole: 65536, few_results: 0, longest_of_few: 0, piece: 4096 },
     // Across rows, one lane adds every element.
-    split_across_rows: SplitReduction { longest_whole: 1024, piece: 256 },
+    split_across_rows: SplitReduction { longest_whole: 1024, few_results: 0, longest_of_few: 0, piece: 256 },
+    split_scatter: None,
     fusion: Fusion {
         // A longer kernel would spill registers, and slow the build more than a temporary costs.
         most_exprs: 256,
@@ -46,6 +43,35 @@ const SPECIALIZED_ROWS: i64 = 3;
 const SPECIALIZED_WORK: i64 = 1 << 16;
 /// A matmul with fewer results than this is not prefetched, since they are likely to be in a cache already.
 const PREFETCHED_POINTS: i64 = 1 << 15;
+
+/// The limits of split-K. The partial results of all ranges together have at most `MOST_PARTIALS` elements.
+const SHORTEST_PIECE: i64 = 2048;
+const FEWEST_PIECES: i64 = 4;
+const MOST_PIECES: i64 = 256;
+const MOST_PARTIALS: i64 = 1 << 19;
+
+/// A long sum into few results, such as a small weight's gradient, would leave most threads idle.
+fn split_k(graph: &Graph, lhs: Value, rhs: Value) -> Option<i64> {
+    let (k, others) = graph[lhs].shape.split_last().expect("an operand is a matrix");
+    let results = (Size::product(others) * &graph[rhs].shape[others.len()]).bound();
+    let most = (k.bound() / SHORTEST_PIECE).min(MOST_PARTIALS / results).min(MOST_PIECES);
+    if most < FEWEST_PIECES {
+        return None;
+    }
+    // A split is best made of whole images, or else of bands of rows, since their windows share the most pixels.
+    let units = match &graph[lhs].op {
+        Op::Im2col { axes, is_transposed: true, .. } => {
+            let width = &axes[1].output_size;
+            vec![&axes[0].output_size * width, width * WINOGRAD_TILE as i64, width.clone()]
+        }
+        // Whole panels of channels keep all of a convolution's algorithms open.
+        Op::Im2col { axes, .. } => vec![(axes[0].kernel_size * axes[1].kernel_size * PANEL).into()],
+        _ => Vec::new(),
+    };
+    let unit = units.iter().filter_map(Size::as_constant).find(|&unit| unit <= SHORTEST_PIECE).unwrap_or(PANEL);
+    // The number of splits is a power of two, which divides evenly among the usual numbers of threads.
+    Some((k.bound() as u64).div_ceil(1 << most.ilog2()).next_multiple_of(unit as u64) as i64)
+}
 
 fn tile(kernel: &Kernel) -> Option<Tiling> {
     Some(Tiling::Simd(match kernel {

@@ -1,12 +1,12 @@
 //! Targets: all that the passes know of a back end. No pass asks which target it has.
 
 mod cpu;
-mod cuda;
+pub mod cuda;
 
 pub use cpu::CPU;
 pub use cuda::CUDA;
 
-use crate::graph::DType;
+use crate::graph::{DType, Graph, Value};
 use crate::kernel::{Kernel, Tiling};
 use tensor_abi::Backend;
 
@@ -20,11 +20,17 @@ pub struct Target {
     pub rhs_types: &'static [DType],
     /// Without this, `#[autocast]` changes nothing.
     pub autocast: Option<Autocast>,
+    /// Without this, a convolution's K has each channel's window positions together.
+    pub channels_last: Option<ChannelsLast>,
+    /// The long rows of a temporary that a matmul reads or writes are padded, if they would not start on multiples of so many bytes.
+    pub row_alignment: Option<i64>,
     /// A matmul in a loop that has more rows than this gets its weight packed into panels before the loop.
     pub packs_loop_weights_above: Option<i64>,
-    pub split_k: SplitK,
+    /// Split-K: for a matmul of these legal operands, the length of the ranges of K that are multiplied side by side and then added.
+    pub split_k: fn(&Graph, Value, Value) -> Option<i64>,
     pub split_along_rows: SplitReduction,
     pub split_across_rows: SplitReduction,
+    pub split_scatter: Option<SplitScatter>,
     pub fusion: Fusion,
     /// Chooses the tiling of any kernel but an opaque one.
     pub tile: fn(&Kernel) -> Option<Tiling>,
@@ -41,16 +47,20 @@ pub struct Autocast {
     pub fewest_stored: i64,
 }
 
-/// Split-K: a long K with few results is cut into ranges, which are multiplied side by side and then added.
+/// A convolution's K has each window position's channels together, and they are read in packs.
 #[derive(Clone, Copy, Debug)]
-pub struct SplitK {
-    pub shortest_piece: i64,
-    pub fewest_pieces: i64,
-    pub most_pieces: i64,
-    /// The partial results of all ranges together have at most this many elements.
+pub struct ChannelsLast {
+    pub pack_bytes: i64,
+    /// An image of so many pixels gets channels of zeros, up to a whole pack.
+    pub pads_from_pixels: i64,
+}
+
+/// A long scatter into a small table adds each `piece` of its positions to a table of its own, since those for one row run serially.
+#[derive(Clone, Copy, Debug)]
+pub struct SplitScatter {
+    pub piece: i64,
+    /// All the tables together have at most this many elements.
     pub most_partials: i64,
-    /// This many rows of an image are best kept in one range.
-    pub image_rows: i64,
 }
 
 /// A long reduction is split into levels. That bounds the rounding error of a running sum, and
@@ -58,6 +68,9 @@ pub struct SplitK {
 #[derive(Clone, Copy, Debug)]
 pub struct SplitReduction {
     pub longest_whole: i64,
+    /// With fewer results than this, `longest_of_few` is the limit instead.
+    pub few_results: i64,
+    pub longest_of_few: i64,
     pub piece: i64,
 }
 

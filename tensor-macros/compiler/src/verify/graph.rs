@@ -100,7 +100,7 @@ fn is_well_typed(graph: &Graph, node: &Node) -> bool {
                 && (&input[0], &input[1], &weight[0]) == (&output[0], &(&weight[1] * convolution.groups), &output[1])
                 && convolution.axes.iter().enumerate().all(fits)
         }
-        Op::Im2col { axes, is_transposed } => {
+        Op::Im2col { axes, is_transposed, .. } => {
             let Some((batch, [images, _, _, channels])) = inputs[0].shape.split_last_chunk() else { return false };
             let pixels = images * &axes[0].output_size * &axes[1].output_size;
             let features = channels * (axes[0].kernel_size * axes[1].kernel_size);

@@ -1,124 +1,135 @@
-//! Kernels without a matmul. Neighbouring threads take neighbouring elements of memory.
+//! Kernels without a matmul: maps, reductions and scatters.
 
 use super::instruction;
-use super::scalar::{Statements, element};
+use super::packs::Lanes;
 use super::syntax::{Body, THREADS, WARP, braced};
 use crate::emit::unflatten;
-use crate::kernel::lanes::{LaneStride, lane_stride};
-use crate::kernel::sweeps::{Accumulation, Sweep, stores_after_sweeps, sweeps_of};
-use crate::kernel::{Access, ExprKind, LoopNest};
+use crate::kernel::sweeps::{Accumulation, Sweep, reloaded, stores_after_sweeps, sweeps_of};
+use crate::kernel::{LoopNest, Owners, Packs, Teams};
 use crate::size::Size;
 use std::fmt::Write;
 
-/// A thread takes one point of the kept axes. A scatter goes along its reduced axis in turn, so it needs no atomics.
-pub(super) fn points(nest: &LoopNest, fastest: Option<usize>) -> Body {
-    let (reduced, kept) = reduced_and_kept(nest, fastest);
-    let mut work = Statements::new(nest).finish(&nest.stores.iter().collect::<Vec<_>>());
-    for axis in reduced {
-        work = braced(&format!("for (Index i{axis} = 0; i{axis} < {}; i{axis}++)", nest.axes[axis].code()), &work);
-    }
-    one_thread_each(&extent(nest, &kept), &(unflatten("const Index", nest, "thread", &kept) + &work))
-}
-
-/// The axes of each kind, with `fastest` as the last of its kind.
-fn reduced_and_kept(nest: &LoopNest, fastest: Option<usize>) -> (Vec<usize>, Vec<usize>) {
-    let mut axes: Vec<usize> = (0..nest.axes.len()).collect();
-    axes.sort_by_key(|&axis| Some(axis) == fastest);
-    axes.into_iter().partition(|&axis| nest.is_reduced(axis))
-}
-
-fn extent(nest: &LoopNest, axes: &[usize]) -> Size {
-    Size::product(axes.iter().map(|&axis| &nest.axes[axis]))
-}
-
-fn one_thread_each(count: &Size, work: &str) -> Body {
-    let code = format!(
-        "const Index thread = Index(blockIdx.x) * THREADS + threadIdx.x;\nif (thread >= {}) return;\n{work}",
-        count.code()
-    );
-    Body { code, blocks: count.quotient_up(THREADS).bound(), shared_bytes: 0 }
-}
-
-pub(super) fn quads(nest: &LoopNest, axis: usize) -> Body {
-    let outer: &Vec<usize> = &(0..nest.axes.len()).filter(|&other| other != axis).collect();
-    let (length, quads) = (nest.axes[axis].code(), nest.axes[axis].quotient_up(4));
-    let mut work = unflatten("const Index", nest, &format!("quotient(thread, {})", quads.code()), outer);
-    let _ = writeln!(work, "const Index first = 4 * remainder(thread, {});\nIndex i{axis} = first;", quads.code());
-    let _ = writeln!(work, "const int count = {length} - first < 4 ? {length} - first : 4;");
-
-    let is_consecutive = |access: &Access| lane_stride(nest, &access.address, axis) == LaneStride::Consecutive;
-    let (mut lane, mut assignments, mut afterwards) = (Statements::new(nest), String::new(), String::new());
-    for (expr, node) in nest.exprs.iter().enumerate() {
-        if let ExprKind::Load(access) = &node.kind
-            && is_consecutive(access)
-        {
-            let _ = writeln!(work, "const auto in{expr} = load_quad(&{}, count);", element(access));
-            lane.define(expr, &format!("in{expr}.of[lane]"));
-        }
-    }
-    for (number, store) in nest.stores.iter().enumerate() {
-        let mut target = element(&store.to);
-        if is_consecutive(&store.to) {
-            let _ =
-                writeln!(work, "Quad<{}> out{number} = {{}};", instruction::stored(nest.operands[store.to.operand]));
-            let _ = writeln!(afterwards, "store_quad(&{target}, out{number}, count);");
-            target = format!("out{number}.of[lane]");
-        }
-        let _ = writeln!(assignments, "{target} = {};", lane.value(store.value));
-    }
-    let each_lane = format!("if (lane >= count) break;\ni{axis} = first + lane;\n{}{assignments}", lane.text);
-    work += &braced("UNROLL for (int lane = 0; lane < 4; lane++)", &each_lane);
-    let _ = write!(work, "i{axis} = first;\n{afterwards}");
-    one_thread_each(&(extent(nest, outer) * quads), &work)
-}
-
-/// A team of threads shares each point of the kept axes, and combines its parts in a fixed order.
-pub(super) fn teams(nest: &LoopNest, fastest: usize, team: i64) -> Body {
-    let (reduced, kept) = &reduced_and_kept(nest, Some(fastest));
-    let (rows, length, along_memory) = (extent(nest, kept), extent(nest, reduced), nest.is_reduced(fastest));
-    let teams = THREADS / team;
+/// A team of threads shares each pack of the kept axes, and combines its parts in a fixed order.
+pub(super) fn teams(nest: &LoopNest, Teams { packs, size, holds_rows }: Teams) -> Body {
+    let (lanes, (reduced, kept)) = (Lanes { nest, packs }, nest.reduced_and_kept(packs.map(|packs| packs.axis)));
+    let count = |axes: &[usize]| match packs {
+        Some(packs) => packs.count(nest, axes),
+        None => Size::product(axes.iter().map(|&axis| &nest.axes[axis])),
+    };
+    let (rows, length, teams) = (count(&kept), count(&reduced), THREADS / size);
+    let is_along_rows = packs.is_some_and(|packs| nest.is_reduced(packs.axis));
     // The distance between the threads of a team, and between neighbouring teams.
-    let (member_stride, team_stride) = if along_memory { (1, team) } else { (teams, 1) };
+    let (member_stride, team_stride) = if is_along_rows { (1, size) } else { (teams, 1) };
+    let mut code = match size {
+        1 => format!(
+            "const Index row = Index(blockIdx.x) * THREADS + threadIdx.x;\nif (row >= {}) return;\n",
+            rows.code()
+        ),
+        _ => format!(
+            "const Index rows = {}, first_row = Index(blockIdx.x) * {teams};\n\
+             if (first_row >= rows) return;\n\
+             const int member = threadIdx.x / {member_stride} % {size}, team = threadIdx.x / {team_stride} % {teams};\n\
+             // A team beyond the last row stays for the block's barriers, and stores nothing.\n\
+             const bool is_live = first_row + team < rows;\n\
+             const Index row = is_live ? first_row + team : first_row;\n",
+            rows.code()
+        ),
+    };
+    code += &lanes.unflatten("row", &kept);
 
-    let mut code = format!(
-        "const Index rows = {}, first_row = Index(blockIdx.x) * {teams};\n\
-         if (first_row >= rows) return;\n\
-         const int member = threadIdx.x / {member_stride} % {team}, team = threadIdx.x / {team_stride} % {teams};\n\
-         // A team beyond the last row stays for the block's barriers, and stores nothing.\n\
-         const bool is_live = first_row + team < rows;\n\
-         const Index row = is_live ? first_row + team : first_row, length = is_live ? {} : 0;\n{}",
-        rows.code(),
-        length.code(),
-        unflatten("const Index", nest, "row", kept)
-    );
-    let uses_shared = member_stride > 1 || team > WARP;
-    for Sweep { reductions, stores } in sweeps_of(nest) {
-        let (mut inside, mut combined) = (Statements::new(nest), String::new());
-        for Accumulation { expr, reduction, input } in reductions {
-            let dtype = nest.exprs[expr].dtype;
-            let (name, ty) = (format!("v{expr}"), instruction::computed(dtype));
-            let combine =
-                |a: &str, b: &str| instruction::apply(reduction.function(), &[a.into(), b.into()], dtype, dtype);
-            let _ = writeln!(code, "{ty} {name} = {};", instruction::constant(reduction.identity(dtype), dtype));
-            let term = inside.value(input);
-            let _ = writeln!(inside.text, "{name} = {};", combine(&name, &term));
-            let operation = format!("[]({ty} a, {ty} b) {{ return {}; }}", combine("a", "b"));
-            let shared = if uses_shared { "(float*)shared" } else { "nullptr" };
-            let _ = writeln!(combined, "{name} = team_reduce<{team}, {member_stride}>({name}, {shared}, {operation});");
+    let (member, is_live) = if size == 1 { ("0", "") } else { ("member", "is_live && ") };
+    let parts = length.quotient_up(size).bound();
+    let sweep = |work: &str| {
+        let (inside, is_inside) =
+            (lanes.unflatten("position", &reduced) + work, format!("{is_live}position < {}", length.code()));
+        if !holds_rows {
+            return braced(&format!("for (Index position = {member}; {is_inside}; position += {size})"), &inside);
         }
-        let inside = unflatten("const Index", nest, "position", reduced) + &inside.finish(&stores);
-        code += &(braced(&format!("for (Index position = member; position < length; position += {team})"), &inside)
-            + &combined);
+        let each = format!("const Index position = {member} + slot * {size};\n")
+            + &braced(&format!("if ({is_inside})"), &inside);
+        braced(&format!("UNROLL for (int slot = 0; slot < {parts}; slot++)"), &each)
+    };
+    let sweeps = sweeps_of(nest);
+    let mut held = if holds_rows { reloaded(nest, &sweeps) } else { Vec::new() };
+    held.retain(|&expr| lanes.packed_load(expr).is_some());
+    if !held.is_empty() {
+        let (declarations, loads) = preloads(lanes, &held, &parts.to_string());
+        code += &(declarations + &sweep(&loads));
     }
 
-    let (mut last, stores) = (Statements::new(nest), stores_after_sweeps(nest));
-    let assignments = last.assignments(&stores);
-    code += &last.text;
-    if stores.iter().any(|store| store.in_place) {
-        code += "__syncthreads();\n";
+    let (width, uses_shared) = (if is_along_rows { 1 } else { lanes.width() }, size > 1 && size * member_stride > WARP);
+    for Sweep { reductions, stores } in &sweeps {
+        let mut combined = String::new();
+        for &Accumulation { expr, reduction, .. } in reductions {
+            let (dtype, shared) = (nest.exprs[expr].dtype, if uses_shared { "shared" } else { "nullptr" });
+            let (ty, identity) =
+                (instruction::computed(dtype), instruction::constant(reduction.identity(dtype), dtype));
+            let _ = writeln!(code, "{ty} sums{expr}[] = {{{}}};", vec![identity; width as usize].join(", "));
+            let both = instruction::apply(reduction.function(), &["a".into(), "b".into()], dtype, dtype);
+            let _ = writeln!(
+                combined,
+                "UNROLL for ({ty}& sum : sums{expr}) sum = team_reduce<{size}, {member_stride}>(sum, {shared}, []({ty} a, {ty} b) {{ return {both}; }});"
+            );
+        }
+        code += &sweep(&lanes.statements(&held, reductions, stores));
+        code += if size > 1 { &combined } else { "" };
     }
+
+    let stores = stores_after_sweeps(nest);
     if !stores.is_empty() {
-        code += &braced("if (is_live && member == 0)", &assignments);
+        let last = Lanes { nest, packs: packs.filter(|_| !is_along_rows) }.statements(&[], &[], &stores);
+        if size > 1 && stores.iter().any(|store| store.in_place) {
+            code += "__syncthreads();\n";
+        }
+        code += &if size == 1 { last } else { braced("if (is_live && member == 0)", &last) };
     }
     Body { code, blocks: rows.quotient_up(teams).bound(), shared_bytes: if uses_shared { 4 * THREADS } else { 0 } }
+}
+
+/// The declarations of `in{expr}[slots]` for each of `exprs`, and the statements that load one `slot` of them.
+pub(super) fn preloads(lanes: Lanes, exprs: &[usize], slots: &str) -> (String, String) {
+    let each = exprs.iter().map(|&expr| {
+        let access = lanes.packed_load(expr).expect("only packs are loaded ahead");
+        (
+            format!("{} in{expr}[{slots}];\n", lanes.pack_type(access)),
+            format!("in{expr}[slot] = {};\n", lanes.load(access)),
+        )
+    });
+    each.unzip()
+}
+
+/// Each warp makes the stores whose targets it owns, for one point of the other kept axes and a pack of columns in each lane.
+pub(super) fn owners(nest: &LoopNest, owners @ Owners { columns, count }: Owners) -> Body {
+    let (lanes, (reduced, kept)) =
+        (Lanes { nest, packs: columns }, nest.reduced_and_kept(columns.map(|packs| packs.axis)));
+    let (warps, serial) = (owners.warps(nest, &kept) * count, reduced[0]);
+    let mut code = format!(
+        "const Index warp = Index(blockIdx.x) * (THREADS / WARP) + threadIdx.x / WARP, row = quotient(warp, {count});\n\
+         if (warp >= {}) return;\n",
+        warps.code()
+    );
+    let (mut target, mut is_live) = (nest.stores[0].to.address.clone(), "threadIdx.x % WARP == 0".to_string());
+    if let Some(Packs { axis, width }) = columns {
+        let (extent, runs) = (nest.axes[axis].code(), nest.axes[axis].quotient_up(width * WARP).code());
+        code += &unflatten("const Index", nest, &format!("quotient(row, {runs})"), &kept[..kept.len() - 1]);
+        let _ = writeln!(
+            code,
+            "const Index i{axis} = {width} * (remainder(row, {runs}) * WARP + Index(threadIdx.x % WARP));"
+        );
+        code += &lanes.count();
+        (target, is_live) =
+            (target.substitute(&|other| (other == axis).then_some(Size::ZERO)), format!("i{axis} < {extent}"));
+    } else {
+        code += &unflatten("const Index", nest, "row", &kept);
+    }
+    let land = braced(&format!("if ({is_live})"), &lanes.statements(&[], &[], &Vec::from_iter(&nest.stores)));
+    let _ = writeln!(
+        code,
+        "const auto target = [=](Index i{serial}) {{ return {}; }};\n{};\n\
+         scatter_owned<{count}>(remainder(warp, {count}), Index({}), target, land);",
+        target.code(),
+        braced(&format!("const auto land = [=](Index i{serial})"), &land).trim_end(),
+        nest.axes[serial].code()
+    );
+    Body { code, blocks: warps.quotient_up(THREADS / WARP).bound(), shared_bytes: 0 }
 }

@@ -1,120 +1,154 @@
-//! A matmul's kernel: the tiled template, with lambdas that read its operands and store its sums.
+//! A matmul's kernel: the templates, with lambdas that place its operands' elements and store its sums.
 
-use super::scalar::Statements;
+use super::loops::preloads;
+use super::packs::Lanes;
 use super::syntax::{Body, THREADS, WARP, braced};
 use crate::emit::unflatten;
 use crate::graph::layout::PANEL;
-use crate::kernel::{Im2col, Lhs, LoopNest, Matmul, Matrix, Stride};
+use crate::kernel::{BlockTile, Blocks, Im2col, Lhs, LoopNest, Matmul, Reading, Stride, Thin};
 use crate::size::Size;
-use tensor_abi::cuda::TILE_PADDING;
+use std::fmt::Write;
+use tensor_abi::cuda::THIN_ROWS;
 
-/// A block takes a square tile of that `side`, and `tile_k` of K at a time.
-pub(super) fn tiles(
-    Matmul { k, piece, lhs, rhs }: &Matmul,
-    nest: &LoopNest,
-    side: i64,
-    tile_k: i64,
-    has_thin_path: bool,
-) -> Body {
+pub(super) fn blocks(matmul @ Matmul { k, piece, .. }: &Matmul, nest: &LoopNest, tiling: Blocks) -> Body {
     let (batch, [rows, columns]) = nest.matmul_axes();
-    let (down, across) = (rows.quotient_up(side), columns.quotient_up(side));
-
-    // Neighbouring channels lie together in an image, so features are visited with their channels fastest.
-    let (mut row, mut term) = ("row".to_string(), piece.map_or("k".into(), |piece| format!("({piece} * i0 + k)")));
-    let (left, terms_are_adjacent) = match lhs {
-        Lhs::Matrix(matrix) => (format!("return {};\n", element(matrix, &row, &term)), matrix.columns.element.is(1)),
-        Lhs::Im2col(image) => {
-            let (pixel, feature) = if image.is_transposed { (&term, &mut row) } else { (&row, &mut term) };
-            let (read, channels, area) =
-                (patch(image, pixel, feature), image.channels.size.code(), image.kernel_area());
-            *feature = format!("(remainder({feature}, {channels}) * {area} + quotient({feature}, {channels}))");
-            (read, !image.is_transposed)
-        }
+    let tiles = tiling.tile.map(|tile| rows.quotient_up(tile.rows) * columns.quotient_up(tile.columns));
+    let each = match (&tiles, tiling.thin) {
+        (Some(tiles), Some(thin)) => format!("rows <= THIN_ROWS ? {} : {}", thin.blocks, tiles.code()),
+        (None, Some(thin)) => thin.blocks.to_string(),
+        (tiles, None) => tiles.as_ref().expect("a matmul has a path").code(),
     };
-    let length = match piece {
-        Some(piece) => format!("minimum<Index>({piece}, {} - {piece} * i0)", k.code()),
-        None => format!("Index({})", k.code()),
+    let terms = match piece {
+        Some(piece) => format!("{piece} * i0, minimum<Index>({piece} * (i0 + 1), {})", k.code()),
+        None => format!("0, {}", k.code()),
     };
-    let epilogue = format!("const Index i{} = {row};\n", batch.len())
-        + &Statements::new(nest).finish(&nest.stores.iter().collect::<Vec<_>>());
-    let [lhs_is_along, rhs_is_along] =
-        [terms_are_adjacent, rhs.rows.element.is(1)].map(|is_along| is_along && !k.is(1));
-    let mut work = format!(
-        "const Extent<Index> rows = {{{side} * quotient(remainder(block, each), {across}), {}}};\n\
-         const Extent<Index> columns = {{{side} * remainder(block, {across}), {}}};\n\
-         multiply<{side}, {tile_k}, {lhs_is_along}, {rhs_is_along}>((float*)shared, rows, columns, {length}, lhs, rhs, epilogue);\n",
+    let mut code = format!(
+        "const Index rows = {}, columns = {}, each = {each};\n\
+         const Index batch = quotient(blockIdx.x, each), block = remainder(blockIdx.x, each);\n\
+         if (batch >= {}) return;\n{}const Extent<Index> terms = {{{terms}}};\n{}{}\
+         typedef Finishing<{}, {}, {}> Finish;\n",
         rows.code(),
         columns.code(),
-        across = across.code(),
-    );
-    let tiles = down * across;
-    let (mut each, mut most) = (tiles.code(), tiles.bound());
-    if has_thin_path {
-        // A block's columns each have a warp, or one thread of each warp.
-        let width = if rhs_is_along { THREADS / WARP } else { WARP };
-        let (strips, is_thin) = (columns.quotient_up(width), format!("{} <= THIN_ROWS", rows.code()));
-        let thin = format!(
-            "const Extent<Index> columns = {{{width} * remainder(block, each), {}}};\n\
-             multiply_thin<{rhs_is_along}>((float*)shared, Index({}), columns, {length}, lhs, rhs, epilogue);\nreturn;\n",
-            columns.code(),
-            rows.code()
-        );
-        work.insert_str(0, &braced(&format!("if ({is_thin})"), &thin));
-        (each, most) = (format!("{is_thin} ? {} : {each}", strips.code()), most.max(strips.bound()));
-    }
-    let code = format!(
-        "const Index block = blockIdx.x, each = {each};\nif (block >= each * ({})) return;\n{}\
-         {};\n\
-         const auto rhs = [=](Index column, Index k) -> float {{ return {}; }};\n\
-         {};\n{work}",
         Size::product(batch).code(),
-        unflatten("const Index", nest, "quotient(block, each)", &(0..batch.len()).collect::<Vec<_>>()),
-        braced("const auto lhs = [=](Index row, Index k)", &left).trim_end(),
-        element(rhs, &term, "column"),
-        braced(&format!("const auto epilogue = [=](Index row, Index i{}, float sum)", batch.len() + 1), &epilogue)
-            .trim_end(),
+        unflatten("const Index", nest, "batch", &Vec::from_iter(0..batch.len())),
+        operands(matmul, tiling),
+        epilogue(nest, tiling),
+        tiling.results.axis > batch.len(),
+        tiling.results.width,
+        tiling.slots,
     );
-    Body { code, blocks: Size::product(batch).bound() * most, shared_bytes: 8 * tile_k * (side + TILE_PADDING as i64) }
+
+    let (mut most, mut shared_bytes) = (tiles.map_or(0, |tiles| tiles.bound()), 0);
+    if let Some(Thin { columns, blocks }) = tiling.thin {
+        let strip = format!(
+            "multiply_thin<{}, {columns}, Finish>(shared, rows, Extent<Index>{{first, columns}}, terms, lhs, rhs, epilogue);\n",
+            rows.bound().min(THIN_ROWS as i64)
+        );
+        let strips = braced(
+            &format!("NO_UNROLL for (Index first = {columns} * block; first < columns; first += {columns} * each)"),
+            &strip,
+        );
+        code += &if tiling.tile.is_some() { braced("if (rows <= THIN_ROWS)", &(strips + "return;\n")) } else { strips };
+        (most, shared_bytes) = (most.max(blocks), 4 * THIN_ROWS as i64 * columns * (1 + THREADS / WARP));
+    }
+    if let Some(tile @ BlockTile { rows, columns, k, stages, warps_down, .. }) = tiling.tile {
+        let _ = writeln!(
+            code,
+            "multiply<{rows}, {columns}, {k}, {stages}, {warps_down}, Finish>(shared, block, rows, columns, terms, lhs, rhs, epilogue);"
+        );
+        shared_bytes = shared_bytes.max(tile.shared_bytes);
+    }
+    Body { code, blocks: Size::product(batch).bound() * most, shared_bytes }
 }
 
-fn element(matrix: &Matrix, row: &str, column: &str) -> String {
-    let times = |index: String, stride: &Size| match stride.as_constant() {
-        Some(1) => index,
-        Some(constant) => format!("{index} * {constant}"),
-        None => format!("{index} * ({})", stride.code()),
+/// Declares `lhs` and `rhs`.
+fn operands(Matmul { lhs, rhs, .. }: &Matmul, tiling: Blocks) -> String {
+    let declared = |name: &str, Reading { is_k_major, width, is_ragged }: Reading, start: String, rest: [String; 3]| {
+        let [bounds, side, k] = rest;
+        let lambda = |body: String| braced("[=](Index at) -> Coordinates<Index>", &body).trim_end().to_string();
+        let (side, k) = (lambda(side), lambda(k));
+        format!(
+            "const auto {name} = read_as<Reading<{is_k_major}, {width}, {is_ragged}>>({start}, {bounds}, {side}, {k});\n"
+        )
     };
-    let offset = |index: &str, stride @ Stride { panel, element }: &Stride| match stride.is_even() {
-        true => times(index.into(), element),
-        false => format!(
-            "{} + {}",
-            times(format!("quotient({index}, {PANEL})"), panel),
-            times(format!("remainder({index}, {PANEL})"), element)
-        ),
+    let start = |operand: usize, offset: &Size| format!("p{operand} + ({})", offset.code());
+    let matrix = |side: &Stride, k: &Stride| ["Index(1), Index(1)".into(), along(side), along(k)];
+    let left = match lhs {
+        Lhs::Matrix(lhs) => matrix(&lhs.rows, &lhs.columns),
+        Lhs::Im2col(image) => {
+            let bounds = format!("Index({}), Index({})", image.rows.size.code(), image.columns.size.code());
+            if image.is_transposed {
+                [bounds, feature(image), pixel(image)]
+            } else {
+                [bounds, pixel(image), feature(image)]
+            }
+        }
     };
-    let start = if matrix.offset.is(0) { String::new() } else { matrix.offset.code() + " + " };
-    format!("p{}[{start}{} + {}]", matrix.operand, offset(row, &matrix.rows), offset(column, &matrix.columns))
+    declared("lhs", tiling.lhs, start(lhs.operand(), lhs.offset()), left)
+        + &declared("rhs", tiling.rhs, start(rhs.operand, &rhs.offset), matrix(&rhs.columns, &rhs.rows))
 }
 
-/// Statements that return one element. Here `feature` counts the window's rows, then its columns, then channels.
-fn patch(image @ Im2col { operand, down, across, .. }: &Im2col, pixel: &str, feature: &str) -> String {
-    let [image_stride, row_stride, column_stride, channel_stride] = image.extents().map(|extent| extent.stride.code());
-    let (height, width, channels) = (down.output_size.code(), across.output_size.code(), image.channels.size.code());
+/// Returns the coordinates of position `at` of a matrix's axis.
+fn along(stride @ Stride { panel, element }: &Stride) -> String {
+    let (panel, element) = (panel.code(), element.code());
+    match stride.is_even() {
+        true => format!("return {{at * ({element}), 0, 0}};\n"),
+        false => {
+            format!("return {{quotient(at, {PANEL}) * ({panel}) + remainder(at, {PANEL}) * ({element}), 0, 0}};\n")
+        }
+    }
+}
+
+/// Returns the coordinates of the corner of the window of output pixel `at`.
+fn pixel(image @ Im2col { down, across, .. }: &Im2col) -> String {
+    let (height, width) = (down.output_size.code(), across.output_size.code());
     format!(
-        "const Index line = quotient({pixel}, {width}), within = quotient({feature}, {channels});\n\
-         const Index y = remainder(line, {height}) * {} + quotient(within, {kernel_width}) * {} - ({});\n\
-         const Index x = remainder({pixel}, {width}) * {} + remainder(within, {kernel_width}) * {} - ({});\n\
-         if (y < 0 || y >= {} || x < 0 || x >= {}) return 0.0f;\n\
-         const Index corner = {} + quotient(line, {height}) * ({image_stride}) + remainder({feature}, {channels}) * ({channel_stride});\n\
-         return p{operand}[corner + y * ({row_stride}) + x * ({column_stride})];\n",
+        "const Index line = quotient(at, {width});\n\
+         const Index y = remainder(line, {height}) * {} - ({}), x = remainder(at, {width}) * {} - ({});\n{}",
         down.stride,
-        down.dilation,
         down.padding,
         across.stride,
-        across.dilation,
         across.padding,
-        image.rows.size.code(),
-        image.columns.size.code(),
-        image.offset.code(),
-        kernel_width = across.kernel_size,
+        placed(image, &format!("quotient(line, {height}) * ({})", image.images.stride.code())),
     )
+}
+
+/// Returns the coordinates of feature `at` within a window.
+fn feature(image @ Im2col { down, across, channels, .. }: &Im2col) -> String {
+    assert!(image.is_channels_last, "a pack of features must be one of channels");
+    let (count, columns) = (channels.size.code(), across.kernel_size);
+    format!(
+        "const Index within = quotient(at, {count});\n\
+         const Index y = quotient(within, {columns}) * {}, x = remainder(within, {columns}) * {};\n{}",
+        down.dilation,
+        across.dilation,
+        placed(image, &format!("remainder(at, {count}) * ({})", channels.stride.code())),
+    )
+}
+
+fn placed(image: &Im2col, offset: &str) -> String {
+    format!("return {{{offset} + y * ({}) + x * ({}), y, x}};\n", image.rows.stride.code(), image.columns.stride.code())
+}
+
+/// Declares `epilogue`, which takes an array of `Results`.
+fn epilogue(nest: &LoopNest, tiling: Blocks) -> String {
+    let (lanes, row_axis) = (Lanes { nest, packs: Some(tiling.results) }, nest.axes.len() - 2);
+    let for_each_slot = |work: &str| {
+        let inside = format!(
+            "if (!results[slot].is_live) continue;\n\
+             const Index i{row_axis} = results[slot].row, i{} = results[slot].column;\n{}{work}",
+            row_axis + 1,
+            lanes.count()
+        );
+        braced("UNROLL for (int slot = 0; slot < SLOTS; slot++)", &inside)
+    };
+    let is_streamed = |&expr: &usize| lanes.packed_load(expr).is_some_and(|load| nest.varies_in_both_directions(load));
+    let streamed = Vec::from_iter((0..nest.exprs.len()).filter(is_streamed));
+    let (declarations, loads) = preloads(lanes, &streamed, "SLOTS");
+    let loading = if streamed.is_empty() { String::new() } else { declarations + &for_each_slot(&loads) };
+    let storing = format!("const auto sums = *as_pack<{}>(results[slot].sums);\n", lanes.width())
+        + &lanes.statements(&streamed, &[], &Vec::from_iter(&nest.stores));
+    let body =
+        format!("constexpr int SLOTS = sizeof(results) / sizeof(results[0]);\n{loading}{}", for_each_slot(&storing));
+    format!("{};\n", braced("const auto epilogue = [=](const auto& results)", &body).trim_end())
 }

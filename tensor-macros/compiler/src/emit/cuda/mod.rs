@@ -6,6 +6,7 @@
 pub(crate) mod instruction;
 mod loops;
 mod matmul;
+mod packs;
 mod scalar;
 mod syntax;
 
@@ -15,7 +16,7 @@ use super::{indented, table_of};
 use crate::HashMap;
 use crate::graph::Role;
 use crate::graph::opaque::Code;
-use crate::kernel::{ExprKind, Grid, Kernel, Tiling, Uses};
+use crate::kernel::{ExprKind, Kernel, Tiling, Uses};
 use crate::plan::{Plan, Step, Task, Work};
 use crate::size::Size;
 use std::fmt::Write;
@@ -71,6 +72,7 @@ struct Variant {
     kernel: *const Kernel,
     /// Whether it does nothing after a guard has failed.
     is_guarded: bool,
+    has_wide_indices: bool,
     /// The lengths of the loops around it.
     lengths: Vec<Size>,
     /// Its operands' places, if they are too many for its parameters and so are written in its source.
@@ -118,7 +120,13 @@ impl Builder<'_> {
         // C++ has no empty array, so one place stays a parameter.
         let fixed_places = (places.len() + lengths.len() > MOST_PLACES)
             .then(|| std::mem::replace(&mut places, vec![Place::default()]));
-        let variant = Variant { kernel: Rc::as_ptr(&step.kernel), is_guarded, lengths: lengths.to_vec(), fixed_places };
+        let variant = Variant {
+            kernel: Rc::as_ptr(&step.kernel),
+            is_guarded,
+            has_wide_indices: has_wide_indices(plan, step),
+            lengths: lengths.to_vec(),
+            fixed_places,
+        };
         let (kernel, blocks) = *self.known.entry(variant).or_insert_with_key(|variant| {
             let (number, body) = (program.kernels, body(step));
             program.source += &function(number, &step.kernel, variant, &body, self.counts);
@@ -131,14 +139,9 @@ impl Builder<'_> {
 
 fn body(step: &Step) -> Body {
     match (&*step.kernel, step.tiling) {
-        (Kernel::Loops(nest) | Kernel::Scatter(nest), Some(Tiling::Grid(Grid::Points { fastest }))) => {
-            loops::points(nest, fastest)
-        }
-        (Kernel::Loops(nest), Some(Tiling::Grid(Grid::Quads { fastest }))) => loops::quads(nest, fastest),
-        (Kernel::Loops(nest), Some(Tiling::Grid(Grid::Teams { fastest, team }))) => loops::teams(nest, fastest, team),
-        (Kernel::Matmul(matmul, epilogue), Some(Tiling::Grid(Grid::Tiles { side, k, has_thin_path }))) => {
-            matmul::tiles(matmul, epilogue, side, k, has_thin_path)
-        }
+        (Kernel::Loops(nest) | Kernel::Scatter(nest), Some(Tiling::Teams(teams))) => loops::teams(nest, teams),
+        (Kernel::Scatter(nest), Some(Tiling::Owners(owners))) => loops::owners(nest, owners),
+        (Kernel::Matmul(matmul, epilogue), Some(Tiling::Blocks(blocks))) => matmul::blocks(matmul, epilogue, blocks),
         (Kernel::Opaque(call), _)
             if let Code::Cuda { statements, blocks, shared_bytes } = call.routine.code(&call.views, Backend::Cuda) =>
         {
@@ -159,14 +162,17 @@ fn places(plan: &Plan, step: &Step) -> Vec<Place> {
         .collect()
 }
 
+/// Whether an index may need more than 32 bits. The margin covers padding and partial blocks.
+fn has_wide_indices(plan: &Plan, step: &Step) -> bool {
+    let storages = step.operands.iter().map(|&storage| &plan.storages[storage]);
+    let terms = if let Kernel::Matmul(matmul, _) = &*step.kernel { matmul.k.bound() } else { 0 };
+    let elements = storages.map(|storage| storage.layout.elements(&storage.shape).bound());
+    elements.chain([step.kernel.points().bound(), terms]).any(|count| count >= 1 << 30)
+}
+
 fn header(plan: &Plan, counts: Counts) -> String {
-    // Narrow indices are much cheaper to divide. The margin covers padding and partial blocks.
-    let points = plan.timeline().steps.into_iter().map(|placed| placed.step.kernel.points().bound());
-    let largest = plan.storages.iter().map(|storage| storage.bytes() as i64).chain(points).max().unwrap_or(0);
-    let mut header =
-        format!("typedef {} Index;\nDEFINE_INDEX_ARITHMETIC\n", if largest < 1 << 30 { "int" } else { "long long" });
     let limits = counts.buffers + counts.dims;
-    let _ = writeln!(header, "constexpr int FRAME_SLOTS = {};", limits + plan.guards.len());
+    let mut header = format!("constexpr int FRAME_SLOTS = {};\n", limits + plan.guards.len());
     if !plan.guards.is_empty() {
         let failed = plan.guards.iter().enumerate().map(|(number, guard)| {
             let place = format!("Place{{{WORDS}, {}, 4}}", plan.storages[guard.storage].offset);
@@ -179,9 +185,10 @@ fn header(plan: &Plan, counts: Counts) -> String {
 }
 
 fn function(number: usize, kernel: &Kernel, variant: &Variant, body: &Body, counts: Counts) -> String {
-    let Variant { is_guarded, lengths, fixed_places, .. } = variant;
+    let Variant { is_guarded, has_wide_indices, lengths, fixed_places, .. } = variant;
     let passed_places = if fixed_places.is_some() { 1 } else { kernel.operands().len() };
-    let mut code = String::from("READABLE(frame, 8 * FRAME_SLOTS);\n");
+    let indices = if *has_wide_indices { "wide" } else { "narrow" };
+    let mut code = format!("using namespace {indices};\nREADABLE(frame, 8 * FRAME_SLOTS);\n");
     if *is_guarded {
         code += "if (a_guard_failed(frame)) return;\n";
     }
