@@ -1,6 +1,5 @@
 //! Movements, and what they do to indices.
 
-use super::{Graph, Op, Value};
 use crate::size::Size;
 
 /// The positions `start`, `start + step`, … along one axis.
@@ -64,27 +63,7 @@ impl Movement {
     }
 }
 
-impl Graph {
-    /// The value that `view` is a chain of movements of, and where the element at `index` lies in it.
-    pub(crate) fn viewed(&self, mut view: Value, mut index: Vec<Size>) -> (Value, Vec<Size>) {
-        while let Op::Move(movement) = &self[view].op {
-            let source = self[view].inputs[0];
-            index = movement.source_index(&index, &self[view].shape, &self[source].shape);
-            view = source;
-        }
-        (view, index)
-    }
-
-    /// The value whose memory `view` reads, beneath any movements and im2col.
-    pub(crate) fn base(&self, mut view: Value) -> Value {
-        while let Op::Move(_) | Op::Im2col { .. } = self[view].op {
-            view = self[view].inputs[0];
-        }
-        view
-    }
-}
-
-/// Only runs of axes that are merged or split go through a flat position, so the others stay simple.
+/// Only axes that are merged or split go through a flat position, so the other indices stay simple.
 fn reshape_index(index: &[Size], from: &[Size], to: &[Size]) -> Vec<Size> {
     let mut moved = vec![Size::ZERO; to.len()];
     let (mut next_from, mut next_to) = (0, 0);

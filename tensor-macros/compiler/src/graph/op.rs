@@ -1,7 +1,7 @@
 //! The primitive operations, and the nodes that apply them.
 
 use super::opaque::Opaque;
-use super::{Convolution, DType, Function, Movement, Number, Part, Scan, Value, Window, WindowAxis};
+use super::{Convolution, DType, Function, Movement, Number, Part, Scan, Type, Value, Window, WindowAxis};
 use crate::size::Size;
 use std::rc::Rc;
 
@@ -36,7 +36,7 @@ impl Reduction {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ScatterMode {
     Add,
-    /// No two have the same place, or the gradient is wrong.
+    /// No two elements may go to the same place, or the gradient is wrong.
     Replace,
 }
 
@@ -54,24 +54,24 @@ pub enum Op {
     Iota,
     /// Elementwise, on inputs of the node's own shape.
     Apply(Function),
-    /// The sorted axes keep size 1.
+    /// Reduces these axes, which are sorted. They stay, with size 1.
     Reduce(Reduction, Vec<usize>),
     Move(Movement),
     /// Puts the input at the window's positions, and the number everywhere else. With a step of 1
     /// and no shear, the window may reach outside the result.
     Pad(Window, Number),
-    /// `[.., M, K]` by `[.., K, N]`, with equal leading axes. Its type is the accumulator of its operands'.
+    /// Multiplies `[.., M, K]` by `[.., K, N]`, with equal leading axes. The result has the operands' accumulator type.
     Matmul,
     /// Joins its inputs along an axis.
     Concat(usize),
-    /// From `[source, indices]`: each index replaces the position along the axis. One that is out of
-    /// range counts as the last, here and below.
+    /// Takes `[source, indices]`, and each index replaces the position along the axis. An index that is out of range
+    /// counts as the last position, in `Scatter` too.
     Gather(usize),
-    /// From `[base, indices, source]`: puts each element of the source where `Gather` would read it.
+    /// Takes `[base, indices, source]`, and puts each element of the source where `Gather` would read it.
     Scatter(usize, ScatterMode),
     /// One part of a convolution, from the other two in their order.
     Convolve(Part, Rc<Convolution>),
-    /// Its input, with no gradient.
+    /// Gives its input, with no gradient.
     Detach,
     /// The first input, with the gradient of the second, which is the same function written another way.
     CustomGradient,
@@ -79,15 +79,17 @@ pub enum Op {
     Defined,
     /// The first input, a matmul that is best computed in the order in which the second lies in memory.
     LayoutLike,
-    /// Its input, computed into memory of its own.
+    /// Computes its input into memory of its own.
     Copy,
     /// `[.., N, H, W, C]` as a matrix of output pixels by channels and window positions, or as its transpose.
     /// It is implicit: a matmul reads it as its left operand, and nothing stores it.
     Im2col {
         axes: Rc<[WindowAxis; 2]>,
         is_transposed: bool,
+        /// Whether the window positions come first instead, so that neighbouring features are channels.
+        is_channels_last: bool,
     },
-    /// As `Matmul`, but each position of the first axis sums only its own piece of K, of this length.
+    /// A split-K matmul: each position of the first axis sums only its own range of K, which is `piece` long.
     SplitKMatmul {
         piece: i64,
     },
@@ -110,12 +112,12 @@ impl Op {
         matches!(self, Op::Opaque(_) | Op::Scan(_))
     }
 
-    /// Whether its elements are only ever final in memory, so that no kernel can go on from them.
+    /// Whether the result is complete only in memory, so that nothing can be fused after it.
     pub(crate) fn is_assembled(&self) -> bool {
         matches!(self, Op::Concat(_) | Op::Scatter(..) | Op::Opaque(_) | Op::Scan(_) | Op::Result(_))
     }
 
-    /// Whether that input must be in memory, or be a view of something that is.
+    /// Whether the input at `position` must be in memory, or be a view of something that is.
     pub(crate) fn needs_in_memory(&self, position: usize) -> bool {
         match self {
             Op::Matmul | Op::SplitKMatmul { .. } | Op::Concat(_) | Op::Opaque(_) | Op::Scan(_) => true,
@@ -124,12 +126,6 @@ impl Op {
             _ => false,
         }
     }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Type {
-    pub shape: Vec<Size>,
-    pub dtype: DType,
 }
 
 /// A tuple has no elements of its own, and `Graph::result_type` gives the types of its members.
@@ -146,7 +142,7 @@ impl Node {
         Type { shape: self.shape.clone(), dtype: self.dtype }
     }
 
-    /// Its first inputs, without the definitions and equivalents that only autodiff and the interpreter read.
+    /// The node's inputs, without the definitions and equivalents that only autodiff and the interpreter read.
     pub(crate) fn needed(&self) -> &[Value] {
         match &self.op {
             Op::CustomGradient | Op::Defined => &self.inputs[..1],

@@ -13,7 +13,7 @@ const SPARE_AXES: [usize; 2] = [4 * MAX_RANK, 4 * MAX_RANK + 1];
 pub(crate) enum LaneStride {
     Same,
     Consecutive,
-    /// Consecutive, except at the ends of a clamp.
+    /// The index is consecutive, except where a clamp holds it at either end.
     Clamped,
     Strided(Size),
     Irregular,
@@ -33,7 +33,7 @@ pub(crate) fn lane_stride(nest: &LoopNest, index: &Size, vector_axis: usize) -> 
 }
 
 /// The axis along which memory is cheapest to move, counting lanes that a short axis leaves idle.
-/// It is none of `serial`, such as a scatter's axis, along which lanes could collide.
+/// The axis is never one of `serial`, such as a scatter's axis, along which lanes could collide.
 pub(crate) fn best_vector_axis(nest: &LoopNest, serial: Axes) -> Option<usize> {
     let accesses: Vec<_> = nest.accesses().collect();
     let cost = |&axis: &usize| {
@@ -44,4 +44,11 @@ pub(crate) fn best_vector_axis(nest: &LoopNest, serial: Axes) -> Option<usize> {
         (nest.point_cost() * 8 / lanes) + 16 * scattered.count() as i64
     };
     (0..nest.axes.len()).rev().filter(|axis| serial & 1 << axis == 0).min_by_key(cost)
+}
+
+/// Whether each pack of `width` points along `axis` has consecutive addresses, from a multiple of `width` on.
+pub(crate) fn is_aligned_run(nest: &LoopNest, address: &Size, axis: usize, width: i64) -> bool {
+    let first = Size::axis(SPARE_AXES[0], &nest.axes[axis].quotient_up(width)) * width;
+    lane_stride(nest, address, axis) == LaneStride::Consecutive
+        && address.substitute(&|other| (other == axis).then(|| first.clone())).remainder(&width.into()).is(0)
 }

@@ -14,9 +14,16 @@ struct Touch {
     writes: bool,
 }
 
+/// The earlier accesses to one outermost storage.
+#[derive(Default)]
+struct History {
+    reads: Vec<Touch>,
+    writes: Vec<Touch>,
+}
+
 struct Checker<'a> {
     plan: &'a Plan,
-    /// For a piece of a concatenation, its axis and its positions along that at the bounds.
+    /// For a storage that lies within a concatenation, the axis and its range along that axis at the bounds.
     pieces: Vec<Option<(usize, Range<i64>)>>,
 }
 
@@ -33,8 +40,7 @@ pub(super) fn check(plan: &Plan) -> Result<(), String> {
 
 impl Checker<'_> {
     fn check_siblings(&self, tasks: &[Task]) -> Result<(), String> {
-        // The earlier reads and writes of each outermost storage.
-        let mut earlier: HashMap<usize, [Vec<Touch>; 2]> = HashMap::default();
+        let mut earlier: HashMap<usize, History> = HashMap::default();
         for (number, task) in tasks.iter().enumerate() {
             match &task.work {
                 Work::Step(step) => self.check_step(step)?,
@@ -47,7 +53,7 @@ impl Checker<'_> {
                 touches.extend(step.operands.iter().map(touch));
             });
             for touch in touches {
-                let [reads, writes] = earlier.entry(self.plan.outermost(touch.storage)).or_default();
+                let History { reads, writes } = earlier.entry(self.plan.outermost(touch.storage)).or_default();
                 let conflicts = |other: &&Touch| other.task != number && self.overlap(other.storage, touch.storage);
                 let mut others = writes.iter().chain(if touch.writes { &reads[..] } else { &[] }).filter(conflicts);
                 if let Some(other) = others.find(|other| !depends(tasks, number, other.task)) {
@@ -78,7 +84,7 @@ impl Checker<'_> {
         Ok(())
     }
 
-    /// Both are parts of one storage.
+    /// Whether two parts of one outermost storage overlap.
     fn overlap(&self, one: usize, other: usize) -> bool {
         match (&self.pieces[one], &self.pieces[other]) {
             (Some((axis, one)), Some((other_axis, other))) if axis == other_axis => {

@@ -12,7 +12,7 @@ use syn::{Attribute, Type};
 
 const MAX_MEMBERS: usize = 100_000;
 
-/// With the mistakes in its fields, if it has any. Entry points can still be checked against the others.
+/// Gives the model, and any mistakes in its fields. Entry points can still be checked against the sound fields.
 pub(super) fn read(evaluator: &mut Evaluator, ty: &Type) -> Result<(Model, Option<Fault>)> {
     let mut builder = Builder { evaluator, slots: Vec::new(), ignored_keys: Vec::new(), members: 0, fault: None };
     let root = builder.member(ty, "", &[]).map_err(|fault| builder.with_earlier(fault))?;
@@ -45,7 +45,7 @@ impl Builder<'_, '_> {
         Ok(())
     }
 
-    /// `attributes` are those of the field that holds it.
+    /// Builds a member of type `ty`. `attributes` are those of the field that holds it.
     pub fn member(&mut self, ty: &Type, key: &str, attributes: &[Attribute]) -> Result<Member> {
         self.count(1)?;
         self.evaluator.descend()?;
@@ -85,22 +85,22 @@ impl Builder<'_, '_> {
         Ok(Member { kind, slots: first..self.slots.len(), is_frozen: false })
     }
 
-    /// Unlike an array's, its members each have mistakes of their own.
+    /// Each member of a tuple has its own type, so the mistakes of all are collected.
     fn tuple(&mut self, tuple: &syn::TypeTuple, key: &str, attributes: &[Attribute]) -> Result<MemberKind> {
         let (mut members, mut fault) = (Vec::new(), None::<Fault>);
         for (index, ty) in tuple.elems.iter().enumerate() {
             match self.member(ty, &joined(key, &index.to_string()), attributes) {
                 Ok(member) => members.push(Rc::new(member)),
-                Err(own) if self.evaluator.looks_further(&own) => {
-                    fault = fault.into_iter().chain([own]).reduce(Fault::and)
+                Err(failure) if self.evaluator.looks_further(&failure) => {
+                    fault = fault.into_iter().chain([failure]).reduce(Fault::and)
                 }
-                Err(own) => return Err(own),
+                Err(failure) => return Err(failure),
             }
         }
         fault.map_or(Ok(MemberKind::Sequence(members)), Err)
     }
 
-    /// Its members are alike, so all but the first are copies under other keys.
+    /// An array's members are alike, so all but the first are copies under other keys.
     fn array(&mut self, ty: &Type, length: usize, key: &str, attributes: &[Attribute]) -> Result<MemberKind> {
         let mut members = Vec::new();
         if length == 0 {
@@ -112,8 +112,8 @@ impl Builder<'_, '_> {
         members.push(Rc::clone(&first));
         for index in 1..length {
             self.count(count).at(ty)?;
-            let own_key = joined(key, &index.to_string());
-            let renamed = |key: &str| format!("{own_key}{}", &key[first_key.len()..]);
+            let member_key = joined(key, &index.to_string());
+            let renamed = |key: &str| format!("{member_key}{}", &key[first_key.len()..]);
             members.push(first.moved(self.slots.len() - first.slots.start));
             for slot in first.slots.clone() {
                 self.slots.push(Slot { key: renamed(&self.slots[slot].key), ..self.slots[slot].clone() });
@@ -152,7 +152,8 @@ impl Builder<'_, '_> {
             let names = parameter_names(&declaration.item.generics);
             let parameters: Vec<&str> = names.iter().map(String::as_str).collect();
             let callee = Callee { name, parameters: &parameters, is_operation: false };
-            let named = |name: &str| written.iter().rfind(|own| own.name.as_ref().is_some_and(|own| own == name));
+            let named =
+                |name: &str| written.iter().rfind(|argument| argument.name.as_ref().is_some_and(|label| label == name));
             self.evaluator.explain(fault, &callee, arguments).at_blamed(|blame| match blame {
                 Blame::Position(position) => Some(written.get(position)?.value.to_token_stream()),
                 Blame::Parameter(name) => Some(named(&name)?.value.to_token_stream()),

@@ -23,14 +23,17 @@ pub fn hint<'a>(topic: Topic, name: &str, known: impl IntoIterator<Item = &'a st
     let hint = habit(topic, name).and_then(|advice| match advice.strip_prefix("= ") {
         Some(ours) => {
             let (names, note) = ours.split_at(ours.find("; ").unwrap_or(ours.len()));
-            names.split(' ').find(|own| known.contains(own)).map(|own| format!("; write `{own}`{note}"))
+            names
+                .split(' ')
+                .find(|spelling| known.contains(spelling))
+                .map(|spelling| format!("; write `{spelling}`{note}"))
         }
         None => Some(format!("; {advice}")),
     });
     hint.unwrap_or_else(|| suggestion(name, known))
 }
 
-/// As `hint`, with no names to choose from.
+/// Gives a `hint` where there are no names to choose from.
 pub fn advice(topic: Topic, name: &str) -> String {
     hint(topic, name, [])
 }
@@ -43,7 +46,7 @@ fn habit(topic: Topic, name: &str) -> Option<&'static str> {
     habits.find(|(names, _)| names.split(' ').any(|known| known == name)).map(|(_, advice)| advice)
 }
 
-/// Names those of `known` that `name` is most likely a slip for, if any is close.
+/// Suggests the names in `known` that `name` is most likely a typo for, if any is close.
 pub fn suggestion<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let others = known.into_iter().filter(|other| *other != name);
     let mut close: Vec<(usize, &str)> = others.filter_map(|other| Some((distance(name, other)?, other))).collect();
@@ -54,10 +57,10 @@ pub fn suggestion<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> S
     if best.is_empty() { String::new() } else { format!("; did you mean {}?", listed(&best, "or")) }
 }
 
-/// Case and underscores do not count. In a short name, another first letter makes another word.
+/// The edit distance, if the names are close. Case and underscores do not count, and a short name must start alike.
 fn distance(name: &str, other: &str) -> Option<usize> {
     const PART_OF_IT: usize = usize::MAX;
-    let [plain, plain_other] = [name, other].map(|own| own.to_lowercase().replace('_', ""));
+    let [plain, plain_other] = [name, other].map(|text| text.to_lowercase().replace('_', ""));
     let most = if plain.len() == 1 { 0 } else { (plain.len() / 4).clamp(1, 3) };
     if plain.len().abs_diff(plain_other.len()) <= most {
         let edits = strsim::osa_distance(&plain, &plain_other);
@@ -66,13 +69,13 @@ fn distance(name: &str, other: &str) -> Option<usize> {
             return Some(edits);
         }
     }
-    let has_its_words = name.split('_').all(|word| other.split('_').any(|own| own == word));
+    let has_its_words = name.split('_').all(|word| other.split('_').any(|part| part == word));
     let is_cut_short = plain.len() > 3 && plain_other.starts_with(&plain) && 2 * plain.len() >= plain_other.len();
     let runs_on = plain_other.len() > 5 && plain.starts_with(&plain_other) && plain.len() <= plain_other.len() + 3;
     (plain.len() > 2 && has_its_words || is_cut_short || runs_on).then_some(PART_OF_IT)
 }
 
-/// "a, b or c".
+/// Joins `items` as in "a, b or c".
 pub fn listed(items: &[String], conjunction: &str) -> String {
     match items {
         [most @ .., last] if !most.is_empty() => format!("{} {conjunction} {last}", most.join(", ")),

@@ -84,7 +84,8 @@ impl Evaluator<'_> {
         self.bind_arguments(function, arguments)
     }
 
-    /// Gives the nodes that follow the marks that `function`'s attributes ask for. The end of its call restores the caller's.
+    /// Gives the following nodes the marks that `function`'s attributes ask for. `call_function`
+    /// restores the caller's marks.
     fn apply_marks(&mut self, function: &Function) {
         if attribute(&function.attributes, "checkpoint").is_some() {
             let call = self.graph.node_count();
@@ -156,7 +157,7 @@ pub(super) fn fits_parameters(function: &Function, arguments: Arguments) -> bool
     arguments.bind("", &as_strs(&names)).is_ok_and(|given| {
         parameters(function)
             .zip(given)
-            .all(|(own, given)| given.is_some() || attribute(&own.attrs, "default").is_some())
+            .all(|(parameter, given)| given.is_some() || attribute(&parameter.attrs, "default").is_some())
     })
 }
 

@@ -4,7 +4,7 @@ use super::aliases::arguments_by_parameter;
 use super::{BlockRef, Evaluator, Value};
 use crate::diagnostic::{Result, refuse};
 use crate::hosts::Instance;
-use crate::items::Function;
+use crate::items::{Function, ImplHeader};
 use crate::origin::Origin;
 use crate::syntax::{self, as_ident, bare, declared_dimension};
 use std::rc::Rc;
@@ -23,11 +23,13 @@ impl Evaluator<'_> {
                 return Ok(None);
             }
         }
-        let Some((generics, ty)) = method.within.as_deref().filter(|_| method.origin != Origin::Library) else {
+        let Some(ImplHeader { generics, self_ty: ty }) =
+            method.within.as_deref().filter(|_| method.origin != Origin::Library)
+        else {
             return Ok(Some(constants));
         };
         self.enter(method.origin, Vec::new())?;
-        self.frame_mut().inferred = generics.const_params().map(|own| own.ident.to_string()).collect();
+        self.frame_mut().inferred = generics.const_params().map(|parameter| parameter.ident.to_string()).collect();
         let applies = self.through_aliases(ty, |this, ty| this.match_instance(ty, instance)).and_then(|applies| {
             for variable in &self.frame().variables {
                 if !self.frame().inferred.contains(&variable.name) {
@@ -40,19 +42,20 @@ impl Evaluator<'_> {
         Ok(self.leave(applies)?.then_some(constants))
     }
 
-    /// `ty` names the struct of `value`, or gradients. This checks its arguments.
+    /// Checks the arguments of `ty`, which names the struct of `value`, or `Gradients`.
     pub(super) fn conform_instance(&mut self, value: Value, ty: &Type, what: &str) -> Result<Value> {
         if let Value::Block(block) = &value {
             if let Some(instance) = block.instance()
                 && !self.match_instance(ty, instance)?
             {
-                let own: Vec<String> = instance.constants.iter().map(|(_, own)| self.show(&own.into())).collect();
+                let arguments: Vec<String> =
+                    instance.constants.iter().map(|(_, constant)| self.show(&constant.into())).collect();
                 let name = &instance.declaration.item.ident;
-                refuse!("{what} is a `{name}![{}]`, but its type gives other arguments", own.join(", "));
+                refuse!("{what} is a `{name}![{}]`, but its type gives other arguments", arguments.join(", "));
             }
             return Ok(value);
         }
-        // A part of a model may call the whole `Self`, as it steps itself with the whole's optimizer.
+        // `Self` is not checked, since a part of a model may step itself with the optimizer of the whole.
         if let Some(GenericArgument::Type(model)) = syntax::generic_arguments(ty).next()
             && syntax::type_name(model).is_some_and(|name| name != "Self")
             && let Some(whole) = self.model_behind(&value)
@@ -62,7 +65,7 @@ impl Evaluator<'_> {
         Ok(value)
     }
 
-    /// A stand-in for the model that an optimizer, or the host's gradients, are for.
+    /// A placeholder for the model that an optimizer, or the host's gradients, belong to. Only its type may be used.
     fn model_behind(&self, value: &Value) -> Option<BlockRef> {
         let host = match value {
             Value::Optimizer(optimizer) => self.optimizer_host(optimizer),
@@ -70,11 +73,11 @@ impl Evaluator<'_> {
             _ => return None,
         };
         let whole = BlockRef { model: 0, member: Rc::clone(&host.sound().root), training: false, writable: false };
-        // Nothing may read its tensors, as matching a tuple's members would.
+        // Nothing may read the placeholder's tensors, and matching a tuple's members would read them.
         whole.instance().is_some().then_some(whole)
     }
 
-    /// Whether the arguments that `ty` gives are those of `instance`. It may leave any out.
+    /// Whether the arguments that `ty` gives are those of `instance`. `ty` may leave any out.
     fn match_instance(&mut self, ty: &Type, instance: &Instance) -> Result<bool> {
         let item = &instance.declaration.item;
         let mut is_same = true;

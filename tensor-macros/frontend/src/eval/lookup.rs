@@ -1,6 +1,6 @@
 //! Finds the function, method or field that a called name means.
 
-use super::gradients::Gradients;
+use super::handles::Gradients;
 use super::inline::fits_parameters;
 use super::value::Callable;
 use super::{Arguments, BlockRef, Evaluator, Value};
@@ -12,10 +12,10 @@ use std::rc::Rc;
 
 /// What `receiver.name(..)` calls.
 pub(super) enum Method {
-    Own(Rc<Function>, Value),
+    Declared(Rc<Function>, Value),
     Field(BlockRef),
     OfGradients(Rc<Gradients>),
-    /// The receiver is its first argument.
+    /// A free function, which takes the receiver as its first argument.
     Free(Callable, Value),
 }
 
@@ -24,7 +24,7 @@ impl Evaluator<'_> {
         match &receiver {
             Value::Block(block) => {
                 if let Some(method) = self.method(block, name)? {
-                    return Ok(Method::Own(method, receiver));
+                    return Ok(Method::Declared(method, receiver));
                 }
                 let is_single = block.instance().is_some();
                 let takes_it = self.builtins.takes_blocks(name) || self.items.function(name, self.origin()).is_some();
@@ -36,7 +36,7 @@ impl Evaluator<'_> {
                 }
             }
             Value::Optimizer(optimizer) if let Some(method) = self.optimizer_method(optimizer, name) => {
-                return Ok(Method::Own(method, receiver));
+                return Ok(Method::Declared(method, receiver));
             }
             Value::Gradients(gradients) if Self::gradients_parameters(name).is_some() => {
                 return Ok(Method::OfGradients(Rc::clone(gradients)));
@@ -55,7 +55,7 @@ impl Evaluator<'_> {
     /// Where both the library and the module have a `name`, `receiver.name(..)` is the one that takes the arguments,
     /// and an error if both do. So a call keeps its meaning or fails, whatever names the library gains.
     pub(super) fn choose_method(&mut self, method: Method, name: &str, arguments: &Arguments) -> Result<Method> {
-        let Some(own) = self.items.function(name, self.origin()).filter(|_| !self.is_inside(name)) else {
+        let Some(of_the_module) = self.items.function(name, self.origin()).filter(|_| !self.is_inside(name)) else {
             return Ok(method);
         };
         let with = |receiver: &Value| {
@@ -64,7 +64,7 @@ impl Evaluator<'_> {
             all
         };
         let (receiver, library_fits) = match &method {
-            Method::Own(function, receiver) if function.origin == Origin::Library => {
+            Method::Declared(function, receiver) if function.origin == Origin::Library => {
                 (receiver.clone(), fits_parameters(function, arguments.clone()))
             }
             Method::Free(Callable::Function(function), receiver) if function.origin == Origin::Library => {
@@ -74,7 +74,7 @@ impl Evaluator<'_> {
             Method::OfGradients(gradients) => (Value::Gradients(Rc::clone(gradients)), true),
             _ => return Ok(method),
         };
-        if !self.accepts(own, with(&receiver))? {
+        if !self.accepts(of_the_module, with(&receiver))? {
             return Ok(method);
         }
         if library_fits {
@@ -86,10 +86,10 @@ impl Evaluator<'_> {
                 "`.{name}(..)` could mean your `{name}` or the library's; for yours write `{name}(x, ..)`, and for the library's {other}"
             );
         }
-        Ok(Method::Free(Callable::Function(Rc::clone(own)), receiver))
+        Ok(Method::Free(Callable::Function(Rc::clone(of_the_module)), receiver))
     }
 
-    /// There `.name(..)` is always the library's, so that `fn gelu(x)` can call `x.gelu()`.
+    /// Inside `fn name`, `.name(..)` is always the library's, so that `fn gelu(x)` can call `x.gelu()`.
     fn is_inside(&self, name: &str) -> bool {
         self.frame().function.as_ref().is_some_and(|function| function == name)
     }
@@ -105,8 +105,8 @@ impl Evaluator<'_> {
     }
 
     pub(super) fn function_named(&self, name: &str) -> Option<Callable> {
-        let own = self.items.function(name, self.origin());
-        own.cloned().map(Callable::Function).or_else(|| self.operation_named(name))
+        let of_the_module = self.items.function(name, self.origin());
+        of_the_module.cloned().map(Callable::Function).or_else(|| self.operation_named(name))
     }
 
     pub(super) fn operation_named(&self, name: &str) -> Option<Callable> {
@@ -115,7 +115,7 @@ impl Evaluator<'_> {
     }
 
     /// What `self` is, inside a method of a block.
-    pub(super) fn own_block(&self) -> Option<BlockRef> {
+    pub(super) fn self_block(&self) -> Option<BlockRef> {
         if let Value::Block(block) = &*self.variable("self")?.value.borrow() { Some(block.clone()) } else { None }
     }
 
@@ -125,7 +125,7 @@ impl Evaluator<'_> {
                 return self.builtins.named(name, Origin::Library).map(Callable::Builtin);
             }
             ["f32" | "Tensor", name] => return self.operation_named(name),
-            ["Self", _] => Rc::clone(&self.own_block()?.instance()?.declaration),
+            ["Self", _] => Rc::clone(&self.self_block()?.instance()?.declaration),
             [owner, _] => Rc::clone(self.items.structure(owner, self.origin())?),
             _ => return None,
         };

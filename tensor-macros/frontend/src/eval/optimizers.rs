@@ -1,35 +1,16 @@
 //! A borrowed optimizer: its hyperparameters, its state, and a step.
 
-use super::gradients::Gradients;
+use super::handles::{Gradients, OptimizerRef};
 use super::interface::word;
-use super::state::state_storage;
+use super::state::{BorrowedOptimizer, state_storage};
 use super::{Arguments, BlockRef, Evaluator, Value};
 use crate::diagnostic::{Result, refuse, suggestion};
-use crate::hosts::{HostType, Optimizer};
+use crate::hosts::{HostType, Optimizer, Word};
 use crate::items::{Function, Struct};
 use std::rc::Rc;
 
 use tensor_compiler::graph::{self, Layout, Role, Storage};
 use tensor_compiler::size::ShapeText;
-
-pub(super) struct BorrowedOptimizer {
-    name: String,
-    optimizer: Rc<Optimizer>,
-    host: Rc<HostType>,
-    /// The optimizer's own hyperparameters start here. Those of each trained parameter follow.
-    first_word: usize,
-    /// Each kind of state has a buffer, starting with this one.
-    buffer: usize,
-}
-
-#[derive(Clone)]
-pub struct OptimizerRef {
-    index: usize,
-    /// Inside `update`: the slot of the parameter.
-    slot: Option<usize>,
-    /// The kind of state that a field expression has chosen.
-    state: Option<usize>,
-}
 
 impl Evaluator<'_> {
     pub fn borrow_optimizer(&mut self, name: &str, optimizer: &Rc<Optimizer>, host: &Rc<HostType>) -> Value {
@@ -71,7 +52,7 @@ impl Evaluator<'_> {
         }
     }
 
-    /// Inside `update` it is the parameter's own, which the host's groups may have changed.
+    /// Reads a hyperparameter. Inside `update` it reads the parameter's copy, which the host's groups may have changed.
     fn setting(&mut self, reference: &OptimizerRef, position: usize) -> Value {
         let BorrowedOptimizer { name, optimizer, host, first_word, .. } = &self.state.optimizers[reference.index];
         let (owner, row) = match reference.slot {
@@ -81,7 +62,7 @@ impl Evaluator<'_> {
         let earlier: usize = optimizer.settings[..position].iter().map(|setting| setting.words.len()).sum();
         let (first, optimizer) = (first_word + row * optimizer.words() + earlier, Rc::clone(optimizer));
         let setting = &optimizer.settings[position];
-        let scalars = setting.words.iter().enumerate().map(|(index, &(dtype, _))| {
+        let scalars = setting.words.iter().enumerate().map(|(index, &Word { dtype, .. })| {
             let suffix = if setting.is_tuple { format!(".{index}") } else { String::new() };
             let name = format!("{owner}.{}{suffix}", setting.name);
             let storage = self.intern(word(first + index, name, Role::Scalar, dtype));
@@ -92,7 +73,7 @@ impl Evaluator<'_> {
         if setting.is_tuple { Value::List(scalars.into()) } else { scalars.remove(0) }
     }
 
-    /// That of the state that `reference` has chosen, if it has.
+    /// The storage of the state that `reference` has chosen, if it has chosen one.
     pub(super) fn optimizer_storage(&mut self, reference: &OptimizerRef) -> Option<usize> {
         let (slot, state, borrowed) = (reference.slot?, reference.state?, &self.state.optimizers[reference.index]);
         let (kind, parameter) = (&borrowed.optimizer.states[state], &borrowed.host.sound().slots[slot]);

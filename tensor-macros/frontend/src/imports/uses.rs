@@ -31,7 +31,7 @@ pub struct Use {
     pub prefix: syn::Path,
 }
 
-/// The name that an item's macro has. It is the item's, unless a glob in host code would then make
+/// The name of an item's macro. It is the item's name, unless a glob in host code would then make
 /// one of the usual macros ambiguous.
 pub fn macro_name(item: &Ident) -> Ident {
     const TAKEN: &str = "Tensor assert assert_eq assert_ne cfg cfg_attr column concat dbg env eprint eprintln file \
@@ -93,11 +93,13 @@ impl Uses {
     fn add_of_the_library(&mut self, tree: &UseTree, items: &[Item]) -> Result<()> {
         match tree {
             UseTree::Path(path) => return self.add_of_the_library(&path.tree, items),
-            UseTree::Group(group) => return group.items.iter().try_for_each(|own| self.add_of_the_library(own, items)),
+            UseTree::Group(group) => {
+                return group.items.iter().try_for_each(|subtree| self.add_of_the_library(subtree, items));
+            }
             UseTree::Rename(_) => {
                 refuse!(at tree, "the library's names stay as they are; for another, declare a `type` or a `fn`")
             }
-            UseTree::Name(leaf) if items.iter().filter_map(item_name).any(|own| *own == leaf.ident) => {
+            UseTree::Name(leaf) if items.iter().filter_map(item_name).any(|name| *name == leaf.ident) => {
                 refuse!(at leaf, "`{}` is defined twice; remove this, or rename the module's own", leaf.ident)
             }
             UseTree::Name(leaf) => self.of_the_library.push(leaf.ident.to_string()),
@@ -130,7 +132,7 @@ impl Use {
         (union, quote!(mod __globs { #(pub(super) use #from_inside::*;)* }))
     }
 
-    /// As a module inside the importer must write it.
+    /// The prefix, as a module inside the importer must write it.
     pub fn prefix_from_a_child(&self) -> TokenStream {
         let (prefix, up) = (&self.prefix, (self.prefix.segments[0].ident == "super").then(|| quote!(super::)));
         quote!(#up #prefix)

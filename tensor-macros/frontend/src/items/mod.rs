@@ -4,7 +4,7 @@ mod collect;
 mod kinds;
 mod library;
 
-pub use kinds::{Function, Struct};
+pub use kinds::{Function, ImplHeader, Struct};
 
 use crate::diagnostic::{Result, refuse};
 use crate::origin::Origin;
@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use syn::{ItemConst, ItemType, Type};
 
-/// Aliases that lead on for longer than this go round in a circle.
+/// A longer chain of aliases is taken to be a cycle.
 const MAX_ALIASES: usize = 64;
 
 #[derive(Default)]
@@ -33,9 +33,9 @@ pub struct Items {
     pub library: Library,
     /// The library's own scope, which is empty: its names are behind those of every module.
     nothing: Module,
-    /// The one that the user's module is in.
+    /// The file that the user's module is in.
     pub file: String,
-    /// As much of each as the imports need.
+    /// The imported modules by id, each with only the items that the imports need.
     imported: BTreeMap<u64, Module>,
 }
 
@@ -81,24 +81,25 @@ impl Items {
 
     pub fn structure(&self, name: &str, from: Origin) -> Option<&Rc<Struct>> {
         let (origin, declared) = self.source(name, from);
-        let of_the_library = || self.library.structs.get(name).filter(|own| from == Origin::Library || own.is_public);
+        let of_the_library =
+            || self.library.structs.get(name).filter(|structure| from == Origin::Library || structure.is_public);
         self.module(origin).structs.get(declared).or_else(|| Some(of_the_library()?.get()))
     }
 
-    /// Those of the structs, aliases and imports that `from` sees.
+    /// The names of the structs, aliases and imports that `from` sees.
     pub fn type_names(&self, from: Origin) -> impl Iterator<Item = &str> {
         let module = self.module(from);
-        let own = module.structs.keys().chain(module.aliases.keys()).chain(module.imports.keys());
-        own.map(String::as_str).chain(self.library.public_structs().map(|name| -> &str { name }))
+        let in_module = module.structs.keys().chain(module.aliases.keys()).chain(module.imports.keys());
+        in_module.map(String::as_str).chain(self.library.public_structs().map(|name| -> &str { name }))
     }
 
-    /// Those of every module.
+    /// The structs of every module, and of the library.
     pub fn structures(&self) -> impl Iterator<Item = &Rc<Struct>> {
         let modules = self.imported.values().chain([&self.user]);
         modules.flat_map(|module| module.structs.values()).chain(self.library.structs.values().map(Lazy::<Struct>::get))
     }
 
-    /// One that `from` declares or imports.
+    /// The function of this name that `from` declares or imports.
     pub fn function(&self, name: &str, from: Origin) -> Option<&Rc<Function>> {
         let (origin, name) = self.source(name, from);
         self.module(origin).functions.get(name)
