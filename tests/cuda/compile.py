@@ -1,8 +1,8 @@
 """Compiles the kernels of a folder's .cu files to cubins with NVIDIA's compiler, and reports register spills.
 
-Each distinct kernel is compiled once, for an H100, with little optimisation. The source has no branch on the
-architecture, so a sample serves for the rest: it has every function and template that any kernel calls. It is fully
-optimised, for several architectures and compilers, and shows the spills.
+Each distinct kernel is compiled once, for an H100, with little optimisation. Only the templates branch on the
+architecture, so a sample serves for the rest: it has every function and template that any kernel calls, with and
+without bf16. It is fully optimised, for several architectures and compilers, and shows the spills.
 """
 
 import ctypes
@@ -16,12 +16,26 @@ from pathlib import Path
 
 import wheels
 
-# NVRTC's major version, and the architecture.
-MAIN_TARGET = (13, "sm_90")
-SAMPLED_TARGETS = (MAIN_TARGET, (13, "sm_120"), (12, "sm_80"), (11, "sm_75"))
+
+@dataclass(frozen=True)
+class Target:
+    # NVRTC's major version.
+    major: int
+    architecture: str
+
+
+MAIN_TARGET = Target(13, "sm_90")
+SAMPLED_TARGETS = (MAIN_TARGET, Target(13, "sm_120"), Target(12, "sm_80"), Target(11, "sm_75"))
 # NVRTC's cost for a program is shared among this many kernels.
 BATCH = 40
-PROPERTIES = re.compile(r"Function properties for (\w+)\n.*? (\d+) bytes spill stores.*\n.*?Used (\d+) registers")
+PROPERTIES = re.compile(r"properties for (\w+)\n\s*(\d+) bytes stack frame, (\d+) bytes spill stores.*\n.*?Used (\d+) reg")
+
+
+@dataclass(frozen=True)
+class Resources:
+    stack_bytes: int
+    spilled_bytes: int
+    registers: int
 
 
 @dataclass(frozen=True)
@@ -36,30 +50,30 @@ class Kernel:
 
     def identity(self) -> tuple[str, ...]:
         """Equal for kernels that differ only in where the call's frame keeps their values."""
-        guard = self.definitions if "a_guard_failed" in self.text else self.definitions.partition("\n")[0]
+        guard = self.definitions if "a_guard_failed" in self.text else ""
         return self.templates, *(re.sub(r"frame\[\d+\]|FRAME_SLOTS = \d+", "", text) for text in (guard, self.text))
 
-    def suits(self, architecture: str) -> bool:
+    def suits(self, target: Target) -> bool:
         """The run time allows TF32 only from `sm_80` on."""
-        return "ALLOW_TF32 = false" in self.templates or int(architecture.removeprefix("sm_")) >= 80
+        return "ALLOW_TF32 = false" in self.templates or int(target.architecture.removeprefix("sm_")) >= 80
 
     def calls(self) -> set[tuple[str, ...]]:
-        """Its functions and templates, each with the precision and index type, since those choose among them."""
+        """Its functions and templates, each with the precision, index type and use of bf16, which choose among them."""
         names = re.findall(r"\b([a-z_]\w*)[<(]", self.text) + re.findall(r"(?:multiply|attend\w*)<\d+", self.text)
-        variant = (self.templates.partition("\n")[0], self.definitions.partition("\n")[0])
+        variant = (self.templates.partition("\n")[0], *sorted(set(re.findall(r"namespace \w+|bf16\*", self.text))))
         return {(name, *variant) for name in names}
 
 
-def kernels_in(path: Path) -> list[Kernel]:
+def kernels_in(path: Path) -> dict[str, Kernel]:
     prelude, *parts = re.split(r"\nKERNEL\((\w+)\)", path.read_text())
-    start = re.search(r"^typedef [a-z ]+ Index;$", prelude, re.MULTILINE)
+    start = re.search(r"^constexpr int FRAME_SLOTS = ", prelude, re.MULTILINE)
     templates, definitions = (prelude[: start.start()], prelude[start.start() :]) if start else (prelude, "")
-    return [Kernel(templates, definitions, text, f"{path} {name}") for name, text in zip(parts[::2], parts[1::2])]
+    return {name: Kernel(templates, definitions, text, f"{path} {name}") for name, text in zip(parts[::2], parts[1::2])}
 
 
 def sample_of(kernels: list[Kernel]) -> list[Kernel]:
     shortest_first = sorted(kernels, key=lambda kernel: len(kernel.text))
-    return list(dict.fromkeys({call: own for own in reversed(shortest_first) for call in own.calls()}.values()))
+    return list(dict.fromkeys({call: kernel for kernel in reversed(shortest_first) for call in kernel.calls()}.values()))
 
 
 def batches_of(kernels: list[Kernel]) -> list[list[Kernel]]:
@@ -77,54 +91,62 @@ def nvrtc(major: int) -> ctypes.CDLL:
     return ctypes.CDLL(str(library))
 
 
-def compile_batch(kernels: list[Kernel], target: tuple[int, str], is_optimised: bool) -> list[tuple[int, int]]:
-    """Each kernel's spilled bytes and registers, with the options of the run time."""
+def compile_batch(kernels: list[Kernel], target: Target, is_optimised: bool = True) -> tuple[bytes, list[Resources]]:
+    """A cubin, with the options of the run time, in which the kernels are `kernel0`, `kernel1` and so on."""
     source = kernels[0].templates + "".join(
         f'\nnamespace program{number} {{\n{kernel.definitions}\n#line 1 "{kernel.place}"\n'
         f"KERNEL(kernel{number}){kernel.text}\n}}\n"
         for number, kernel in enumerate(kernels)
     )
-    (major, architecture), program, size = target, ctypes.c_void_p(), ctypes.c_size_t()
-    options = [f"--gpu-architecture={architecture}", "--std=c++17", "--fmad=false", "--ptxas-options=-v"]
-    options += ["--no-cache"] if major >= 13 else []
+    options = [f"--gpu-architecture={target.architecture}", "--std=c++17", "--fmad=false", "--ptxas-options=-v"]
+    options += ["--no-cache"] if target.major >= 13 else []
     options += [] if is_optimised else ["--Ofast-compile=mid"]
-    library, encoded = nvrtc(major), (ctypes.c_char_p * len(options))(*map(str.encode, options))
+    library, program = nvrtc(target.major), ctypes.c_void_p()
+
+    def output(name: str) -> bytes:
+        size = ctypes.c_size_t()
+        getattr(library, f"nvrtcGet{name}Size")(program, ctypes.byref(size))
+        buffer = ctypes.create_string_buffer(size.value)
+        getattr(library, f"nvrtcGet{name}")(program, buffer)
+        return buffer.raw
+
     library.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"templates", 0, None, None)
+    encoded = (ctypes.c_char_p * len(options))(*map(str.encode, options))
     failed = library.nvrtcCompileProgram(program, len(options), encoded)
-    library.nvrtcGetProgramLogSize(program, ctypes.byref(size))
-    log = ctypes.create_string_buffer(size.value)
-    library.nvrtcGetProgramLog(program, log)
+    log, cubin = output("ProgramLog").decode(), output("CUBIN")
     library.nvrtcDestroyProgram(ctypes.byref(program))
-    found = {name: (int(spilled), int(used)) for name, spilled, used in PROPERTIES.findall(log.value.decode())}
+    found = {name: Resources(*map(int, numbers)) for name, *numbers in PROPERTIES.findall(log)}
     if failed or len(found) != len(kernels):
-        sys.exit(f"NVRTC {major} did not compile every kernel for {architecture}:\n{log.value.decode()}")
-    return [found[f"kernel{number}"] for number in range(len(kernels))]
+        sys.exit(f"NVRTC {target.major} did not compile every kernel for {target.architecture}:\n{log}")
+    return cubin, [found[f"kernel{number}"] for number in range(len(kernels))]
 
 
 def main() -> None:
-    every = [kernel for path in sorted(Path(sys.argv[1]).glob("*.cu")) for kernel in kernels_in(path)]
+    every = [kernel for path in sorted(Path(sys.argv[1]).glob("*.cu")) for kernel in kernels_in(path).values()]
     if not every:
         sys.exit(f"there is no kernel in {sys.argv[1]}")
     distinct = list({kernel.identity(): kernel for kernel in every}.values())
     sample = sample_of(distinct)
     jobs = [(batch, MAIN_TARGET, False) for batch in batches_of(distinct)]
-    jobs += [
-        (batch, target, True) for target in SAMPLED_TARGETS for batch in batches_of(sample) if batch[0].suits(target[1])
-    ]
+    jobs += [(batch, target, True) for target in SAMPLED_TARGETS for batch in batches_of(sample) if batch[0].suits(target)]
     with ProcessPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         compiled = [
-            (kernel, architecture, *properties)
-            for (batch, (_, architecture), is_optimised), found in zip(jobs, pool.map(compile_batch, *zip(*jobs)))
+            (kernel, target, resources)
+            for (batch, target, is_optimised), (_, found) in zip(jobs, pool.map(compile_batch, *zip(*jobs)))
             if is_optimised
-            for kernel, properties in zip(batch, found)
+            for kernel, resources in zip(batch, found)
         ]
-    spills = [own for own in compiled if own[2]]
-    for kernel, architecture, spilled, registers in spills:
-        print(f"{kernel.place} on {architecture}: {spilled} bytes spilled, with {registers} registers")
+    spills = [
+        f"{kernel.place} on {target.architecture}: {used.spilled_bytes} bytes spilled, with {used.registers} registers"
+        for kernel, target, used in compiled
+        if used.spilled_bytes
+    ]
     print(
+        *spills,
         f"{len(distinct)} distinct kernels of {len(every)} compile, and a sample of {len(sample)} for "
         f"{len(SAMPLED_TARGETS)} targets: {len(spills)} spill, and none uses more than "
-        f"{max(own[3] for own in compiled)} registers"
+        f"{max(used.registers for *_, used in compiled)} registers",
+        sep="\n",
     )
 
 

@@ -1,4 +1,4 @@
-"""Fetches NVIDIA's compilers and headers from their wheels, once. As a program, it prints the compilers' paths."""
+"""Fetches NVIDIA's compilers, disassembler and headers from their wheels, once. As a program, it prints the compilers' paths."""
 
 import fcntl
 import subprocess
@@ -39,6 +39,12 @@ def nvrtc(major: int) -> Path:
     """The library, with its builtins and its header beside it."""
     requirement, library = NVRTC[major]
     return fetch(requirement, library, "libnvrtc-builtins.so", "nvrtc.h") / library
+
+
+def nvdisasm() -> Path:
+    program = fetch("nvidia-cuda-nvdisasm==13.2.86", "nvdisasm") / "nvdisasm"
+    program.chmod(0o755)
+    return program
 
 
 def header_folders() -> list[list[Path]]:

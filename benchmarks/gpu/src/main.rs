@@ -5,6 +5,7 @@
 //! - `gpu check NAME [FOLDER]` runs it twice. The results must have equal bits, and match those that
 //!   `driver/gpu_peers.py` left in the folder. Without a folder they must match the CPU back end's.
 //! - `gpu time NAME [FOLDER]` checks it, and then times it and each of its kernels.
+//! - `gpu count NAME PRECISION FILE` lists its kernels, creates the file, and makes one call for the emulator to count.
 
 mod workloads;
 
@@ -40,6 +41,11 @@ fn main() -> Result<()> {
         [action @ ("check" | "time"), name, ref folder @ ..] if folder.len() < 2 => {
             run(&workload(name), &Given::new(folder.first().map(PathBuf::from)), action == "time")?;
         }
+        ["count", name, precision, file] => {
+            let workload = workload(name);
+            let precision = workload.precisions.iter().find(|known| known.name() == precision);
+            count(&workload, *precision.unwrap_or_else(|| usage()), file)?;
+        }
         _ => usage(),
     }
     Ok(())
@@ -47,6 +53,7 @@ fn main() -> Result<()> {
 
 fn usage() -> ! {
     eprintln!("usage: gpu list | device | compile WORKLOAD | check WORKLOAD [FOLDER] | time WORKLOAD [FOLDER]");
+    eprintln!("       gpu count WORKLOAD PRECISION FILE");
     exit(2)
 }
 
@@ -77,6 +84,19 @@ fn run(workload: &Workload, given: &Given, is_timed: bool) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn count(workload: &Workload, precision: Precision, file: &str) -> Result<()> {
+    let device = precision.on(&Cuda::new(0)?);
+    let mut session = (workload.on_gpu)(&device, &Given::new(None))?;
+    for kernel in session.plan().iter().flat_map(|plan| plan.kernels()) {
+        println!("{}", json!({"kind": kernel.kind, "lines": kernel.lines, "source": kernel.cuda()}));
+    }
+    // The emulator counts the launches that run once the file exists.
+    device.synchronize()?;
+    std::fs::write(file, "").expect("the file for the counts can be written");
+    session.call()?;
+    device.synchronize()
 }
 
 fn time(device: &Cuda, session: &mut dyn Session, workload: &str, precision: Precision) -> Result<()> {

@@ -1,5 +1,4 @@
-// Checks each of a kernel's memory accesses. Kernels are compiled for ThreadSanitizer, but linked to
-// the hooks here, which know what each launch declared and where its barriers lie.
+// Checks each of a kernel's memory accesses against what its launch declared, and against where its barriers lie.
 #include <dlfcn.h>
 
 #include <algorithm>
@@ -86,7 +85,9 @@ template <bool IS_SHARED> __attribute__((always_inline)) inline void record(cons
     }
 }
 
-__attribute__((noinline)) void touch_any(std::uintptr_t address, Size bytes, Touch touch) {
+}  // namespace
+
+__attribute__((noinline)) void checker::touch(std::uintptr_t address, Size bytes, Touch touch) {
     const bool writes = touch == Touch::write || touch == Touch::start_copy || touch == Touch::land_copy;
     for (const Region& region : regions) {
         if (address < region.start || address + bytes > region.start + region.bytes) continue;
@@ -104,30 +105,16 @@ __attribute__((noinline)) void touch_any(std::uintptr_t address, Size bytes, Tou
     fault(writes ? "write out of bounds" : "read out of bounds");
 }
 
-template <Size BYTES, Touch TOUCH> inline void touch_aligned(std::uintptr_t address) {
-    if (is_on_a_stack(address)) return;
-    if (address % BYTES != 0) [[unlikely]] fault("misaligned access");
+void checker::touch_quickly(std::uintptr_t address, Size bytes, Touch touch) {
     const Size offset = address - shared.start;
-    if (BYTES >= SHARED_GRANULE && offset < shared.bytes && offset + BYTES <= shared.bytes) {
-        return record<true>(shared, offset / SHARED_GRANULE, BYTES / SHARED_GRANULE, TOUCH);
-    }
-    touch_any(address, BYTES, TOUCH);
+    if (bytes < SHARED_GRANULE || offset >= shared.bytes || offset + bytes > shared.bytes) return checker::touch(address, bytes, touch);
+    record<true>(shared, offset / SHARED_GRANULE, bytes / SHARED_GRANULE, touch);
 }
-
-// A struct of 32 or 64 bytes is taken for a `Pack`, which moves 16 bytes at a time.
-template <Touch TOUCH> void touch_range(std::uintptr_t address, Size bytes) {
-    if (is_on_a_stack(address)) return;
-    if (bytes != 32 && bytes != 64) return touch_any(address, bytes, TOUCH);
-    for (Size offset = 0; offset < bytes; offset += 16) touch_aligned<16, TOUCH>(address + offset);
-}
-
-}  // namespace
 
 void checker::start_block() { clock.block = clock.barrier = tick(); }
 void checker::open_barrier() { clock.barrier = tick(); }
 void checker::start_warp() { clock.turn = tick(); }
 void checker::sync_warp() { tick(); }
-void checker::touch(const void* address, Size bytes, Touch touch) { touch_any(reinterpret_cast<std::uintptr_t>(address), bytes, touch); }
 
 void checker::end_launch() {
     for (const Region& region : regions) std::free(region.writes);
@@ -136,7 +123,7 @@ void checker::end_launch() {
     clock = {};
 }
 
-void declare(const void* pointer, Size bytes, Size element_bytes, Access access) {
+void checker::declare(const void* pointer, Size bytes, Size element_bytes, Access access) {
     const auto start = reinterpret_cast<std::uintptr_t>(pointer);
     for (const Region& region : regions) {
         if (region.start == start && region.access == access) return;
@@ -158,17 +145,3 @@ void declare(const void* pointer, Size bytes, Size element_bytes, Access access)
 }
 
 }  // namespace emulator
-
-extern "C" {
-using emulator::Touch;
-
-// g++ calls these for an access whose type is aligned to its size, and the two for ranges otherwise.
-#define HOOKS(bytes)                                                                                          \
-    void __tsan_read##bytes(std::uintptr_t address) { emulator::touch_aligned<bytes, Touch::read>(address); } \
-    void __tsan_write##bytes(std::uintptr_t address) { emulator::touch_aligned<bytes, Touch::write>(address); }
-HOOKS(1) HOOKS(2) HOOKS(4) HOOKS(8) HOOKS(16)
-
-void __tsan_read_range(std::uintptr_t address, emulator::Size bytes) { emulator::touch_range<Touch::read>(address, bytes); }
-void __tsan_write_range(std::uintptr_t address, emulator::Size bytes) { emulator::touch_range<Touch::write>(address, bytes); }
-void __tsan_init() {}
-}

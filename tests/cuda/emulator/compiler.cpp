@@ -19,14 +19,23 @@ namespace {
 
 const std::string KERNEL_START = "\nKERNEL(";
 
+std::mutex compiler_lock;
+std::map<const Kernel*, std::string> programs;
+
 std::string hash_of(const std::string& text) { return std::to_string(std::hash<std::string>{}(text)); }
-std::string folder() { return mode == Mode::quick ? BUILD_FOLDER "/quick-kernels/" : BUILD_FOLDER "/kernels/"; }
+
+std::string folder() {
+    return mode == Mode::checked ? BUILD_FOLDER "/kernels/" : mode == Mode::quick ? BUILD_FOLDER "/quick-kernels/" : BUILD_FOLDER "/counted-kernels/";
+}
+
 std::string link_of(const std::string& symbol) { return folder() + symbol + ".so"; }
 
 std::string options() {
     if (mode == Mode::quick) return "-O2 -DEMULATED_QUICKLY";
     // `sra` and `fre` would split a `Pack`'s access, and so hide its alignment.
-    return "-O1 -fno-tree-sra -fno-tree-fre -fsanitize=thread --param tsan-instrument-func-entry-exit=0";
+    const std::string hooks = " -fno-tree-sra -fno-tree-fre -fsanitize=thread --param tsan-instrument-func-entry-exit=0";
+    // The counter knows an instruction by its address, and `-Og` makes no copies of code.
+    return (mode == Mode::checked ? "-O1" : "-Og -DEMULATED_WITH_COUNTS") + hooks;
 }
 
 // With EMULATOR_PLANT set to "OLD=>NEW", changes a program's source, to show that a check can fail.
@@ -36,12 +45,14 @@ std::string with_planted_fault(std::string source, const std::string& plant) {
     return source;
 }
 
-// Saves a program for NVIDIA's compiler to check.
-void keep(const std::string& source) {
-    const std::string path = BUILD_FOLDER "/programs/" + hash_of(source) + ".cu", draft = path + std::to_string(getpid());
-    if (std::filesystem::exists(path)) return;
+// Saves a program for NVIDIA's compiler to check, and gives its path.
+std::string keep(const std::string& source) {
+    const std::string path = (mode == Mode::counted ? folder() : BUILD_FOLDER "/programs/") + hash_of(source) + ".cu";
+    if (std::filesystem::exists(path)) return path;
+    const std::string draft = path + std::to_string(getpid());
     std::ofstream(draft) << source;
     std::filesystem::rename(draft, path);
+    return path;
 }
 
 // What a kernel's meaning depends on, of the text before a program's first kernel.
@@ -81,13 +92,10 @@ std::map<std::string, const Kernel*> compile(const char* image) {
     // The first line ends with the architecture that the image is for.
     const std::string header(image, std::strchr(image, '\n'));
     std::string source = image + header.size() + 1;
-    static std::mutex compiler_lock;
     const std::lock_guard guard(compiler_lock);
-    if (const char* plant = std::getenv("EMULATOR_PLANT")) {
-        source = with_planted_fault(source, plant);
-    } else {
-        keep(source);
-    }
+    const char* plant = std::getenv("EMULATOR_PLANT");
+    if (plant) source = with_planted_fault(source, plant);
+    const std::string path = plant && mode != Mode::counted ? "" : keep(source);
 
     source.insert(0, "#define __CUDA_ARCH__ " + header.substr(header.rfind(' ') + 1) + "0\n#include \"" SOURCE_FOLDER "/device.h\"\n");
     const std::string prelude = source.substr(0, source.find(KERNEL_START));
@@ -107,8 +115,14 @@ std::map<std::string, const Kernel*> compile(const char* image) {
         void* library = dlopen(link_of(symbol).c_str(), RTLD_NOW);
         if (!library) fault(dlerror());
         kernels[name] = static_cast<const Kernel*>(dlsym(library, (symbol + "_described").c_str()));
+        programs[kernels[name]] = path;
     }
     return kernels;
+}
+
+std::filesystem::path program_of(const Kernel& kernel) {
+    const std::lock_guard guard(compiler_lock);
+    return programs[&kernel];
 }
 
 }  // namespace emulator

@@ -41,6 +41,10 @@ float erff(float), tanhf(float), floorf(float), rintf(float), fabsf(float), powf
 float fmodf(float, float), fmaxf(float, float), fminf(float, float);
 }
 
+#ifdef EMULATED_WITH_COUNTS
+#define fmaf(a, b, c) (emulator::count_fma(), fmaf(a, b, c))
+#endif
+
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
 inline int __ffs(int bits) { return __builtin_ffs(bits); }

@@ -82,8 +82,8 @@ namespace {
 
 using Allocations = std::map<Address, Size>;
 constexpr Size DEVICE_BYTES = Size(80) << 30;
-// An allocation this large starts as zeros instead of NaN, and takes memory only where it is touched.
-constexpr Size SPARSE_BYTES = Size(256) << 20;
+// An allocation this large starts as zeros instead of NaN, and takes memory only where it is touched. The counter needs zeros.
+Size sparse_bytes() { return emulator::mode == emulator::Mode::counted ? 0 : Size(256) << 20; }
 
 struct Context {
     int captures;
@@ -139,7 +139,7 @@ Size left_in(const Allocations& allocations, Address address) {
 Result allocate(Allocations& allocations, void* result, Size bytes) {
     if (bytes == 0) fault("an empty allocation");
     if (bytes > DEVICE_BYTES) return OUT_OF_MEMORY;
-    void* memory = bytes >= SPARSE_BYTES ? mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)
+    void* memory = bytes >= sparse_bytes() ? mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)
                                          : std::memset(std::aligned_alloc(256, (bytes + 255) / 256 * 256), 0xff, bytes);
     if (memory == MAP_FAILED) return OUT_OF_MEMORY;
     allocations[Address(memory)] = bytes;
@@ -151,7 +151,7 @@ Result release(Allocations& allocations, Address address) {
     const auto allocation = allocations.extract(address);
     if (!allocation) fault("freeing memory that is not allocated");
     void* memory = reinterpret_cast<void*>(address);
-    allocation.mapped() >= SPARSE_BYTES ? void(munmap(memory, allocation.mapped())) : std::free(memory);
+    allocation.mapped() >= sparse_bytes() ? void(munmap(memory, allocation.mapped())) : std::free(memory);
     return SUCCESS;
 }
 
@@ -229,7 +229,7 @@ Result cuMemsetD8Async(Address device, unsigned char value, Size bytes, Stream* 
         if (left_in(device_memory, device) < bytes) fault("a fill outside the device's memory");
         void* start = reinterpret_cast<void*>(device);
         // Dropping whole pages zeroes them.
-        const Size dropped = bytes >= SPARSE_BYTES && value == 0 && madvise(start, bytes >> 16 << 16, MADV_DONTNEED) == 0 ? bytes >> 16 << 16 : 0;
+        const Size dropped = bytes >= sparse_bytes() && value == 0 && madvise(start, bytes >> 16 << 16, MADV_DONTNEED) == 0 ? bytes >> 16 << 16 : 0;
         std::memset(static_cast<char*>(start) + dropped, value, bytes - dropped);
     });
 }

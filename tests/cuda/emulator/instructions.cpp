@@ -44,10 +44,6 @@ Exchange& exchange() {
 
 unsigned lane_number() { return thread_number() % WARP; }
 
-void observe(const void* address, Size bytes, Touch touch) {
-    if (mode == Mode::checked) checker::touch(address, bytes, touch);
-}
-
 void require_alignment(const void* address, Size bytes) {
     if (reinterpret_cast<std::uintptr_t>(address) % bytes != 0) fault("misaligned access");
 }
@@ -67,9 +63,9 @@ template <Gathering> const unsigned* gather(unsigned mask, unsigned value) {
 
 // Threads 0 to 7 give the rows of the first matrix, 8 to 15 those of the second, and so on. A group of four threads
 // gets a row, two elements each. With `.trans` it gets a column.
-template <bool IS_TRANSPOSED> void ldmatrix(unsigned (&words)[4], const void* address) {
+template <bool IS_TRANSPOSED> void ldmatrix(unsigned (&words)[4], const void* address, Site site) {
     require_alignment(address, 16);
-    observe(address, 16, Touch::read_matrix_row);
+    observe(address, 16, Touch::read_matrix_row, site);
     Exchange& warp = exchange();
     const unsigned lane = lane_number(), group = lane / 4, first = lane % 4 * 2;
     warp.row_addresses[lane] = address;
@@ -91,10 +87,11 @@ struct Lane {
 };
 
 // Adds A times B to the accumulators, whose layout is the same for both shapes.
-template <int K> inline void accumulate(Exchange& warp, Lane lane, float (&sums)[4]) {
+template <Arithmetic ARITHMETIC, int K> inline void accumulate(Exchange& warp, Lane lane, float (&sums)[4]) {
     const auto c = [&](unsigned i) { return reinterpret_cast<float*>(&warp.c[lane.group + (i < 2 ? 0 : 8)]) + lane.within * 2 + (i & 1); };
     for (unsigned i = 0; i < 4; i++) *c(i) = sums[i];
     meet_warp([] {
+        if (mode == Mode::counted) counter::count_mma(ARITHMETIC, 16 * 8 * K);
         Exchange& warp = exchange();
         for (int row = 0; row < 16; row++) {
             Row sum = warp.c[row];
@@ -109,7 +106,7 @@ template <int K> inline void accumulate(Exchange& warp, Lane lane, float (&sums)
 
 void load_readonly(void* value, const void* source, Size bytes) {
     require_alignment(source, bytes);
-    observe(source, bytes, Touch::read_only);
+    observe(source, bytes, Touch::read_only, CALLER);
     std::memcpy(value, source, bytes);
 }
 
@@ -119,8 +116,9 @@ void copy_async(void* target, const void* source, int bytes, int live) {
     if (live < 0 || live > bytes || live % 2 != 0) fault("a copy of " + std::to_string(live) + " live bytes in " + std::to_string(bytes));
     require_alignment(target, bytes);
     require_alignment(source, bytes);
-    if (live > 0) observe(source, live, Touch::read_only);
-    observe(target, bytes, Touch::start_copy);
+    // The counter hears of a source without live bytes too, which keeps the lanes' copies in step.
+    if (live > 0 || mode == Mode::counted) observe(source, live, Touch::read_only, CALLER);
+    observe(target, bytes, Touch::start_copy, CALLER);
     Copies& thread = copies[thread_number()];
     thread.in_flight.push_back({target, source, bytes, live, thread.committed_groups});
 }
@@ -134,7 +132,7 @@ void wait_for_copies(int pending) {
     for (; copy != thread.in_flight.end() && copy->group + pending < thread.committed_groups; ++copy) {
         std::memset(copy->target, 0, copy->bytes);
         if (copy->live > 0) std::memcpy(copy->target, copy->source, copy->live);
-        observe(copy->target, copy->bytes, Touch::land_copy);
+        observe(copy->target, copy->bytes, Touch::land_copy, CALLER);
     }
     thread.in_flight.erase(thread.in_flight.begin(), copy);
 }
@@ -161,8 +159,8 @@ unsigned ballot(unsigned mask, bool vote) {
     return bits;
 }
 
-void load_matrices(unsigned (&words)[4], const void* row) { ldmatrix<false>(words, row); }
-void load_transposed_matrices(unsigned (&words)[4], const void* row) { ldmatrix<true>(words, row); }
+void load_matrices(unsigned (&words)[4], const void* row) { ldmatrix<false>(words, row, CALLER); }
+void load_transposed_matrices(unsigned (&words)[4], const void* row) { ldmatrix<true>(words, row, CALLER); }
 
 // `mma.m16n8k8`. A TF32 number has no lowest 13 bits.
 void multiply_tf32(float (&sums)[4], const unsigned (&lhs)[4], const unsigned (&rhs)[2]) {
@@ -171,7 +169,7 @@ void multiply_tf32(float (&sums)[4], const unsigned (&lhs)[4], const unsigned (&
     const Lane lane;
     for (unsigned i = 0; i < 4; i++) warp.a[lane.group + (i == 0 || i == 2 ? 0 : 8)][lane.within + (i < 2 ? 0 : 4)] = element(lhs, i);
     for (unsigned i = 0; i < 2; i++) warp.b[lane.within + (i == 0 ? 0 : 4)][lane.group] = element(rhs, i);
-    accumulate<8>(warp, lane, sums);
+    accumulate<Arithmetic::tf32, 8>(warp, lane, sums);
 }
 
 // `mma.m16n8k16`. A word has two elements, the first in its low half.
@@ -183,7 +181,7 @@ void multiply_bf16(float (&sums)[4], const unsigned (&lhs)[4], const unsigned (&
         warp.a[lane.group + (i < 2 || (4 <= i && i < 6) ? 0 : 8)][lane.within * 2 + (i & 1) + (i < 4 ? 0 : 8)] = element(lhs, i);
     }
     for (unsigned i = 0; i < 4; i++) warp.b[lane.within * 2 + (i & 1) + (i < 2 ? 0 : 8)][lane.group] = element(rhs, i);
-    accumulate<16>(warp, lane, sums);
+    accumulate<Arithmetic::bf16, 16>(warp, lane, sums);
 }
 
 }  // namespace emulator

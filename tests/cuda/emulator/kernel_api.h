@@ -22,6 +22,7 @@ __attribute__((const)) unsigned thread_number();
 __attribute__((const)) unsigned block_number();
 void barrier(int line);
 void declare(const void* start, Size bytes, Size element_bytes, Access access);
+void count_fma();
 
 void load_readonly(void* value, const void* source, Size bytes);
 void copy_async(void* target, const void* source, int bytes, int live);

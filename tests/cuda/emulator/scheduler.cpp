@@ -6,8 +6,10 @@
 
 #include <algorithm>
 #include <atomic>
+#include <csetjmp>
 #include <cstdio>
 #include <thread>
+#include <utility>
 
 #include "emulator.h"
 #include "fiber.h"
@@ -38,6 +40,7 @@ struct Core {
     // Whether the running warp's first lane has come this far without stopping.
     bool is_straight;
     const char* stack;
+    std::jmp_buf* probe = nullptr;
     alignas(64) char stacks[MAX_THREADS][STACK_BYTES];
 };
 
@@ -49,6 +52,7 @@ __attribute__((tls_model("initial-exec"))) thread_local Core* core;
 
 // Gives whether this is the warp's last lane.
 inline bool arrive(Stop stop) {
+    if (is_probing()) [[unlikely]] end_probe();
     const unsigned lane = core->thread % WARP;
     if (lane == 0) {
         core->stop = stop;
@@ -88,25 +92,6 @@ void fiber_main() {
         core->stop = END;
         while (++core->thread < first + WARP) run_thread();
         core->fibers[first].switch_to(core->scheduler);
-    }
-}
-
-void run_block(unsigned block) {
-    const bool is_checked = mode == Mode::checked;
-    core->block = block;
-    if (is_checked) checker::start_block();
-    for (bool is_starting = true;; is_starting = false) {
-        Stop stop = END;
-        for (unsigned first = 0; first < launch.threads; first += WARP) {
-            if (is_checked) checker::start_warp();
-            core->is_straight = is_starting;
-            hand_over(core->scheduler, first);
-            core->thread = first;
-            if (first > 0 && core->stop != stop) diverge(stop, core->stop);
-            stop = core->stop;
-        }
-        if (stop == END) return;
-        if (is_checked) checker::open_barrier();
     }
 }
 
@@ -163,7 +148,7 @@ bool is_set(const char* variable) {
 
 }  // namespace
 
-const Mode mode = is_set("EMULATOR_QUICK") ? Mode::quick : Mode::checked;
+const Mode mode = std::getenv("EMULATOR_COUNTS") ? Mode::counted : is_set("EMULATOR_QUICK") ? Mode::quick : Mode::checked;
 
 unsigned core_count() {
     cpu_set_t allowed;
@@ -187,12 +172,49 @@ void run(const std::string& name, const Kernel& kernel, void* const* parameters,
     if (mode == Mode::quick) {
         static Pool* const pool = new Pool;
         pool->run_blocks();
+    } else if (mode == Mode::counted) {
+        counter::count_launch(name, kernel, blocks);
     } else {
         for (unsigned block = 0; block < blocks; block++) run_block(block);
         checker::end_launch();
     }
     core = nullptr;
 }
+
+void run_block(unsigned block) {
+    const bool is_checked = mode == Mode::checked;
+    core->block = block;
+    if (is_checked) checker::start_block();
+    for (bool is_starting = true;; is_starting = false) {
+        Stop stop = END;
+        for (unsigned first = 0; first < launch.threads; first += WARP) {
+            if (is_checked) checker::start_warp();
+            core->is_straight = is_starting;
+            hand_over(core->scheduler, first);
+            core->thread = first;
+            if (mode == Mode::counted) counter::end_turn();
+            if (first > 0 && core->stop != stop) diverge(stop, core->stop);
+            stop = core->stop;
+        }
+        if (stop == END) return;
+        if (is_checked) checker::open_barrier();
+    }
+}
+
+// The threads run on the caller's stack, from which `end_probe` unwinds them.
+bool is_live(unsigned block) {
+    std::jmp_buf probe;
+    if (setjmp(probe)) return true;
+    core->probe = &probe;
+    core->block = block;
+    core->stack = static_cast<char*>(__builtin_frame_address(0)) - STACK_BYTES;
+    for (core->thread = 0; core->thread < launch.threads; core->thread++) run_thread();
+    core->probe = nullptr;
+    return false;
+}
+
+bool is_probing() { return core->probe; }
+void end_probe() { std::longjmp(*std::exchange(core->probe, nullptr), 1); }
 
 bool is_on_a_stack(std::uintptr_t address) { return address - reinterpret_cast<std::uintptr_t>(core->stack) < STACK_BYTES; }
 unsigned thread_number() { return core->thread; }
@@ -203,6 +225,7 @@ void meet_warp(void (*complete)()) {
     const unsigned thread = core->thread;
     const bool is_last = arrive(reinterpret_cast<Stop>(complete));
     if (is_last) complete();
+    if (is_last && mode == Mode::counted) counter::meet_warp();
     hand_over(core->fibers[thread], is_last ? thread + 1 - WARP : thread + 1);
 }
 

@@ -5,7 +5,7 @@ use std::ops::DerefMut;
 use std::path::PathBuf;
 use tensor_core::prelude::*;
 use tensor_core::shape::Shape;
-use tensor_core::{Entry, Profile, Result};
+use tensor_core::{Entry, Plan, Profile, Result};
 use tensor_tests::{random, read_floats};
 
 /// The most calls after one `rewind`. Each cache has room for so many more tokens.
@@ -24,6 +24,9 @@ pub trait Session {
 
     /// Gives `None` if it has no kernels.
     fn profile(&mut self, calls: u32) -> Result<Option<Profile>>;
+
+    /// So does this.
+    fn plan(&self) -> Option<Plan>;
 }
 
 /// Where weights and inputs come from: PyTorch's folder, or else fixed seeds.
@@ -87,6 +90,10 @@ impl<E: Entry, D: Device, S> Session for Calls<E, D, S> {
         (0..calls).try_for_each(|_| self.call())?;
         Ok(Some(self.ws.stop_profile()))
     }
+
+    fn plan(&self) -> Option<Plan> {
+        Some(self.ws.plan())
+    }
 }
 
 pub struct Download<S: Shape, D: Device> {
@@ -105,6 +112,10 @@ impl<S: Shape, D: Device> Session for Download<S, D> {
 
     fn profile(&mut self, _: u32) -> Result<Option<Profile>> {
         Ok(None)
+    }
+
+    fn plan(&self) -> Option<Plan> {
+        None
     }
 }
 
