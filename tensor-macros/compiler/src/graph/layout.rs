@@ -10,9 +10,11 @@ pub enum Layout {
     RowMajor,
     /// Dense, with the axes nested in this order, outermost first.
     Nested(Vec<usize>),
+    /// Row-major, with each row of the last axis padded to this many elements.
+    Pitched(Size),
     /// A layer's weight, before a target has chosen its encoding.
     Weight,
-    /// As `Encoding::Panels`.
+    /// The axis of rows is cut into panels, as `Encoding::Panels` defines.
     Panels,
     /// A range along one axis of another storage, which is row-major.
     Within {
@@ -24,29 +26,35 @@ pub enum Layout {
 }
 
 impl Layout {
-    /// The layout that a tensor of so many dimensions has on `backend`.
+    /// The layout that a tensor of this `rank` has on `backend`.
     pub fn on(&self, backend: Backend, rank: usize) -> Layout {
         match (self, backend.weight_encoding(rank)) {
             (Layout::Weight, Encoding::RowMajor) => Layout::RowMajor,
             (Layout::Weight, Encoding::Panels) => Layout::Panels,
+            (Layout::Weight, Encoding::ChannelsLast) => {
+                Layout::Nested([0].into_iter().chain(2..rank).chain([1]).collect())
+            }
             _ => self.clone(),
         }
     }
 
-    /// With padding, and with the rest of a storage that it lies within. A weight has room for any of its encodings.
+    /// How many elements the memory holds, counting padding and the whole of an enclosing storage.
+    /// A weight has room for any of its encodings.
     pub fn elements(&self, shape: &[Size]) -> Size {
         match self {
             Layout::RowMajor | Layout::Nested(_) => Size::product(shape),
+            Layout::Pitched(pitch) => Size::product(&shape[..shape.len() - 1]) * pitch,
             Layout::Within { whole, .. } => Size::product(whole),
             Layout::Weight | Layout::Panels => shape[0].quotient_up(PANEL) * PANEL * Size::product(&shape[1..]),
         }
     }
 
-    /// In elements.
+    /// The address of the element at `index`, counted in elements.
     pub(crate) fn address(&self, shape: &[Size], index: &[Size]) -> Size {
         let nest = |outer: Size, axis: usize| (outer * &shape[axis] + &index[axis]).recombined();
         match self {
             Layout::RowMajor => (0..shape.len()).fold(Size::ZERO, nest),
+            Layout::Pitched(pitch) => (0..shape.len() - 1).fold(Size::ZERO, nest) * pitch + &index[shape.len() - 1],
             Layout::Nested(order) => order.iter().copied().fold(Size::ZERO, nest),
             Layout::Within { whole, axis, start, .. } => {
                 Layout::RowMajor.address(whole, index) + start * Size::product(whole.iter().skip(axis + 1))
@@ -60,7 +68,7 @@ impl Layout {
     }
 }
 
-/// An index below `extent`, as a panel's number and a place in it.
+/// An index below `extent`, written with one loop axis for the panel and one for the lane within it.
 pub(crate) fn in_panels(extent: &Size, panel_axis: usize, lane_axis: usize) -> Size {
     if extent.bound() <= PANEL {
         return Size::axis(lane_axis, extent);

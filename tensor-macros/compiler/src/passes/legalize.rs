@@ -4,7 +4,7 @@
 use super::split;
 use crate::HashMap;
 use crate::graph::layout::PANEL;
-use crate::graph::{DType, Function, Graph, Layout, Movement, Node, Op, Role, Scan, Value};
+use crate::graph::{DType, Function, Graph, Layout, Movement, Node, Op, Role, Scan, ScatterMode, Value};
 use crate::kernel::views::{is_legal_lhs, is_legal_rhs, is_legal_view, layout_of};
 use crate::size::Size;
 use crate::target::Target;
@@ -25,6 +25,12 @@ pub(super) fn legalize(old: &Graph, target: &Target) -> Graph {
                 return rewritten.unwrap_or_else(|| graph.push(node));
             }
             Op::Scan(scan) => legalizer.scan(graph, &mut node.inputs, scan),
+            Op::Scatter(axis, ScatterMode::Add)
+                if let (Some(rule), &[base, indices, source]) = (target.split_scatter, &node.inputs[..])
+                    && let Some(sum) = split::scatter(graph, [base, indices, source], *axis, rule) =>
+            {
+                return sum;
+            }
             Op::Scatter(axis, _) => legalizer.scatter(graph, &mut node.inputs, value, *axis),
             _ => {}
         }
@@ -34,13 +40,13 @@ pub(super) fn legalize(old: &Graph, target: &Target) -> Graph {
     graph.rebuild(Graph::push)
 }
 
-/// Its methods change a node's `inputs`, which are in the new graph. `value` is that node in the old one.
+/// Each method rewrites a node's `inputs`, which are in the new graph. `value` is that node in the old graph.
 struct Legalizer<'a> {
     old: &'a Graph,
     target: &'a Target,
     /// How many nodes and writes use each old value.
     uses: Vec<usize>,
-    /// The copies that are only read, by their source and shape.
+    /// The read-only copies made so far, by their source and shape.
     copies: HashMap<(Value, Vec<Size>), Value>,
 }
 
@@ -49,7 +55,7 @@ impl Legalizer<'_> {
         let [mut lhs, mut rhs] = [node.inputs[0], node.inputs[1]];
         let (_, [rows, columns]) = node.shape.split_last_chunk().expect("a matmul has rows and columns");
         let is_matrix = !matches!(graph[lhs].op, Op::Im2col { .. });
-        // With nothing to sum, it fuses as any multiplication does.
+        // A matmul with a K of 1 is an elementwise multiplication, which fuses better.
         if is_matrix && graph[rhs].shape[node.shape.len() - 2].is(1) {
             let factors = [lhs, rhs].map(|factor| {
                 let wide = graph.cast(factor, node.dtype);
@@ -61,21 +67,21 @@ impl Legalizer<'_> {
         if is_matrix && columns.is(1) && rows.bound() >= PANEL {
             (lhs, rhs) = (graph.transpose(rhs), graph.transpose(lhs));
         }
-        let Target { lhs_types, rhs_types, split_k, .. } = *self.target;
+        let Target { lhs_types, rhs_types, .. } = *self.target;
         if !is_legal_lhs(graph, lhs, lhs_types) {
             lhs = graph.beneath_im2col(lhs, |graph, lhs| self.strided_copy(graph, lhs, lhs_types));
         }
         if !is_legal_rhs(graph, rhs, rhs_types) {
             rhs = self.strided_copy(graph, rhs, rhs_types);
         }
-        let matmul = split::matmul(graph, lhs, rhs, split_k);
+        let matmul = split::matmul(graph, lhs, rhs, self.target);
         graph.reshape(matmul, &node.shape)
     }
 
     fn concat(&self, graph: &mut Graph, inputs: &mut [Value], value: Value) {
         let old = self.old;
         for (piece, &before) in inputs.iter_mut().zip(&old[value].inputs) {
-            // An opaque kernel writes through any strides, but to one place.
+            // An opaque kernel can write through any strides, but only to one place.
             let is_opaque = matches!(old[before].inputs[..], [tuple] if matches!(old[tuple].op, Op::Opaque(_)));
             if !is_opaque || self.uses[before.0] > 1 {
                 *piece = storable(graph, *piece);
@@ -101,7 +107,12 @@ impl Legalizer<'_> {
         carries.iter_mut().for_each(|carry| *carry = graph.copy(*carry));
         for (position, input) in read.iter_mut().enumerate() {
             let is_plain = position >= scan.sequences || *layout_of(graph, *input) == Layout::RowMajor;
-            if !is_plain || matches!(graph[*input].op, Op::Move(_)) {
+            // A body addresses its inputs from their starts, and an outer loop's element moves with the iteration.
+            let is_a_view = match graph[*input].op {
+                Op::Load(storage) => graph.storages[storage].role == Role::LoopView,
+                ref op => matches!(op, Op::Move(_)),
+            };
+            if !is_plain || is_a_view {
                 *input = self.shared_copy(graph, *input, graph[*input].shape.clone());
             }
         }
@@ -114,15 +125,15 @@ impl Legalizer<'_> {
         if !appends {
             inputs[0] = graph.copy(inputs[0]);
         }
-        // The sums are made in turn only where their place can change along the axis.
+        // A kernel runs serially along the axis only if the indices vary along it, so repeated indices are copied out.
         let (_, index) = graph.viewed(inputs[1], Size::point(&graph[inputs[1]].shape));
         if index.iter().all(|at| at.axes() & 1 << axis == 0) {
             inputs[1] = graph.copy(inputs[1]);
         }
     }
 
-    /// Strides can transpose and repeat, so the copy is made beneath those, where a gradient can share it.
-    /// It has one of `types`.
+    /// Copies `operand` to one of `types`. Strides can transpose and repeat, so the copy is made beneath those
+    /// movements, where a gradient can share it.
     fn strided_copy(&mut self, graph: &mut Graph, operand: Value, types: &[DType]) -> Value {
         let node = graph[operand].clone();
         if let Op::Move(Movement::Permute(_) | Movement::Expand) = node.op {

@@ -20,7 +20,7 @@ pub const FOR_THE_LIBRARY: &[Definition] = &[
         this.graph.check_shape(std::slice::from_ref(&length))?;
         Ok(Value::Tensor(this.graph.iota(&length)))
     }),
-    // What `rand` gives, and the next 24 bits of the same draw as another such number.
+    // Gives the numbers of `rand`, and the next 24 bits of the same draws as a second tensor.
     define("rand_digits", "size key=None", |this, given| {
         Ok(Value::List(draw(this, &given[0], given[1].given(), 2)?.into()))
     }),
@@ -78,7 +78,7 @@ fn full(this: &mut Evaluator, arguments: &[Value]) -> Result<Value> {
     Ok(Value::Tensor(this.graph.expand(filler, &shape)))
 }
 
-/// Each use, and each iteration of a `scan`, has its own key, so its numbers depend on neither fusion nor the number of threads.
+/// Each use, and each iteration of a `scan`, has its own key, so the numbers depend on neither fusion nor the number of threads.
 fn new_key(this: &mut Evaluator) -> Result<[Value; 2]> {
     let mut keys = [this.random_word(), this.random_word()];
     for iteration in this.iteration_numbers() {
@@ -87,7 +87,7 @@ fn new_key(this: &mut Evaluator) -> Result<[Value; 2]> {
     Ok(keys)
 }
 
-/// Uniform numbers, each as its first `digits` digits of 24 bits.
+/// Draws uniform numbers, and gives a tensor for each of their first `digits` digits of 24 bits.
 fn draw(this: &mut Evaluator, size: &Value, key: Option<&Value>, digits: usize) -> Result<Vec<Value>> {
     let shape = size.as_sizes()?;
     this.graph.check_tensor(&shape)?;

@@ -1,5 +1,5 @@
-//! An importer's side of the chain of macros: its questions, and what stands in for the module if one
-//! of them has no answer.
+//! An importer's side of the chain of macros: its questions, and the stubs that replace the
+//! module's items if a question has no answer.
 
 use super::entry::marker_name;
 use crate::imports::{Imports, Round, behind_aliases, macro_name, owner};
@@ -13,19 +13,19 @@ pub fn ask(module: &ItemMod, answers: &[Group], round: &Round) -> TokenStream {
     let paths = round.questions.iter().map(|question| &question.path);
     let aliases: Vec<&Ident> = round.questions.iter().map(|question| &question.alias).collect();
     let (preamble, first, others) = (&round.preamble, aliases[0], &aliases[1..]);
-    let equivalents = equivalents(content(module), &aliases, round.number);
+    let stubs = stubs(content(module), &aliases, round.number);
     let number = round.number;
     quote! {
         #preamble
         #(use #paths as #aliases;)*
         #first! { #({ #others })* { ::tensor_core::__private::resume_model } #number { #module } #(#answers)* }
-        #equivalents
+        #stubs
     }
 }
 
-/// Hides the stand-ins of a round whose questions were all answered.
+/// Hides the stubs of a round whose questions were all answered.
 pub fn dismiss(round: usize) -> TokenStream {
-    let name = equivalent_module(round);
+    let name = stub_module(round);
     quote!(mod #name {})
 }
 
@@ -63,18 +63,18 @@ fn rivals(Imports { scopes, assumed, .. }: &Imports) -> TokenStream {
     }
 }
 
-fn equivalent_module(round: usize) -> Ident {
+fn stub_module(round: usize) -> Ident {
     format_ident!("__unanswered{round}")
 }
 
-/// After a failed import nothing else is expanded. These names then have a type that contains the
-/// failed macro call, and rustc reports no errors about such a type.
+/// Declares a stub for each public name, since nothing else is expanded after a failed import. A stub's type contains
+/// the failed macro call, and rustc reports no errors about such a type.
 ///
-/// They come through two globs, since rustc resolves the second only once the chain has ended, and by
-/// then `dismiss` has shadowed its module unless the chain broke. A compiler that did not wait would report
-/// that module's name as ambiguous, so it could fail a build, but not change a model's meaning.
-fn equivalents(items: &[Item], aliases: &[&Ident], round: usize) -> TokenStream {
-    let (name, outer) = (equivalent_module(round), format_ident!("__equivalents{round}"));
+/// The stubs come through two globs, since rustc resolves the second only once the chain has ended, and by then
+/// `dismiss` has shadowed its module unless the chain broke. A compiler that did not wait would report that module's
+/// name as ambiguous, so it could fail a build, but not change a model's meaning.
+fn stubs(items: &[Item], aliases: &[&Ident], round: usize) -> TokenStream {
+    let (name, outer) = (stub_module(round), format_ident!("__stubs{round}"));
     let failed = format_ident!("__Failed{round}");
     let (types, values) = public_names(items);
     quote! {

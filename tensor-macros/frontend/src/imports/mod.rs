@@ -41,10 +41,10 @@ pub struct Question {
 
 #[derive(Default)]
 pub struct Imports {
-    /// Tells the importing module from every other.
+    /// An id that tells the importing module from every other.
     pub module: u64,
     pub bindings: BTreeMap<String, Binding>,
-    /// What the bindings lead to, and what that needs.
+    /// The definitions that the bindings lead to, and all that those need.
     pub definitions: Definitions,
     /// Paths that nothing needs, which rustc should check all the same.
     pub unused: Vec<TokenStream>,
@@ -67,7 +67,7 @@ pub struct Binding {
     pub visibility: Visibility,
 }
 
-/// Goes as far as `answers` allow. No glob is asked for the `predefined` names.
+/// Resolves the imports as far as `answers` allow. No glob is asked for the `predefined` names.
 pub fn resolve(module: &ItemMod, answers: &[Group], predefined: fn() -> Predefined, report: &mut Report) -> Progress {
     let items = content(module);
     let Uses { named, modules, scopes, of_the_library } = Uses::read(items, report);
@@ -94,8 +94,8 @@ pub fn resolve(module: &ItemMod, answers: &[Group], predefined: fn() -> Predefin
     for (named, offer) in named.iter().zip(&offers) {
         imports.bindings.insert(named.local.to_string(), named.from.binding(&named.name, &offer[0]));
     }
-    let own: BTreeSet<String> = items.iter().filter_map(item_name).map(Ident::to_string).collect();
-    let explicit: BTreeSet<String> = imports.bindings.keys().chain(&own).chain(&of_the_library).cloned().collect();
+    let declared: BTreeSet<String> = items.iter().filter_map(item_name).map(Ident::to_string).collect();
+    let explicit: BTreeSet<String> = imports.bindings.keys().chain(&declared).chain(&of_the_library).cloned().collect();
     for (glob, offer) in modules.iter().zip(&offers[named.len()..]) {
         for target in offer.iter().filter(|target| !explicit.contains(&target.name) && is_needed(&target.name, glob)) {
             report.keep(imports.bind_from_glob(glob, target));

@@ -1,6 +1,6 @@
 //! The operations, layers and optimizers that are written in the language itself.
 
-use super::{Function, Struct};
+use super::{Function, ImplHeader, Struct};
 use crate::origin::Origin;
 use crate::syntax::tokens_of;
 use std::cell::OnceCell;
@@ -30,7 +30,7 @@ const SOURCES: &[&str] = &[
     include_str!("../../library/transformer.rs"),
 ];
 
-/// A model uses few of its items, so each stays text until it is first needed.
+/// A model uses few of the library's items, so each stays text until it is first needed.
 #[derive(Default)]
 pub struct Library {
     pub functions: BTreeMap<&'static str, Lazy<Function>>,
@@ -62,7 +62,7 @@ impl Library {
     }
 
     pub fn public_structs(&self) -> impl Iterator<Item = &'static str> {
-        self.structs.iter().filter(|(_, own)| own.is_public).map(|(name, _)| *name)
+        self.structs.iter().filter(|(_, structure)| structure.is_public).map(|(name, _)| *name)
     }
 
     pub fn public_functions(&self) -> impl Iterator<Item = &'static str> {
@@ -70,7 +70,7 @@ impl Library {
     }
 }
 
-/// The files are formatted, with a blank line between items. A struct's `impl` follows it, and stays with it.
+/// Splits a file into items at its blank lines. A struct's `impl` follows the struct, and stays with it.
 fn items(file: &'static str) -> Vec<&'static str> {
     let gap = if file.contains("\r\n\r\n") { "\r\n\r\n" } else { "\n\n" };
     let (mut items, mut start) = (Vec::new(), 0);
@@ -101,7 +101,7 @@ impl Lazy<Struct> {
             let Ok([Item::Struct(item), Item::Impl(block)]) = <[Item; 2]>::try_from(file.items) else {
                 panic!("a struct of the library is followed by one `impl`")
             };
-            let within = Rc::new((block.generics, *block.self_ty));
+            let within = Rc::new(ImplHeader { generics: block.generics, self_ty: *block.self_ty });
             let methods = block.items.into_iter().filter_map(|member| match member {
                 ImplItem::Fn(method) => Some(Rc::new(Function::method(method, Origin::Library, &within))),
                 _ => None,
