@@ -256,6 +256,15 @@ pub fn attribute_value(attribute: &Attribute) -> Result<Expr> {
     }
 }
 
+/// Whether an `#[autocast(..)]` turns rounding on.
+pub fn autocast_rounds(attribute: &Attribute) -> Result<bool> {
+    match attribute.parse_args::<Ident>() {
+        Ok(name) if name == "bf16" => Ok(true),
+        Ok(name) if name == "f32" => Ok(false),
+        _ => refuse!(at attribute, "write `#[autocast(bf16)]`, or `#[autocast(f32)]` to turn that off inside"),
+    }
+}
+
 pub fn docs(attributes: &[Attribute]) -> TokenStream {
     attributes.iter().filter(|attribute| attribute.path().is_ident("doc")).map(ToTokens::to_token_stream).collect()
 }

@@ -151,7 +151,10 @@ enum Total {
     Carried(usize),
     Stacked(usize),
     /// The transpose of this stack times the next one, with all their iterations as rows.
-    Matmul(usize),
+    Matmul {
+        first: usize,
+        may_round: bool,
+    },
     /// That node, with this as its first input.
     Moved(Node, Box<Total>),
 }
@@ -180,7 +183,7 @@ fn sum_over_iterations(
         Op::Matmul if node.shape.len() == 2 => {
             let factors = [graph.transpose(node.inputs[0]), node.inputs[1]];
             stacked.extend(factors.map(|factor| counted(graph, factor)));
-            Total::Matmul(stacked.len() - 2)
+            Total::Matmul { first: stacked.len() - 2, may_round: graph.provenance_of(share).marks.may_round }
         }
         _ => {
             let zeros = graph.constant_like(0.0, share);
@@ -196,7 +199,8 @@ impl Total {
         match self {
             Total::Carried(carry) => carries[carry],
             Total::Stacked(stack) => stacks[stack],
-            Total::Matmul(first) => {
+            Total::Matmul { first, may_round } => {
+                graph.provenance.marks.may_round = may_round;
                 let [lhs, rhs] = [stacks[first], stacks[first + 1]].map(|stack| {
                     let shape = graph[stack].shape.clone();
                     graph.reshape(stack, &[&shape[0] * &shape[1], shape[2].clone()])

@@ -24,6 +24,7 @@ pub(crate) use movement::inverse;
 pub use movement::{Movement, Window};
 pub use number::Number;
 pub use op::{Node, Op, Reduction, ScatterMode, Type};
+pub(crate) use provenance::Identity;
 pub use provenance::{Marks, Provenance};
 pub use scan::{OpenScan, Scan};
 pub use stage::Stage;

@@ -1,5 +1,7 @@
 //! Where a node comes from, and what the functions around it have asked for.
 
+use super::Op;
+
 /// The front end changes the graph's current one as it enters a line or a function, and each new node takes that.
 /// A gradient or a rewrite takes the provenance of the node that it is made for, so a function's marks reach all
 /// that it calls, their gradients, and every later stage.
@@ -18,6 +20,8 @@ pub struct Marks {
     pub checkpoint: Option<usize>,
     /// Whether it repeats a node of that call for the backward pass.
     pub is_recomputed: bool,
+    /// Whether the innermost `#[autocast]` around the node says `bf16`.
+    pub may_round: bool,
 }
 
 impl Provenance {
@@ -29,7 +33,17 @@ impl Provenance {
 
 impl Marks {
     /// CSE merges equal nodes only if they agree in this.
-    pub(crate) fn identity(self) -> Option<usize> {
-        self.checkpoint.filter(|_| self.is_recomputed)
+    pub(crate) fn identity(self, op: &Op) -> Identity {
+        Identity {
+            recomputed_call: self.checkpoint.filter(|_| self.is_recomputed),
+            rounds_operands: self.may_round && matches!(op, Op::Matmul | Op::Convolve(..) | Op::Opaque(_)),
+        }
     }
+}
+
+/// The marks that tell two equal nodes apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Identity {
+    recomputed_call: Option<usize>,
+    rounds_operands: bool,
 }

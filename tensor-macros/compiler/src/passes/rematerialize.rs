@@ -40,7 +40,8 @@ fn recomputed(graph: &mut Graph, wanted: Value, user: Marks, copies: &mut HashMa
         if !copies.contains_key(&value) {
             let mut node = graph[value].clone();
             node.inputs.iter_mut().filter(|input| is_inside(graph, **input)).for_each(|input| *input = copies[input]);
-            graph.provenance = Provenance { line: graph.line_of(value), marks: Marks { is_recomputed: true, ..user } };
+            let Provenance { line, marks: Marks { may_round, .. } } = graph.provenance_of(value);
+            graph.provenance = Provenance { line, marks: Marks { is_recomputed: true, may_round, ..user } };
             copies.insert(value, graph.push(node));
         }
     }

@@ -5,7 +5,7 @@
 use crate::HashMap;
 use crate::graph::Function::{self, *};
 use crate::graph::number::rounded;
-use crate::graph::{DType, Graph, Movement, Node, Op, Value, broadcast_shapes};
+use crate::graph::{DType, Graph, Identity, Movement, Node, Op, Value, broadcast_shapes};
 use crate::size::Size;
 
 pub(super) fn simplify(graph: &Graph) -> Graph {
@@ -19,7 +19,7 @@ pub(super) fn simplify(graph: &Graph) -> Graph {
 struct Simplifier<'a> {
     graph: &'a mut Graph,
     /// Each node so far, with the identity of its marks.
-    known: &'a mut HashMap<(Node, Option<usize>), Value>,
+    known: &'a mut HashMap<(Node, Identity), Value>,
 }
 
 impl Simplifier<'_> {
@@ -33,7 +33,8 @@ impl Simplifier<'_> {
             _ => None,
         };
         simpler.unwrap_or_else(|| {
-            let known = self.known.entry((node, self.graph.provenance.marks.identity()));
+            let identity = self.graph.provenance.marks.identity(&node.op);
+            let known = self.known.entry((node, identity));
             *known.or_insert_with_key(|(node, _)| self.graph.push(node.clone()))
         })
     }

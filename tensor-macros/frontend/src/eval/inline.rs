@@ -5,7 +5,7 @@ use super::{Arguments, Callee, Evaluator, Flow, Stop, Value};
 use crate::diagnostic::{Blame, Fault, Locate, Result, Topic, advice, refuse};
 use crate::items::Function;
 use crate::origin::Origin;
-use crate::syntax::{as_name, attribute, attribute_value};
+use crate::syntax::{as_name, attribute, attribute_value, autocast_rounds};
 use syn::{FnArg, Pat, ReturnType, Stmt};
 
 impl Evaluator<'_> {
@@ -79,17 +79,21 @@ impl Evaluator<'_> {
             return self.bind_arguments(function, arguments);
         }
         self.frame_mut().function = function.within.is_none().then(|| function.signature.ident.clone());
-        self.apply_marks(function);
+        self.apply_marks(function)?;
         let arguments = self.enter_mode(function, arguments)?;
         self.bind_arguments(function, arguments)
     }
 
     /// Gives the nodes that follow the marks that `function`'s attributes ask for. The end of its call restores the caller's.
-    fn apply_marks(&mut self, function: &Function) {
+    fn apply_marks(&mut self, function: &Function) -> Result<()> {
         if attribute(&function.attributes, "checkpoint").is_some() {
             let call = self.graph.node_count();
             self.graph.provenance.marks.checkpoint.get_or_insert(call);
         }
+        if let Some(autocast) = attribute(&function.attributes, "autocast") {
+            self.graph.provenance.marks.may_round = autocast_rounds(autocast)?;
+        }
+        Ok(())
     }
 
     fn bind_receiver(&mut self, function: &Function, receiver: Option<Value>) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Which attributes each place takes, and in which forms.
 
 use crate::diagnostic::{Result, Topic, hint, refuse};
-use crate::syntax::{as_ident, attribute_values};
+use crate::syntax::{as_ident, attribute_values, autocast_rounds};
 use syn::{Attribute, Meta};
 
 /// These change nothing in Rust's meaning either.
@@ -10,7 +10,7 @@ const FOR_TOOLS: [&str; 8] = ["doc", "allow", "expect", "warn", "deny", "rustfmt
 const LISTS: [&str; 3] = ["init", "ignore_keys", "requires"];
 const WITHOUT_VALUES: [&str; 4] = ["checkpoint", "transient", "optimizer", "inspect"];
 
-pub const OF_A_FUNCTION: &[&str] = &["check", "checkpoint", "inspect", "mode"];
+pub const OF_A_FUNCTION: &[&str] = &["autocast", "check", "checkpoint", "inspect", "mode"];
 pub const OF_A_PARAMETER: &[&str] = &["default"];
 pub const OF_A_BLOCK: &[&str] = &["optimizer", "ignore_keys"];
 pub const OF_AN_OPTIMIZER: &[&str] = &["optimizer", "requires"];
@@ -34,6 +34,9 @@ pub fn check_last(attributes: &[Attribute], known: &[&str]) -> Result<()> {
     }
     if WITHOUT_VALUES.contains(&name) && !matches!(attribute.meta, Meta::Path(_)) {
         refuse!(at attribute, "`#[{name}]` takes no arguments");
+    }
+    if name == "autocast" {
+        autocast_rounds(attribute)?;
     }
     if LISTS.contains(&name) {
         if attribute_values(attribute)?.is_empty() {
