@@ -13,9 +13,9 @@ impl Evaluator<'_> {
     pub(super) fn discard(&mut self, expr: &Expr) -> Flow {
         let before = self.effects;
         let value = self.eval(expr)?;
-        let is_plain = |own: &Value| matches!(own, Value::Int(_)) || own.is_constant();
+        let is_plain = |part: &Value| matches!(part, Value::Int(_)) || part.is_constant();
         let had_effect = self.effects > before || self.origin() == Origin::Library;
-        if !any_part(&value, &|own| !(had_effect && is_plain(own))) {
+        if !any_part(&value, &|part| !(had_effect && is_plain(part))) {
             return Ok(Value::unit());
         }
         self.check_dropped(&value, expr)?;
@@ -28,7 +28,7 @@ impl Evaluator<'_> {
 
     /// Not even `_` may take a block, since `_ = model.eval()` is a habit from PyTorch.
     pub(super) fn check_dropped(&self, value: &Value, expr: &Expr) -> Result<()> {
-        if any_part(value, &|own| matches!(own, Value::Block(_))) {
+        if any_part(value, &|part| matches!(part, Value::Block(_))) {
             refuse!(
                 at expr,
                 "this gives {}, and nothing uses the result; `eval()` changes nothing in place, so call what it gives, \
@@ -39,13 +39,13 @@ impl Evaluator<'_> {
         Ok(())
     }
 
-    /// Counts an assertion or an assignment, unless it is the library's own business.
+    /// Counts an assertion or an assignment as an effect, unless it is in the library.
     pub(super) fn note_effect(&mut self) {
         self.effects += usize::from(self.origin() != Origin::Library);
     }
 }
 
-/// Whether `local` only keeps what `eval()` gives, as if that were a guard which set the mode for the `rest`.
+/// Whether `local` binds the result of `eval()` and `rest` never reads it, as if it were a guard that set the mode.
 pub(super) fn is_unread_mode(local: &Local, rest: &[Stmt]) -> bool {
     fn sets_mode(expr: &Expr) -> bool {
         match bare(expr) {
@@ -61,7 +61,7 @@ pub(super) fn is_unread_mode(local: &Local, rest: &[Stmt]) -> bool {
     }
 }
 
-/// A list, which may be empty, counts by its elements.
+/// Whether `test` holds for `value`, or for any element of it if it is a list.
 fn any_part(value: &Value, test: &dyn Fn(&Value) -> bool) -> bool {
     if let Value::List(items) = value { items.iter().any(|item| any_part(item, test)) } else { test(value) }
 }

@@ -1,16 +1,16 @@
 //! The limits that turn runaway recursion, unrolling or growth into an error.
 
-use super::{Evaluator, Value};
+use super::{BlockRef, Evaluator, Value};
 use crate::diagnostic::{Fault, Result, refuse};
 
 pub(super) const MAX_CALL_DEPTH: usize = 64;
-/// Of expressions and types, through all calls. So many levels fit in rustc's stack, unoptimised.
+/// The deepest nesting of expressions and types, through all calls. This many levels fit in rustc's stack, unoptimised.
 const MAX_NESTING: usize = 768;
 const MAX_STEPS: usize = 2_000_000;
 const MAX_NODES: usize = 500_000;
 const MAX_LIST_DEPTH: usize = 32;
-/// So many elements of a list take about as long to copy or compare as one step does.
-pub(super) const ELEMENTS_IN_A_STEP: usize = 4;
+/// Copying or comparing this many elements of a list takes about as long as one step.
+const ELEMENTS_IN_A_STEP: usize = 4;
 
 impl Evaluator<'_> {
     pub(super) fn count_steps(&mut self, steps: usize) -> Result<()> {
@@ -38,7 +38,14 @@ impl Evaluator<'_> {
         self.nesting -= 1;
     }
 
-    /// Lists share their parts, so a few steps could make one that takes for ever to walk.
+    /// The members of a sequence, which count as steps.
+    pub(super) fn members(&mut self, sequence: &BlockRef) -> Result<Vec<BlockRef>> {
+        let members = sequence.members()?;
+        self.count_steps(members.len() / ELEMENTS_IN_A_STEP)?;
+        Ok(members)
+    }
+
+    /// Counts a list's elements as steps. Lists share their parts, so a few steps could make one too large to walk.
     pub(super) fn count_elements(&mut self, items: &[Value]) -> Result<()> {
         let mut count = 0;
         walk(items, 1, &mut count).map_err(Fault::made_final)?;

@@ -15,9 +15,9 @@ pub fn methods(entry: &Entry) -> TokenStream {
     let signature = &entry.signature;
     let (marker, visibility) = (marker(signature), signature.visibility());
     let marker_docs = format!("Names `{}` in the type of its workspace.", signature.path());
-    let mut functions = function(entry, false);
+    let mut functions = function(entry, Form::Plain);
     if !tensor_results(signature).is_empty() {
-        functions.extend(function(entry, true));
+        functions.extend(function(entry, Form::Into));
     }
     if let Some(host) = signature.host.as_ref().map(|host| &host.name) {
         functions = quote!(impl<Dev: ::tensor_core::Device> #host<Dev> { #functions });
@@ -31,7 +31,16 @@ pub fn methods(entry: &Entry) -> TokenStream {
     }
 }
 
-/// The pieces of a function that grow with each parameter.
+/// Where a generated function puts its tensor results.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Form {
+    /// `f` leaves them in the workspace.
+    Plain,
+    /// `f_into` writes them to the caller's tensors.
+    Into,
+}
+
+/// The parts of a generated function that grow with each parameter.
 #[derive(Default)]
 struct Parts {
     generics: Vec<TokenStream>,
@@ -44,7 +53,7 @@ struct Parts {
     inputs: Vec<Ident>,
 }
 
-fn function(Entry { signature, body }: &Entry, into: bool) -> TokenStream {
+fn function(Entry { signature, body }: &Entry, form: Form) -> TokenStream {
     let (ws, words, dims, inputs) = (local("ws"), local("words"), local("dims"), local("inputs"));
     let (private, marker) = (quote!(::tensor_core::__private), marker(signature));
     let mut parts = Parts::default();
@@ -53,7 +62,7 @@ fn function(Entry { signature, body }: &Entry, into: bool) -> TokenStream {
 
     let mut outputs = Vec::new();
     for (position, (name, shape)) in tensor_results(signature).into_iter().enumerate() {
-        if into {
+        if form == Form::Into {
             let (out, element, axes) = (local(&name), element_type(shape.dtype), parts.axes(&local(&name), shape));
             parts.parameters.push(quote!(#out: &mut (impl ::tensor_core::Output<Dev, #element, #axes> + ?Sized)));
             outputs.push(quote!(#ws.output_into(#position, &#dims, #out)?));
@@ -70,7 +79,7 @@ fn function(Entry { signature, body }: &Entry, into: bool) -> TokenStream {
                 types.push(quote!(#element));
                 values.push(quote!(#private::from_word(#words[#word])));
             }
-            Outcome::Tensor(shape) if !into => {
+            Outcome::Tensor(shape) if form == Form::Plain => {
                 let (element, shape, position) = (element_type(shape.dtype), result_shape(shape), tensors.next());
                 types.push(quote!(::tensor_core::View<'ws, #shape, #element, Dev>));
                 values.push(quote!(#ws.view(#position, &#dims)));
@@ -78,7 +87,7 @@ fn function(Entry { signature, body }: &Entry, into: bool) -> TokenStream {
             Outcome::Tensor(_) => {}
         }
     }
-    let is_tuple = types.len() != 1 || (signature.returns_tuple && !into);
+    let is_tuple = types.len() != 1 || (signature.returns_tuple && form == Form::Plain);
     let [result, value] =
         [types, values].map(|items| if is_tuple { quote!((#(#items,)*)) } else { quote!(#(#items)*) });
 
@@ -103,9 +112,9 @@ fn function(Entry { signature, body }: &Entry, into: bool) -> TokenStream {
 
     let written = &signature.function;
     let (name, visibility) = (&written.signature.ident, signature.visibility());
-    let (name, docs) = match into {
-        true => (format_ident!("{name}_into", span = name.span()), into_docs(signature)),
-        false => (name.clone(), docs(&written.attributes)),
+    let (name, docs) = match form {
+        Form::Into => (format_ident!("{name}_into", span = name.span()), into_docs(signature)),
+        Form::Plain => (name.clone(), docs(&written.attributes)),
     };
     let device = signature.host.is_none().then(|| quote!(Dev: ::tensor_core::Device,));
     quote! {
@@ -151,12 +160,12 @@ impl Parts {
                 self.states.push(quote!(#private::Stored::store(#name).buffer(#label)));
             }
             ParameterKind::Optimizer { optimizer, host } => {
-                let (own, model) = (&optimizer.address.path, &host.address.path);
+                let (optimizer_type, model) = (&optimizer.address.path, &host.address.path);
                 self.check_identity(&host.address, quote!(::tensor_core::Cpu));
                 self.check_identity(&optimizer.address, quote!(#model<::tensor_core::Cpu>));
                 let state = local(&format!("state{}", self.states.len()));
                 let (first, count) = (self.words, optimizer.words_for(host));
-                self.parameters.push(quote!(#name: &mut #own<#model<Dev>>));
+                self.parameters.push(quote!(#name: &mut #optimizer_type<#model<Dev>>));
                 self.setup.push(quote!(let #state = #name.__prepare(&mut #words[#first..][..#count])?;));
                 self.states.extend((0..optimizer.states.len()).map(|kind| quote!(#state.buffer(#kind, #label))));
                 self.words += count;
@@ -170,8 +179,8 @@ impl Parts {
         }
     }
 
-    /// rustc finds an imported type apart from its source, and host code could give their name to two
-    /// different types. The kernels would then read a layout that is not theirs.
+    /// Asserts that an imported type is the one whose source was read. rustc resolves the name separately, so host code
+    /// could give it to another type, and the kernels would then read the wrong layout.
     fn check_identity(&mut self, Address { origin, path, id }: &Address, argument: TokenStream) {
         if let Origin::Imported(_) = origin {
             let message = format!("`{path}` is not the type that the model imported under this name");
@@ -181,7 +190,8 @@ impl Parts {
         }
     }
 
-    /// A tuple of new type parameters. One bound for each axis gives errors in plain numbers.
+    /// Declares a type parameter for each axis, and gives their tuple. A bound for each axis gives
+    /// errors in plain numbers.
     fn axes(&mut self, name: &Ident, shape: &TensorShape) -> TokenStream {
         let first = self.axes.len();
         for (position, size) in shape.sizes.iter().enumerate() {

@@ -18,25 +18,30 @@ pub struct Setting {
     pub field: Field,
     pub name: Ident,
     pub is_tuple: bool,
-    /// Each scalar's type and default.
-    pub words: Vec<(DType, f64)>,
+    pub words: Vec<Word>,
+}
+
+/// One scalar of a hyperparameter.
+pub struct Word {
+    pub dtype: DType,
+    pub default: f64,
 }
 
 /// Floats that start at zero: one for each element of a parameter, or one for the whole of it.
 pub struct State {
     pub name: String,
     pub is_scalar: bool,
-    /// What a file that lacks it is read as holding.
+    /// The value that the state gets when it is loaded from a file that lacks it.
     pub if_absent: Option<f64>,
 }
 
 impl Optimizer {
-    /// How many scalars its hyperparameters have.
+    /// How many scalars the hyperparameters have.
     pub fn words(&self) -> usize {
         self.settings.iter().map(|setting| setting.words.len()).sum()
     }
 
-    /// A call passes them once for the optimizer, and then once for each trained parameter.
+    /// How many words a call passes: the hyperparameters once for the optimizer, and once for each trained parameter.
     pub fn words_for(&self, host: &HostType) -> usize {
         self.words() * (1 + host.model.as_ref().map_or(0, |model| model.trained.len()))
     }

@@ -21,7 +21,7 @@ use tensor_compiler::graph::Graph;
 
 pub struct Traced {
     pub constants: Vec<(ItemConst, Value)>,
-    /// The module's own, as the optimizers are.
+    /// The host types that the module itself declares. `optimizers` has its optimizers.
     pub hosts: Vec<Rc<HostType>>,
     pub optimizers: Vec<Rc<Optimizer>>,
     pub entries: Vec<Entry>,
@@ -31,7 +31,7 @@ pub struct Traced {
 
 pub struct Entry {
     pub signature: Signature,
-    /// `None` if it has an error.
+    /// The body is `None` if the entry point has an error.
     pub body: Option<Body>,
 }
 
@@ -82,7 +82,7 @@ pub fn trace_module(items: &Items, report: &mut Report) -> Traced {
         let body = is_sound.then(|| report.keep(trace_entry(attempt).map_err(placed))).flatten();
         entries.push(Entry { signature, body });
     }
-    inspection::check_placement(items, |function| public.iter().any(|(own, _)| Rc::ptr_eq(own, function)), report);
+    inspection::check_placement(items, |function| public.iter().any(|(entry, _)| Rc::ptr_eq(entry, function)), report);
     Traced { constants, hosts, optimizers, entries, unresolved }
 }
 
