@@ -1,11 +1,14 @@
 //! Chooses the roots: values that are computed once, and not inlined into each of their users.
 
-use crate::graph::{Function, Graph, Movement, Op, Role, Value};
+use crate::graph::{Function, Graph, Movement, Node, Op, Role, Value};
 
 /// A value that takes one load and up to this many operations is recomputed rather than stored.
 const CHEAP_WITH_A_LOAD: usize = 2;
 /// A value that needs no load is recomputed if it takes up to this many operations.
 const CHEAP_WITHOUT_LOADS: usize = 8;
+/// A value that loads only up to two narrow floats is recomputed if it takes up to this many operations. Storing it
+/// would move more bytes than all those loads do.
+const CHEAP_WITH_NARROW_LOADS: usize = 32;
 /// This bounds the recursion that inlines a long chain.
 const MAX_DEPTH: usize = 100;
 
@@ -42,6 +45,7 @@ fn choose(graph: &Graph, cheap: &[bool]) -> Vec<bool> {
             Op::Load(_) | Op::Move(_) | Op::Im2col { .. } => false,
             _ if is_whole(&node.op) => true,
             Op::Copy => true,
+            _ if node.narrows() => true,
             // It is better to store the narrow input, such as a mask, and widen it at each use.
             Op::Apply(Function::Cast) if graph[node.inputs[0]].dtype.bytes() < node.dtype.bytes() => demand.in_memory,
             _ => demand.in_memory || (!cheap[value.0] && (demand.repeated || demand.depth > MAX_DEPTH)),
@@ -69,18 +73,34 @@ fn choose(graph: &Graph, cheap: &[bool]) -> Vec<bool> {
 #[derive(Clone, Copy)]
 struct Cost {
     loads: usize,
+    /// The narrow floats that are loaded, which `loads` does not count unless there are more than these.
+    narrow_loads: [Option<Value>; 2],
     operations: usize,
 }
 
 impl Cost {
-    const FREE: Cost = Cost { loads: 0, operations: 0 };
-    const LOAD: Cost = Cost { loads: 1, operations: 0 };
+    const FREE: Cost = Cost { loads: 0, narrow_loads: [None; 2], operations: 0 };
+    const LOAD: Cost = Cost { loads: 1, ..Cost::FREE };
 
-    fn plus(self, other: Cost) -> Cost {
-        Cost {
-            loads: self.loads.saturating_add(other.loads),
-            operations: self.operations.saturating_add(other.operations),
+    fn plus(mut self, other: Cost) -> Cost {
+        self.loads = self.loads.saturating_add(other.loads);
+        self.operations = self.operations.saturating_add(other.operations);
+        for source in other.narrow_loads.into_iter().flatten() {
+            match self.narrow_loads.iter_mut().find(|known| known.is_none_or(|known| known == source)) {
+                Some(place) => *place = Some(source),
+                None => self.loads = self.loads.saturating_add(1),
+            }
         }
+        self
+    }
+
+    fn is_cheap(self) -> bool {
+        matches!(
+            (self.loads, self.narrow_loads[0], self.operations),
+            (0, None, ..=CHEAP_WITHOUT_LOADS)
+                | (1, None, ..=CHEAP_WITH_A_LOAD)
+                | (0, Some(_), ..=CHEAP_WITH_NARROW_LOADS)
+        )
     }
 }
 
@@ -90,12 +110,17 @@ fn cheap_values(graph: &Graph, roots: &[bool]) -> Vec<bool> {
     let is_cheap = |value: Value| {
         let node = &graph[value];
         let inputs = node.inputs.iter().fold(Cost::FREE, |sum, input| sum.plus(costs[input.0]));
-        let with_operations = |operations: usize| inputs.plus(Cost { loads: 0, operations });
+        let with_operations = |operations: usize| inputs.plus(Cost { operations, ..Cost::FREE });
+        let is_narrow = |node: &Node| node.dtype != node.dtype.loaded();
         let cost = match node.op {
+            _ if is_narrow(node) && !matches!(node.op, Op::Move(_) | Op::Constant(_)) => {
+                Cost { narrow_loads: [Some(value), None], ..Cost::FREE }
+            }
+            Op::Apply(Function::Cast) if is_narrow(&graph[node.inputs[0]]) => inputs,
             Op::Load(storage) if graph.storages[storage].role == Role::Scalar => Cost::FREE,
             Op::Load(_) | Op::Literal(_) => Cost::LOAD,
             _ if is_whole(&node.op) => Cost::LOAD,
-            Op::Gather(_) => Cost { loads: 2, operations: 0 },
+            Op::Gather(_) => Cost { loads: 2, ..Cost::FREE },
             Op::Copy => with_operations(1),
             // The source of a broadcast is small, and is itself either cheap or a root.
             Op::Move(Movement::Expand) => Cost::FREE,
@@ -103,7 +128,7 @@ fn cheap_values(graph: &Graph, roots: &[bool]) -> Vec<bool> {
             Op::Pad(..) => with_operations(2),
             _ => inputs,
         };
-        let is_cheap = matches!((cost.loads, cost.operations), (0, ..=CHEAP_WITHOUT_LOADS) | (1, ..=CHEAP_WITH_A_LOAD));
+        let is_cheap = cost.is_cheap();
         costs.push(if roots[value.0] && !is_cheap { Cost::LOAD } else { cost });
         is_cheap
     };

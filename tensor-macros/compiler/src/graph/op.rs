@@ -42,7 +42,7 @@ pub enum ScatterMode {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
-    /// A storage's contents when the call begins.
+    /// A storage's contents when the call begins. A narrow float is widened, except for autocast's operands.
     Load(usize),
     /// One number, at every position.
     Constant(Number),
@@ -136,6 +136,11 @@ pub struct Node {
 }
 
 impl Node {
+    /// Whether the node rounds to a narrow float. That is done to store the result, so it is never computed twice.
+    pub(crate) fn narrows(&self) -> bool {
+        self.op == Op::Apply(Function::Cast) && self.dtype != self.dtype.loaded()
+    }
+
     pub fn ty(&self) -> Type {
         Type { shape: self.shape.clone(), dtype: self.dtype }
     }

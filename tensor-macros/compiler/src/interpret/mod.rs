@@ -4,9 +4,9 @@
 
 mod index;
 
-use crate::graph::number::wrapped;
+use crate::graph::number::{rounded, wrapped};
 use crate::graph::opaque::Array;
-use crate::graph::{Convolution, Graph, Movement, Node, Op, Part, Scan, ScatterMode, Value, Window, WindowAxis};
+use crate::graph::{Convolution, DType, Graph, Movement, Node, Op, Part, Scan, ScatterMode, Value, Window, WindowAxis};
 use crate::size::Size;
 use index::{Index, indices, position_of};
 use std::collections::BTreeMap;
@@ -68,7 +68,9 @@ pub fn interpret_rounded(graph: &Graph, dims: &[usize], inputs: &Tensors, roundi
                             inputs[..opaque.operands].iter().map(|input| &arrays[input.0]).collect();
                         let results =
                             tuples.entry(node.inputs[0]).or_insert_with(|| opaque.routine.evaluate(&operands));
-                        results[*position].iter().copied().map(round).collect()
+                        // As with a cast, only a narrow float loses digits.
+                        let held = |exact| if node.dtype == DType::Bf16 { rounded(exact, node.dtype) } else { exact };
+                        results[*position].iter().copied().map(round).map(held).collect()
                     }
                 },
                 _ => tuples[&node.inputs[0]][*position].clone(),

@@ -1,4 +1,4 @@
-//! Packs a loop's weights, moves copies that never change out of it, and drops its unused inputs and stacks.
+//! Packs a loop's weights, moves copies and casts that never change out of it, and drops its unused inputs and stacks.
 
 use super::simplify::simplify;
 use crate::HashSet;
@@ -50,9 +50,9 @@ pub(super) fn optimize_loops(old: Graph, target: &Target) -> Graph {
     }))
 }
 
-/// The constant of the loop that `view` is a chain of movements of.
+/// The constant of the loop that `view` is a chain of movements of, perhaps after rounding.
 fn constant_behind(body: &Graph, scan: &Scan, mut view: Value) -> Option<usize> {
-    while let Op::Move(_) = body[view].op {
+    while matches!(body[view].op, Op::Move(_)) || body[view].narrows() {
         view = body[view].inputs[0];
     }
     if let Op::Load(storage) = body[view].op {
@@ -90,26 +90,25 @@ fn is_packed(graph: &Graph, matrix: Value) -> bool {
 }
 
 /// Moves the body's copies of constants to `outer`. The body reads them from new storages, after all its others.
-fn hoist_copies(outer: &mut Graph, body: &Graph, scan: &Scan, inputs: &[Value]) -> (Graph, Vec<Value>) {
+fn hoist_copies(outer: &mut Graph, old: &Graph, scan: &Scan, inputs: &[Value]) -> (Graph, Vec<Value>) {
     fn outside(outer: &mut Graph, body: &Graph, inputs: &[Value], view: Value) -> Value {
         if let Op::Load(storage) = body[view].op {
-            return inputs[storage];
+            return outer.cast(inputs[storage], body[view].dtype);
         }
         let inputs = vec![outside(outer, body, inputs, body[view].inputs[0])];
         outer.push(Node { inputs, ..body[view].clone() })
     }
     let (provenance, mut copies) = (outer.provenance, Vec::new());
-    let body = body.rebuild(|body, node| {
-        if node.op != Op::Copy || constant_behind(body, scan, node.inputs[0]).is_none() {
+    let body = old.rebuild_from(|body, node, value| {
+        let is_copy = node.op == Op::Copy || node.narrows();
+        if !is_copy || constant_behind(old, scan, old[value].inputs[0]).is_none() {
             return body.push(node);
         }
         outer.provenance = body.provenance;
-        let source = outside(outer, body, inputs, node.inputs[0]);
-        let copy = outer.copy(source);
-        copies.push(copy);
+        copies.push(outside(outer, old, inputs, value));
         let name = format!("part{}", body.storages.len());
-        let storage = body.add_storage(Storage::new(name, Role::Input, node.shape, node.dtype));
-        body.load(storage)
+        let storage = body.add_storage(Storage::new(name, Role::Input, node.shape.clone(), node.dtype));
+        body.push(Node { op: Op::Load(storage), inputs: Vec::new(), ..node })
     });
     outer.provenance = provenance;
     (body, copies)

@@ -1,5 +1,6 @@
 //! The passes from one graph to another, by the stage that they lead to.
 
+mod autocast;
 mod convolution;
 mod layout;
 mod legalize;
@@ -19,7 +20,11 @@ pub(crate) fn simplified(traced: &Graph, target: &Target) -> Graph {
 }
 
 pub(crate) fn laid_out(graph: Graph, target: &Target) -> Graph {
-    loops::optimize_loops(with_bodies(layout::assign_layouts(graph), &layout::assign_layouts), target)
+    let mut graph = with_bodies(layout::assign_layouts(graph), &layout::assign_layouts);
+    if let Some(limits) = target.autocast {
+        graph = autocast::autocast(graph, limits);
+    }
+    loops::optimize_loops(graph, target)
 }
 
 pub(crate) fn legal(graph: &Graph, target: &Target) -> Graph {

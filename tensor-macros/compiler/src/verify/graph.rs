@@ -51,7 +51,7 @@ fn is_well_typed(graph: &Graph, node: &Node) -> bool {
     let shape_follows = match op {
         Op::Load(storage) => {
             let stored = &graph.storages[*storage];
-            stored.shape == *shape && stored.dtype.loaded() == *dtype
+            stored.shape == *shape && [stored.dtype.loaded(), stored.dtype].contains(dtype)
         }
         Op::Constant(_) => true,
         Op::Literal(numbers) => is_number && Size::product(shape).is(numbers.len() as i64),
