@@ -20,7 +20,8 @@ pub(crate) fn simplified(traced: &Graph, target: &Target) -> Graph {
 }
 
 pub(crate) fn laid_out(graph: Graph, target: &Target) -> Graph {
-    let mut graph = with_bodies(layout::assign_layouts(graph), &layout::assign_layouts);
+    let pass = |graph: Graph| layout::assign_layouts(graph, target);
+    let mut graph = with_bodies(pass(graph), &pass);
     if let Some(limits) = target.autocast {
         graph = autocast::autocast(graph, limits);
     }
