@@ -2,7 +2,7 @@
 
 use crate::graph::Function::*;
 use crate::graph::ranges::Ranges;
-use crate::graph::{Graph, Movement, Op, Value};
+use crate::graph::{Graph, Movement, Op, ScatterMode, Value};
 
 /// bf16 holds every integer up to this one.
 const LARGEST_HELD: i128 = 256;
@@ -74,14 +74,19 @@ fn angles(graph: &Graph) -> Vec<bool> {
     flowing_into(graph, arguments)
 }
 
-/// For each value, whether it reaches one of `ends` with no sum or product of matrices on the way.
+/// For each value, whether it reaches one of `ends` with no reduction or matmul on the way.
 fn flowing_into(graph: &Graph, ends: impl IntoIterator<Item = Value>) -> Vec<bool> {
     let mut flows = vec![false; graph.node_count()];
     ends.into_iter().for_each(|end| flows[end.0] = true);
     for value in graph.values().rev() {
         let node = &graph[value];
-        if flows[value.0] && node.dtype.is_float() && !matches!(node.op, Op::Reduce(..) | Op::Matmul) {
-            node.inputs.iter().for_each(|input| flows[input.0] = true);
+        let unsummed = match node.op {
+            Op::Reduce(..) | Op::Matmul => &[],
+            Op::Scatter(_, ScatterMode::Add) => &node.inputs[..1],
+            _ => &node.inputs[..],
+        };
+        if flows[value.0] && node.dtype.is_float() {
+            unsummed.iter().for_each(|input| flows[input.0] = true);
         }
     }
     flows

@@ -6,7 +6,7 @@ use super::exact::Exact;
 use super::only_moves;
 use super::operands::{Operands, Source};
 use crate::graph::Function::*;
-use crate::graph::{Graph, Movement, Op, Role, Value};
+use crate::graph::{Graph, Movement, Op, Reduction, Role, Value};
 use crate::size::Size;
 use crate::target::Autocast;
 
@@ -89,7 +89,7 @@ fn uses(graph: &Graph, operands: &Operands) -> Vec<Uses> {
 /// A value has the greatest precision among its inputs, as in type promotion.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Precision {
-    /// Constants, integers, scalars and vectors of parameters take on the precision of what they meet.
+    /// Constants, integers, scalars, statistics and vectors of parameters take on the precision of what they meet.
     Weak,
     /// The value comes from a matmul or a call that may round.
     Narrow,
@@ -99,14 +99,28 @@ enum Precision {
 
 fn precisions(graph: &Graph, exact: &Exact, operands: &Operands) -> Vec<Precision> {
     let mut all: Vec<Precision> = Vec::with_capacity(graph.node_count());
+    let mut is_statistic = vec![false; graph.node_count()];
     let wide_unless = |holds: bool, precision: Precision| if holds { precision } else { Precision::Wide };
     let of_constant = |number: f64| wide_unless(number.abs() < SMALLEST_MASK || number.is_infinite(), Precision::Weak);
     for value in graph.values() {
         let (node, may_round) = (&graph[value], graph.provenance_of(value).marks.may_round);
         let greatest = node.inputs.iter().map(|input| all[input.0]).max().unwrap_or(Precision::Weak);
+        is_statistic[value.0] = match node.op {
+            Op::Reduce(Reduction::Sum, _) => true,
+            Op::Move(Movement::Expand) | Op::Matmul => false,
+            _ => {
+                node.inputs.iter().any(|input| is_statistic[input.0])
+                    && node.inputs.iter().all(|&input| {
+                        is_statistic[input.0]
+                            || all[input.0] == Precision::Weak
+                            || matches!(graph[input].op, Op::Constant(_))
+                    })
+            }
+        };
         let precision = match &node.op {
             _ if !node.dtype.is_float() => Precision::Weak,
             _ if exact.is_position[value.0] => Precision::Wide,
+            Op::Move(Movement::Expand) if is_statistic[node.inputs[0].0] => Precision::Weak,
             Op::Matmul => wide_unless(!exact.forbids_rounding(graph, value), Precision::Narrow),
             Op::Result(_) => wide_unless(operands.rounds[node.inputs[0].0], Precision::Narrow),
             Op::Load(storage) => {
