@@ -72,13 +72,16 @@ impl Builder<'_, '_> {
                     let (_, arguments) = self.evaluator.type_arguments(&alias.generics, ty)?;
                     self.evaluator.enter(origin, Vec::new()).at(ty)?;
                     let defined = self.evaluator.define_parameters(&alias.ident, &alias.generics, arguments);
-                    let mut member = defined.and_then(|_| self.member(&alias.ty, key, attributes));
+                    let mut member = defined.and_then(|_| {
+                        let mut member = self.member(&alias.ty, key, attributes)?;
+                        self.apply_format(&alias.attrs, &mut member).map(|()| member)
+                    });
                     if let Ok(Member { kind: MemberKind::Block(instance), .. }) = &mut member {
                         instance.aliases.push((origin, alias.ident.clone()));
                     }
                     return self.evaluator.leave(member).at(ty);
                 }
-                MemberKind::Block(self.instance(ty, &name.to_string(), key).at(ty)?)
+                return self.instance(ty, &name.to_string(), key).at(ty);
             }
             _ => refuse!(at ty, "a field is a `Param![..]`, a `Buffer![..]`, a block, or an array or tuple of those"),
         };
@@ -123,8 +126,8 @@ impl Builder<'_, '_> {
         Ok(MemberKind::Sequence(members))
     }
 
-    fn instance(&mut self, ty: &Type, name: &str, key: &str) -> Result<Instance> {
-        let items = self.evaluator.items;
+    fn instance(&mut self, ty: &Type, name: &str, key: &str) -> Result<Member> {
+        let (items, first) = (self.evaluator.items, self.slots.len());
         let declaration = match items.structure(name, self.evaluator.origin()) {
             Some(found) if found.is_optimizer() => {
                 refuse!(
@@ -146,7 +149,10 @@ impl Builder<'_, '_> {
             self.ignore_keys(&declaration.item.attrs, key)?;
             let (fields, aliases, poisoned) = (Vec::new(), Vec::new(), Vec::new());
             let mut instance = Instance { declaration: Rc::clone(declaration), constants, aliases, fields, poisoned };
-            self.fields(&mut instance, key).map(|()| instance)
+            self.fields(&mut instance, key)?;
+            let mut member =
+                Member { kind: MemberKind::Block(instance), slots: first..self.slots.len(), is_frozen: false };
+            self.apply_format(&declaration.item.attrs, &mut member).map(|()| member)
         });
         self.evaluator.leave(instance).map_err(|fault| {
             let names = parameter_names(&declaration.item.generics);

@@ -9,8 +9,7 @@ use crate::syntax::{self, TensorType, attribute, attribute_value, attribute_valu
 use quote::ToTokens;
 use std::rc::Rc;
 use syn::{Attribute, Expr, Field};
-use tensor_compiler::graph::Layout;
-use tensor_compiler::graph::{DType, Function};
+use tensor_compiler::graph::{Function, Layout};
 
 impl Builder<'_, '_> {
     /// Builds a field's member, or gives `None` if its `#[when]` does not hold.
@@ -25,14 +24,9 @@ impl Builder<'_, '_> {
             None => name.into(),
         };
         let mut member = self.member(&field.ty, &joined(outer_key, &field_key), &field.attrs)?;
-        let is_bf16 = self.flag(&field.attrs, "bf16")?;
-        member.is_frozen = self.flag(&field.attrs, "frozen")? || is_bf16;
-        for slot in &mut self.slots[member.slots.clone()] {
-            slot.is_frozen |= member.is_frozen;
-            // Biases and norms' scales are few, and their rounding would reach every result.
-            if is_bf16 && slot.is_parameter && slot.shape.len() >= 2 {
-                slot.dtype = DType::Bf16;
-            }
+        self.apply_format(&field.attrs, &mut member)?;
+        if self.flag(&field.attrs, "frozen")? {
+            self.freeze(&mut member);
         }
         if let Some(transient) = attribute(&field.attrs, "transient").filter(|_| !holds_only_tensors(&member)) {
             refuse!(at transient, "only a `Buffer![..]` can be transient");
@@ -74,6 +68,7 @@ impl Builder<'_, '_> {
             zero_row: zero_row.transpose()?.and_then(|row| row.as_count().ok()),
             key: key.into(),
             dtype,
+            format: None,
             layout: if attribute(attributes, "packed").is_some() { Layout::Weight } else { Layout::RowMajor },
             init: if is_parameter { init::default_for(&shape) } else { Init::Constant(0.0) },
             shape,
@@ -123,7 +118,7 @@ impl Builder<'_, '_> {
     }
 
     /// Whether an attribute is there, alone or with a condition that holds.
-    fn flag(&mut self, attributes: &[Attribute], name: &str) -> Result<bool> {
+    pub fn flag(&mut self, attributes: &[Attribute], name: &str) -> Result<bool> {
         match attribute(attributes, name) {
             Some(found) if !attribute_values(found)?.is_empty() => self.condition(found),
             found => Ok(found.is_some()),

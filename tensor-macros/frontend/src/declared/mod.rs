@@ -2,6 +2,7 @@
 
 mod blocks;
 mod fields;
+mod formats;
 mod init;
 mod optimizer;
 
@@ -34,6 +35,9 @@ impl<'a> Hosts<'a> {
             let Some(mut host) = unread_model(items, name, origin).and_then(|host| report.keep(host)) else { continue };
             report.keep(read_model(items, &mut host));
             hosts.models.push(Rc::new(host));
+        }
+        for alias in module.aliases.values().filter(|_| origin == Origin::User) {
+            report.keep(formats::check_alias(items, alias));
         }
         let of_the_library = items.library.structs.keys().copied().filter(|_| origin == Origin::Library);
         for name in module.structs.keys().map(String::as_str).chain(of_the_library) {

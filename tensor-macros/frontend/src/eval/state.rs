@@ -75,11 +75,12 @@ impl Evaluator<'_> {
 
     pub fn borrow_model(&mut self, name: &str, host: &Rc<HostType>, mutable: bool) -> BlockRef {
         let model = Rc::clone(host.sound());
+        let is_thawed = mutable && !model.root.is_frozen;
         let block = BlockRef {
             model: self.state.models.len(),
             member: Rc::clone(&model.root),
-            training: mutable,
-            writable: mutable,
+            training: is_thawed,
+            writable: is_thawed,
         };
         let buffer = self.interface.new_buffers(1);
         self.state.models.push(BorrowedModel {

@@ -12,7 +12,8 @@ const WITHOUT_VALUES: [&str; 4] = ["checkpoint", "transient", "optimizer", "insp
 
 pub const OF_A_FUNCTION: &[&str] = &["autocast", "check", "checkpoint", "inspect", "mode"];
 pub const OF_A_PARAMETER: &[&str] = &["default"];
-pub const OF_A_BLOCK: &[&str] = &["optimizer", "ignore_keys"];
+pub const OF_A_BLOCK: &[&str] = &["optimizer", "ignore_keys", "bf16"];
+pub const OF_AN_ALIAS: &[&str] = &["bf16"];
 pub const OF_AN_OPTIMIZER: &[&str] = &["optimizer", "requires"];
 pub const OF_A_FIELD: &[&str] = &["init", "when", "frozen", "bf16", "key", "transient"];
 pub const OF_A_HYPERPARAMETER: &[&str] = &["default"];

@@ -8,7 +8,7 @@ mod parts;
 
 use crate::diagnostic::{Fault, Report};
 use crate::syntax::{attribute, attribute_values, content, is_public};
-use attributes::{OF_A_BLOCK, OF_A_FUNCTION, OF_A_PARAMETER, OF_AN_OPTIMIZER};
+use attributes::{OF_A_BLOCK, OF_A_FUNCTION, OF_A_PARAMETER, OF_AN_ALIAS, OF_AN_OPTIMIZER};
 use quote::ToTokens;
 use std::collections::BTreeSet;
 use syn::visit::Visit;
@@ -73,7 +73,7 @@ impl Checker<'_> {
                 self.visit_fields(&item.fields);
             }
             Item::Type(item) => {
-                self.attributes(&item.attrs, &[]);
+                self.attributes(&item.attrs, OF_AN_ALIAS);
                 self.refuse_any(item.modifiers.defaultness.as_ref(), NOT_A_TRAIT);
                 self.declared_generics(&item.generics);
                 self.visit_type(&item.ty);

@@ -1,9 +1,11 @@
 //! The types that host code holds, models and optimizers, as plain data. `declared` reads them from the source.
 
+mod format;
 mod member;
 mod model;
 mod optimizer;
 
+pub use format::Format;
 pub use member::{Constant, Instance, Member, MemberKind};
 pub use model::{Init, Model, Slot, Transience};
 pub use optimizer::{Optimizer, Setting, State, Word};

@@ -2,7 +2,7 @@
 //!
 //! The offsets depend on the declaration alone, never on what entry points do with the model.
 
-use super::Member;
+use super::{Format, Member};
 use std::rc::Rc;
 use tensor_abi::ALIGNMENT;
 use tensor_compiler::graph::DType;
@@ -50,6 +50,8 @@ pub struct Slot {
     pub key: String,
     pub shape: Vec<i64>,
     pub dtype: DType,
+    /// The format that the innermost attribute has chosen, which `dtype` follows.
+    pub format: Option<Format>,
     pub layout: Layout,
     pub init: Init,
     /// A row that starts at zero whatever `init` says.

@@ -13,10 +13,10 @@ use crate::inspection::{self, Inspection};
 use crate::items::{Function, Items};
 use crate::origin::Origin;
 use crate::signature::{Signature, place};
-use crate::syntax::{is_public, type_name};
+use crate::syntax::{bare_type, generic_arguments, is_public, type_name};
 use entry::Attempt;
 use std::rc::Rc;
-use syn::{Ident, ItemConst};
+use syn::{FnArg, GenericArgument, Ident, ItemConst, ReceiverKind, Type};
 use tensor_compiler::graph::Graph;
 
 pub struct Traced {
@@ -58,7 +58,7 @@ pub fn trace_module(items: &Items, report: &mut Report) -> Traced {
     let methods = hosts.iter().flat_map(|host| methods_of(items, host).iter().map(move |method| (method, Some(host))));
     let (mut entries, mut unresolved) = (Vec::new(), Vec::new());
     let public: Vec<_> = free.chain(methods).filter(|(function, _)| is_public(&function.visibility)).collect();
-    for &(function, host) in &public {
+    for &(function, host) in public.iter().filter(|(function, host)| !host.is_some_and(|host| lacks(host, function))) {
         let placed = |fault: Fault| fault.leaving(function.origin).at(place(function, host));
         let mut evaluator = builtins::evaluator(items, function.origin);
         if let Some(MemberKind::Block(instance)) =
@@ -88,10 +88,28 @@ pub fn trace_module(items: &Items, report: &mut Report) -> Traced {
 
 fn methods_of<'a>(items: &'a Items, host: &HostType) -> &'a [Rc<Function>] {
     let name = &host.name;
-    let ty: syn::Type = syn::parse_quote!(#name);
+    let ty: Type = syn::parse_quote!(#name);
     let meant = items.without_aliases(&ty, Origin::User).ok();
     let block = meant.and_then(|(origin, ty)| items.structure(&type_name(ty)?.to_string(), origin));
     block.map_or(&[], |block| &block.methods)
+}
+
+/// Whether `host` is a frozen alias of a block, and the block's `method` would write or train it.
+fn lacks(host: &HostType, method: &Function) -> bool {
+    let is_self = |ty: &Type| type_name(ty).is_some_and(|name| name == "Self");
+    let needs_thawed = |input: &FnArg| match input {
+        FnArg::Receiver(receiver) => matches!(receiver.kind, ReceiverKind::Reference(_, _, Some(_))),
+        FnArg::Typed(typed) => {
+            let Type::Reference(reference) = bare_type(&typed.ty) else { return false };
+            // An optimizer and `Gradients` take their model's type.
+            let is_for_self = generic_arguments(&reference.elem)
+                .any(|argument| matches!(argument, GenericArgument::Type(model) if is_self(model)));
+            is_for_self || (reference.mutability.is_some() && is_self(&reference.elem))
+        }
+    };
+    host.model.as_ref().is_some_and(|model| model.root.is_frozen)
+        && (method.origin != Origin::User || method.owner() != Some(&host.name))
+        && method.signature.inputs.iter().any(needs_thawed)
 }
 
 fn trace_entry(attempt: Attempt) -> Result<Body> {

@@ -2,6 +2,7 @@
 
 mod advice;
 mod bounded;
+mod formats;
 mod integers;
 mod limits;
 mod manual;
