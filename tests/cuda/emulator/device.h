@@ -102,6 +102,8 @@ inline unsigned pack_bf16(float low, float high) {
     return rounded(low) | rounded(high) << 16;
 }
 
+inline float approximate_exp2(float x) { return x < -126.0f ? 0.0f : exp2f(x); }
+
 inline void require_tensor_cores() {
     if (!HAS_TENSOR_CORES) emulator::fault("an instruction that needs sm_80");
 }
