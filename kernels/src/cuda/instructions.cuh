@@ -37,7 +37,7 @@ template <class T> DEVICE T load_readonly(const T* source) {
 }
 
 // Starts a copy of `live` bytes from global to shared memory, with zeros after them up to BYTES, which is 4, 8 or 16.
-// Both addresses are aligned to BYTES, though `source` may be anything if `live` is 0. Older GPUs copy at once.
+// Both addresses are aligned to BYTES, and only the live bytes need exist. Older GPUs copy at once.
 template <int BYTES> DEVICE void copy_async(void* target, const void* source, int live) {
 #if __CUDA_ARCH__ >= 800
     const u32 to = __cvta_generic_to_shared(target);

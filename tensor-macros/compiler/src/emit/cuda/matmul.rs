@@ -31,7 +31,7 @@ pub(super) fn blocks(matmul @ Matmul { k, piece, .. }: &Matmul, nest: &LoopNest,
         columns.code(),
         Size::product(batch).code(),
         unflatten("const Index", nest, "batch", &Vec::from_iter(0..batch.len())),
-        operands(matmul, tiling),
+        operands(matmul, [rows, columns], tiling),
         epilogue(nest, tiling),
         tiling.results.axis > batch.len(),
         tiling.results.width,
@@ -62,7 +62,7 @@ pub(super) fn blocks(matmul @ Matmul { k, piece, .. }: &Matmul, nest: &LoopNest,
 }
 
 /// Declares `lhs` and `rhs`.
-fn operands(Matmul { lhs, rhs, .. }: &Matmul, tiling: Blocks) -> String {
+fn operands(Matmul { k, lhs, rhs, .. }: &Matmul, [rows, columns]: [&Size; 2], tiling: Blocks) -> String {
     let declared = |name: &str, Reading { is_k_major, width, is_ragged }: Reading, start: String, rest: [String; 3]| {
         let [bounds, side, k] = rest;
         let lambda = |body: String| braced("[=](Index at) -> Coordinates<Index>", &body).trim_end().to_string();
@@ -72,9 +72,9 @@ fn operands(Matmul { lhs, rhs, .. }: &Matmul, tiling: Blocks) -> String {
         )
     };
     let start = |operand: usize, offset: &Size| format!("p{operand} + ({})", offset.code());
-    let matrix = |side: &Stride, k: &Stride| ["Index(1), Index(1)".into(), along(side), along(k)];
+    let matrix = |extent: &Size, side: &Stride, terms: &Stride| ["Index(1), Index(1)".into(), along(extent, side), along(k, terms)];
     let left = match lhs {
-        Lhs::Matrix(lhs) => matrix(&lhs.rows, &lhs.columns),
+        Lhs::Matrix(lhs) => matrix(rows, &lhs.rows, &lhs.columns),
         Lhs::Im2col(image) => {
             let bounds = format!("Index({}), Index({})", image.rows.size.code(), image.columns.size.code());
             if image.is_transposed {
@@ -85,13 +85,15 @@ fn operands(Matmul { lhs, rhs, .. }: &Matmul, tiling: Blocks) -> String {
         }
     };
     declared("lhs", tiling.lhs, start(lhs.operand(), lhs.offset()), left)
-        + &declared("rhs", tiling.rhs, start(rhs.operand, &rhs.offset), matrix(&rhs.columns, &rhs.rows))
+        + &declared("rhs", tiling.rhs, start(rhs.operand, &rhs.offset), matrix(columns, &rhs.columns, &rhs.rows))
 }
 
 /// Returns the coordinates of position `at` of a matrix's axis.
-fn along(stride @ Stride { panel, element }: &Stride) -> String {
+fn along(extent: &Size, stride @ Stride { panel, element }: &Stride) -> String {
     let (panel, element) = (panel.code(), element.code());
-    match stride.is_even() {
+        match stride.is_even() {
+        // Such an axis has any stride, and even a copy of no bytes needs an aligned address.
+        _ if extent.is(1) => "return {0, 0, 0};\n".into(),
         true => format!("return {{at * ({element}), 0, 0}};\n"),
         false => {
             format!("return {{quotient(at, {PANEL}) * ({panel}) + remainder(at, {PANEL}) * ({element}), 0, 0}};\n")
