@@ -4,5 +4,7 @@
 mod basic;
 mod expanded;
 mod fusion;
+#[cfg(feature = "cuda")]
+mod grids;
 mod images;
 mod sequences;

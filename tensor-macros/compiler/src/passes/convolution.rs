@@ -1,7 +1,7 @@
 //! Lowers each part of a convolution to matmuls over an implicit im2col or, where each group has one input
 //! channel, to sums over windows. Images are `[N, H, W, C]` here, and weights keep PyTorch's order.
 
-use crate::graph::{Convolution, Function, Graph, Layout, Op, Part, Reduction, Value, Window, WindowAxis};
+use crate::graph::{Convolution, DType, Function, Graph, Layout, Op, Part, Reduction, Value, Window, WindowAxis};
 
 use crate::size::Size;
 use crate::target::ChannelsLast;
@@ -34,7 +34,8 @@ pub(super) fn lower(
 /// The channels that `image` should have, if that is more than it has.
 fn padded_channels(graph: &Graph, image: Value, spec: &Convolution, order: ChannelsLast) -> Option<Size> {
     let (channels, pixels) = graph[image].shape.split_last().expect("an image has channels");
-    let pack = order.pack_bytes / graph[image].dtype.bytes() as i64;
+    let read_as = if graph.provenance.marks.may_round { DType::Bf16 } else { graph[image].dtype };
+    let pack = order.pack_bytes / read_as.bytes() as i64;
     let is_worthwhile = spec.groups == 1
         && spec.axes.iter().any(|axis| axis.kernel_size > 1)
         && Size::product(pixels).bound() >= order.pads_from_pixels;

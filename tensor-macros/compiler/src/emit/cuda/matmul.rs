@@ -72,7 +72,9 @@ fn operands(Matmul { k, lhs, rhs, .. }: &Matmul, [rows, columns]: [&Size; 2], ti
         )
     };
     let start = |operand: usize, offset: &Size| format!("p{operand} + ({})", offset.code());
-    let matrix = |extent: &Size, side: &Stride, terms: &Stride| ["Index(1), Index(1)".into(), along(extent, side), along(k, terms)];
+    let matrix = |extent: &Size, side: &Stride, terms: &Stride| {
+        ["Index(1), Index(1)".into(), along(extent, side), along(k, terms)]
+    };
     let left = match lhs {
         Lhs::Matrix(lhs) => matrix(rows, &lhs.rows, &lhs.columns),
         Lhs::Im2col(image) => {
@@ -91,7 +93,7 @@ fn operands(Matmul { k, lhs, rhs, .. }: &Matmul, [rows, columns]: [&Size; 2], ti
 /// Returns the coordinates of position `at` of a matrix's axis.
 fn along(extent: &Size, stride @ Stride { panel, element }: &Stride) -> String {
     let (panel, element) = (panel.code(), element.code());
-        match stride.is_even() {
+    match stride.is_even() {
         // Such an axis has any stride, and even a copy of no bytes needs an aligned address.
         _ if extent.is(1) => "return {0, 0, 0};\n".into(),
         true => format!("return {{at * ({element}), 0, 0}};\n"),
