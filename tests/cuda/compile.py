@@ -98,7 +98,9 @@ def compile_batch(kernels: list[Kernel], target: Target, is_optimised: bool = Tr
         f"KERNEL(kernel{number}){kernel.text}\n}}\n"
         for number, kernel in enumerate(kernels)
     )
-    options = [f"--gpu-architecture={target.architecture}", "--std=c++17", "--fmad=false", "--ptxas-options=-v"]
+    options = [f"--gpu-architecture={target.architecture}", "--std=c++17", "--fmad=false", "-default-device"]
+    # Kernels declare every index, whether or not they use it.
+    options += ["--ptxas-options=-v", "--diag-suppress=177"]
     options += ["--no-cache"] if target.major >= 13 else []
     options += [] if is_optimised else ["--Ofast-compile=mid"]
     library, program = nvrtc(target.major), ctypes.c_void_p()

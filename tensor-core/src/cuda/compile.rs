@@ -63,7 +63,9 @@ impl Compiler {
         let (constants, templates) = (tensor_abi::cuda::CONSTANTS, tensor_kernels::cuda::TEMPLATES);
         let source = format!("constexpr bool ALLOW_TF32 = {tf32};\n{constants}{templates}\n{source}");
         // Without contraction a value is the same in every kernel that computes it, which comparisons rely on.
-        let options = [format!("--gpu-architecture={}", self.target()), "--std=c++17".into(), "--fmad=false".into()];
+        // NVRTC takes a generic lambda for host code, unless the device is the default.
+        let target = format!("--gpu-architecture={}", self.target());
+        let options = [&target, "--std=c++17", "--fmad=false", "-default-device"].map(String::from);
         let key = Sha256::digest(format!("{} {options:?} {source}", self.nvrtc.version));
         let path =
             cache_folder().map(|folder| folder.join(key.iter().map(|byte| format!("{byte:02x}")).collect::<String>()));

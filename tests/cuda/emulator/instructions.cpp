@@ -44,8 +44,8 @@ Exchange& exchange() {
 
 unsigned lane_number() { return thread_number() % WARP; }
 
-void require_alignment(const void* address, Size bytes) {
-    if (reinterpret_cast<std::uintptr_t>(address) % bytes != 0) fault("misaligned access");
+void require_alignment(const void* address, Size bytes, const char* what = "misaligned access") {
+    if (reinterpret_cast<std::uintptr_t>(address) % bytes != 0) fault(what);
 }
 
 void require_whole_warp(unsigned mask) {
@@ -115,7 +115,7 @@ void copy_async(void* target, const void* source, int bytes, int live) {
     // The form for older GPUs copies pairs of bytes.
     if (live < 0 || live > bytes || live % 2 != 0) fault("a copy of " + std::to_string(live) + " live bytes in " + std::to_string(bytes));
     require_alignment(target, bytes);
-    require_alignment(source, bytes);
+    if (mode == Mode::checked) require_alignment(source, bytes, live ? "misaligned access" : "misaligned source of a copy without live bytes");
     // The counter hears of a source without live bytes too, which keeps the lanes' copies in step.
     if (live > 0 || mode == Mode::counted) observe(source, live, Touch::read_only, CALLER);
     observe(target, bytes, Touch::start_copy, CALLER);
