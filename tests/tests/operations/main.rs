@@ -5,5 +5,7 @@ mod attention;
 mod basic;
 mod expanded;
 mod fusion;
+#[cfg(feature = "cuda")]
+mod grids;
 mod images;
 mod sequences;
