@@ -20,19 +20,21 @@ constexpr bool HAS_TENSOR_CORES = __CUDA_ARCH__ >= 800;
 // A pointer that the compiler knows to be global. One that is cast from an integer gets slower, generic accesses.
 template <class T> DEVICE T* global_pointer(u64 address) { return static_cast<T*>(__cvta_global_to_generic(address)); }
 
+// This is no generic lambda, since NVRTC can take one of those for a host function.
+template <class Word, class T> DEVICE void load_as(T& value, const T* source) {
+    const Word word = __ldg(reinterpret_cast<const Word*>(source));
+    memcpy(&value, &word, sizeof(T));
+}
+
 // Reads global memory that nothing writes during the kernel, so the load may move above any store.
 template <class T> DEVICE T load_readonly(const T* source) {
     static_assert(alignof(T) == sizeof(T) && sizeof(T) <= 16, "it must move in one access");
     T value;
-    const auto as = [&](auto word) {
-        word = __ldg(reinterpret_cast<const decltype(word)*>(source));
-        memcpy(&value, &word, sizeof(T));
-    };
-    if constexpr (sizeof(T) == 1) as(u8());
-    if constexpr (sizeof(T) == 2) as((unsigned short)0);
-    if constexpr (sizeof(T) == 4) as(u32());
-    if constexpr (sizeof(T) == 8) as(uint2());
-    if constexpr (sizeof(T) == 16) as(uint4());
+    if constexpr (sizeof(T) == 1) load_as<u8>(value, source);
+    if constexpr (sizeof(T) == 2) load_as<unsigned short>(value, source);
+    if constexpr (sizeof(T) == 4) load_as<u32>(value, source);
+    if constexpr (sizeof(T) == 8) load_as<uint2>(value, source);
+    if constexpr (sizeof(T) == 16) load_as<uint4>(value, source);
     return value;
 }
 

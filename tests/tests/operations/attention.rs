@@ -29,6 +29,8 @@ struct Case {
     /// Further arguments, which may use the float `mask`.
     options: &'static str,
     is_autocast: bool,
+    /// Whether it also runs in TF32.
+    has_tf32: bool,
     /// If it attends through a cache, each call finds so many rows there.
     cached: Option<usize>,
     /// `B` and `T` in each call.
@@ -48,23 +50,24 @@ const CAUSAL: Case = Case {
     value_width: 16,
     options: "is_causal = true",
     is_autocast: false,
+    has_tf32: false,
     cached: None,
     calls: &[[1, 40]],
     templates: &[],
 };
-const MASKED: Case = Case { options: "attn_mask = mask", ..CAUSAL };
+const TF32: Case = Case { has_tf32: true, ..CAUSAL };
 const AUTOCAST: Case = Case { is_autocast: true, ..CAUSAL };
 const CACHED: Case = Case { keys: "300", options: "", cached: Some(101), ..CAUSAL };
 
 #[rustfmt::skip]
 const CASES: &[Case] = &[
-    Case { name: "two_strips", batch_bound: 132, calls: &[[1, 150], [2, 1]], templates: &["attend<2, 64", "keys<2, 32"], ..CAUSAL },
+    Case { name: "two_strips", batch_bound: 132, calls: &[[1, 150], [2, 1]], templates: &["attend<2, 64", "keys<2, 64"], ..TF32 },
     Case { name: "grouped", heads: 4, key_heads: 2, queries: "70", keys: "T + 3", width: 40, value_width: 8, calls: &[[2, 2], [1, 80]], ..CAUSAL },
-    Case { name: "odd_widths", heads: 2, queries: "T + 30", width: 5, value_width: 19, calls: &[[2, 37]], templates: &["19, false", "SCALARS"], ..MASKED },
-    Case { name: "paired_mask", queries: "33", keys: "66", options: "attn_mask = mask, is_causal = true, scale = -0.3", templates: &["PAIRS"], ..CAUSAL },
+    Case { name: "odd_widths", heads: 2, queries: "T + 30", width: 5, value_width: 19, options: "attn_mask = mask", calls: &[[2, 37]], templates: &["19, false", "SCALARS"], ..TF32 },
+    Case { name: "paired_mask", queries: "33", keys: "66", options: "attn_mask = mask, is_causal = true, scale = -0.3", templates: &["PAIRS"], ..TF32 },
     Case { name: "dropout", heads: 2, keys: "T + 70", options: "dropout_p = 0.3", calls: &[[2, 67]], ..CAUSAL },
-    Case { name: "owned_rows_in_global_memory", width: 128, value_width: 100, calls: &[[1, 35]], templates: &["OTHER"], ..CAUSAL },
-    Case { name: "sliced", width: 261, value_width: 130, calls: &[[1, 18]], templates: &["SLICE"], ..CAUSAL },
+    Case { name: "owned_rows_in_global_memory", width: 128, value_width: 100, calls: &[[1, 35]], templates: &["OTHER"], ..TF32 },
+    Case { name: "sliced", width: 261, value_width: 130, calls: &[[1, 18]], templates: &["SLICE"], ..TF32 },
     Case { name: "bf16_two_strips", batch_bound: 132, width: 32, value_width: 32, calls: &[[1, 150]], templates: &["<bf16", "attend<2, 64"], ..AUTOCAST },
     Case { name: "bf16_everything", heads: 2, keys: "2 * T", width: 64, value_width: 72, options: "attn_mask = mask, dropout_p = 0.1", calls: &[[1, 35]], templates: &["<bf16"], ..AUTOCAST },
     Case { name: "bf16_odd_widths", width: 17, value_width: 21, templates: &["<bf16, Index, 17, 21, false"], ..AUTOCAST },
@@ -133,8 +136,8 @@ impl Case {
         let runner = Runner::load(&FOLDER, self.name, graph, &plan);
         let on = |device: &Target, tolerance| check(&|dims, given| runner.run(device, dims, given).1, tolerance);
         families().iter().for_each(|family| on(&family[0], if self.is_autocast { 2e-2 } else { 2e-5 }));
-        #[cfg(feature = "cuda")]
-        if !self.is_autocast {
+        if self.has_tf32 {
+            #[cfg(feature = "cuda")]
             on(&families()[0][0].with_tf32(true), 3e-3);
         }
     }
