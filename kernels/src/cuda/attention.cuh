@@ -39,9 +39,8 @@ template <class A, class P, bool OWNS_KEYS> struct Window {
         return !is_edge || !A::IS_CAUSAL || (OWNS_KEYS ? constant >= gap - varying : constant <= gap - varying);
     }
 
-    DEVICE bool is_seen(int row, int part) const {
-        return !is_edge || (column_offset(part) < columns - column_of(0) && is_causal_pair(column_of(0) - row_of(0), column_offset(part) - 8 * row));
-    }
+    DEVICE bool has_column(int part) const { return !is_edge || column_offset(part) < columns - column_of(0); }
+    DEVICE bool is_seen(int row, int part) const { return has_column(part) && is_causal_pair(column_of(0) - row_of(0), column_offset(part) - 8 * row); }
 
     // Whether any row of the strip is on the visible side, in column `first + further`.
     DEVICE bool reaches(int strip, int first, int further) const { return is_causal_pair(first, further - 16 * strip - (OWNS_KEYS ? 0 : 15)); }
@@ -55,15 +54,16 @@ template <class A, class P, bool OWNS_KEYS> struct Window {
     // Turns dot products into scores. Both directions must round alike, so the compiler gets no choice of whether to fuse.
     DEVICE void scale_and_mask(Scores& dots) const {
         const auto mask = a.mask.of(batch, head, a.queries, a.keys);
+        constexpr int COUNT = A::MASK == Mask::PAIRS && !OWNS_KEYS ? 2 : 1;
         UNROLL for (int row = 0; row < Scores::ROWS; row++) {
-            UNROLL for (int part = 0; part < Scores::EACH; part += 2) {
-                float biases[2] = {};
-                if constexpr (A::MASK != Mask::NONE && OWNS_KEYS) {
-                    UNROLL for (int half = 0; half < 2; half++) mask.template load<1>(biases + half, first_column + column_of(part + half), first_row + row_of(row));
-                } else if constexpr (A::MASK != Mask::NONE) {
-                    mask.template load<2>(biases, first_row + row_of(row), first_column + column_of(part));
+            const Index owned = minimum(first_row + row_of(row), (OWNS_KEYS ? a.keys : a.queries) - 1), other = first_column + column_of(0);
+            UNROLL for (int part = 0; part < Scores::EACH; part += COUNT) {
+                Pack<float, COUNT> biases = {};
+                if (A::MASK != Mask::NONE && has_column(part)) {
+                    const float* source = OWNS_KEYS ? mask.at(other, owned) + column_offset(part) * mask.stride : mask.at(owned, other) + column_offset(part);
+                    biases = load_readonly(as_pack<COUNT>(source));
                 }
-                UNROLL for (int half = 0; half < 2; half++) dots.at(row, part + half) = fmaf(dots.at(row, part + half), a.scale, biases[half]);
+                UNROLL for (int next = 0; next < COUNT; next++) dots.at(row, part + next) = fmaf(dots.at(row, part + next), a.scale, biases.of[next]);
             }
         }
     }

@@ -19,7 +19,7 @@ template <class T, class Index, bool IS_ALIGNED> struct Head {
         const T* source = at(minimum(row, end - 1), column);
         Pack<T, COUNT> pack = {};
         if constexpr (IS_ALIGNED) {
-            if (column < width) pack = load_readonly(reinterpret_cast<const Pack<T, COUNT>*>(source));
+            if (column < width) pack = load_readonly(as_pack<COUNT>(source));
         } else {
             UNROLL for (int part = 0; part < COUNT; part++) {
                 if (column + part < width) pack.of[part] = load_readonly(source + part);
@@ -35,7 +35,7 @@ template <class T, class Index, bool IS_ALIGNED> struct Head {
         Pack<T, COUNT> pack;
         UNROLL for (int part = 0; part < COUNT; part++) pack.of[part] = values[part] * factor;
         if constexpr (IS_ALIGNED) {
-            *reinterpret_cast<Pack<T, COUNT>*>(target) = pack;
+            *as_pack<COUNT>(target) = pack;
         } else {
             UNROLL for (int part = 0; part < COUNT; part++) {
                 if (column + part < width) target[part] = pack.of[part];
@@ -109,7 +109,7 @@ template <class T, int ROWS, int WIDTH, bool IS_USED, bool ROUNDS_TO_TF32> struc
         }
 
         template <int COUNT> DEVICE void load(float* values, u32 rows, u32 columns) const {
-            const Pack<T, COUNT> pack = *reinterpret_cast<const Pack<T, COUNT>*>(at(rows, columns));
+            const Pack<T, COUNT> pack = *as_pack<COUNT>(at(rows, columns));
             UNROLL for (int part = 0; part < COUNT; part++) values[part] = pack.of[part];
         }
     };
