@@ -54,6 +54,10 @@ class Launch:
     tf32_operations: int
     bf16_operations: int
 
+    @staticmethod
+    def read_all(counts: Path) -> list["Launch"]:
+        return [Launch(**json.loads(line)) for line in counts.read_text().splitlines()]
+
     def seconds(self) -> float:
         arithmetic = self.f32_operations / F32_RATE + self.tf32_operations / TF32_RATE + self.bf16_operations / BF16_RATE
         return max(self.bytes / BYTE_RATE, arithmetic)
@@ -111,7 +115,7 @@ def count(program: Path, workload: str, precision: str) -> list[Row]:
         emulator = [str(ROOT / "tests/cuda/emulate"), "env", f"EMULATOR_COUNTS={counts}"]
         command = [*emulator, str(program), "count", workload, precision, str(counts)]
         output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
-        launches = [Launch(**json.loads(line)) for line in counts.read_text().splitlines()]
+        launches = Launch.read_all(counts)
     if not launches:
         sys.exit(f"{workload} made no launch in {precision}")
     steps = {re.findall(r"KERNEL\((\w+)\)", step["source"])[0]: step for step in map(json.loads, output.splitlines())}

@@ -28,7 +28,7 @@ MAIN_TARGET = Target(13, "sm_90")
 SAMPLED_TARGETS = (MAIN_TARGET, Target(13, "sm_120"), Target(12, "sm_80"), Target(11, "sm_75"))
 # NVRTC's cost for a program is shared among this many kernels.
 BATCH = 40
-PROPERTIES = re.compile(r"properties for (\w+)\n\s*(\d+) bytes stack frame, (\d+) bytes spill stores.*\n.*?Used (\d+) reg")
+PROPERTIES = re.compile(r"properties for (\w+)\n\D*(\d+) bytes stack frame, (\d+) bytes spill stores.*\n.*?Used (\d+) reg")
 
 
 @dataclass(frozen=True)

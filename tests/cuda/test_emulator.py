@@ -117,6 +117,7 @@ class PlantedFaults(unittest.TestCase):
         self.check(COPY, "__syncthreads();", "__syncthreads(); wait_for_copies<0>(); out[99] = words[256];", "race in shared")
         self.check(COPY, "wait_for_copies<0>();", "return;", "a thread ends with a copy in flight")
         self.check(COPY, "in + 4 * thread, 16", "in + 2 * thread, 16", "misaligned access")
+        self.check(COPY, "in + 2 * thread, 4", "in + 1, 0", "misaligned source of a copy without live bytes")
         self.check(COPY, "words + 256", "words + 257", "misaligned access")
         self.check(COPY, "thread, 4)", "thread, 12)", "a copy of 12 live bytes in 8")
         self.check(COPY, "in + 4 * thread", "in + 4096 + 4 * thread", "read out of bounds")
@@ -149,6 +150,8 @@ class PlantedFaults(unittest.TestCase):
         self.check(PACKS, "in + 4", "in + 2 + 4", "misaligned access")
         self.check(PACKS, "out + 4", "out + 2 + 4", "misaligned access")
         self.check(PACKS, "out + 4 * thread", "out", "race in global memory")
+        self.check(PACKS, "twice(", "twice(thread ? *reinterpret_cast<Words<4>*>(out) : ", "race in global memory")
+        self.check(PACKS, "const auto", "*reinterpret_cast<Words<2>*>(words + 1) = {{1, 2}}; auto", "misaligned access")
         self.check(PACKS, "in + 4", "words + 4", "read of unwritten shared memory")
 
 

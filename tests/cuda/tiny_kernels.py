@@ -16,6 +16,10 @@ WORDS = 4096
 PRELUDE = f"""constexpr int THREADS = {THREADS};
 {INSTRUCTIONS.read_text()}
 template <int COUNT> struct alignas(4 * COUNT) Words {{ u32 of[COUNT]; }};
+template <int COUNT> DEVICE void store(void* start, u32 position) {{
+    const Words<COUNT> pack = {{{{position, position}}}};
+    static_cast<Words<COUNT>*>(start)[position] = pack;
+}}
 """
 
 

@@ -35,7 +35,9 @@ std::string options() {
     // `sra` and `fre` would split a `Pack`'s access, and so hide its alignment.
     const std::string hooks = " -fno-tree-sra -fno-tree-fre -fsanitize=thread --param tsan-instrument-func-entry-exit=0";
     // The counter knows an instruction by its address, and `-Og` makes no copies of code.
-    return (mode == Mode::checked ? "-O1" : "-Og -DEMULATED_WITH_COUNTS") + hooks;
+    if (mode == Mode::counted) return "-Og -DEMULATED_WITH_COUNTS" + hooks;
+    // A store of a braced list is split in any case, so the pointer's type is checked too.
+    return "-O1 -fsanitize=alignment -fno-sanitize-recover=alignment" + hooks;
 }
 
 // With EMULATOR_PLANT set to "OLD=>NEW", changes a program's source, to show that a check can fail.

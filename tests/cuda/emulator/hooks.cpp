@@ -49,4 +49,5 @@ HOOKS(1) HOOKS(2) HOOKS(4) HOOKS(8) HOOKS(16)
 void __tsan_read_range(std::uintptr_t address, emulator::Size bytes) { emulator::touch_range<Touch::read>(address, bytes, CALLER); }
 void __tsan_write_range(std::uintptr_t address, emulator::Size bytes) { emulator::touch_range<Touch::write>(address, bytes, CALLER); }
 void __tsan_init() {}
+void __ubsan_handle_type_mismatch_v1_abort() { emulator::fault("misaligned access"); }
 }
