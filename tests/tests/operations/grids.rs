@@ -118,7 +118,7 @@ fn odd_rows_are_padded_or_read_in_narrower_packs() {
 #[test]
 fn a_long_k_is_split() {
     let case = ["x: Tensor![20, B * 1000], w: Tensor![B * 1000, 24]", "20, 24", "x.matmul(w)"];
-    [F32, Bf16].into_iter().for_each(|precision| check(&EAGER, precision, case, &[], &["#1 phase 1", "reduce"]));
+    [F32, Bf16].into_iter().for_each(|precision| check(&EAGER, precision, case, &[], &["reduce"]));
 }
 
 #[test]

@@ -98,7 +98,7 @@ impl Problem {
 }
 
 impl Costs {
-    /// The time of the matmul's own kernel: that of its arithmetic, of its loads, or of waiting for them.
+    /// The time of the matmul's own kernel. Its arithmetic hides its loads, and other blocks partly hide the wait for those.
     pub fn cycles(self, problem: Problem, shape: TileShape) -> f64 {
         let (tile, blocks) = (problem.tile(shape), problem.blocks(shape));
         let (steps, results) = (up(problem.k, tile.k) as f64, (tile.rows * tile.columns) as f64);
@@ -108,7 +108,7 @@ impl Costs {
         // Registers allow two blocks of the largest tile on a multiprocessor, and shared memory about four of the others.
         let resident = if tile.rows * tile.columns >= THREADS * 128 { 2 } else { 4 };
         let waves = up(blocks, MULTIPROCESSORS * resident) as f64;
-        busy.max(waves * self.latency * (2.0 + steps / (tile.stages - 1) as f64))
+        busy.hypot(waves * self.latency * (2.0 + steps / (tile.stages - 1) as f64))
     }
 
     /// The time of the kernel that adds the results of `split`, if it has more batches than `whole`.
