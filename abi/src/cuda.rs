@@ -24,6 +24,11 @@ constants! {
     ATTENTION_SHARED = 2640;
 }
 
+/// Every buffer's address in a call's frame is a multiple of this, except that of `WORDS`. Kernels do not test it.
+///
+/// Slots and temporaries start at multiples of `ALIGNMENT` in their buffers, so the same holds for them.
+pub const BUFFER_ALIGNMENT: usize = 16;
+
 /// Part of one of a call's buffers, as a kernel's parameters give it. The templates have the same struct.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[repr(C)]

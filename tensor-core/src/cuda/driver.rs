@@ -27,6 +27,7 @@ functions! {
     fn cuMemFreeHost(*mut c_void) -> u32;
     fn cuMemcpyHtoDAsync_v2(u64, *const c_void, usize, Handle) -> u32;
     fn cuMemcpyDtoHAsync_v2(*mut c_void, u64, usize, Handle) -> u32;
+    fn cuMemcpyDtoDAsync_v2(u64, u64, usize, Handle) -> u32;
     fn cuMemsetD8Async(u64, u8, usize, Handle) -> u32;
     fn cuStreamCreate(*mut Handle, c_uint) -> u32;
     fn cuStreamQuery(Handle) -> u32;

@@ -8,12 +8,13 @@
 
 use super::driver::{Handle, call};
 use super::gpu::{Gpu, Module, Queue};
-use crate::device::Launch;
+use crate::device::{Buffer, Launch};
 use crate::entry::EntryInfo;
 use crate::error::Result;
 use std::ptr::null_mut;
 use std::sync::Arc;
 use tensor_abi::ALIGNMENT;
+use tensor_abi::cuda::BUFFER_ALIGNMENT;
 use tensor_kernels::{Stopwatch, cuda};
 
 /// No `scan` is unrolled into a larger graph. Before driver 550, each node takes 64 KB of device memory.
@@ -57,6 +58,11 @@ fn frame_bytes(entry: &EntryInfo) -> usize {
 
 fn program_of(entry: &EntryInfo) -> &'static cuda::Program {
     entry.cuda.expect("the `cuda` feature iterations on the macro's")
+}
+
+/// Only a view can be misaligned. An output is always a whole tensor, or a result in the workspace.
+fn is_read_in_place(input: &Buffer) -> bool {
+    input.device.is_some() && input.pointer.addr().is_multiple_of(BUFFER_ALIGNMENT)
 }
 
 /// Queues one kernel. `places` is room for its parameter.
@@ -125,10 +131,10 @@ impl Replay {
     ) -> Result<Option<(usize, u32)>> {
         let (workspace, (inputs, outputs)) = (workspace as u64, tensors.split_at(entry.inputs.len()));
         let (frame, words_offset) = (workspace + frame_offset(entry), size_of_val(&self.slots[..]));
-        // The host's inputs follow the frame without gaps, so that a small call makes one copy.
+        // The inputs that are copied follow the frame without gaps, so that a small call makes one upload.
         let staged = || {
             entry.inputs.iter().zip(inputs).scan(frame_bytes(entry), |end, (info, input)| {
-                let (offset, bytes) = (*end, if input.device.is_none() { info.bytes(dims) } else { 0 });
+                let (offset, bytes) = (*end, if is_read_in_place(input) { 0 } else { info.bytes(dims) });
                 *end += bytes.next_multiple_of(ALIGNMENT);
                 Some((input, offset, bytes))
             })
@@ -138,7 +144,9 @@ impl Replay {
             .into_iter()
             .chain(states.iter().map(|state| state.pointer as u64));
         let input_addresses =
-            staged().map(|(input, offset, _)| input.device.map_or(frame + offset as u64, |_| input.pointer as u64));
+            staged().map(
+                |(input, offset, _)| if is_read_in_place(input) { input.pointer as u64 } else { frame + offset as u64 },
+            );
         let output_addresses = entry
             .outputs
             .iter()
@@ -160,6 +168,9 @@ impl Replay {
                 .map(|(input, offset, bytes)| (offset, std::slice::from_raw_parts(input.pointer.cast_const(), bytes)));
             let header = [(0, bytemuck::cast_slice(&self.slots)), (words_offset, bytemuck::cast_slice(words))];
             queue.upload(frame, header.into_iter().chain(from_host))?;
+            for (input, offset, bytes) in staged().filter(|(input, _, bytes)| input.device.is_some() && *bytes > 0) {
+                call!(cuMemcpyDtoDAsync_v2(frame + offset as u64, input.pointer as u64, bytes, queue.stream))?;
+            }
             if let Some(nanoseconds) = nanoseconds {
                 queue.synchronize()?;
                 let mut stopwatch = Stopwatch::start(nanoseconds);

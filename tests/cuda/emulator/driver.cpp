@@ -223,6 +223,15 @@ Result cuMemFreeHost(void* pointer) { ENTER_ALONE; return release(pinned_memory,
 Result cuMemcpyHtoDAsync_v2(Address device, const void* host, Size bytes, Stream* stream) { ENTER; return copy(stream, device, Address(host), bytes, true); }
 Result cuMemcpyDtoHAsync_v2(void* host, Address device, Size bytes, Stream* stream) { ENTER; return copy(stream, device, Address(host), bytes, false); }
 
+Result cuMemcpyDtoDAsync_v2(Address target, Address source, Size bytes, Stream* stream) {
+    ENTER;
+    return stream->push([=] {
+        if (std::min(left_in(device_memory, target), left_in(device_memory, source)) < bytes) fault("a copy outside the device's memory");
+        if (target < source + bytes && source < target + bytes) fault("a copy that overlaps itself");
+        std::memcpy(reinterpret_cast<void*>(target), reinterpret_cast<void*>(source), bytes);
+    });
+}
+
 Result cuMemsetD8Async(Address device, unsigned char value, Size bytes, Stream* stream) {
     ENTER;
     return stream->push([=] {

@@ -2,16 +2,27 @@
 
 mod emulated;
 
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use tensor_core::distributed::ProcessGroup;
 use tensor_core::prelude::*;
-use tensor_core::{ErrorKind, Result};
+use tensor_core::{ErrorKind, Result, checkpoint};
 use tensor_tests::{assert_close, random};
 
 #[model]
 mod net {
     pub struct Mlp {
         layers: (Linear<20, 40>, Relu, Dropout![0.3], Linear<40, 5>),
+    }
+
+    pub struct Filters {
+        conv: Conv2d<3, 5, 2>,
+    }
+
+    impl Filters {
+        pub fn train(&mut self, opt: &mut Adam<Self>, x: Tensor![1, 3, 4, 4]) {
+            opt.step(self, self.conv(x).tanh().sum().backward());
+        }
     }
 
     impl Mlp {
@@ -178,6 +189,26 @@ fn a_model_moves_both_ways_and_saves_the_same_file() -> Result<()> {
 }
 
 #[test]
+fn a_weight_with_its_channels_last_trains_and_resumes_as_on_the_cpu() -> Result<()> {
+    fn resume<D: Device>(device: &D, path: &Path) -> Result<Vec<f32>> {
+        let mut model = net::Filters::init(device, 0)?;
+        let (mut opt, mut ws) = (Adam::new(&model)?, Workspace::new(device)?);
+        if path.exists() {
+            checkpoint::restore(path, &mut [("model", &mut model), ("opt", &mut opt)])?;
+        }
+        (0..2).try_for_each(|step| model.train(&mut ws, &mut opt, &random(step, 48)))?;
+        checkpoint::save(path, &[("model", &model), ("opt", &opt)])?;
+        model.to(&Cpu::with_threads(1))?.get("conv.weight")
+    }
+    let (cpu, device, folder) = (Cpu::with_threads(1), cuda(), tempfile::tempdir().unwrap());
+    let [plain, mixed] = ["plain", "mixed"].map(|name| folder.path().join(name));
+    for got in [resume(&device, &mixed)?, resume(&cpu, &mixed)?, resume(&device, &mixed)?] {
+        assert_close(&got, &resume(&cpu, &plain)?, 1e-5, "the weight");
+    }
+    Ok(())
+}
+
+#[test]
 fn every_tile_in_full_precision_and_in_tf32() -> Result<()> {
     fn run<D: Device>(device: &D) -> Result<[Vec<f32>; 4]> {
         let mut ws = Workspace::new(device)?;
@@ -201,6 +232,18 @@ fn quads_at_odd_addresses_and_ends() -> Result<()> {
     let expected =
         |at: usize| (if keep[at % 1001] { x[at] } else { x[at - at % 1001] }, x[at] > 0.0 && keep[at % 1001]);
     assert!((chosen.to_vec()?, positive.to_vec()?) == (0..x.len()).map(expected).unzip());
+    Ok(())
+}
+
+#[test]
+fn a_view_may_start_at_any_element() -> Result<()> {
+    let (device, data) = (cuda(), random(0, 50_010));
+    let (mut ws, tensor) = (Workspace::new(&device)?, <Tensor![50_010, device = Cuda]>::from_slice(&device, &data)?);
+    for (start, length) in [(1, 40), (2, 7), (3, 50_000), (4, 40)] {
+        let (x, y) = (tensor.view().narrow(0, start, length)?, &data[..length]);
+        let expected: Vec<f32> = data[start..].iter().zip(y).map(|(x, y)| x * 2.0 + y).collect();
+        assert!(net::scaled(&mut ws, &x, y, 2.0)?.to_vec()? == expected, "{length} from {start}");
+    }
     Ok(())
 }
 

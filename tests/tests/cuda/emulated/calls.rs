@@ -85,6 +85,23 @@ fn a_tensor_crosses_between_devices_once_and_between_parts_never() -> Result<()>
 
 #[test]
 #[ignore = "needs the emulator"]
+fn only_a_misaligned_view_is_copied_and_a_failed_call_still_writes_nothing() -> Result<()> {
+    let device = cuda();
+    let mut model = net::Mlp::init(&device, 0)?;
+    let (mut opt, mut ws) = (Sgd::new(&model)?, Workspace::new(&device)?);
+    let labels = <Tensor![9, dtype = u32, device = Cuda]>::from_slice(&device, &[0, 1, 2, 3, 4, 0, 1, 2, 5])?;
+    let counts = || [c"cuMemcpyDtoDAsync_v2", c"cuMemAlloc_v2"].map(driver_calls);
+    for (start, copies) in [(0, 0), (1, 1), (4, 0), (6, 1)] {
+        let (weight, before) = (model.get("layers.0.weight")?, counts());
+        let outcome = model.train(&mut ws, &mut opt, &random(0, 60), labels.view().narrow(0, start, 3)?);
+        assert_eq!(counts(), [before[0] + copies, before[1]], "from {start}");
+        assert_eq!([outcome.is_err(), model.get("layers.0.weight")? == weight], [start == 6; 2]);
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs the emulator"]
 fn a_scan_makes_no_huge_graph_and_few_idle_turns() -> Result<()> {
     let (device, x) = (cuda(), random(0, 12 * 9 * 3));
     let counts = || [c"captured nodes", c"cuGraphLaunch", c"cuLaunchKernel"].map(driver_calls);
