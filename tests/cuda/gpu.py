@@ -31,7 +31,9 @@ PROBES = {
     "a replay with new addresses": "rate_mask_batch_model_and_input_all_take_effect_on_replay",
     "copies through pinned memory": "long_copies_arrive_whole",
     "freeing what queued work uses": "what_queued_work_uses_may_be_dropped_or_overwritten",
-    "a capture beside another thread's frees": "a_capture_is_safe_beside_another_threads_frees",
+    "a new graph beside another thread's frees": "a_new_graph_is_safe_beside_another_threads_frees",
+    "a graph's branches": "branches_join_before_their_results_are_read",
+    "the upload stream": "uploads_run_ahead_of_their_calls",
     "one rank through NCCL": "one_rank_averages_through_nccl",
 }
 RANDOM_PROGRAMS = "random_programs_match_the_interpreter"

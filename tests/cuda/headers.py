@@ -25,10 +25,14 @@ TYPES = {
     "usize": "size_t",
     "Handle": "void*",
     "UniqueId": "Bytes<NCCL_UNIQUE_ID_BYTES>",
+    "KernelNodeParams": "KernelNodeParams",
 }
 # `nccl.h` includes these for its streams and for types that we do not use.
 UNNEEDED_HEADERS = ("cuda_runtime.h", "cuda_fp16.h", "cuda_bf16.h")
 PRELUDE = """
+#include <cstddef>
+// With this, each name is the symbol that the driver exports, and no macro for a newer function.
+#define __CUDA_API_VERSION_INTERNAL
 #include <cuda.h>
 #include <nvrtc.h>
 #include <type_traits>
@@ -60,6 +64,14 @@ def c_type(rust: str) -> str:
 
 
 def assertions(source: str) -> Iterator[str]:
+    for body in re.findall(r"struct KernelNodeParams \{(.*?)\}", source, re.DOTALL):
+        fields = {
+            re.sub("_(.)", lambda match: match[1].upper(), name): c_type(kind)
+            for name, kind in re.findall(r"pub (\w+): (.*),", body)
+        }
+        yield f"struct KernelNodeParams {{ {' '.join(f'{kind} {name};' for name, kind in fields.items())} }};"
+        for name in fields:
+            yield f"static_assert(offsetof(KernelNodeParams, {name}) == offsetof(CUDA_KERNEL_NODE_PARAMS_v1, {name}));"
     for table in re.findall(r"^functions! \{\n    struct \w+;(.*?)^\}", source, re.DOTALL | re.MULTILINE):
         for declaration in table.split(";")[:-1]:
             [(name, parameters, result)] = re.findall(r"fn (\w+)\((.*)\) -> (.*)", declaration, re.DOTALL)

@@ -2,7 +2,7 @@
 
 mod program;
 
-pub use program::{Iteration, Launch, Loop, Program};
+pub use program::{Iteration, Launch, Length, Loop, Program};
 pub use tensor_abi::cuda::Place;
 
 /// What precedes each program's source, after `tensor_abi::cuda::CONSTANTS`.

@@ -12,6 +12,8 @@ pub struct Program {
     pub launches: &'static [Launch],
     /// In the order of their starts, each before those inside it. None is empty.
     pub loops: &'static [Loop],
+    /// The distinct lengths of the loops.
+    pub lengths: &'static [Length],
 }
 
 /// A kernel's parameters are the address of the call's frame, and by value `places` followed by the iteration of each loop
@@ -29,8 +31,16 @@ pub struct Launch {
 /// Launches that repeat. Each does nothing in an iteration beyond the call's length.
 pub struct Loop {
     pub launches: Range<usize>,
+    /// Its position among `Program::lengths`.
+    pub length: usize,
+}
+
+pub struct Length {
     pub bound: usize,
-    pub length: fn(&[usize]) -> usize,
+    /// Whether it equals its bound in every call.
+    pub is_fixed: bool,
+    /// Its value at a call's dimensions.
+    pub at: fn(&[usize]) -> usize,
 }
 
 /// Where the loops around a launch stand, from the innermost outwards.
@@ -41,57 +51,51 @@ pub struct Iteration<'a> {
 }
 
 impl Loop {
-    fn iterations(&self, dims: Option<&[usize]>) -> usize {
-        dims.map_or(self.bound, |dims| (self.length)(dims).min(self.bound))
-    }
-
     fn is_inside(&self, launches: &Range<usize>) -> bool {
         launches.contains(&self.launches.start)
     }
 }
 
 impl Program {
-    /// How many launches a call with these sizes makes. Without sizes, each loop runs to its bound.
-    pub fn launch_count(&self, dims: Option<&[usize]>) -> usize {
-        count(0..self.launches.len(), self.loops, dims)
+    /// How many launches there are, given a value for each of `Program::lengths`.
+    pub fn launch_count(&self, lengths: &[usize]) -> usize {
+        count(0..self.launches.len(), self.loops, lengths)
     }
 
-    /// Visits those launches in order, until one fails.
-    pub fn for_each_launch<E>(
+    /// Visits those launches in order, a phase at a time, until a visit fails.
+    pub fn for_each_phase<E>(
         &self,
-        dims: Option<&[usize]>,
-        mut visit: impl FnMut(&Launch, Option<&Iteration>) -> Result<(), E>,
+        lengths: &[usize],
+        mut visit: impl FnMut(&[Launch], Option<&Iteration>) -> Result<(), E>,
     ) -> Result<(), E> {
-        self.walk(0..self.launches.len(), self.loops, dims, None, &mut visit)
+        self.walk(0..self.launches.len(), self.loops, lengths, None, &mut visit)
     }
 
     fn walk<E>(
         &self,
         mut launches: Range<usize>,
         mut loops: &[Loop],
-        dims: Option<&[usize]>,
+        lengths: &[usize],
         outer: Option<&Iteration>,
-        visit: &mut impl FnMut(&Launch, Option<&Iteration>) -> Result<(), E>,
+        visit: &mut impl FnMut(&[Launch], Option<&Iteration>) -> Result<(), E>,
     ) -> Result<(), E> {
+        let phases = |launches: Range<usize>| self.launches[launches].chunk_by(|left, right| left.phase == right.phase);
         while let Some((current, inner, later)) = split_first(loops) {
-            self.launches[launches.start..current.launches.start].iter().try_for_each(|launch| visit(launch, outer))?;
-            for number in 1..=current.iterations(dims) {
-                self.walk(current.launches.clone(), inner, dims, Some(&Iteration { number, outer }), visit)?;
+            phases(launches.start..current.launches.start).try_for_each(|phase| visit(phase, outer))?;
+            for number in 1..=lengths[current.length] {
+                self.walk(current.launches.clone(), inner, lengths, Some(&Iteration { number, outer }), visit)?;
             }
             (launches.start, loops) = (current.launches.end, later);
         }
-        self.launches[launches].iter().try_for_each(|launch| visit(launch, outer))
+        phases(launches).try_for_each(|phase| visit(phase, outer))
     }
 }
 
-fn count(launches: Range<usize>, mut loops: &[Loop], dims: Option<&[usize]>) -> usize {
+fn count(launches: Range<usize>, mut loops: &[Loop], lengths: &[usize]) -> usize {
     let (mut once, mut repeated) = (launches.len(), 0usize);
     while let Some((current, inner, later)) = split_first(loops) {
-        repeated = repeated.saturating_add(current.iterations(dims).saturating_mul(count(
-            current.launches.clone(),
-            inner,
-            dims,
-        )));
+        let each = count(current.launches.clone(), inner, lengths);
+        repeated = repeated.saturating_add(lengths[current.length].saturating_mul(each));
         (once, loops) = (once - current.launches.len(), later);
     }
     repeated.saturating_add(once)

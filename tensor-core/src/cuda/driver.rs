@@ -6,8 +6,23 @@ use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::ptr::null;
 use std::sync::{LazyLock, OnceLock};
 
-/// A context, stream, event, module, function or graph.
+/// A context, stream, event, module, function, graph or node.
 pub(super) type Handle = *mut c_void;
+
+/// `CUDA_KERNEL_NODE_PARAMS_v1`. CUDA 12 has a longer form for `cuGraphAddKernelNode_v2`, and keeps the function for this one.
+#[repr(C)]
+pub(super) struct KernelNodeParams {
+    pub func: Handle,
+    pub grid_dim_x: c_uint,
+    pub grid_dim_y: c_uint,
+    pub grid_dim_z: c_uint,
+    pub block_dim_x: c_uint,
+    pub block_dim_y: c_uint,
+    pub block_dim_z: c_uint,
+    pub shared_mem_bytes: c_uint,
+    pub kernel_params: *mut *mut c_void,
+    pub extra: *mut *mut c_void,
+}
 
 functions! {
     struct Functions;
@@ -33,8 +48,7 @@ functions! {
     fn cuStreamQuery(Handle) -> u32;
     fn cuStreamSynchronize(Handle) -> u32;
     fn cuStreamDestroy_v2(Handle) -> u32;
-    fn cuStreamBeginCapture_v2(Handle, u32) -> u32;
-    fn cuStreamEndCapture(Handle, *mut Handle) -> u32;
+    fn cuStreamWaitEvent(Handle, Handle, c_uint) -> u32;
     fn cuEventCreate(*mut Handle, c_uint) -> u32;
     fn cuEventRecord(Handle, Handle) -> u32;
     fn cuEventSynchronize(Handle) -> u32;
@@ -45,6 +59,9 @@ functions! {
     fn cuLaunchKernel(
         Handle, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, Handle, *mut *mut c_void, *mut *mut c_void
     ) -> u32;
+    fn cuGraphCreate(*mut Handle, c_uint) -> u32;
+    fn cuGraphAddKernelNode(*mut Handle, Handle, *const Handle, usize, *const KernelNodeParams) -> u32;
+    fn cuGraphAddEmptyNode(*mut Handle, Handle, *const Handle, usize) -> u32;
     fn cuGraphInstantiateWithFlags(*mut Handle, Handle, u64) -> u32;
     fn cuGraphUpload(Handle, Handle) -> u32;
     fn cuGraphLaunch(Handle, Handle) -> u32;
@@ -61,7 +78,6 @@ functions! {
 pub(super) const CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: u32 = 75;
 pub(super) const CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: u32 = 76;
 pub(super) const CU_EVENT_DISABLE_TIMING: u32 = 2;
-pub(super) const CU_STREAM_CAPTURE_MODE_THREAD_LOCAL: u32 = 1;
 pub(super) const CU_STREAM_NON_BLOCKING: u32 = 1;
 pub(super) const CUDA_ERROR_NOT_READY: u32 = 600;
 const CUDA_SUCCESS: u32 = 0;

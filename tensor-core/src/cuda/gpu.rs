@@ -1,4 +1,4 @@
-//! One GPU's context and stream, and the locks that order their users.
+//! One GPU's context and two streams, and the locks that order their users.
 
 use super::compile::Compiler;
 use super::driver::{self, Handle, call};
@@ -6,12 +6,10 @@ use super::staging::Staging;
 use crate::device::DeviceId;
 use crate::error::{Result, fail};
 use std::ffi::{CStr, CString, c_int, c_void};
+use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut, Range};
 use std::ptr::null_mut;
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
-
-/// One for each GPU, whose context every `Cuda` with that ordinal shares. See [`Gpu::lock_context`].
-static CONTEXT_LOCKS: OnceLock<Vec<Mutex<()>>> = OnceLock::new();
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub struct Gpu {
     pub(super) id: DeviceId,
@@ -20,28 +18,37 @@ pub struct Gpu {
     pub(super) compiler: Compiler,
     device: c_int,
     context: Handle,
-    context_lock: &'static Mutex<()>,
+    /// The main stream, which orders all calls and copies.
     queue: Mutex<Queue>,
+    /// The stream for calls' large inputs. No thread holds both locks.
+    uploads: Mutex<Queue>,
 }
 
-// SAFETY: the driver's handles may be used from any thread, and the mutex orders the stream's users.
+// SAFETY: the driver's handles may be used from any thread, and a mutex orders each stream's users.
 unsafe impl Send for Gpu {}
 unsafe impl Sync for Gpu {}
 
-/// The stream, and what is used only in its order.
+/// A stream, and what is used only in its order.
 #[derive(Default)]
 pub(super) struct Queue {
     pub stream: Handle,
     pub staging: Staging,
+    /// Only the main stream has it.
     pub gather: Module,
-    /// The addresses of the live `Pinned` buffers.
-    pub pinned: Vec<Range<usize>>,
+    pub pinned: PinnedRanges,
 }
 
-/// The queue, with its context current on this thread. Dropping it brings back the context that the caller had.
+/// The addresses of the live `Pinned` buffers, which both queues share.
+#[derive(Clone, Default)]
+pub(super) struct PinnedRanges(Arc<Mutex<Vec<Range<usize>>>>);
+
+/// Keeps the GPU's context current on this thread. Dropping it brings back the context that the caller had.
+pub(super) struct Current(PhantomData<*const ()>);
+
+/// A queue, with its context current on this thread.
 pub(super) struct Locked<'a> {
     queue: MutexGuard<'a, Queue>,
-    context_guard: Option<MutexGuard<'static, ()>>,
+    current: Current,
 }
 
 /// Compiled kernels. Its owner unloads it.
@@ -58,10 +65,9 @@ impl Gpu {
         unsafe {
             let (mut count, mut device, mut context) = (0, 0, null_mut());
             call!(cuDeviceGetCount(&mut count))?;
-            let locks = CONTEXT_LOCKS.get_or_init(|| (0..count).map(|_| Mutex::new(())).collect());
-            let Some(context_lock) = locks.get(ordinal) else {
+            if ordinal >= count as usize {
                 fail!(Device, "there is no GPU {ordinal}: the driver sees {count}, numbered from 0");
-            };
+            }
             call!(cuDeviceGet(&mut device, ordinal as c_int))?;
             let (mut major, mut minor, mut name) = (0, 0, [0; 256]);
             call!(cuDeviceGetAttribute(&mut major, driver::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device))?;
@@ -73,77 +79,62 @@ impl Gpu {
             call!(cuDevicePrimaryCtxRetain(&mut context, device))?;
 
             // From here on, dropping it releases whatever has been made.
-            let (id, queue) = (DeviceId::fresh(), Mutex::default());
-            let gpu = Gpu { id, ordinal, name, compiler, device, context, context_lock, queue };
-            let mut queue = gpu.lock_context()?;
-            call!(cuStreamCreate(&mut queue.stream, driver::CU_STREAM_NON_BLOCKING))?;
-            queue.staging.allocate()?;
-            queue.gather.load(&gather, ["gather".into()])?;
-            drop(queue);
+            let pinned = PinnedRanges::default();
+            let [queue, uploads] =
+                [pinned.clone(), pinned].map(|pinned| Mutex::new(Queue { pinned, ..Queue::default() }));
+            let gpu = Gpu { id: DeviceId::fresh(), ordinal, name, compiler, device, context, queue, uploads };
+            gpu.lock()?.open()?;
+            gpu.lock()?.gather.load(&gather, ["gather".into()])?;
+            gpu.lock_uploads()?.open()?;
             Ok(gpu)
         }
     }
 
-    /// This lock suffices for queueing work on the stream, and waiting for it.
-    pub(super) fn lock(&self) -> Result<Locked<'_>> {
+    /// This suffices for what uses no stream.
+    pub(super) fn enter(&self) -> Result<Current> {
         driver::check_usable()?;
-        let queue = self.queue.lock().unwrap_or_else(PoisonError::into_inner);
         // SAFETY: the context is retained.
-        unsafe { call!(cuCtxPushCurrent_v2(self.context)) }?;
-        Ok(Locked { queue, context_guard: None })
+        unsafe { call!(cuCtxPushCurrent_v2(self.context)) }.map(|()| Current(PhantomData))
     }
 
-    /// Capturing needs this lock, as do making and freeing memory and modules. Those may wait for the whole context, which
-    /// spoils a capture that another `Cuda` of this GPU has under way.
-    pub(super) fn lock_context(&self) -> Result<Locked<'_>> {
-        self.lock().map(|queue| self.with_context(queue))
+    /// Takes the main stream.
+    pub(super) fn lock(&self) -> Result<Locked<'_>> {
+        self.take(&self.queue)
     }
 
-    fn with_context<'a>(&self, mut queue: Locked<'a>) -> Locked<'a> {
-        queue.context_guard = Some(self.context_lock.lock().unwrap_or_else(PoisonError::into_inner));
-        queue
+    pub(super) fn lock_uploads(&self) -> Result<Locked<'_>> {
+        self.take(&self.uploads)
     }
 
-    /// Runs `release` once no queued work can use what it frees. After a fatal error the driver frees nothing, and a
-    /// destructor has nobody to tell.
+    fn take<'a>(&self, queue: &'a Mutex<Queue>) -> Result<Locked<'a>> {
+        Ok(Locked { current: self.enter()?, queue: queue.lock().unwrap_or_else(PoisonError::into_inner) })
+    }
+
+    /// Runs `release` once no work on the main stream can use what it frees. After a fatal error the driver frees nothing,
+    /// and a destructor has nobody to tell.
     pub(super) fn release(&self, release: impl FnOnce(&mut Queue)) {
-        if let Ok(queue) = self.lock() {
+        if let Ok(mut queue) = self.lock() {
             let _ = queue.synchronize();
-            release(&mut self.with_context(queue));
+            release(&mut queue);
         }
     }
 }
 
 impl Drop for Gpu {
     fn drop(&mut self) {
-        // SAFETY: everything else that used the context held this `Gpu`, and is gone.
-        self.release(|queue| unsafe {
-            queue.gather.unload();
-            queue.staging.free();
-            if !queue.stream.is_null() {
-                let _ = call!(cuStreamDestroy_v2(queue.stream));
-            }
-        });
-        let _ = unsafe { call!(cuDevicePrimaryCtxRelease_v2(self.device)) };
+        // SAFETY: everything else that used the context held this `Gpu`, and is gone. Each workspace waited for its uploads.
+        unsafe {
+            self.release(|queue| queue.close());
+            let _ = self.lock_uploads().map(|mut uploads| uploads.close());
+            let _ = call!(cuDevicePrimaryCtxRelease_v2(self.device));
+        }
     }
 }
 
 impl Locked<'_> {
-    /// Sets `graph` to what `launch_all` queues. The caller destroys it, also after an error.
-    pub fn capture(&self, graph: &mut Handle, launch_all: impl FnOnce() -> Result<()>) -> Result<()> {
-        assert!(self.context_guard.is_some(), "a capture needs `lock_context`");
-        let mut captured = null_mut();
-        // SAFETY: the stream is live, and the lock keeps other work off it.
-        unsafe {
-            call!(cuStreamBeginCapture_v2(self.stream, driver::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL))?;
-            // The capture must end even if a launch has failed.
-            let ended = launch_all().and(call!(cuStreamEndCapture(self.stream, &mut captured)));
-            let instantiated = ended.and_then(|()| call!(cuGraphInstantiateWithFlags(graph, captured, 0)));
-            if !captured.is_null() {
-                let _ = call!(cuGraphDestroy(captured));
-            }
-            instantiated.and_then(|()| call!(cuGraphUpload(*graph, self.stream)))
-        }
+    /// Lets other threads queue work, while the context stays current.
+    pub fn unlock(self) -> Current {
+        self.current
     }
 }
 
@@ -161,16 +152,41 @@ impl DerefMut for Locked<'_> {
     }
 }
 
-impl Drop for Locked<'_> {
+impl Drop for Current {
     fn drop(&mut self) {
-        // SAFETY: `lock` pushed the context on this thread, which a `MutexGuard` cannot leave.
+        // SAFETY: `enter` pushed the context on this thread, which `Current` cannot leave.
         let _ = unsafe { call!(cuCtxPopCurrent_v2(&mut null_mut())) };
     }
 }
 
+impl PinnedRanges {
+    pub fn lock(&self) -> MutexGuard<'_, Vec<Range<usize>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
 impl Queue {
+    /// # Safety
+    /// A context is current.
+    unsafe fn open(&mut self) -> Result<()> {
+        unsafe { call!(cuStreamCreate(&mut self.stream, driver::CU_STREAM_NON_BLOCKING)) }?;
+        unsafe { self.staging.allocate() }
+    }
+
+    /// # Safety
+    /// Its context is current, and it has no work and will get none.
+    unsafe fn close(&mut self) {
+        unsafe {
+            self.gather.unload();
+            self.staging.free();
+            if !self.stream.is_null() {
+                let _ = call!(cuStreamDestroy_v2(self.stream));
+            }
+        }
+    }
+
     pub fn synchronize(&self) -> Result<()> {
-        // SAFETY: the stream is live, and is captured only while the lock is held.
+        // SAFETY: the stream is live.
         unsafe { call!(cuStreamSynchronize(self.stream)) }
     }
 
@@ -193,7 +209,7 @@ impl Queue {
 
 impl Module {
     /// # Safety
-    /// The caller holds `lock_context`, and `image` is from `Compiler::compile`.
+    /// A context is current, and `image` is from `Compiler::compile`.
     pub unsafe fn load(&mut self, image: &[u8], names: impl IntoIterator<Item = String>) -> Result<()> {
         unsafe { call!(cuModuleLoadData(&mut self.handle, image.as_ptr().cast())) }?;
         for name in names {

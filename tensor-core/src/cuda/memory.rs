@@ -23,7 +23,7 @@ impl CudaMemory {
         let mut address = 0;
         // The driver refuses an empty allocation.
         let size = bytes.max(1);
-        let allocated = gpu.lock_context().and_then(|_current| unsafe { call!(cuMemAlloc_v2(&mut address, size)) });
+        let allocated = gpu.enter().and_then(|_current| unsafe { call!(cuMemAlloc_v2(&mut address, size)) });
         allocated.map_err(|error| cannot_allocate(bytes, &error))?;
         let memory = CudaMemory { gpu: Arc::clone(gpu), address };
         // SAFETY: the range was just allocated, and is freed only after the stream has drained.
@@ -87,13 +87,13 @@ unsafe impl<E: Element> Sync for Pinned<E> {}
 
 impl<E: Element> Pinned<E> {
     pub(super) fn new(gpu: &Arc<Gpu>, length: usize) -> Result<Pinned<E>> {
-        let (mut queue, mut start, bytes) = (gpu.lock_context()?, null_mut(), length.saturating_mul(size_of::<E>()));
+        let (queue, mut start, bytes) = (gpu.lock()?, null_mut(), length.saturating_mul(size_of::<E>()));
         // SAFETY: zeros are valid elements. No flags, because write-combined memory is slow to read.
         unsafe {
             call!(cuMemHostAlloc(&mut start, bytes.max(1), 0)).map_err(|error| cannot_allocate(bytes, &error))?;
             start.cast::<u8>().write_bytes(0, bytes);
         }
-        queue.pinned.push(start.addr()..start.addr() + bytes);
+        queue.pinned.lock().push(start.addr()..start.addr() + bytes);
         Ok(Pinned { gpu: Arc::clone(gpu), start: start.cast(), length })
     }
 }
@@ -117,7 +117,7 @@ impl<E> DerefMut for Pinned<E> {
 impl<E> Drop for Pinned<E> {
     fn drop(&mut self) {
         self.gpu.release(|queue| {
-            queue.pinned.retain(|range| range.start != self.start.addr());
+            queue.pinned.lock().retain(|range| range.start != self.start.addr());
             // SAFETY: it owns the allocation.
             let _ = unsafe { call!(cuMemFreeHost(self.start.cast())) };
         });

@@ -1,17 +1,21 @@
 //! NVIDIA GPUs. The driver and NVRTC are loaded at run time, so building needs no toolkit.
 //!
-//! One stream orders all of a device's calls and copies. Nothing that is queued on it refers to
-//! memory that the caller owns: host data is staged, or waited for, before a function returns.
+//! One stream orders all of a device's calls and copies, and a second brings large inputs ahead of their call. Nothing
+//! that is queued refers to memory that the caller owns: host data is staged, or waited for, before a function returns.
 
 mod compile;
 mod driver;
+mod event;
+mod frame;
 mod gpu;
 mod graph;
+mod ladder;
 mod library;
 mod memory;
 mod nccl;
 mod nvrtc;
 mod nvrtc_names;
+mod replay;
 mod staging;
 mod transfer;
 
@@ -26,12 +30,12 @@ use crate::element::Element;
 use crate::entry::EntryInfo;
 use crate::error::Result;
 use gpu::Gpu;
-use graph::Replay;
+use replay::Replay;
 use std::fmt;
 use std::sync::Arc;
 use tensor_kernels::Gather;
 
-/// An NVIDIA GPU. A workspace on it holds one captured graph, which calls replay.
+/// An NVIDIA GPU. A workspace on it holds its kernels as a graph, which calls replay.
 ///
 /// A call that returns only tensors on the device, and checks no values, does not wait for its work.
 #[derive(Clone)]
@@ -139,11 +143,11 @@ impl Backend for Cuda {
     }
 
     fn working_bytes(&self, entry: &EntryInfo) -> usize {
-        graph::working_bytes(entry)
+        replay::working_bytes(entry)
     }
 
     unsafe fn prepare(&self, entry: &'static EntryInfo, workspace: *mut u8) -> Result<Replay> {
-        Replay::capture(&self.gpu, entry, workspace as u64, self.tf32)
+        Replay::new(&self.gpu, entry, workspace as u64, self.tf32)
     }
 
     unsafe fn run<const BUFFERS: usize>(&self, replay: &mut Replay, launch: Launch) -> Result<Option<(usize, u32)>> {

@@ -65,9 +65,8 @@ impl Communicator {
         let image = gpu.compiler.compile(include_str!("scale.cuh"), false)?;
         let mut communicator =
             Communicator { nccl, gpu: Arc::clone(gpu), scale: Module::default(), handle: Cell::default() };
-        // SAFETY: the lock is held, and the image is the compiler's.
-        let loaded =
-            gpu.lock_context().and_then(|_current| unsafe { communicator.scale.load(&image, ["scale".into()]) });
+        // SAFETY: the context is current, and the image is the compiler's.
+        let loaded = gpu.enter().and_then(|_current| unsafe { communicator.scale.load(&image, ["scale".into()]) });
         loaded.map(|()| communicator)
     }
 
@@ -79,7 +78,7 @@ impl Communicator {
 
     /// Waits for all the ranks.
     pub fn connect(&mut self, address: Address, rank: usize, ranks: usize) -> Result<()> {
-        let (_current, mut handle) = (self.gpu.lock_context()?, null_mut());
+        let (_current, mut handle) = (self.gpu.lock()?, null_mut());
         // SAFETY: the pointer is to a local. NCCL takes the GPU from the current context.
         let result =
             unsafe { (self.nccl.ncclCommInitRank)(&mut handle, ranks as c_int, UniqueId(address), rank as c_int) };
@@ -99,8 +98,7 @@ impl Communicator {
         if handle.is_null() {
             fail!(Device, "NCCL was stopped after an earlier exchange failed");
         }
-        // NCCL allocates in its first exchange.
-        let queue = self.gpu.lock_context()?;
+        let queue = self.gpu.lock()?;
         let (mut start, mut count) = (memory.pointer().cast::<c_void>(), floats as u64);
         let blocks = count.div_ceil(THREADS as u64) as u32;
         let mut parameters = [(&raw mut start).cast(), (&raw mut count).cast(), (&raw mut weight).cast()];
@@ -130,7 +128,7 @@ impl Communicator {
     /// Ends an exchange that has failed, so that the stream can drain.
     pub fn abort(&self) {
         let handle = self.handle.take();
-        if let (false, Ok(_current)) = (handle.is_null(), self.gpu.lock_context()) {
+        if let (false, Ok(_current)) = (handle.is_null(), self.gpu.lock()) {
             // SAFETY: it owned the handle.
             unsafe { (self.nccl.ncclCommAbort)(handle) };
         }

@@ -1,6 +1,7 @@
 //! A ring of pinned slots, so that the host fills or drains one while the bus moves the next.
 
-use super::driver::{CU_EVENT_DISABLE_TIMING, Handle, call};
+use super::driver::{Handle, call};
+use super::event::Event;
 use crate::error::Result;
 
 pub(super) const SLOTS: usize = 4;
@@ -11,7 +12,7 @@ pub(super) const SLOT_BYTES: usize = 1 << 20;
 pub(super) struct Staging {
     memory: *mut std::ffi::c_void,
     /// Each event is recorded after the last work that uses its slot.
-    events: [Handle; SLOTS],
+    events: [Event; SLOTS],
     /// The slot that the next upload fills.
     pub next: usize,
 }
@@ -21,15 +22,13 @@ impl Staging {
     /// A context is current, here and for `free`.
     pub unsafe fn allocate(&mut self) -> Result<()> {
         unsafe { call!(cuMemHostAlloc(&mut self.memory, SLOTS * SLOT_BYTES, 0)) }?;
-        self.events.iter_mut().try_for_each(|event| unsafe { call!(cuEventCreate(event, CU_EVENT_DISABLE_TIMING)) })
+        self.events.iter_mut().try_for_each(Event::create)
     }
 
     /// # Safety
     /// No queued work uses it.
     pub unsafe fn free(&mut self) {
-        for event in self.events.into_iter().filter(|event| !event.is_null()) {
-            let _ = unsafe { call!(cuEventDestroy_v2(event)) };
-        }
+        self.events.iter_mut().for_each(Event::destroy);
         if !self.memory.is_null() {
             let _ = unsafe { call!(cuMemFreeHost(self.memory)) };
         }
@@ -41,12 +40,10 @@ impl Staging {
 
     /// The slot's memory, once the device has finished with it.
     pub fn wait(&self, slot: usize) -> Result<*mut u8> {
-        // SAFETY: the event is live. One that was never recorded counts as complete.
-        unsafe { call!(cuEventSynchronize(self.events[slot % SLOTS])) }.map(|()| self.start(slot))
+        self.events[slot % SLOTS].synchronize().map(|()| self.start(slot))
     }
 
     pub fn record(&self, slot: usize, stream: Handle) -> Result<()> {
-        // SAFETY: both are live.
-        unsafe { call!(cuEventRecord(self.events[slot % SLOTS], stream)) }
+        self.events[slot % SLOTS].record(stream)
     }
 }

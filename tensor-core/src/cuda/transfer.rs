@@ -130,13 +130,23 @@ impl Queue {
     /// The device has `bytes` at `source`, and the host may write as many at `target`.
     pub unsafe fn download(&mut self, source: u64, target: *mut u8, bytes: usize) -> Result<()> {
         if bytes > 0 && self.is_pinned(target, bytes) {
-            unsafe { call!(cuMemcpyDtoHAsync_v2(target.cast(), source, bytes, self.stream)) }?;
+            unsafe { self.start_download(source, target, bytes) }?;
             return self.synchronize();
         }
         let fill = |slot: *mut u8, offset: usize, length: usize| unsafe {
-            call!(cuMemcpyDtoHAsync_v2(slot.cast(), source + offset as u64, length, self.stream))
+            self.start_download(source + offset as u64, slot, length)
         };
         unsafe { self.drain(target, bytes, fill) }
+    }
+
+    /// # Safety
+    /// The device has `bytes` at `source`. `target` is pinned, and nothing else uses it until the copy has ended.
+    pub unsafe fn start_download(&self, source: u64, target: *mut u8, bytes: usize) -> Result<()> {
+        if bytes == 0 {
+            Ok(())
+        } else {
+            unsafe { call!(cuMemcpyDtoHAsync_v2(target.cast(), source, bytes, self.stream)) }
+        }
     }
 
     /// # Safety
@@ -176,6 +186,6 @@ impl Queue {
     }
 
     fn is_pinned(&self, start: *const u8, bytes: usize) -> bool {
-        self.pinned.iter().any(|range| range.start <= start.addr() && start.addr() + bytes <= range.end)
+        self.pinned.lock().iter().any(|range| range.start <= start.addr() && start.addr() + bytes <= range.end)
     }
 }

@@ -86,7 +86,9 @@ impl<E: Entry, D: Device> Workspace<E, D> {
     /// Fills everything with NaN, for tests that no kernel reads what none wrote.
     pub fn poison(&mut self) -> Result<()> {
         // SAFETY: that is the whole allocation, and no view of it is alive.
-        unsafe { self.memory.upload(0, &vec![0xff; self.bytes()]) }
+        unsafe { self.memory.upload(0, &vec![0xff; self.bytes()]) }?;
+        // A GPU's next inputs could otherwise arrive first.
+        self.device.synchronize()
     }
 
     #[inline(always)]

@@ -1,18 +1,21 @@
 // A stand-in for libcuda, with only the functions that tensor-core calls.
 //
 // It is as unhelpful as the rules allow: queued work runs only when something waits for it, new memory
-// holds NaN, and freeing waits for nothing. It encodes our reading of those rules, and no more.
+// holds NaN, freeing waits for nothing, and a graph's branches run out of order.
+// It encodes our reading of those rules, and no more.
 //
 // EMULATOR_GPUS, EMULATOR_ARCHITECTURE and EMULATOR_DRIVER change what it claims to be. They are 1, 90 and 13000 at first.
 #include <sys/mman.h>
-#include <unistd.h>
 
+#include <algorithm>
 #include <cstring>
 #include <deque>
 #include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
+#include <random>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -22,7 +25,6 @@ using emulator::fault;
 using emulator::Size;
 using Address = std::uintptr_t;
 using Work = std::function<void()>;
-using Graph = std::vector<Work>;
 
 enum Result : unsigned {
     SUCCESS = 0,
@@ -37,36 +39,84 @@ enum Result : unsigned {
     ILLEGAL_ADDRESS = 700,
 };
 
-struct Stream {
-    std::deque<Work> queue;
-    Size finished = 0;
-    Graph* capture = nullptr;
-    bool is_stalled = false, was_queried = false;
+struct Stream;
 
-    Result push(Work work) {
-        capture ? capture->push_back(std::move(work)) : queue.push_back(std::move(work));
-        return SUCCESS;
-    }
-
-    Result run_until(Size count) {
-        if (capture) fault("waiting for a stream that is being captured");
-        if (is_stalled) fault("waiting for an exchange that will never end");
-        for (; finished < count && !queue.empty(); finished++) {
-            queue.front()();
-            queue.pop_front();
-        }
-        return SUCCESS;
-    }
-};
-
+// A place in a stream's order.
 struct Event {
     Stream* stream = nullptr;
     Size position = 0;
+
+    bool is_complete() const;
+};
+
+struct Stream {
+    struct Entry {
+        Work work;
+        Event awaited = {};
+    };
+
+    std::deque<Entry> queue;
+    Size finished = 0;
+    bool is_stalled = false, was_queried = false, is_running = false;
+
+    Result push(Work work) { return queue.push_back({std::move(work)}), SUCCESS; }
+
+    Result run_until(Size count) {
+        if (is_stalled) fault("waiting for an exchange that will never end");
+        while (finished < count && !queue.empty()) run_next();
+        return SUCCESS;
+    }
+
+    // A stream that another waits for starts as late as it may, and then gets as far ahead as it may.
+    void run_next() {
+        is_running = true;
+        if (const auto [other, position] = queue.front().awaited; other && !other->is_running) {
+            other->run_until(position);
+            while (!other->queue.empty() && other->queue.front().awaited.is_complete()) other->run_next();
+        }
+        queue.front().work();
+        queue.pop_front();
+        finished++;
+        is_running = false;
+    }
+};
+
+bool Event::is_complete() const { return !stream || stream->finished >= position; }
+
+struct Node {
+    Size number;
+    Work work;
+    Size dependencies;
+    std::vector<Size> dependents = {};
+};
+
+struct Graph {
+    std::deque<Node> nodes;
+    unsigned replays = 0;
+
+    // The first replay always takes the latest node that is ready, which a missing edge lets run too soon. Others take any.
+    void replay(Stream& stream) {
+        std::minstd_rand random(replays);
+        std::vector<Size> unmet, ready;
+        for (const Node& node : nodes) {
+            if (unmet.emplace_back(node.dependencies) == 0) ready.push_back(node.number);
+        }
+        while (!ready.empty()) {
+            const auto chosen = replays == 0 ? std::ranges::max_element(ready) : ready.begin() + random() % ready.size();
+            const Node& node = nodes[*chosen];
+            ready.erase(chosen);
+            stream.push(node.work);
+            for (const Size dependent : node.dependents) {
+                if (--unmet[dependent] == 0) ready.push_back(dependent);
+            }
+        }
+        replays++;
+    }
 };
 
 struct Function {
     std::string name;
-    // Null in an image from NVIDIA's compiler, which can be loaded and captured but not run.
+    // Null in an image from NVIDIA's compiler, which can be loaded and put in a graph but not run.
     const emulator::Kernel* kernel;
     std::weak_ptr<void> module;
 };
@@ -78,6 +128,13 @@ struct Module {
     std::shared_ptr<void> life = std::make_shared<char>();
 };
 
+// CUDA_KERNEL_NODE_PARAMS_v1.
+struct Launch {
+    Function* function;
+    unsigned blocks, grid_y, grid_z, threads, block_y, block_z, shared_bytes;
+    void **parameters, **extra;
+};
+
 namespace {
 
 using Allocations = std::map<Address, Size>;
@@ -85,9 +142,7 @@ constexpr Size DEVICE_BYTES = Size(80) << 30;
 // An allocation this large starts as zeros instead of NaN, and takes memory only where it is touched.
 constexpr Size SPARSE_BYTES = Size(256) << 20;
 
-struct Context {
-    int captures;
-};
+struct Context {};
 
 std::mutex driver_lock;
 Allocations device_memory, pinned_memory;
@@ -97,6 +152,7 @@ thread_local std::vector<Context*> context_stack;
 // For each thread, so that tests can run side by side.
 thread_local std::map<std::string, long> calls;
 thread_local std::map<std::string, Result> planned_failures;
+thread_local std::map<std::string, long> forgetful_calls;
 Result fatal_error;
 
 int setting(const char* name, int otherwise) {
@@ -113,21 +169,20 @@ Context& current_context(const char* function) {
     return *context_stack.back();
 }
 
-Result enter(const char* function, bool may_wait_for_context) {
-    const Context& context = current_context(function);
-    if (may_wait_for_context && context.captures > 0) fault(std::string(function) + " during a capture in its context");
+Result enter(const char* function) {
+    current_context(function);
     calls[function]++;
     const auto planned = planned_failures.extract(function);
     if (planned && planned.mapped() == ILLEGAL_ADDRESS) fatal_error = ILLEGAL_ADDRESS;
     return planned ? planned.mapped() : fatal_error;
 }
 
-// Each function that needs a context starts with one of these. The second is for those that may wait for all its streams.
-#define ENTER_AS(may_wait_for_context)   \
-    std::unique_lock guard(driver_lock); \
-    if (const Result failure = enter(__func__, may_wait_for_context)) return failure
-#define ENTER ENTER_AS(false)
-#define ENTER_ALONE ENTER_AS(true)
+// Each function that needs a context starts with this.
+#define ENTER                                 \
+    const std::lock_guard guard(driver_lock); \
+    if (const Result failure = enter(__func__)) return failure
+
+bool forgets_order(const char* function) { return forgetful_calls[function] == calls[function]; }
 
 Size left_in(const Allocations& allocations, Address address) {
     auto after = allocations.upper_bound(address);
@@ -176,6 +231,38 @@ Result check_image(const char* image) {
     return version / 1000 > driver_version() / 1000 ? INVALID_IMAGE : target != architecture() ? NO_BINARY_FOR_GPU : SUCCESS;
 }
 
+// It keeps a copy of the parameters' values.
+Work kernel_work(const Launch& launch) {
+    const auto [function, blocks, grid_y, grid_z, threads, block_y, block_z, shared_bytes, parameters, extra] = launch;
+    if (blocks == 0 || blocks > 0x7fffffff) fault("a grid of " + std::to_string(blocks) + " blocks");
+    if (grid_y * grid_z * block_y * block_z != 1 || shared_bytes || extra) fault("a launch that is not modelled");
+    if (!function->kernel) return [] { fault("a run of code from NVIDIA's compiler"); };
+    std::vector<std::vector<char>> values;
+    Size total = 0;
+    for (Size number = 0; number < function->kernel->parameter_count; number++) {
+        const auto start = static_cast<char*>(parameters[number]);
+        total += values.emplace_back(start, start + function->kernel->parameter_bytes[number]).size();
+    }
+    if (total > 4096) fault("more than 4096 bytes of parameters");
+    return [=, module = function->module]() mutable {
+        if (module.expired()) fault("a run of a kernel whose module is unloaded");
+        std::vector<void*> pointers;
+        for (auto& value : values) pointers.push_back(value.data());
+        emulator::run(function->name, *function->kernel, pointers.data(), blocks, threads);
+    };
+}
+
+Result add_node(Node** added, Graph& graph, Node* const* dependencies, Size count, Work work) {
+    const Size number = graph.nodes.size();
+    for (Node* dependency : std::span(dependencies, count)) {
+        if (dependency->number >= number || dependency != &graph.nodes[dependency->number]) fault("an edge from another graph");
+        if (!dependency->dependents.empty() && dependency->dependents.back() == number) fault("an edge that is given twice");
+        dependency->dependents.push_back(number);
+    }
+    calls["joins"] += count > 1;
+    return *added = &graph.nodes.emplace_back(number, std::move(work), count), SUCCESS;
+}
+
 }  // namespace
 
 Size emulator::bytes_left(Address address) { return std::max(left_in(device_memory, address), left_in(pinned_memory, address)); }
@@ -185,10 +272,13 @@ void emulator::set_stalled(void* stream, bool is_stalled) { static_cast<Stream*>
 
 extern "C" {
 
-// For tests: how often this thread has called a function, or how many bytes it has copied or nodes it has captured.
+// For tests: how often this thread has called a function, or how many bytes it has copied,
+// nodes it has replayed, or nodes it has added that join branches.
 long standInCalls(const char* function) { return calls[function]; }
 // For tests: this thread's next call of the function fails. After an illegal address, so does every other call.
 void standInFail(const char* function, Result result) { planned_failures[function] = result; }
+// For tests: of this thread's next calls of the function, the one with this number, from 1, ignores what it should wait for.
+void standInForgetOrder(const char* function, long number) { forgetful_calls[function] = calls[function] + number; }
 
 Result cuGetErrorName(Result result, const char** name) {
     switch (result) {
@@ -216,10 +306,10 @@ Result cuCtxPopCurrent_v2(Context** context) { return *context = &current_contex
 // Only tests call this one.
 Result cuCtxGetCurrent(Context** context) { return *context = context_stack.empty() ? nullptr : context_stack.back(), SUCCESS; }
 
-Result cuMemAlloc_v2(Address* address, Size bytes) { ENTER_ALONE; return allocate(device_memory, address, bytes); }
-Result cuMemFree_v2(Address address) { ENTER_ALONE; return release(device_memory, address); }
-Result cuMemHostAlloc(void** pointer, Size bytes, unsigned) { ENTER_ALONE; return allocate(pinned_memory, pointer, bytes); }
-Result cuMemFreeHost(void* pointer) { ENTER_ALONE; return release(pinned_memory, Address(pointer)); }
+Result cuMemAlloc_v2(Address* address, Size bytes) { ENTER; return allocate(device_memory, address, bytes); }
+Result cuMemFree_v2(Address address) { ENTER; return release(device_memory, address); }
+Result cuMemHostAlloc(void** pointer, Size bytes, unsigned) { ENTER; return allocate(pinned_memory, pointer, bytes); }
+Result cuMemFreeHost(void* pointer) { ENTER; return release(pinned_memory, Address(pointer)); }
 Result cuMemcpyHtoDAsync_v2(Address device, const void* host, Size bytes, Stream* stream) { ENTER; return copy(stream, device, Address(host), bytes, true); }
 Result cuMemcpyDtoHAsync_v2(void* host, Address device, Size bytes, Stream* stream) { ENTER; return copy(stream, device, Address(host), bytes, false); }
 
@@ -260,8 +350,13 @@ Result cuEventSynchronize(Event* event) { ENTER; return event->stream ? event->s
 
 Result cuEventRecord(Event* event, Stream* stream) {
     ENTER;
-    if (stream->capture) fault("an event in a capture, which is not modelled");
     return *event = {stream, stream->finished + stream->queue.size()}, SUCCESS;
+}
+
+Result cuStreamWaitEvent(Stream* stream, Event* event, unsigned flags) {
+    ENTER;
+    if (flags) fault("a wait that is not modelled");
+    return stream->queue.push_back({[] {}, forgets_order(__func__) ? Event() : *event}), SUCCESS;
 }
 
 // NVIDIA's cubins are ELF files, and its PTX opens with a comment.
@@ -271,11 +366,11 @@ Result cuModuleLoadData(Module** module, const char* image) {
         if (const Result refusal = check_image(image)) return refusal;
         loaded->kernels = emulator::compile(std::strchr(image, '\n') + 1);
     }
-    ENTER_ALONE;
+    ENTER;
     return *module = loaded.release(), SUCCESS;
 }
 
-Result cuModuleUnload(Module* module) { ENTER_ALONE; return delete module, SUCCESS; }
+Result cuModuleUnload(Module* module) { ENTER; return delete module, SUCCESS; }
 
 Result cuModuleGetFunction(Function** function, Module* module, const char* name) {
     ENTER;
@@ -286,50 +381,29 @@ Result cuModuleGetFunction(Function** function, Module* module, const char* name
 Result cuLaunchKernel(Function* function, unsigned blocks, unsigned grid_y, unsigned grid_z, unsigned threads, unsigned block_y,
                       unsigned block_z, unsigned shared_bytes, Stream* stream, void** parameters, void** extra) {
     ENTER;
-    if (blocks == 0 || blocks > 0x7fffffff) fault("a grid of " + std::to_string(blocks) + " blocks");
-    if (grid_y * grid_z * block_y * block_z != 1 || shared_bytes || extra) fault("a launch that is not modelled");
-    if (!function->kernel) return stream->push([] { fault("a run of code from NVIDIA's compiler"); });
-    std::vector<std::vector<char>> values;
-    Size total = 0;
-    for (Size number = 0; number < function->kernel->parameter_count; number++) {
-        const auto start = static_cast<char*>(parameters[number]);
-        total += values.emplace_back(start, start + function->kernel->parameter_bytes[number]).size();
-    }
-    if (total > 4096) fault("more than 4096 bytes of parameters");
-    return stream->push([=, module = function->module]() mutable {
-        if (module.expired()) fault("a run of a kernel whose module is unloaded");
-        std::vector<void*> pointers;
-        for (auto& value : values) pointers.push_back(value.data());
-        emulator::run(function->name, *function->kernel, pointers.data(), blocks, threads);
-    });
+    return stream->push(kernel_work({function, blocks, grid_y, grid_z, threads, block_y, block_z, shared_bytes, parameters, extra}));
 }
 
-Result cuStreamBeginCapture_v2(Stream* stream, int) {
+Result cuGraphCreate(Graph** graph, unsigned) { ENTER; return *graph = new Graph, SUCCESS; }
+
+Result cuGraphAddKernelNode(Node** node, Graph* graph, Node* const* dependencies, Size count, const Launch* launch) {
     ENTER;
-    if (!stream || stream->capture) fault("a capture of the default stream, or inside another");
-    stream->capture = new Graph;
-    current_context(__func__).captures++;
-    // This gives other threads time to spoil it.
-    guard.unlock();
-    usleep(500);
-    return SUCCESS;
+    return add_node(node, *graph, dependencies, forgets_order(__func__) ? 0 : count, kernel_work(*launch));
 }
 
-Result cuStreamEndCapture(Stream* stream, Graph** graph) {
+Result cuGraphAddEmptyNode(Node** node, Graph* graph, Node* const* dependencies, Size count) {
     ENTER;
-    current_context(__func__).captures--;
-    calls["captured nodes"] += stream->capture->size();
-    return *graph = std::exchange(stream->capture, nullptr), SUCCESS;
+    return add_node(node, *graph, dependencies, forgets_order(__func__) ? 0 : count, [] {});
 }
 
 Result cuGraphInstantiateWithFlags(Graph** executable, Graph* graph, unsigned long long) { ENTER; return *executable = new Graph(*graph), SUCCESS; }
 Result cuGraphUpload(Graph*, Stream*) { ENTER; return SUCCESS; }
 Result cuGraphDestroy(Graph* graph) { ENTER; return delete graph, SUCCESS; }
-Result cuGraphExecDestroy(Graph* graph) { ENTER_ALONE; return delete graph, SUCCESS; }
+Result cuGraphExecDestroy(Graph* graph) { ENTER; return delete graph, SUCCESS; }
 
 Result cuGraphLaunch(Graph* graph, Stream* stream) {
     ENTER;
-    for (const Work& work : *graph) stream->push(work);
-    return SUCCESS;
+    calls["replayed nodes"] += graph->nodes.size();
+    return graph->replay(*stream), SUCCESS;
 }
 }

@@ -7,6 +7,7 @@ use std::path::Path;
 use tensor_compiler::emit::cuda::{Counts, program};
 use tensor_compiler::graph::Graph;
 use tensor_compiler::plan::Plan;
+use tensor_compiler::size::Size;
 use tensor_compiler::target::{CUDA, Target};
 use tensor_core::__private::generated::{Guard, Place, Program, cuda};
 
@@ -41,6 +42,11 @@ pub fn load(_: &Path, _: &str, graph: &Graph, plan: &Plan) -> (Program, Option<&
         Guard { value: Place { buffer: storage.buffer, offset: storage.offset }, limit: limits[number] }
     });
     let printed = program(plan, Counts { buffers: buffer_count(graph), dims: 2 });
+    let (lengths, positions) = printed.lengths();
+    // Kernels skip the iterations beyond a call's length by themselves, so the bound serves as the length.
+    let at_its_bound =
+        |length: &Size| cuda::Length { bound: length.bound() as usize, is_fixed: true, at: |_| usize::MAX };
+    let lengths = lengths.into_iter().map(at_its_bound).collect::<Vec<_>>().leak();
     let launches = printed.launches.into_iter().map(|own| cuda::Launch {
         step: own.step,
         kernel: own.kernel,
@@ -48,18 +54,18 @@ pub fn load(_: &Path, _: &str, graph: &Graph, plan: &Plan) -> (Program, Option<&
         phase: own.phase,
         places: own.places.leak(),
     });
-    // Kernels skip the iterations beyond a call's length by themselves, so the bound serves as the length.
-    let loops = printed.loops.into_iter().map(|own| cuda::Loop {
-        launches: own.launches,
-        bound: own.length.bound() as usize,
-        length: |_| usize::MAX,
-    });
+    let loops = printed
+        .loops
+        .into_iter()
+        .zip(positions)
+        .map(|(repeated, length)| cuda::Loop { launches: repeated.launches, length });
     let cuda = cuda::Program {
         source: printed.source.leak(),
         arena_bytes: plan.arena_bytes,
         kernels: printed.kernels,
         launches: launches.collect::<Vec<_>>().leak(),
         loops: loops.collect::<Vec<_>>().leak(),
+        lengths,
     };
     (Program { guards: guards.collect::<Vec<_>>().leak(), ..Program::EMPTY }, Some(Box::leak(Box::new(cuda))))
 }

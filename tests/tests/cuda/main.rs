@@ -61,6 +61,16 @@ mod net {
         (if_else(keep, x, x[[.., ..1]]), (x > 0.0) & keep)
     }
 
+    /// Its first two phases have five matmuls each, and so meet in an empty node.
+    pub fn branches(x: Tensor![6, 6]) -> Tensor![6] {
+        let branch = |rows| x[..rows].matmul(x).matmul(x.t()).sum(0);
+        branch(2) + branch(3) + branch(4) + branch(5) + branch(6)
+    }
+
+    pub fn ends(x: Tensor![N <= 20_000], factor: f32) -> Tensor![2] {
+        cat([x[..1], x[N - 1..]], 0) * factor
+    }
+
     pub fn cached(x: Tensor![3]) -> Tensor![3] {
         x * 12345.0
     }
@@ -159,6 +169,40 @@ fn what_queued_work_uses_may_be_dropped_or_overwritten() -> Result<()> {
         assert!(result.to_vec()? == vec![expected; length]);
     }
     Ok(())
+}
+
+/// Whether several replays give the CPU's result.
+fn branches_are_right(device: &Cuda) -> Result<bool> {
+    let (mut ws, mut on_cpu) = (Workspace::new(device)?, Workspace::new(&Cpu::with_threads(1))?);
+    (0..4).try_fold(true, |is_right, seed| {
+        // Small whole numbers make every sum exact.
+        let x: Vec<f32> = random(seed, 36).iter().map(|value| (4.0 * value).round()).collect();
+        Ok(is_right && net::branches(&mut ws, &x)?.to_vec()? == net::branches(&mut on_cpu, &x)?.as_slice())
+    })
+}
+
+#[test]
+fn branches_join_before_their_results_are_read() -> Result<()> {
+    branches_are_right(&cuda()).map(|are_right| assert!(are_right))
+}
+
+/// Whether each of several queued calls, most with large inputs, sees its own input and scalar.
+fn queued_calls_are_right(device: &Cuda) -> Result<bool> {
+    // With no more large calls than there are staging slots, the host waits for nothing until the end.
+    let lengths = [20_000, 19_999, 10_000, 5, 15_000];
+    let mut results: Vec<Tensor![2, device = Cuda]> =
+        lengths.iter().map(|_| Tensor::zeros(device)).collect::<Result<_>>()?;
+    let mut ws = Workspace::new(device)?;
+    for ((result, length), call) in results.iter_mut().zip(lengths).zip(1u8..) {
+        net::ends_into(&mut ws, &vec![f32::from(call); length], f32::from(10 * call), result)?;
+    }
+    let mut expected = (1u8..).map(|call| [10.0 * f32::from(call * call); 2]);
+    results.iter().try_fold(true, |is_right, result| Ok(is_right && result.to_vec()? == expected.next().unwrap()))
+}
+
+#[test]
+fn uploads_run_ahead_of_their_calls() -> Result<()> {
+    queued_calls_are_right(&cuda()).map(|are_right| assert!(are_right))
 }
 
 #[test]
@@ -297,7 +341,7 @@ fn a_kernel_may_have_more_operands_than_its_parameters_hold() -> Result<()> {
 }
 
 #[test]
-fn a_capture_is_safe_beside_another_threads_frees() -> Result<()> {
+fn a_new_graph_is_safe_beside_another_threads_frees() -> Result<()> {
     let is_done = AtomicBool::new(false);
     let churn = |device: Cuda| {
         while !is_done.load(Relaxed) {
@@ -306,14 +350,14 @@ fn a_capture_is_safe_beside_another_threads_frees() -> Result<()> {
         }
         Ok(())
     };
-    let capture = |device: Cuda| {
+    let build = |device: Cuda| {
         let x = [1.0; 5];
         (0..20).map(|_| net::scaled(&mut Workspace::new(&device)?, &x, &x, 2.0)?.to_vec()).collect::<Result<Vec<_>>>()
     };
     let (own, other) = (cuda(), cuda());
     std::thread::scope(|scope| {
         let churning = scope.spawn(|| churn(other));
-        let results = capture(own);
+        let results = build(own);
         is_done.store(true, Relaxed);
         assert_eq!(results?, [[3.0; 5]; 20]);
         churning.join().unwrap()

@@ -184,7 +184,7 @@ fn tables(
 }
 
 fn cuda_program(
-    cuda::Program { kernels, launches, loops, .. }: &cuda::Program,
+    program @ cuda::Program { kernels, launches, loops, .. }: &cuda::Program,
     arena_bytes: usize,
     dims: usize,
 ) -> TokenStream {
@@ -195,12 +195,26 @@ fn cuda_program(
         )
     };
     let launches = tokens_of(&launches.iter().map(launch).collect::<String>());
-    let repetition = |cuda::Loop { launches, length }: &cuda::Loop| {
-        let (bound, length) = (length.bound(), size_function(length, dims));
-        format!("cuda::Loop {{ launches: {launches:?}, bound: {bound}, length: {length} }},")
+    let (lengths, positions) = program.lengths();
+    let repetition = |(cuda::Loop { launches, .. }, position): (&cuda::Loop, usize)| {
+        format!("cuda::Loop {{ launches: {launches:?}, length: {position} }},")
     };
-    let loops = tokens_of(&loops.iter().map(repetition).collect::<String>());
-    quote!(Some(&cuda::Program { source: CUDA_SOURCE, arena_bytes: #arena_bytes, kernels: #kernels, launches: &[#launches], loops: &[#loops] }))
+    let loops = tokens_of(&loops.iter().zip(positions).map(repetition).collect::<String>());
+    let length = |length: &Size| {
+        let (bound, is_fixed, at) = (length.bound(), length.as_constant().is_some(), size_function(length, dims));
+        format!("cuda::Length {{ bound: {bound}, is_fixed: {is_fixed}, at: {at} }},")
+    };
+    let lengths = tokens_of(&lengths.into_iter().map(length).collect::<String>());
+    quote! {
+        Some(&cuda::Program {
+            source: CUDA_SOURCE,
+            arena_bytes: #arena_bytes,
+            kernels: #kernels,
+            launches: &[#launches],
+            loops: &[#loops],
+            lengths: &[#lengths],
+        })
+    }
 }
 
 /// Each with the name of its argument in the `_into` method.

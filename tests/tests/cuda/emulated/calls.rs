@@ -4,6 +4,8 @@ use super::function;
 use crate::{cuda, net};
 use std::ffi::{CStr, c_char, c_long, c_void};
 use std::ptr::null_mut;
+use tensor_core::__private::Compiled;
+use tensor_core::__private::generated::cuda::Program;
 use tensor_core::Result;
 use tensor_core::prelude::*;
 use tensor_tests::diamond::{self, Parts, WIDTH};
@@ -13,27 +15,34 @@ fn driver_calls(name: &CStr) -> c_long {
     unsafe { function::<unsafe extern "C" fn(*const c_char) -> c_long>("libcuda.so.1", "standInCalls")(name.as_ptr()) }
 }
 
+/// Each call of the result gives the counts since the last.
+fn counter<const COUNT: usize>(names: [&CStr; COUNT]) -> impl FnMut() -> [c_long; COUNT] {
+    let mut last = names.map(driver_calls);
+    move || {
+        let before = std::mem::replace(&mut last, names.map(driver_calls));
+        std::array::from_fn(|index| last[index] - before[index])
+    }
+}
+
 #[test]
 #[ignore = "needs the emulator"]
 fn a_step_is_one_upload_and_one_replay_and_everything_is_returned() -> Result<()> {
     let device = cuda();
     let mut model = net::Mlp::init(&device, 0)?;
     let mut opt = Sgd::new(&model)?;
-    let watched = [
+    let mut made = counter([
         c"cuMemAlloc_v2",
-        c"cuStreamBeginCapture_v2",
+        c"cuGraphCreate",
         c"cuGraphLaunch",
         c"cuMemcpyHtoDAsync_v2",
         c"cuMemcpyDtoHAsync_v2",
-    ];
-    let since = |before: [c_long; 5]| std::array::from_fn(|index| driver_calls(watched[index]) - before[index]);
+        c"cuLaunchKernel",
+    ]);
 
-    let before = since([0; 5]);
     let mut ws = Workspace::new(&device)?;
-    assert_eq!(since(before), [1, 1, 0, 0, 0]);
-    let (before, launches) = (since([0; 5]), driver_calls(c"cuLaunchKernel"));
+    assert_eq!(made(), [1, 1, 0, 0, 0, 0]);
     (1..=6).try_for_each(|batch| model.train(&mut ws, &mut opt, &random(0, 20 * batch), &vec![1; batch]).map(drop))?;
-    assert_eq!((since(before), driver_calls(c"cuLaunchKernel")), ([0, 0, 6, 6, 6], launches));
+    assert_eq!(made(), [0, 0, 6, 6, 6, 0]);
 
     for _ in 0..3 {
         let model = model.to(&device)?;
@@ -45,7 +54,7 @@ fn a_step_is_one_upload_and_one_replay_and_everything_is_returned() -> Result<()
         (c"cuMemHostAlloc", c"cuMemFreeHost"),
         (c"cuModuleLoadData", c"cuModuleUnload"),
         (c"cuGraphInstantiateWithFlags", c"cuGraphExecDestroy"),
-        (c"cuStreamEndCapture", c"cuGraphDestroy"),
+        (c"cuGraphCreate", c"cuGraphDestroy"),
         (c"cuEventCreate", c"cuEventDestroy_v2"),
         (c"cuStreamCreate", c"cuStreamDestroy_v2"),
     ] {
@@ -90,11 +99,11 @@ fn only_a_misaligned_view_is_copied_and_a_failed_call_still_writes_nothing() -> 
     let mut model = net::Mlp::init(&device, 0)?;
     let (mut opt, mut ws) = (Sgd::new(&model)?, Workspace::new(&device)?);
     let labels = <Tensor![9, dtype = u32, device = Cuda]>::from_slice(&device, &[0, 1, 2, 3, 4, 0, 1, 2, 5])?;
-    let counts = || [c"cuMemcpyDtoDAsync_v2", c"cuMemAlloc_v2"].map(driver_calls);
+    let mut made = counter([c"cuMemcpyDtoDAsync_v2", c"cuMemAlloc_v2"]);
     for (start, copies) in [(0, 0), (1, 1), (4, 0), (6, 1)] {
-        let (weight, before) = (model.get("layers.0.weight")?, counts());
+        let weight = model.get("layers.0.weight")?;
         let outcome = model.train(&mut ws, &mut opt, &random(0, 60), labels.view().narrow(0, start, 3)?);
-        assert_eq!(counts(), [before[0] + copies, before[1]], "from {start}");
+        assert_eq!(made(), [copies, 0], "from {start}");
         assert_eq!([outcome.is_err(), model.get("layers.0.weight")? == weight], [start == 6; 2]);
     }
     Ok(())
@@ -102,28 +111,70 @@ fn only_a_misaligned_view_is_copied_and_a_failed_call_still_writes_nothing() -> 
 
 #[test]
 #[ignore = "needs the emulator"]
-fn a_scan_makes_no_huge_graph_and_few_idle_turns() -> Result<()> {
+fn a_scan_is_one_replay_of_about_its_own_length() -> Result<()> {
     let (device, x) = (cuda(), random(0, 12 * 9 * 3));
-    let counts = || [c"captured nodes", c"cuGraphLaunch", c"cuLaunchKernel"].map(driver_calls);
-    let mut last = counts();
-    let mut made = || {
-        let before = std::mem::replace(&mut last, counts());
-        [0, 1, 2].map(|index| last[index] - before[index])
-    };
+    let mut built = counter([c"cuGraphCreate", c"cuGraphAddKernelNode"]);
+    let mut made = counter([c"cuGraphLaunch", c"replayed nodes", c"cuLaunchKernel"]);
+    let launches = |program: &Program, lengths: &[usize]| program.launch_count(lengths) as c_long;
 
-    let mut ws = Workspace::new(&device)?;
-    assert_eq!(made(), [0; 3]);
-    let mut launches = |turns: usize| net::long(&mut ws, &x[..3 * turns]).map(|_| made()[2]);
-    let [five, six, sixty] = [launches(5)?, launches(6)?, launches(60)?];
-    assert!(five < 20 && six > five && sixty - five == 55 * (six - five), "{five}, {six} and {sixty}");
+    let (mut ws, program) = (Workspace::new(&device)?, net::Long::info().cuda.unwrap());
+    let [graphs, nodes] = built();
+    assert!((10..=32).contains(&graphs) && nodes <= 16_384, "{graphs} graphs of {nodes} nodes");
+    for length in [1, 5, 6, 60, 100] {
+        net::long(&mut ws, &x[..3 * length])?;
+        let ([replays, nodes, direct], needed) = (made(), launches(program, &[length]));
+        assert!([replays, direct] == [1, 0] && (needed..2 * needed).contains(&nodes), "{nodes} nodes for {needed}");
+    }
+    device.synchronize()?;
+    assert_eq!(built(), [0, 0]);
 
-    let mut ws = Workspace::new(&device)?;
-    let [nodes, ..] = made();
-    net::nested(&mut ws, View::from_slice(&x, [12, 9, 3])?)?;
-    assert!(nodes >= 12 * 9 && made() == [0, 1, 0]);
-    net::nested(&mut ws, View::from_slice(&x[..18], [2, 3, 3])?)?;
-    let [_, replays, launches] = made();
-    assert!(replays == 0 && (6..nodes / 4).contains(&launches), "{launches} of {nodes}");
+    let (mut ws, program) = (Workspace::new(&device)?, net::Nested::info().cuda.unwrap());
+    for [a, b] in [[12, 9], [12, 1], [1, 9], [3, 5]] {
+        net::nested(&mut ws, View::from_slice(&x[..a * b * 3], [a, b, 3])?)?;
+        let ([replays, nodes, direct], needed) = (made(), launches(program, &[a, b]));
+        assert!([replays, direct] == [1, 0] && (needed..2 * needed).contains(&nodes), "{nodes} nodes for {needed}");
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs the emulator"]
+fn a_scan_that_no_graph_covers_launches_its_own_length() -> Result<()> {
+    let (mut ws, mut made) = (Workspace::new(&cuda())?, counter([c"cuGraphLaunch", c"cuLaunchKernel"]));
+    let sum = net::long(&mut ws, &vec![1.0; 3 * 8200])?.to_vec()?;
+    assert_eq!((sum, made()), (vec![2.0; 3], [0, net::Long::info().cuda.unwrap().launch_count(&[8200]) as c_long]));
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs the emulator"]
+fn a_phase_is_parallel_branches() -> Result<()> {
+    let (device, mut built) = (cuda(), counter([c"cuGraphAddKernelNode", c"cuGraphAddEmptyNode", c"joins"]));
+    let launches = net::Branches::info().cuda.unwrap().launches;
+    let widths: Vec<usize> = launches.chunk_by(|left, right| left.phase == right.phase).map(<[_]>::len).collect();
+    Workspace::<net::Branches, _>::new(&device)?;
+    let [kernels, empty, joins] = built();
+    assert_eq!((&widths[..2], kernels), (&[5, 5][..], launches.len() as c_long));
+    assert!(empty >= 1 && joins > empty, "{empty} empty nodes and {joins} joins");
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs the emulator"]
+fn only_large_inputs_take_the_upload_stream_and_the_host_never_waits_for_the_stream() -> Result<()> {
+    let mut ws = Workspace::new(&cuda())?;
+    let mut made = counter([
+        c"cuMemcpyHtoDAsync_v2",
+        c"cuStreamWaitEvent",
+        c"cuMemcpyDtoDAsync_v2",
+        c"cuGraphLaunch",
+        c"cuStreamSynchronize",
+        c"cuMemAlloc_v2",
+    ]);
+    for (length, expected) in [(8192, [1, 0, 0, 1, 0, 0]), (8193, [1, 2, 1, 1, 0, 0]), (20_000, [1, 2, 1, 1, 0, 0])] {
+        net::ends(&mut ws, &vec![1.0; length], 2.0)?;
+        assert_eq!(made(), expected, "{length} floats");
+    }
     Ok(())
 }
 

@@ -78,7 +78,7 @@ fn nvrtc_is_matched_to_the_driver_and_the_gpu() {
     }
 }
 
-/// The stand-in driver cannot run what it makes, so this goes as far as a captured graph.
+/// The stand-in driver cannot run what it makes, so this goes as far as building a graph.
 #[test]
 #[ignore = "needs the emulator, and NVIDIA's NVRTC 11.8, 12.0 and 13.0 in REAL_NVRTCS"]
 fn nvidias_own_versions_compile() {

@@ -3,6 +3,7 @@
 mod calls;
 mod failures;
 mod installs;
+mod order;
 mod planted;
 
 use std::process::Command;

@@ -50,6 +50,19 @@ impl Program {
     pub fn routines(&self) -> Vec<usize> {
         self.launches.iter().map(|launch| 1 + launch.kernel).collect()
     }
+
+    /// The distinct lengths of the loops, and for each loop the position of its own among them.
+    pub fn lengths(&self) -> (Vec<&Size>, Vec<usize>) {
+        let mut distinct = Vec::new();
+        let positions = self.loops.iter().map(|Loop { length, .. }| {
+            distinct.iter().position(|&known| known == length).unwrap_or_else(|| {
+                distinct.push(length);
+                distinct.len() - 1
+            })
+        });
+        let positions = positions.collect();
+        (distinct, positions)
+    }
 }
 
 pub struct Launch {
