@@ -78,12 +78,20 @@ pub fn clamp(input: _, #[default(None)] min: _, #[default(None)] max: _) -> Tens
 
 pub fn masked_fill(input: Tensor, mask: Tensor, value: _) -> Tensor {
     assert!(mask.dtype() == bool, "`mask` holds bools, not {}; compare it, as in `mask == 0`", mask.dtype());
-    let filled = if_else(mask.expand(input.shape()), value, input);
+    let filled = if_else(mask.expand(input.shape()), filler(value, input), input);
     // A `u32` stands for a signed type, so it takes a negative value by becoming one.
     if input.dtype() == u32 && filled.dtype() == i32 { filled } else { cast(filled, input.dtype()) }
 }
 
-// A `term` that has `option` as a factor. An option of zero switches it off, also where the product would be a NaN.
+// A float that fills integers is cut to one first, so that they are not rounded to floats.
+fn filler(value: _, input: Tensor) -> _ {
+    if is_integer(value) || value.dtype() != f32 || (input.dtype() != u32 && input.dtype() != i32) {
+        return value;
+    }
+    if is_proved(value >= 0.0) { value as u32 } else { value as i32 }
+}
+
+// Gives `term`, which has `option` as a factor. An option of zero gives zero, even where the term would be a NaN.
 fn unless_zero(option: _, term: _) -> _ {
     if is_proved(option != 0.0) { term } else { custom_gradient(if_else(option == 0.0, 0.0, term), term) }
 }
@@ -96,7 +104,7 @@ pub fn addcdiv(input: _, tensor1: _, tensor2: _, #[default(1.0)] value: f32) -> 
     input + unless_zero(value, value * tensor1 / tensor2)
 }
 
-// Measured from the nearer end, so that a weight of 1 gives `end` exactly. Equal infinities have no gap.
+// The result is measured from the nearer end, so that a weight of 1 gives `end` exactly. Equal infinities have no gap.
 pub fn lerp(input: _, end: _, weight: _) -> Tensor {
     let (gap, is_near) = (end as f32 - input, weight.abs() < 0.5);
     let share = if_else(is_near, weight, weight - 1.0);

@@ -5,6 +5,7 @@ use super::draft::Member;
 use super::group::Groups;
 use crate::graph::{Graph, Layout, Op, Role, Storage, Value};
 
+use crate::kernel::views::layout_of;
 use crate::size::Size;
 use crate::{HashMap, HashSet};
 
@@ -41,7 +42,7 @@ impl<'a> Buffers<'a> {
         self.of_carries.get(&(scan, position)).copied().unwrap_or_else(|| self.first(self.graph[scan].inputs[position]))
     }
 
-    /// The pieces of a concatenation, the base of a scatter and the first carries are stored where the result will be.
+    /// Stores the inputs of a concatenation, the base of a scatter and the initial carries where the result will be.
     fn assign_assembled(&mut self, value: Value) {
         let node = &self.graph[value];
         let buffer = match &node.op {
@@ -60,7 +61,7 @@ impl<'a> Buffers<'a> {
         self.of_values.insert(value, vec![buffer]);
     }
 
-    /// A temporary for the likes of `whole`, in which each of `pieces` gets a buffer.
+    /// Adds a temporary with the shape and type of `whole`, and gives each of `pieces` a buffer within it.
     fn assemble(&mut self, whole: Value, axis: usize, pieces: &[Value]) -> usize {
         let (graph, storage, mut start) = (self.graph, self.temporary(whole, Layout::RowMajor), Size::ZERO);
         for (position, &piece) in pieces.iter().enumerate() {
@@ -81,8 +82,13 @@ impl<'a> Buffers<'a> {
         for member in members.filter(|member| shared.contains(&member.value) && !self.graph[member.value].op.is_tuple())
         {
             let (first, is_strided) = (self.all(member.value).first(), strided.contains(&member.value));
-            if first.is_none_or(|&buffer| is_strided && self.storages[buffer].layout != Layout::RowMajor) {
-                let layout = if is_strided { Layout::RowMajor } else { layout_as_written(member) };
+            let planned = layout_of(self.graph, member.value);
+            if first.is_none_or(|&buffer| is_strided && self.storages[buffer].layout != *planned) {
+                let layout = if is_strided || *planned != Layout::RowMajor {
+                    planned.clone()
+                } else {
+                    layout_as_written(member)
+                };
                 let buffer = self.temporary(member.value, layout);
                 self.of_values.entry(member.value).or_default().insert(0, buffer);
             }
@@ -96,7 +102,7 @@ impl<'a> Buffers<'a> {
     }
 }
 
-/// The values whose addresses have been worked out for row-major order.
+/// The values that kernels read through strides or as indices, at addresses that assume the layout that `layout_of` gives.
 fn read_through_strides(Groups { graph, groups, .. }: &Groups) -> HashSet<Value> {
     let views = graph.values().flat_map(|value| match &graph[value].op {
         Op::Matmul | Op::SplitKMatmul { .. } | Op::Opaque(_) => &graph[value].inputs[..],
@@ -108,7 +114,7 @@ fn read_through_strides(Groups { graph, groups, .. }: &Groups) -> HashSet<Value>
 }
 
 /// The layout in which the kernel writes `member` from its first element to its last.
-fn layout_as_written(member: &Member) -> Layout {
+pub(super) fn layout_as_written(member: &Member) -> Layout {
     let mut order: Vec<usize> = (0..member.index.len()).collect();
     order.sort_by_key(|&dim| member.index[dim].axes());
     let is_permutation = member.index.iter().all(|at| at.is(0) || at.as_axis().is_some());

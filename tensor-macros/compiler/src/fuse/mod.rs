@@ -5,7 +5,7 @@
 //!    kernel's values only at the point being computed.
 //! 3. `commit` puts each write of state into the kernel that computes it, once the old contents have
 //!    had their last read.
-//! 4. `buffers` assigns a storage to what other kernels need, and `loops` binds each loop's body to those.
+//! 4. `pitch` pads some rows, `buffers` assigns a storage to what other kernels need, and `loops` binds each loop's body to those.
 //! 5. `lower` turns indices into addresses.
 
 mod axes;
@@ -15,6 +15,7 @@ mod draft;
 mod group;
 mod loops;
 mod lower;
+mod pitch;
 mod roots;
 
 use crate::graph::{Graph, Op, Storage};
@@ -22,7 +23,7 @@ use crate::plan::{Plan, Task, Work};
 use crate::target::Target;
 use std::collections::BTreeSet;
 
-/// A plan of the legal `graph`, whose tasks are in the order of their first values, and have no phases yet.
+/// Fuses the legal `graph` into a plan. Its tasks are in the order of their first values, and have no phases yet.
 /// Without `fuses`, each operation has a kernel of its own.
 pub(crate) fn fuse(graph: Graph, target: &Target, fuses: bool) -> Plan {
     let guards = graph.guards.clone();
@@ -34,6 +35,9 @@ pub(crate) fn fuse(graph: Graph, target: &Target, fuses: bool) -> Plan {
 fn tasks_of(graph: Graph, target: &Target, fuses: bool, depth: usize) -> (Vec<Storage>, Vec<Task>) {
     let mut all = group::Groups::of(graph, target.fusion, fuses);
     let written = commit::commit_writes(&mut all);
+    if let Some(alignment) = target.row_alignment {
+        pitch::pad_rows(&mut all, alignment);
+    }
     let mut buffers = buffers::Buffers::assign(&all, written);
     let work = |group: &group::Group| match &all.graph[group.draft.first()].op {
         Op::Scan(scan) => {
@@ -41,13 +45,13 @@ fn tasks_of(graph: Graph, target: &Target, fuses: bool, depth: usize) -> (Vec<St
             let inner = loops::bind(&all.graph, scan, &group.draft, &mut buffers, depth, fuse_body);
             (!inner.body.is_empty()).then_some(Work::Loop(inner))
         }
-        // Its pieces are stored where it will be.
+        // A concatenation needs no kernel, since its inputs are stored where its result will be.
         Op::Concat(_) => None,
         _ => Some(Work::Step(lower::lower(&all.graph, &buffers, &group.draft))),
     };
     let works: Vec<Option<Work>> = all.groups.iter().map(work).collect();
 
-    // Whatever depends on a group that has nothing to do depends on what that one does.
+    // A group without work gets no task, so its dependents inherit its dependencies.
     let mut count = 0..;
     let numbers: Vec<Option<usize>> = works.iter().map(|work| work.as_ref().and_then(|_| count.next())).collect();
     let task = |(work, group): (Option<Work>, &group::Group)| {

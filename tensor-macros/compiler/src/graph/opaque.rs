@@ -1,8 +1,8 @@
 //! The seam for kernels that the compiler calls without looking inside them.
 //!
-//! A [`Routine`] says all that the passes, the interpreter and the emitters need. `routines/` has those that exist.
+//! A [`Routine`] says all that the passes, the interpreter and the emitters need. `routines/` has the implementations.
 
-use super::{DType, Graph, Movement, Op, Type, Value};
+use super::{DType, Graph, Type, Value};
 use crate::size::Size;
 use std::any::Any;
 use std::fmt::Debug;
@@ -11,11 +11,11 @@ use std::ops::Deref;
 use std::rc::Rc;
 use tensor_abi::Backend;
 
-/// An opaque kernel. It reads each operand through strides, with the last axis contiguous, and writes its results so.
+/// An opaque kernel. It reads its operands and writes its results through strides, with the last axis contiguous.
 pub trait Routine: Debug + Comparable {
     fn name(&self) -> &'static str;
 
-    /// The types of its results, unless it does not take such operands.
+    /// The types of the results, or `None` if the routine does not take such operands.
     fn results(&self, operands: &[Type]) -> Option<Vec<Type>>;
 
     /// Adds the nodes that give each operand's gradient, from the `gradients` of the results of `call`. An operand
@@ -39,7 +39,8 @@ pub trait Routine: Debug + Comparable {
 
     fn cost(&self, views: &Views) -> Cost;
 
-    /// The statements that run it. They may name `p0, p1, …` for the views' operands, and whatever their sizes do.
+    /// The statements that run the routine. They may name the views' operands as `p0, p1, …`, and
+    /// the dimensions in their sizes.
     fn code(&self, views: &Views, backend: Backend) -> Code;
 }
 
@@ -70,7 +71,7 @@ pub struct View {
 pub struct Cost {
     /// The sizes that a printed plan shows. Their product bounds every index that the routine computes.
     pub axes: Vec<Size>,
-    /// In multiply-adds, which decide whether threads share a call.
+    /// The number of multiply-adds, which decides whether threads share a call.
     pub work: Size,
     /// The floating-point operations that a profile counts, unless they depend on values.
     pub operations: Option<Size>,
@@ -79,7 +80,7 @@ pub struct Cost {
 pub enum Code {
     /// Rust that each thread runs, with its `call`. `scratch_bytes` is a constant expression.
     Cpu { statements: String, scratch_bytes: String },
-    /// CUDA C that each thread of so many blocks runs, with so many bytes at the `u8* shared`, which is aligned to 128.
+    /// CUDA C that each thread of `blocks` blocks runs, with `shared_bytes` at the `u8* shared`, which is aligned to 128.
     Cuda { statements: String, blocks: i64, shared_bytes: i64 },
 }
 
@@ -92,25 +93,6 @@ pub struct Opaque {
     pub routine: AnyRoutine,
     pub operands: usize,
     pub results: Vec<Type>,
-}
-
-impl Graph {
-    /// `x` under a name of its own, so that a gradient can tell this use from others.
-    pub fn alias(&mut self, x: Value) -> Value {
-        self.derive(Op::Move(Movement::Alias), x, self[x].shape.clone())
-    }
-
-    /// A node whose results `Graph::result` gives. With `definitions`, each operand is an `alias` that was made just
-    /// before them, and that only they use.
-    ///
-    /// # Panics
-    /// If the routine does not take such operands.
-    pub fn call(&mut self, routine: Rc<dyn Routine>, operands: &[Value], definitions: &[Value]) -> Value {
-        let types: Vec<Type> = operands.iter().map(|&operand| self[operand].ty()).collect();
-        let results = routine.results(&types).unwrap_or_else(|| panic!("{routine:?} does not take {types:?}"));
-        let opaque = Opaque { routine: AnyRoutine(routine), operands: operands.len(), results };
-        self.tuple(Op::Opaque(Rc::new(opaque)), [operands, definitions].concat())
-    }
 }
 
 /// Lets CSE and the sharing of code compare routines of any types.
@@ -130,7 +112,7 @@ impl<T: Any + Eq + Hash> Comparable for T {
 }
 
 #[derive(Clone, Debug)]
-pub struct AnyRoutine(Rc<dyn Routine>);
+pub struct AnyRoutine(pub(super) Rc<dyn Routine>);
 
 impl Deref for AnyRoutine {
     type Target = dyn Routine;

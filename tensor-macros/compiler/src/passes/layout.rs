@@ -9,6 +9,7 @@ use crate::HashMap;
 use crate::graph::{Graph, Movement, Node, Op, Part, Value, Window, inverse};
 
 use crate::size::Size;
+use crate::target::Target;
 
 const CHANNELS_LAST: [usize; 4] = [0, 2, 3, 1];
 
@@ -17,22 +18,23 @@ const CHANNELS_LAST: [usize; 4] = [0, 2, 3, 1];
 struct LaidOut {
     value: Value,
     order: Vec<usize>,
-    /// How many elements would move if a user of it chose another order.
+    /// How many elements would move if a user of the value chose another order.
     weight: i64,
 }
 
-/// Also replaces each convolution with matmuls or sums of windows.
-pub(super) fn assign_layouts(graph: Graph) -> Graph {
+/// Assigns the layouts, and replaces each convolution with matmuls or sums of windows.
+pub(super) fn assign_layouts(graph: Graph, target: &Target) -> Graph {
     if !graph.values().any(|value| matches!(graph[value].op, Op::Convolve(..))) {
         return graph;
     }
-    // Each rewritten value is also there as a permutation back to its chosen order, in case that is needed.
+    // A rewritten value is permuted back to its original order, for users that need that. Those
+    // permutations are the keys.
     let mut laid_out: HashMap<Value, LaidOut> = HashMap::default();
     simplify(&graph.rebuild(|graph, node| {
         let leader = node.inputs.iter().filter_map(|input| laid_out.get(input)).max_by_key(|input| input.weight);
         let chosen = match (&node.op, leader) {
-            (Op::Convolve(Part::Weight, _), _) => return convolve(graph, &node),
-            (Op::Convolve(..), _) => Some((convolve(graph, &node), CHANNELS_LAST.to_vec())),
+            (Op::Convolve(Part::Weight, _), _) => return convolve(graph, &node, target),
+            (Op::Convolve(..), _) => Some((convolve(graph, &node, target), CHANNELS_LAST.to_vec())),
             (_, Some(leader)) => follow(graph, &node, leader),
             (_, None) => None,
         };
@@ -49,16 +51,16 @@ pub(super) fn assign_layouts(graph: Graph) -> Graph {
     }))
 }
 
-fn convolve(graph: &mut Graph, node: &Node) -> Value {
+fn convolve(graph: &mut Graph, node: &Node, target: &Target) -> Value {
     let Op::Convolve(part, spec) = &node.op else { unreachable!("only convolutions come here") };
     let inputs = [0, 1].map(|position| match part.others()[position] {
         Part::Weight => node.inputs[position],
         Part::Input | Part::Output => graph.permute(node.inputs[position], &CHANNELS_LAST),
     });
-    convolution::lower(graph, *part, spec, inputs, &node.shape)
+    convolution::lower(graph, *part, spec, inputs, &node.shape, target.channels_last)
 }
 
-/// `node`, in the order of its input `leader`, if it can be computed so.
+/// Rewrites `node` in the order of its input `leader`, if it can be computed in that order.
 fn follow(graph: &mut Graph, node: &Node, leader: &LaidOut) -> Option<(Value, Vec<usize>)> {
     let (order, place) = (&leader.order, inverse(&leader.order));
     let moved = |window: &Window| Window {

@@ -1,4 +1,4 @@
-//! Packs a loop's weights, moves copies that never change out of it, and drops its unused inputs and stacks.
+//! Packs a loop's weights, moves copies and casts that never change out of it, and drops its unused inputs and stacks.
 
 use super::simplify::simplify;
 use crate::HashSet;
@@ -19,11 +19,14 @@ pub(super) fn typed_body(graph: &Graph, scan: &Scan, inputs: &[Value]) -> Graph 
             true => (stored_type(graph, input), layout.clone()),
             false => (graph[input].dtype, Layout::RowMajor),
         };
+        if !scan.constant_storages().contains(&position) {
+            storage.role = Role::LoopView;
+        }
     }
     body
 }
 
-/// Inner loops come first, so that what leaves one can leave the next too.
+/// Inner loops come first, so that a copy hoisted from one can be hoisted from the enclosing loop too.
 pub(super) fn optimize_loops(old: Graph, target: &Target) -> Graph {
     if !old.values().any(|value| matches!(old[value].op, Op::Scan(_))) {
         return old;
@@ -47,9 +50,9 @@ pub(super) fn optimize_loops(old: Graph, target: &Target) -> Graph {
     }))
 }
 
-/// The constant of the loop that `view` is a chain of movements of.
+/// The constant of the loop that `view` is a chain of movements of, perhaps after rounding.
 fn constant_behind(body: &Graph, scan: &Scan, mut view: Value) -> Option<usize> {
-    while let Op::Move(_) = body[view].op {
+    while matches!(body[view].op, Op::Move(_)) || body[view].narrows() {
         view = body[view].inputs[0];
     }
     if let Op::Load(storage) = body[view].op {
@@ -59,7 +62,7 @@ fn constant_behind(body: &Graph, scan: &Scan, mut view: Value) -> Option<usize> 
     }
 }
 
-/// Each iteration's matmul would otherwise pack the same weight again.
+/// Packs each weight into panels with a copy, which `hoist_copies` moves out. Otherwise every iteration would pack it.
 fn pack_weights(body: &Graph, scan: &Scan, most_rows: i64) -> Graph {
     body.rebuild(|body, mut node| {
         if let (Op::Matmul, [m, n]) = (&node.op, &node.shape[..])
@@ -79,34 +82,33 @@ fn pack_weights(body: &Graph, scan: &Scan, most_rows: i64) -> Graph {
     })
 }
 
-/// Whether a right operand would gain nothing from a copy. A narrow one would only get wider.
+/// Whether a right operand would gain nothing from a packed copy. A narrow type would only get wider.
 fn is_packed(graph: &Graph, matrix: Value) -> bool {
     as_matrix(graph, matrix, 0).is_some_and(|view| {
         stored_type(graph, matrix) != DType::F32 || (view.columns.element.is(1) && view.rows.element.is(PANEL))
     })
 }
 
-/// Makes the body's copies of constants in `outer` instead. It reads them from new storages, after all its others.
-fn hoist_copies(outer: &mut Graph, body: &Graph, scan: &Scan, inputs: &[Value]) -> (Graph, Vec<Value>) {
+/// Moves the body's copies of constants to `outer`. The body reads them from new storages, after all its others.
+fn hoist_copies(outer: &mut Graph, old: &Graph, scan: &Scan, inputs: &[Value]) -> (Graph, Vec<Value>) {
     fn outside(outer: &mut Graph, body: &Graph, inputs: &[Value], view: Value) -> Value {
         if let Op::Load(storage) = body[view].op {
-            return inputs[storage];
+            return outer.cast(inputs[storage], body[view].dtype);
         }
         let inputs = vec![outside(outer, body, inputs, body[view].inputs[0])];
         outer.push(Node { inputs, ..body[view].clone() })
     }
     let (provenance, mut copies) = (outer.provenance, Vec::new());
-    let body = body.rebuild(|body, node| {
-        if node.op != Op::Copy || constant_behind(body, scan, node.inputs[0]).is_none() {
+    let body = old.rebuild_from(|body, node, value| {
+        let is_copy = node.op == Op::Copy || node.narrows();
+        if !is_copy || constant_behind(old, scan, old[value].inputs[0]).is_none() {
             return body.push(node);
         }
         outer.provenance = body.provenance;
-        let source = outside(outer, body, inputs, node.inputs[0]);
-        let copy = outer.copy(source);
-        copies.push(copy);
+        copies.push(outside(outer, old, inputs, value));
         let name = format!("part{}", body.storages.len());
-        let storage = body.add_storage(Storage::new(name, Role::Input, node.shape, node.dtype));
-        body.load(storage)
+        let storage = body.add_storage(Storage::new(name, Role::Input, node.shape.clone(), node.dtype));
+        body.push(Node { op: Op::Load(storage), inputs: Vec::new(), ..node })
     });
     outer.provenance = provenance;
     (body, copies)

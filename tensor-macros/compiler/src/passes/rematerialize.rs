@@ -19,7 +19,7 @@ pub(super) fn rematerialize(old: Graph) -> Graph {
     })
 }
 
-/// `wanted`, computed again from the arguments of the call that `user` belongs to, if that call computes it.
+/// Recomputes `wanted` from the arguments of the checkpointed call that `user` belongs to, if that call computes it.
 fn recomputed(graph: &mut Graph, wanted: Value, user: Marks, copies: &mut HashMap<Value, Value>) -> Value {
     let is_inside = |graph: &Graph, value: Value| {
         let marks = graph.provenance_of(value).marks;
@@ -40,7 +40,8 @@ fn recomputed(graph: &mut Graph, wanted: Value, user: Marks, copies: &mut HashMa
         if !copies.contains_key(&value) {
             let mut node = graph[value].clone();
             node.inputs.iter_mut().filter(|input| is_inside(graph, **input)).for_each(|input| *input = copies[input]);
-            graph.provenance = Provenance { line: graph.line_of(value), marks: Marks { is_recomputed: true, ..user } };
+            let Provenance { line, marks: Marks { may_round, .. } } = graph.provenance_of(value);
+            graph.provenance = Provenance { line, marks: Marks { is_recomputed: true, may_round, ..user } };
             copies.insert(value, graph.push(node));
         }
     }

@@ -10,10 +10,16 @@ pub(super) fn specialize(traced: &Graph, target: &Target) -> Graph {
         storage.layout = storage.layout.on(target.backend, storage.shape.len());
         storage
     });
-    traced.rebuild_over(storages.collect(), |graph, node, _| match node.op {
-        Op::LayoutLike if lies_by_columns(graph, node.inputs[1]) => by_columns(graph, node.inputs[0]),
-        Op::Detach | Op::CustomGradient | Op::Defined | Op::LayoutLike | Op::Move(Movement::Alias) => node.inputs[0],
-        _ => graph.push(node),
+    traced.rebuild_over(storages.collect(), |graph, node, _| {
+        // A target that never rounds drops the mark, which would keep equal matmuls apart.
+        graph.provenance.marks.may_round &= target.autocast.is_some();
+        match node.op {
+            Op::LayoutLike if lies_by_columns(graph, node.inputs[1]) => by_columns(graph, node.inputs[0]),
+            Op::Detach | Op::CustomGradient | Op::Defined | Op::LayoutLike | Op::Move(Movement::Alias) => {
+                node.inputs[0]
+            }
+            _ => graph.push(node),
+        }
     })
 }
 
@@ -22,7 +28,7 @@ fn lies_by_columns(graph: &Graph, matrix: Value) -> bool {
     as_matrix(graph, matrix, 0).is_some_and(|view| view.rows.element.is(1) && !view.columns.element.is(1))
 }
 
-/// The same matmul, as the transpose of one whose rows are its columns.
+/// Rewrites `a @ b` as the transpose of `b^T @ a^T`, so that its result lies column by column.
 fn by_columns(graph: &mut Graph, matmul: Value) -> Value {
     let (Op::Matmul, &[lhs, rhs]) = (&graph[matmul].op, &graph[matmul].inputs[..]) else { return matmul };
     let [lhs, rhs] = [rhs, lhs].map(|operand| graph.transpose(operand));

@@ -1,10 +1,11 @@
 //! The gradients of parameters: those of a loss, and those that the host keeps between calls.
 //!
-//! A kept buffer is laid out as its model's trained parameters are. A mark for each of those follows,
-//! which is zero until a gradient reaches it. An unmarked gradient is all zeros, and a step skips it.
+//! The host's buffer is laid out as its model's trained parameters are. A mark for each parameter follows, which is
+//! zero until a gradient reaches it. An unmarked gradient is all zeros, and a step skips it.
 
-use super::state::state_storage;
-use super::{Arguments, BlockRef, Evaluator, Value};
+use super::handles::{Gradient, Gradients, Owner};
+use super::state::{BorrowedGradients, state_storage};
+use super::{Arguments, BlockRef, Evaluator, SlotRange, Value};
 use crate::diagnostic::{Result, refuse};
 use crate::hosts::HostType;
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,37 +16,6 @@ use tensor_compiler::size::Size;
 
 /// What `clip_grad_norm_` adds to the norm.
 const CLIP_EPSILON: f64 = 1e-6;
-
-pub enum Gradients {
-    Computed(Vec<Gradient>),
-    /// An argument, by its position among the kept ones. Each use reads what it then holds.
-    Kept(usize),
-}
-
-#[derive(Clone, Copy)]
-pub struct Gradient {
-    owner: Owner,
-    pub(super) slot: usize,
-    pub(super) value: graph::Value,
-    /// Where only the run can know whether there is a gradient, the scalar that says so.
-    pub(super) is_reached: Option<graph::Value>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Owner {
-    Model(usize),
-    /// It fits every model of the buffer's type.
-    Kept(usize),
-}
-
-pub(super) struct BorrowedGradients {
-    name: String,
-    host: Rc<HostType>,
-    buffer: usize,
-    writable: bool,
-    /// Each trained parameter's mark, once this call has settled it.
-    known_marks: Vec<Option<bool>>,
-}
 
 impl Evaluator<'_> {
     pub fn borrow_gradients(&mut self, name: &str, host: &Rc<HostType>, writable: bool) -> Value {
@@ -74,7 +44,10 @@ impl Evaluator<'_> {
             let sum = sums.get(&owner).map_or(Ok(gradient), add).expect("a parameter's gradients have its shape");
             sums.insert(owner, sum);
         }
-        let reached = sums.keys().map(|&(model, slot)| (self.state.models[model].host.address.id, slot));
+        let reached = sums.keys().map(|&(model, slot)| SlotRange {
+            host_id: self.state.models[model].host.address.id,
+            slots: slot..slot + 1,
+        });
         self.interface.training.differentiated.extend(reached);
         let gradient = |((model, slot), value)| Gradient { owner: Owner::Model(model), slot, value, is_reached: None };
         Ok(computed(sums.into_iter().map(gradient).collect()))
@@ -92,25 +65,25 @@ impl Evaluator<'_> {
     }
 
     /// `name` is one that `gradients_parameters` knows.
-    pub(super) fn gradients_method(&mut self, own: &Gradients, name: &str, arguments: Arguments) -> Result<Value> {
+    pub(super) fn gradients_method(&mut self, receiver: &Gradients, name: &str, arguments: Arguments) -> Result<Value> {
         let parameters = Self::gradients_parameters(name).expect("gradients have this method");
         let Some(given) = arguments.bind(name, parameters)?.into_iter().collect::<Option<Vec<Value>>>() else {
             refuse!("`{name}` needs the argument `{}`", parameters[0]);
         };
         match (name, &given[..]) {
-            ("norm", []) => self.norm(own).map(Value::Tensor),
-            ("clip_norm", [max]) => self.clip_norm(own, max),
+            ("norm", []) => self.norm(receiver).map(Value::Tensor),
+            ("clip_norm", [max]) => self.clip_norm(receiver, max),
             ("of", [block]) => {
                 let block = self.block_behind(block)?;
-                let within = self.gradients_within(own, &block);
+                let within = self.gradients_within(receiver, &block);
                 if within.is_empty() {
                     refuse!("none of these gradients is of a trained parameter of {}", block.describe());
                 }
                 Ok(computed(within))
             }
-            ("add", [Value::Gradients(other)]) => self.add_gradients(own, other).map(|()| Value::unit()),
+            ("add", [Value::Gradients(other)]) => self.add_gradients(receiver, other).map(|()| Value::unit()),
             ("add", [other]) => other.mismatch("gradients, such as `loss.backward()`"),
-            _ => self.zero_gradients(own).map(|()| Value::unit()),
+            _ => self.zero_gradients(receiver).map(|()| Value::unit()),
         }
     }
 
@@ -150,7 +123,7 @@ impl Evaluator<'_> {
         all
     }
 
-    /// Beside a model that the call may write, one that it only reads is a teacher or a target.
+    /// If some gradients belong to a writable model, drops the others. A read-only model is then a teacher or a target.
     fn without_bystanders(&self, mut all: Vec<Gradient>) -> Vec<Gradient> {
         let is_written =
             |gradient: &Gradient| matches!(gradient.owner, Owner::Model(model) if self.state.models[model].writable);
@@ -218,7 +191,7 @@ impl Evaluator<'_> {
         self.mark(kept, &positions.collect::<Vec<_>>())
     }
 
-    /// Sets the mark at each of the rising positions, if its condition holds. One kernel writes them all.
+    /// Sets the mark at each of the ascending `positions`, if its condition holds. One kernel writes them all.
     fn mark(&mut self, kept: usize, positions: &[(usize, Option<graph::Value>)]) -> Result<()> {
         let storage = self.marks_storage(kept);
         let (mut marks, count) = (Value::Tensor(self.read(storage)), self.graph.storages[storage].shape[0].clone());
@@ -266,7 +239,7 @@ impl Evaluator<'_> {
         Ok(kept)
     }
 
-    /// The type of model that they are for, if the host keeps them.
+    /// The type of model that `gradients` belong to, if the host keeps them.
     pub(super) fn kept_host(&self, gradients: &Gradients) -> Option<&Rc<HostType>> {
         if let Gradients::Kept(kept) = *gradients { Some(self.host_of(Owner::Kept(kept))) } else { None }
     }

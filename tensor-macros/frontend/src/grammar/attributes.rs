@@ -1,24 +1,25 @@
 //! Which attributes each place takes, and in which forms.
 
 use crate::diagnostic::{Result, Topic, hint, refuse};
-use crate::syntax::{as_ident, attribute_values};
+use crate::syntax::{as_ident, attribute_values, autocast_rounds};
 use syn::{Attribute, Meta};
 
-/// These change nothing in Rust's meaning either.
+/// The attributes for tools, which change nothing in Rust's meaning either.
 const FOR_TOOLS: [&str; 8] = ["doc", "allow", "expect", "warn", "deny", "rustfmt", "clippy", "inline"];
-/// Each of these adds to the ones before it.
+/// The attributes that may be repeated, each adding to the ones before it.
 const LISTS: [&str; 3] = ["init", "ignore_keys", "requires"];
 const WITHOUT_VALUES: [&str; 4] = ["checkpoint", "transient", "optimizer", "inspect"];
 
-pub const OF_A_FUNCTION: &[&str] = &["check", "checkpoint", "inspect", "mode"];
+pub const OF_A_FUNCTION: &[&str] = &["autocast", "check", "checkpoint", "inspect", "mode"];
 pub const OF_A_PARAMETER: &[&str] = &["default"];
-pub const OF_A_BLOCK: &[&str] = &["optimizer", "ignore_keys"];
+pub const OF_A_BLOCK: &[&str] = &["optimizer", "ignore_keys", "bf16"];
+pub const OF_AN_ALIAS: &[&str] = &["bf16"];
 pub const OF_AN_OPTIMIZER: &[&str] = &["optimizer", "requires"];
 pub const OF_A_FIELD: &[&str] = &["init", "when", "frozen", "bf16", "key", "transient"];
 pub const OF_A_HYPERPARAMETER: &[&str] = &["default"];
 pub const OF_A_STATE: &[&str] = &["if_absent"];
 
-/// Refuses the last of `attributes` unless all of it has an effect. Only the `known` ones have any here.
+/// Refuses the last of `attributes` unless all of it has an effect. Only the `known` attributes have one here.
 pub fn check_last(attributes: &[Attribute], known: &[&str]) -> Result<()> {
     let Some((attribute, earlier)) = attributes.split_last() else { return Ok(()) };
     let segments: Vec<String> = attribute.path().segments.iter().map(|segment| segment.ident.to_string()).collect();
@@ -34,6 +35,9 @@ pub fn check_last(attributes: &[Attribute], known: &[&str]) -> Result<()> {
     }
     if WITHOUT_VALUES.contains(&name) && !matches!(attribute.meta, Meta::Path(_)) {
         refuse!(at attribute, "`#[{name}]` takes no arguments");
+    }
+    if name == "autocast" {
+        autocast_rounds(attribute)?;
     }
     if LISTS.contains(&name) {
         if attribute_values(attribute)?.is_empty() {

@@ -8,22 +8,22 @@ mod parts;
 
 use crate::diagnostic::{Fault, Report};
 use crate::syntax::{attribute, attribute_values, content, is_public};
-use attributes::{OF_A_BLOCK, OF_A_FUNCTION, OF_A_PARAMETER, OF_AN_OPTIMIZER};
+use attributes::{OF_A_BLOCK, OF_A_FUNCTION, OF_A_PARAMETER, OF_AN_ALIAS, OF_AN_OPTIMIZER};
 use quote::ToTokens;
 use std::collections::BTreeSet;
 use syn::visit::Visit;
 use syn::{Attribute, FnArg, Ident, Item, ItemMod, Pat, Type, Visibility};
 
-/// `is_own` tells the names that the module defines or imports.
-pub fn check(module: &ItemMod, is_own: &dyn Fn(&str) -> bool, report: &mut Report) {
-    let mut checker = Checker { report, is_own, in_optimizer: false };
+/// Checks a module's syntax. `is_in_module` tells whether the module defines or imports a type of that name.
+pub fn check(module: &ItemMod, is_in_module: &dyn Fn(&str) -> bool, report: &mut Report) {
+    let mut checker = Checker { report, is_in_module, in_optimizer: false };
     checker.refuse_any(module.unsafety.as_ref(), "a model is a plain `mod`; remove this");
     content(module).iter().for_each(|item| checker.item(item));
 }
 
 struct Checker<'a> {
     report: &'a mut Report,
-    is_own: &'a dyn Fn(&str) -> bool,
+    is_in_module: &'a dyn Fn(&str) -> bool,
     in_optimizer: bool,
 }
 
@@ -73,7 +73,7 @@ impl Checker<'_> {
                 self.visit_fields(&item.fields);
             }
             Item::Type(item) => {
-                self.attributes(&item.attrs, &[]);
+                self.attributes(&item.attrs, OF_AN_ALIAS);
                 self.refuse_any(item.modifiers.defaultness.as_ref(), NOT_A_TRAIT);
                 self.declared_generics(&item.generics);
                 self.visit_type(&item.ty);
@@ -88,7 +88,7 @@ impl Checker<'_> {
         self.attributes(attributes, OF_A_FUNCTION);
         self.refuse_any(written.constness.as_ref().filter(|_| is_public(vis)), PLAIN);
         self.refuse_any(written.asyncness.as_ref(), PLAIN);
-        self.refuse_any(Some(&written.safety).filter(|own| !matches!(own, syn::Safety::Default)), PLAIN);
+        self.refuse_any(Some(&written.safety).filter(|safety| !matches!(safety, syn::Safety::Default)), PLAIN);
         self.refuse_any(written.abi.as_ref(), PLAIN);
         self.refuse_any(written.variadic.as_ref(), "for any number of arguments, take an array");
         self.inferred_generics(&written.generics);
@@ -114,13 +114,13 @@ impl Checker<'_> {
         self.visit_block(body);
     }
 
-    /// Those of a struct or an alias.
+    /// Checks the generics of a struct or an alias.
     fn declared_generics(&mut self, generics: &syn::Generics) {
         self.refuse_any(generics.lifetimes().next(), "a model's type takes only const parameters");
         self.visit_generics(generics);
     }
 
-    /// Those of a function or an `impl`.
+    /// Checks the generics of a function or an `impl`.
     fn inferred_generics(&mut self, generics: &syn::Generics) {
         for (_, default) in generics.const_params().filter_map(|parameter| parameter.default.as_ref()) {
             self.refuse(default, "only the parameters of a struct or an alias have defaults; a function's argument takes `#[default(..)]`");

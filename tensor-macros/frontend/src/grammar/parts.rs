@@ -14,15 +14,18 @@ const PLAIN_TYPES: [&str; 14] =
     ["f32", "f64", "u32", "u8", "bool", "usize", "isize", "i32", "i64", "str", "DType", "Self", "State", "ScalarState"];
 
 impl Visit<'_> for Checker<'_> {
-    /// Only those of places that take none arrive here.
+    /// An attribute arrives here only from a place that takes none.
     fn visit_attribute(&mut self, attribute: &Attribute) {
         self.attributes(std::slice::from_ref(attribute), &[]);
     }
 
-    /// Within a function, the evaluator refuses all but constants.
+    /// Within a function, the evaluator refuses all items but constants.
     fn visit_item(&mut self, item: &Item) {
         if let Item::Const(item) = item {
-            self.refuse_any(Some(&item.vis).filter(|own| is_public(own)), "the host sees only the module's constants");
+            self.refuse_any(
+                Some(&item.vis).filter(|visibility| is_public(visibility)),
+                "the host sees only the module's constants",
+            );
             self.visit_item_const(item);
         }
     }
@@ -71,7 +74,7 @@ impl Visit<'_> for Checker<'_> {
 
     fn visit_block(&mut self, block: &syn::Block) {
         for (position, statement) in block.stmts.iter().enumerate() {
-            // In Rust it would reach the statements before it too.
+            // In Rust the constant would be visible in the statements before it too.
             if let Stmt::Item(item @ Item::Const(_)) = statement
                 && let Some(name) = item_name(item).filter(|name| *name != "_")
             {
@@ -130,7 +133,7 @@ impl Visit<'_> for Checker<'_> {
         let fits = match (literal, literal.suffix()) {
             (_, "") | (syn::Lit::Int(_) | syn::Lit::Float(_), "f32" | "f64") => true,
             (syn::Lit::Int(number), suffix) => {
-                integer_limit(suffix).is_some_and(|limit| number.base10_parse().is_ok_and(|own: i64| own <= limit))
+                integer_limit(suffix).is_some_and(|limit| number.base10_parse().is_ok_and(|value: i64| value <= limit))
             }
             _ => false,
         };
@@ -139,7 +142,7 @@ impl Visit<'_> for Checker<'_> {
         }
     }
 
-    /// One that does not parse gets its error where it is evaluated.
+    /// A macro call that does not parse gets its error where it is evaluated.
     fn visit_macro(&mut self, call: &syn::Macro) {
         comma_separated(&call.tokens).iter().flatten().for_each(|argument| self.visit_expr(argument));
     }
@@ -167,7 +170,7 @@ impl Visit<'_> for Checker<'_> {
     fn visit_type_macro(&mut self, ty: &syn::TypeMacro) {
         self.type_path(&ty.mac.path);
         let name = ty.mac.path.segments.last().map_or(String::new(), |last| last.ident.to_string());
-        if (PLAIN_TYPES.contains(&&*name) || name == "Option" || name == "Gradients") && !(self.is_own)(&name) {
+        if (PLAIN_TYPES.contains(&&*name) || name == "Option" || name == "Gradients") && !(self.is_in_module)(&name) {
             self.refuse(ty, format!("`{name}` is no macro; write it without the `![..]`"));
         }
         visit::visit_type_macro(self, ty);
@@ -183,7 +186,7 @@ impl Visit<'_> for Checker<'_> {
             return self.refuse(ty, "a type's arguments go in `<..>` or `![..]`");
         };
         match &*name {
-            _ if (self.is_own)(&name) => {}
+            _ if (self.is_in_module)(&name) => {}
             "Tensor" => self.refuse(ty, "a tensor's sizes go in square brackets, as in `Tensor![4, 6]`"),
             "Option" | "Gradients" if angled.args.len() > 1 => self.refuse(ty, format!("`{name}` takes one type")),
             plain if PLAIN_TYPES.contains(&plain) => self.refuse(angled, format!("`{name}` takes no arguments")),
@@ -215,11 +218,11 @@ impl Checker<'_> {
         self.refuse_any(second, "a pattern has at most one `..`");
     }
 
-    /// The evaluator looks only at the last name.
+    /// Refuses a type's prefix, since the evaluator looks only at the last name.
     fn type_path(&mut self, path: &syn::Path) {
         let (Some(first), Some(last)) = (path.segments.first(), path.segments.last()) else { return };
         let name = last.ident.to_string();
-        let is_predefined = (first.ident == "tensor_core" || first.ident == "std") && !(self.is_own)(&name);
+        let is_predefined = (first.ident == "tensor_core" || first.ident == "std") && !(self.is_in_module)(&name);
         if path.segments.len() > 1 && !is_predefined {
             self.refuse(path, format!("a type has no prefix; write `{name}`, and import another model's with `use`"));
         }
