@@ -11,11 +11,11 @@ template <class Index> struct Results {
 template <bool IS_ALONG_ROWS, int WIDTH, int SLOTS> struct Finishing {
     template <int ROWS, int COLUMNS> using Staged = Factor<float, ROWS, COLUMNS, IS_ALONG_ROWS>;
 
-    template <class Into, int COUNT> DEVICE static void stage(Into staged, u32 row, u32 column, Pack<float, COUNT> sums) {
+    template <class Into, int COUNT> DEVICE static void stage(Into staged, u32 row, u32 column, u32 down, u32 right, Pack<float, COUNT> sums) {
         if constexpr (IS_ALONG_ROWS) {
-            *as_pack<COUNT>(staged.at(row, column)) = sums;
+            *as_pack<COUNT>(staged.at(row, column, down, right)) = sums;
         } else {
-            UNROLL for (int part = 0; part < COUNT; part++) *staged.at(row, column + part) = sums.of[part];
+            UNROLL for (int part = 0; part < COUNT; part++) *staged.at(row, column, down, right + part) = sums.of[part];
         }
     }
 
@@ -24,13 +24,15 @@ template <bool IS_ALONG_ROWS, int WIDTH, int SLOTS> struct Finishing {
     DEVICE static void run(Staged<ROWS, COLUMNS> staged, RowOf row_of, Extent<Index> rows, Extent<Index> columns, Epilogue epilogue) {
         constexpr int PACKS = ROWS * COLUMNS / WIDTH, ALONG = (IS_ALONG_ROWS ? COLUMNS : ROWS) / WIDTH;
         constexpr int BATCH = smaller(SLOTS, (PACKS + THREADS - 1) / THREADS);
+                const auto down = [](u32 pack) { return IS_ALONG_ROWS ? pack / ALONG : pack % ALONG * WIDTH; };
+        const auto right = [](u32 pack) { return IS_ALONG_ROWS ? pack % ALONG * WIDTH : pack / ALONG; };
         NO_UNROLL for (u32 first = threadIdx.x; first < PACKS; first += BATCH * THREADS) {
             Results<Index> results[BATCH];
             UNROLL for (int slot = 0; slot < BATCH; slot++) {
-                const u32 pack = first + slot * THREADS, along = pack % ALONG * WIDTH, across = pack / ALONG;
-                const u32 down = IS_ALONG_ROWS ? across : along, right = IS_ALONG_ROWS ? along : across;
-                const Index row = rows.first + Index(row_of(down)), column = columns.first + Index(right);
-                results[slot] = {row < rows.end && column < columns.end, row, column, staged.at(down, right)};
+                const u32 more = slot * THREADS;
+                const Index row = rows.first + Index(row_of(down(first) + down(more)));
+                const Index column = columns.first + Index(right(first) + right(more));
+                results[slot] = {row < rows.end && column < columns.end, row, column, staged.at(down(first), right(first), down(more), right(more))};
             }
             epilogue(results);
         }
@@ -79,8 +81,8 @@ DEVICE void multiply(u8* shared, Index tile, Index all_rows, Index all_columns, 
     const typename Finish::template Staged<ROWS / BANDS, COLUMNS> staged = {{shared}};
     NO_UNROLL for (int band = 0; band < BANDS; band++) {
         __syncthreads();
-        sums.template for_each<BANDS>(band, [=](u32 row, u32 column, auto pack) {
-            Finish::stage(staged, warp_down * BAND + row % BAND, warp_column + column, pack);
+        sums.template for_each<BANDS>(band, [=](u32 row, u32 column, u32 down, u32 right, auto pack) {
+            Finish::stage(staged, warp_down * BAND + row, warp_column + column, down % BAND, right, pack);
         });
         __syncthreads();
         Finish::run(staged, [=](u32 row) { return row / BAND * WARP_ROWS + band * BAND + row % BAND; }, rows, columns, epilogue);

@@ -59,12 +59,12 @@ template <class Source, int SIDE, int K, class Index> struct Loader {
         UNROLL for (int copy = 0; copy < KEPT; copy++) kept[copy] = source.along_side(sides.first + Index(side_of(copy)));
     }
 
-    DEVICE void copy_pack(Stage stage, u32 side, u32 k, Coordinates<Index> of_side, Coordinates<Index> of_k, Extent<Index> terms) const {
+    DEVICE void copy_pack(T* target, u32 side, u32 k, Coordinates<Index> of_side, Coordinates<Index> of_k, Extent<Index> terms) const {
         const int count = source.count(of_side, of_k, sides.end - sides.first - Index(side), terms.end - terms.first - Index(k));
         if constexpr (BYTES >= 4) {
-            copy_async<BYTES>(stage.at(side, k), source.at(of_side, of_k), count * sizeof(T));
+            copy_async<BYTES>(target, source.at(of_side, of_k), count * sizeof(T));
         } else {
-            *stage.at(side, k) = count ? read(source.at(of_side, of_k)) : T();
+            *target = count ? read(source.at(of_side, of_k)) : T();
         }
     }
 
@@ -73,13 +73,15 @@ template <class Source, int SIDE, int K, class Index> struct Loader {
             const u32 k = Source::K_MAJOR ? threadIdx.x % LANES * WIDTH : threadIdx.x / LANES;
             const Coordinates<Index> of_k = source.along_k(terms.first + Index(k));
             if (SIDE < SIDE_STEP && side_of(0) >= SIDE) return;
-            UNROLL for (int copy = 0; copy < KEPT; copy++) copy_pack(stage, side_of(copy), k, kept[copy], of_k, terms);
+            UNROLL for (int copy = 0; copy < KEPT; copy++) {
+                copy_pack(stage.at(side_of(0), k, copy * SIDE_STEP), side_of(copy), k, kept[copy], of_k, terms);
+            }
         } else {
             constexpr int PACKS = SIDE * K / WIDTH, ALONG = (Source::K_MAJOR ? K : SIDE) / WIDTH;
             NO_UNROLL for (u32 pack = threadIdx.x; pack < PACKS; pack += THREADS) {
                 const u32 along = pack % ALONG * WIDTH, across = pack / ALONG;
                 const u32 side = Source::K_MAJOR ? across : along, k = Source::K_MAJOR ? along : across;
-                copy_pack(stage, side, k, source.along_side(sides.first + Index(side)), source.along_k(terms.first + Index(k)), terms);
+                copy_pack(stage.at(side, k), side, k, source.along_side(sides.first + Index(side)), source.along_k(terms.first + Index(k)), terms);
             }
         }
     }

@@ -1,6 +1,7 @@
 
 // Both of these hold one warp's ROWS by COLUMNS sums, from `row` and `column` of the block's tile on. `add` multiplies a
-// stage of K terms. `for_each` visits the sums of one of several equal bands of rows, in packs along a row.
+// stage of K terms. `for_each` visits the sums of one of several equal bands of rows, in packs along a row. It gives the
+// thread's first row and column, and the pack's distance from those.
 
 // On tensor cores.
 template <class Lhs, class Rhs, int ROWS, int COLUMNS, int K, bool IS_BF16> struct TensorSums {
@@ -10,8 +11,8 @@ template <class Lhs, class Rhs, int ROWS, int COLUMNS, int K, bool IS_BF16> stru
     DEVICE void add(Lhs lhs, Rhs rhs, u32 row, u32 column) {
         UNROLL for (int k = 0; k < K; k += IS_BF16 ? 16 : 8) {
             u32 left[DOWN][4], right[ACROSS][4];
-            UNROLL for (int across = 0; across < ACROSS; across++) rhs.template load<IS_BF16, true>(right[across], column + 16 * across, k);
-            UNROLL for (int down = 0; down < DOWN; down++) lhs.template load<IS_BF16, false>(left[down], row + 16 * down, k);
+            UNROLL for (int across = 0; across < ACROSS; across++) rhs.template load<IS_BF16, true>(right[across], column, 16 * across, k);
+            UNROLL for (int down = 0; down < DOWN; down++) lhs.template load<IS_BF16, false>(left[down], row, 16 * down, k);
             UNROLL for (int down = 0; down < DOWN; down++) {
                 UNROLL for (int across = 0; across < ACROSS; across++) {
                     multiply_fragments<IS_BF16>(sums[down][2 * across], sums[down][2 * across + 1], left[down], right[across]);
@@ -27,7 +28,7 @@ template <class Lhs, class Rhs, int ROWS, int COLUMNS, int K, bool IS_BF16> stru
             UNROLL for (int across = 0; across < 2 * ACROSS; across++) {
                 UNROLL for (int half = 0; half < 2; half++) {
                     const Pack<float, 2> pair = {{sums[down][across][2 * half], sums[down][across][2 * half + 1]}};
-                    visit(16 * down + 8 * half + lane / 4, 8 * across + lane % 4 * 2, pair);
+                    visit(lane / 4, lane % 4 * 2, 16 * down + 8 * half, 8 * across, pair);
                 }
             }
         }
@@ -38,16 +39,15 @@ template <class Lhs, class Rhs, int ROWS, int COLUMNS, int K, bool IS_BF16> stru
 template <class Source, int COUNT, int LANES> struct Strip {
     static constexpr int RUN = smaller(COUNT, 4);
 
-    // Either way, the lanes read different banks.
-    DEVICE static u32 position(u32 lane, int index) {
-        return Source::K_MAJOR ? index * LANES + lane : (index / RUN * LANES + lane) * RUN + index % RUN;
-    }
+    // A position is the sum of these. Either way, the lanes read different banks.
+    DEVICE static u32 of_lane(u32 lane) { return Source::K_MAJOR ? lane : lane * RUN; }
+    DEVICE static u32 of_index(int index) { return Source::K_MAJOR ? index * LANES : index / RUN * LANES * RUN + index % RUN; }
 
     DEVICE static void load(float (&values)[RUN][4], Source source, u32 first, u32 lane, int run, u32 k) {
         constexpr int WIDTH = Source::K_MAJOR ? 4 : RUN;
         UNROLL for (int across = 0; across < RUN * 4 / WIDTH; across++) {
-            const u32 side = first + position(lane, run * RUN + (Source::K_MAJOR ? across : 0));
-            const auto pack = *as_pack<WIDTH>(source.at(side, Source::K_MAJOR ? k : k + across));
+            const u32 more = of_index(run * RUN + (Source::K_MAJOR ? across : 0));
+            const auto pack = *as_pack<WIDTH>(source.at(first + of_lane(lane), k, more, Source::K_MAJOR ? 0 : across));
             UNROLL for (int along = 0; along < WIDTH; along++) (Source::K_MAJOR ? values[across][along] : values[along][across]) = pack.of[along];
         }
     }
@@ -84,7 +84,8 @@ template <class Lhs, class Rhs, int ROWS, int COLUMNS, int K> struct FloatSums {
         UNROLL for (int down = 0; down < DOWN; down++) {
             if (down * BANDS / DOWN != band) continue;
             UNROLL for (int across = 0; across < ACROSS; across++) {
-                visit(Left::position(lane / 8, down), Right::position(lane % 8, across), Pack<float, 1>{{sums[down][across]}});
+                const Pack<float, 1> sum = {{sums[down][across]}};
+                visit(Left::of_lane(lane / 8), Right::of_lane(lane % 8), Left::of_index(down), Right::of_index(across), sum);
             }
         }
     }

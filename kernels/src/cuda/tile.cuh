@@ -12,8 +12,14 @@ template <class T, int ROWS, int COLUMNS> struct Tile {
         return sizeof(T) == 2 ? (row & 1) << 2 | (row >> 1 & 3) : (row & 3) << 1 | (row >> 2 & 1);
     }
 
-    DEVICE T* at(u32 row, u32 column) const {
-        return reinterpret_cast<T*>(start + (row * CHUNKS + (column / CHUNK ^ swizzle(row))) * 16) + column % CHUNK;
+    DEVICE static u32 offset(u32 row, u32 column) { return (row * CHUNKS + (column / CHUNK ^ swizzle(row))) * 16 + column % CHUNK * sizeof(T); }
+
+    // The element `down` and `right` of another, whose row and column have no bit in common with those. The swizzle is
+    // linear in the bits, so constant distances then cost at most one instruction, which the compiler cannot see by itself.
+    DEVICE T* at(u32 row, u32 column, u32 down = 0, u32 right = 0) const {
+        constexpr u32 SWIZZLED = 7 * 16;
+        const u32 further = offset(down, right);
+        return reinterpret_cast<T*>(start + (offset(row, column) ^ (further & SWIZZLED)) + (further & ~SWIZZLED));
     }
 };
 
@@ -25,20 +31,22 @@ template <class T, int SIDE, int K, bool IS_K_MAJOR> struct Factor {
     static constexpr bool K_MAJOR = IS_K_MAJOR;
     Stored tile;
 
-    DEVICE T* at(u32 side, u32 k) const { return IS_K_MAJOR ? tile.at(side, k) : tile.at(k, side); }
+        DEVICE T* at(u32 side, u32 k, u32 more_side = 0, u32 more_k = 0) const {
+        return IS_K_MAJOR ? tile.at(side, k, more_side, more_k) : tile.at(k, side, more_k, more_side);
+    }
 
-    // The warp's fragment of 16 positions from `side` on, by one `mma`'s terms from `k` on: 16 in bf16, or 8 in TF32.
+    // The warp's fragment of 16 positions, `more` beyond `side`, by one `mma`'s terms from `k` on: 16 in bf16, or 8 in TF32.
     // As a left operand the four words are one fragment. As a right one they are two of 8 positions each.
-    template <bool IS_BF16, bool IS_RHS> DEVICE void load(u32 (&words)[4], u32 side, u32 k) const {
+    template <bool IS_BF16, bool IS_RHS> DEVICE void load(u32 (&words)[4], u32 side, u32 more, u32 k) const {
         constexpr u32 HALF = IS_BF16 ? 8 : 4;
         const u32 lane = threadIdx.x % WARP;
-        const auto side_of = [=](u32 word) { return side + 8 * (IS_RHS ? word / 2 : word % 2); };
-        const auto k_of = [=](u32 word) { return k + HALF * (IS_RHS ? word % 2 : word / 2); };
+        const auto side_of = [](u32 word) { return 8 * (IS_RHS ? word / 2 : word % 2); };
+        const auto k_of = [](u32 word) { return HALF * (IS_RHS ? word % 2 : word / 2); };
         if constexpr (IS_BF16 || (IS_K_MAJOR && sizeof(T) == 4)) {
             const u32 word = lane / 8, row = lane % 8;
-            load_matrices<!IS_K_MAJOR>(words, IS_K_MAJOR ? at(side_of(word) + row, k_of(word)) : at(side_of(word), k_of(word) + row));
+            load_matrices<!IS_K_MAJOR>(words, at(side + side_of(word) + (IS_K_MAJOR ? row : 0), k_of(word) + (IS_K_MAJOR ? 0 : row), more, k));
         } else {
-            UNROLL for (u32 word = 0; word < 4; word++) words[word] = __float_as_uint(*at(side_of(word) + lane / 4, k_of(word) + lane % 4));
+            UNROLL for (u32 word = 0; word < 4; word++) words[word] = __float_as_uint(*at(side + lane / 4, lane % 4, more + side_of(word), k + k_of(word)));
         }
         if constexpr (!IS_BF16 && sizeof(T) == 4) {
             UNROLL for (u32 word = 0; word < 4; word++) words[word] = round_to_tf32(__uint_as_float(words[word]));
