@@ -154,3 +154,33 @@ fn a_glob_of_a_crate_finds_its_re_exports() -> Result<()> {
     assert_eq!(model.forward(&mut Workspace::new(&target)?, &[0.0, 1.0])?.to_vec()?, [60.0, 96.0]);
     Ok(())
 }
+
+#[model]
+mod narrow {
+    use renamed_zoo::{Dense, SmallDense};
+
+    #[bf16]
+    pub type Served = Dense;
+
+    pub struct Outer(#[key = ""] SmallDense);
+
+    impl Outer {
+        pub fn forward(&self, x: Tensor![17, 17]) -> Tensor![17, 17] {
+            self.0(x)
+        }
+    }
+}
+
+#[test]
+fn formats_and_autocast_reach_across_crates() -> Result<()> {
+    let (target, folder) = (device(), tempfile::tempdir().unwrap());
+    let (mut dense, path) = (renamed_zoo::Dense::init(&target, 0)?, folder.path().join("dense.safetensors"));
+    dense.set("fc.weight", &[257.0; 17 * 17])?;
+    dense.save(&path)?;
+    let (served, outer) = (narrow::Served::load(&target, &path)?, narrow::Outer::load(&target, &path)?);
+    // Both back ends store the weight as 256, and only CUDA also rounds the input.
+    let (x, expected) = ([257.0; 17 * 17], 17.0 * 256.0 * if cfg!(feature = "cuda") { 256.0 } else { 257.0 });
+    assert_eq!(served.forward(&mut Workspace::new(&target)?, &x)?.to_vec()?, [expected; 17 * 17]);
+    assert_eq!(outer.forward(&mut Workspace::new(&target)?, &x)?.to_vec()?, [expected; 17 * 17]);
+    Ok(())
+}

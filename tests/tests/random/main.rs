@@ -3,6 +3,7 @@
 //! `SEED=1000 COUNT=5000 cargo test -p tensor-tests --test random -- --nocapture` tries more than the fixed set, and `OPT_LEVEL=3`
 //! optimises them. A failure is printed, cut down to a small model.
 
+mod autocast;
 mod generate;
 mod oracle;
 mod program;
@@ -16,12 +17,15 @@ use std::process::Command;
 use std::time::Duration;
 use tensor_compiler::graph::Stage;
 use tensor_compiler::interpret::Tensors;
+use tensor_compiler::target::Target;
 use tensor_compiler::{Options, compile_with, lower};
 use tensor_tests::batch::{Batch, Runner, TARGET, opt_level};
 use tensor_tests::{families, graph};
 
 const FIXED_COUNT: u64 = if cfg!(feature = "cuda") { 20 } else { 100 };
 const BATCH: usize = 25;
+/// Every program has `#[autocast(bf16)]`, which only `autocast.rs` lets round.
+const EXACT: &Target = &Target { autocast: None, ..*TARGET };
 const VARIANTS: [(&str, Options); 3] = [
     ("whole", Options::FOR_TESTS),
     ("without_reuse", Options { reuses_memory: false, ..Options::FOR_USERS }),
@@ -65,6 +69,13 @@ fn programs_that_once_failed_match_the_interpreter() {
     for (source, verdict) in sources.iter().zip(check(&sources)) {
         verdict.unwrap_or_else(|failure| panic!("{source}{failure}"));
     }
+}
+
+#[test]
+fn enough_programs_round_under_autocast() {
+    let rounds = |seed: &u64| autocast::lowered(&graph(&generate::generate(*seed).source(), "Net::run")).is_some();
+    let count = (0..20).filter(rounds).count();
+    assert!(count >= 3, "only {count} of the first 20 programs round");
 }
 
 #[test]
@@ -117,10 +128,11 @@ fn check(sources: &[String]) -> Vec<Result<Slopes, String>> {
         let graph = graph(source, "Net::run");
         std::fs::write(folder.path().join(number.to_string()), source).unwrap();
         let add = |(variant, options): (&str, Options)| {
-            batch.add(&format!("{variant}{number}"), &compile_with(&graph, TARGET, options))
+            batch.add(&format!("{variant}{number}"), &compile_with(&graph, EXACT, options))
         };
         // A panic here comes again in that process, and is reported from there.
         let _ = catch_unwind(AssertUnwindSafe(|| VARIANTS.map(add)));
+        let _ = catch_unwind(AssertUnwindSafe(|| autocast::add_to(&mut batch, &graph, &number.to_string())));
     }
     match batch.build(folder.path()) {
         Err(errors) if sources.len() == 1 => return vec![Err(errors)],
@@ -154,12 +166,12 @@ fn check_compiled(folder: &Path, number: &str) {
     let graph = graph(&std::fs::read_to_string(folder.join(number)).unwrap(), "Net::run");
     let trials = oracle::trials(&graph);
     println!("\n{:?}", trials[1].check_slopes());
-    trials[0].check_lowered(&lower(&graph, TARGET, Stage::Legal));
+    trials[0].check_lowered(&lower(&graph, EXACT, Stage::Legal));
     let bits = |found: &Tensors| found.values().flatten().map(|value| value.to_bits()).collect::<Vec<u64>>();
     // The variants change only passes that both back ends share, and the emulator is slow.
     let variants = if cfg!(feature = "cuda") && !graph.node_count().is_multiple_of(8) { 1 } else { VARIANTS.len() };
     for &(variant, options) in &VARIANTS[..variants] {
-        let plan = compile_with(&graph, TARGET, options);
+        let plan = compile_with(&graph, EXACT, options);
         let runner = Runner::load(folder, &format!("{variant}{number}"), &graph, &plan);
         // The variants are for telling faults apart, so they skip the dearest trial.
         let chosen = trials.iter().enumerate().filter(|(position, _)| variant == "whole" || *position != 2);
@@ -178,4 +190,5 @@ fn check_compiled(folder: &Path, number: &str) {
             }
         }
     }
+    autocast::check(folder, number, &graph, &trials);
 }

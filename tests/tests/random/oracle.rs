@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use std::cell::RefCell;
 
-use tensor_compiler::graph::{DType, Graph, Layout, Op, Role, Storage};
+use tensor_compiler::graph::{DType, Function, Graph, Layout, Op, Role, Storage};
 use tensor_compiler::interpret::{Tensors, interpret, interpret_rounded};
 use tensor_compiler::size::Size;
 use tensor_tests::batch::number;
@@ -23,9 +23,19 @@ pub enum Slopes {
     Unsteady,
 }
 
+/// The type whose rounding may explain a difference.
+#[derive(Clone, Copy)]
+pub enum Precision {
+    F32,
+    Bf16,
+}
+
 /// One call.
 pub struct Trial<'a> {
     graph: &'a Graph,
+    /// The graph that gives the expected values: the traced one, or a lowered one with autocast's casts.
+    reference: &'a Graph,
+    precision: Precision,
     pub dims: [usize; 2],
     /// Every storage but the results.
     pub given: Tensors,
@@ -59,7 +69,16 @@ impl<'a> Trial<'a> {
             (storage.name.clone(), (0..length).map(|_| element(storage, random, beyond)).collect())
         };
         let given = graph.storages.iter().filter(|storage| storage.role != Role::Output).map(&mut contents).collect();
-        Trial { graph, dims, expected: interpret(graph, &dims, &given), given, rounded: RefCell::default() }
+        let (expected, rounded) = (interpret(graph, &dims, &given), RefCell::default());
+        Trial { graph, reference: graph, precision: Precision::F32, dims, expected, given, rounded }
+    }
+
+    /// The same call, with the results that `reference` gives.
+    pub fn judged_by(&self, reference: &'a Graph, precision: Precision) -> Trial<'a> {
+        // The passes drop a write that changes nothing.
+        let unchanged = self.expected.keys().filter_map(|name| Some((name.clone(), self.given.get(name)?.clone())));
+        let expected = unchanged.chain(interpret(reference, &self.dims, &self.given)).collect();
+        Trial { reference, precision, expected, given: self.given.clone(), rounded: RefCell::default(), ..*self }
     }
 
     /// Whether an index is out of range or an integer overflows, so that the call must fail and write no state.
@@ -110,14 +129,18 @@ impl<'a> Trial<'a> {
         }
     }
 
-    /// With every inexact result off by a few units in an `f32`'s last place.
+    /// With every inexact result off by a few units in the last place.
     fn run_rounded(&self, run: u64) -> Tensors {
         // Equal values stay equal, so that ties stay ties.
         let round = |exact: f64| {
             let error = Rng::with_seed(exact.to_bits() ^ run).f64() - 0.5;
-            if f64::from(exact as f32) == exact { exact } else { f64::from((exact * (1.0 + error * 1e-6)) as f32) }
+            let (nearest, spread): (fn(f64) -> f64, f64) = match self.precision {
+                Precision::F32 => (|number| (number as f32).into(), 1e-6),
+                Precision::Bf16 => (|number| Function::Cast.evaluate(&[number], DType::Bf16), 1e-2),
+            };
+            if nearest(exact) == exact { exact } else { nearest(exact * (1.0 + error * spread)) }
         };
-        interpret_rounded(self.graph, &self.dims, &self.given, &round)
+        interpret_rounded(self.reference, &self.dims, &self.given, &round)
     }
 
     /// The interpreter and the kernels share their derivatives, so each `slope_x` is also compared with

@@ -67,6 +67,9 @@ impl Program {
                 (Kind::Expression(text), Some(_)) if name.starts_with('v') && name.ends_with(['2', '5']) => {
                     body += &format!("            let {name} = recomputed(|| {text});\n");
                 }
+                (Kind::Expression(text), Some(_)) if name.starts_with('v') && name.ends_with('7') => {
+                    body += &format!("            let {name} = unrounded(|| {text});\n");
+                }
                 (Kind::Expression(text), Some(_)) => body += &format!("            let {name} = {text};\n"),
                 (Kind::Expression(text), None) => body += &format!("            {text};\n"),
             }
@@ -85,7 +88,13 @@ impl Program {
         function()
     }}
 
+    #[autocast(f32)]
+    fn unrounded(function: _) -> Tensor {{
+        function()
+    }}
+
     impl Net {{
+        #[autocast(bf16)]
         #[mode(train)]
         pub fn run(&mut self, opt: &mut {optimizer}<Self>, sizes: Tensor![B <= {batch}, T <= {time}], scalar: f32{arguments}) -> ({types}) {{
 {body}            ({names})

@@ -46,6 +46,28 @@ pub mod nets {
         scale: Scale<2>,
     }
 
+    /// A matrix product, which may round.
+    pub struct Dense {
+        fc: Linear![17, 17, bias = false],
+    }
+
+    /// `Dense`, to be served.
+    #[bf16]
+    pub type SmallDense = Dense;
+
+    impl Dense {
+        /// Applies it.
+        #[autocast(bf16)]
+        pub fn forward(&self, x: Tensor![17, 17]) -> Tensor![17, 17] {
+            self.fc(x)
+        }
+
+        /// Moves it toward zero.
+        pub fn shrink(&mut self, opt: &mut Sgd<Self>) {
+            opt.step(self, self.fc.weight.square().sum().backward());
+        }
+    }
+
     /// `w * x`.
     #[ignore_keys(IGNORED)]
     pub struct Student<const N: usize> {

@@ -1,5 +1,6 @@
 //! The compiler on its own: each stage as text, its verifiers, and the seams that the language does not reach yet.
 
+mod autocast;
 mod seams;
 mod stages;
 mod verifiers;

@@ -1,5 +1,6 @@
 //! Faults that other frameworks have shipped, each with a small input and PyTorch's answer.
 
+mod autocast;
 mod autodiff;
 mod draws;
 mod infinities;

@@ -1,5 +1,6 @@
 //! Finds the values that need all of `f32`'s digits: positions, angles, and what a call writes.
 
+use super::roundable_inputs;
 use crate::graph::Function::*;
 use crate::graph::ranges::Ranges;
 use crate::graph::{Graph, Movement, Op, ScatterMode, Value};
@@ -23,9 +24,9 @@ impl Exact {
         Exact { is_position: positions(graph), is_angle: angles(graph), is_written }
     }
 
-    /// Whether a matmul, an opaque kernel or a whole loop reads a position or gives an angle.
+    /// Whether a matmul, an opaque kernel or a whole loop would round a position or give an angle.
     pub fn forbids_rounding(&self, graph: &Graph, value: Value) -> bool {
-        self.is_angle[value.0] || graph[value].inputs.iter().any(|input| self.is_position[input.0])
+        self.is_angle[value.0] || roundable_inputs(&graph[value]).any(|input| self.is_position[input.0])
     }
 }
 

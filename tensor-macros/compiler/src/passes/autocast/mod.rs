@@ -41,6 +41,15 @@ fn has_marks(graph: &Graph) -> bool {
     })
 }
 
+/// Whether `op` could take its input at `position` in bf16. An opaque kernel's mask, for one, stays as it is.
+fn is_roundable(op: &Op, position: usize) -> bool {
+    if let Op::Opaque(opaque) = op { opaque.routine.may_round(position) } else { true }
+}
+
+fn roundable_inputs(node: &Node) -> impl Iterator<Item = Value> {
+    node.inputs.iter().enumerate().filter(|&(position, _)| is_roundable(&node.op, position)).map(|(_, &input)| input)
+}
+
 /// Whether `op` only places its inputs' elements, so that it works on narrow ones too.
 fn only_moves(op: &Op) -> bool {
     matches!(op, Op::Move(_) | Op::Im2col { .. } | Op::Copy | Op::Concat(_))

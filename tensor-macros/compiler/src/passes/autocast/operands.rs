@@ -1,7 +1,7 @@
 //! Chooses the matmuls and opaque kernels that read bf16, and where each operand is rounded.
 
 use super::exact::Exact;
-use super::only_moves;
+use super::{is_roundable, only_moves, roundable_inputs};
 use crate::graph::{DType, Graph, Movement, Op, Role, Value};
 use crate::kernel::views::{as_view, stored_type};
 use crate::size::Size;
@@ -53,12 +53,8 @@ impl Operands {
 
     /// Whether `user` reads its input at `position` in bf16.
     pub fn is_rounded(&self, graph: &Graph, user: Value, position: usize) -> bool {
-        self.rounds[user.0] && may_round(&graph[user].op, position)
+        self.rounds[user.0] && is_roundable(&graph[user].op, position)
     }
-}
-
-fn may_round(op: &Op, position: usize) -> bool {
-    if let Op::Opaque(opaque) = op { opaque.routine.may_round(position) } else { *op == Op::Matmul }
 }
 
 fn repays_rounding(graph: &Graph, value: Value, limits: Autocast) -> bool {
@@ -75,8 +71,8 @@ fn repays_rounding(graph: &Graph, value: Value, limits: Autocast) -> bool {
                 && !is_cache(graph, lhs)
                 && !is_cache(graph, rhs)
         }
-        (Op::Opaque(_), inputs, _) => {
-            let rounded = || (0..inputs.len()).filter(|&position| may_round(&node.op, position)).map(|at| inputs[at]);
+        (Op::Opaque(_), ..) => {
+            let rounded = || roundable_inputs(node);
             let has_few_rows = |operand: Value| graph[operand].shape.iter().nth_back(1).is_none_or(is_few);
             let is_mostly_copying = rounded().any(has_few_rows)
                 && rounded().any(|operand| !has_few_rows(operand) && needs_a_copy(graph, operand));
