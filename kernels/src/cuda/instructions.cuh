@@ -20,24 +20,26 @@ constexpr bool HAS_TENSOR_CORES = __CUDA_ARCH__ >= 800;
 // A pointer that the compiler knows to be global. One that is cast from an integer gets slower, generic accesses.
 template <class T> DEVICE T* global_pointer(u64 address) { return static_cast<T*>(__cvta_global_to_generic(address)); }
 
+// This is no generic lambda, since NVRTC can take one of those for a host function.
+template <class Word, class T> DEVICE void load_as(T& value, const T* source) {
+    const Word word = __ldg(reinterpret_cast<const Word*>(source));
+    memcpy(&value, &word, sizeof(T));
+}
+
 // Reads global memory that nothing writes during the kernel, so the load may move above any store.
 template <class T> DEVICE T load_readonly(const T* source) {
     static_assert(alignof(T) == sizeof(T) && sizeof(T) <= 16, "it must move in one access");
     T value;
-    const auto as = [&](auto word) {
-        word = __ldg(reinterpret_cast<const decltype(word)*>(source));
-        memcpy(&value, &word, sizeof(T));
-    };
-    if constexpr (sizeof(T) == 1) as(u8());
-    if constexpr (sizeof(T) == 2) as((unsigned short)0);
-    if constexpr (sizeof(T) == 4) as(u32());
-    if constexpr (sizeof(T) == 8) as(uint2());
-    if constexpr (sizeof(T) == 16) as(uint4());
+    if constexpr (sizeof(T) == 1) load_as<u8>(value, source);
+    if constexpr (sizeof(T) == 2) load_as<unsigned short>(value, source);
+    if constexpr (sizeof(T) == 4) load_as<u32>(value, source);
+    if constexpr (sizeof(T) == 8) load_as<uint2>(value, source);
+    if constexpr (sizeof(T) == 16) load_as<uint4>(value, source);
     return value;
 }
 
 // Starts a copy of `live` bytes from global to shared memory, with zeros after them up to BYTES, which is 4, 8 or 16.
-// Both addresses are aligned to BYTES, though `source` may be anything if `live` is 0. Older GPUs copy at once.
+// Both addresses are aligned to BYTES, and only the live bytes need exist. Older GPUs copy at once.
 template <int BYTES> DEVICE void copy_async(void* target, const void* source, int live) {
 #if __CUDA_ARCH__ >= 800
     const u32 to = __cvta_generic_to_shared(target);
@@ -86,6 +88,12 @@ DEVICE u32 pack_bf16(float low, float high) {
     const auto rounded = [](float x) { return x != x ? 0x7fffu : (__float_as_uint(x) + 0x7fffu + (__float_as_uint(x) >> 16 & 1u)) >> 16; };
     return rounded(low) | rounded(high) << 16;
 #endif
+}
+
+// One instruction, which is good to 2 ulp and flushes a subnormal result to zero.
+DEVICE float approximate_exp2(float x) {
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
 }
 
 // The rest may be called only where HAS_TENSOR_CORES holds. All but the first need the whole warp.

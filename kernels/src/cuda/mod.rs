@@ -2,7 +2,7 @@
 
 mod program;
 
-pub use program::{Iteration, Launch, Loop, Program};
+pub use program::{Iteration, Launch, Length, Loop, Program};
 pub use tensor_abi::cuda::Place;
 
 /// What precedes each program's source, after `tensor_abi::cuda::CONSTANTS`.
@@ -16,7 +16,10 @@ pub const TEMPLATES: &str = concat!(
     include_str!("matmul_sums.cuh"),
     include_str!("matmul.cuh"),
     include_str!("matmul_thin.cuh"),
-    include_str!("attention.cuh")
+    include_str!("attention_operands.cuh"),
+    include_str!("attention_products.cuh"),
+    include_str!("attention.cuh"),
+    include_str!("attention_split.cuh")
 );
 
 /// A kernel named `gather` that copies a strided view. It follows `TEMPLATES`.

@@ -41,6 +41,10 @@ float erff(float), tanhf(float), floorf(float), rintf(float), fabsf(float), powf
 float fmodf(float, float), fmaxf(float, float), fminf(float, float);
 }
 
+#ifdef EMULATED_WITH_COUNTS
+#define fmaf(a, b, c) (emulator::count_fma(), fmaf(a, b, c))
+#endif
+
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
 inline int __ffs(int bits) { return __builtin_ffs(bits); }
@@ -97,6 +101,8 @@ inline unsigned pack_bf16(float low, float high) {
     const auto rounded = [](float x) { return x != x ? 0x7fffu : (__float_as_uint(x) + 0x7fffu + (__float_as_uint(x) >> 16 & 1u)) >> 16; };
     return rounded(low) | rounded(high) << 16;
 }
+
+inline float approximate_exp2(float x) { return x < -126.0f ? 0.0f : exp2f(x); }
 
 inline void require_tensor_cores() {
     if (!HAS_TENSOR_CORES) emulator::fault("an instruction that needs sm_80");
