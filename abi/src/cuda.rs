@@ -18,11 +18,12 @@ constants! {
     SHARED_BYTES = 49152;
     /// A matmul of up to so many rows reads its right operand straight into registers, and uses no tile.
     THIN_ROWS = 8;
-    /// The queries or keys that a block of attention owns.
-    ATTENTION_ROWS = 16;
-    /// The floats of shared memory that a block of attention has. Its template asserts that they suffice.
-    ATTENTION_SHARED = 2640;
 }
+
+/// Every buffer's address in a call's frame is a multiple of this, except that of `WORDS`. Kernels do not test it.
+///
+/// Slots and temporaries start at multiples of `ALIGNMENT` in their buffers, so the same holds for them.
+pub const BUFFER_ALIGNMENT: usize = 16;
 
 /// Part of one of a call's buffers, as a kernel's parameters give it. The templates have the same struct.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

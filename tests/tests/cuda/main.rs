@@ -2,16 +2,27 @@
 
 mod emulated;
 
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use tensor_core::distributed::ProcessGroup;
 use tensor_core::prelude::*;
-use tensor_core::{ErrorKind, Result};
+use tensor_core::{ErrorKind, Result, checkpoint};
 use tensor_tests::{assert_close, random};
 
 #[model]
 mod net {
     pub struct Mlp {
         layers: (Linear<20, 40>, Relu, Dropout![0.3], Linear<40, 5>),
+    }
+
+    pub struct Filters {
+        conv: Conv2d<3, 5, 2>,
+    }
+
+    impl Filters {
+        pub fn train(&mut self, opt: &mut Adam<Self>, x: Tensor![1, 3, 4, 4]) {
+            opt.step(self, self.conv(x).tanh().sum().backward());
+        }
     }
 
     impl Mlp {
@@ -48,6 +59,16 @@ mod net {
         keep: Tensor![1001, dtype = bool],
     ) -> (Tensor![B, 1001], Tensor![B, 1001, dtype = bool]) {
         (if_else(keep, x, x[[.., ..1]]), (x > 0.0) & keep)
+    }
+
+    /// Its first two phases have five matmuls each, and so meet in an empty node.
+    pub fn branches(x: Tensor![6, 6]) -> Tensor![6] {
+        let branch = |rows| x[..rows].matmul(x).matmul(x.t()).sum(0);
+        branch(2) + branch(3) + branch(4) + branch(5) + branch(6)
+    }
+
+    pub fn ends(x: Tensor![N <= 20_000], factor: f32) -> Tensor![2] {
+        cat([x[..1], x[N - 1..]], 0) * factor
     }
 
     pub fn cached(x: Tensor![3]) -> Tensor![3] {
@@ -150,6 +171,40 @@ fn what_queued_work_uses_may_be_dropped_or_overwritten() -> Result<()> {
     Ok(())
 }
 
+/// Whether several replays give the CPU's result.
+fn branches_are_right(device: &Cuda) -> Result<bool> {
+    let (mut ws, mut on_cpu) = (Workspace::new(device)?, Workspace::new(&Cpu::with_threads(1))?);
+    (0..4).try_fold(true, |is_right, seed| {
+        // Small whole numbers make every sum exact.
+        let x: Vec<f32> = random(seed, 36).iter().map(|value| (4.0 * value).round()).collect();
+        Ok(is_right && net::branches(&mut ws, &x)?.to_vec()? == net::branches(&mut on_cpu, &x)?.as_slice())
+    })
+}
+
+#[test]
+fn branches_join_before_their_results_are_read() -> Result<()> {
+    branches_are_right(&cuda()).map(|are_right| assert!(are_right))
+}
+
+/// Whether each of several queued calls, most with large inputs, sees its own input and scalar.
+fn queued_calls_are_right(device: &Cuda) -> Result<bool> {
+    // With no more large calls than there are staging slots, the host waits for nothing until the end.
+    let lengths = [20_000, 19_999, 10_000, 5, 15_000];
+    let mut results: Vec<Tensor![2, device = Cuda]> =
+        lengths.iter().map(|_| Tensor::zeros(device)).collect::<Result<_>>()?;
+    let mut ws = Workspace::new(device)?;
+    for ((result, length), call) in results.iter_mut().zip(lengths).zip(1u8..) {
+        net::ends_into(&mut ws, &vec![f32::from(call); length], f32::from(10 * call), result)?;
+    }
+    let mut expected = (1u8..).map(|call| [10.0 * f32::from(call * call); 2]);
+    results.iter().try_fold(true, |is_right, result| Ok(is_right && result.to_vec()? == expected.next().unwrap()))
+}
+
+#[test]
+fn uploads_run_ahead_of_their_calls() -> Result<()> {
+    queued_calls_are_right(&cuda()).map(|are_right| assert!(are_right))
+}
+
 #[test]
 fn long_copies_arrive_whole() -> Result<()> {
     const LENGTH: usize = 2_700_001;
@@ -178,6 +233,26 @@ fn a_model_moves_both_ways_and_saves_the_same_file() -> Result<()> {
 }
 
 #[test]
+fn a_weight_with_its_channels_last_trains_and_resumes_as_on_the_cpu() -> Result<()> {
+    fn resume<D: Device>(device: &D, path: &Path) -> Result<Vec<f32>> {
+        let mut model = net::Filters::init(device, 0)?;
+        let (mut opt, mut ws) = (Adam::new(&model)?, Workspace::new(device)?);
+        if path.exists() {
+            checkpoint::restore(path, &mut [("model", &mut model), ("opt", &mut opt)])?;
+        }
+        (0..2).try_for_each(|step| model.train(&mut ws, &mut opt, &random(step, 48)))?;
+        checkpoint::save(path, &[("model", &model), ("opt", &opt)])?;
+        model.to(&Cpu::with_threads(1))?.get("conv.weight")
+    }
+    let (cpu, device, folder) = (Cpu::with_threads(1), cuda(), tempfile::tempdir().unwrap());
+    let [plain, mixed] = ["plain", "mixed"].map(|name| folder.path().join(name));
+    for got in [resume(&device, &mixed)?, resume(&cpu, &mixed)?, resume(&device, &mixed)?] {
+        assert_close(&got, &resume(&cpu, &plain)?, 1e-5, "the weight");
+    }
+    Ok(())
+}
+
+#[test]
 fn every_tile_in_full_precision_and_in_tf32() -> Result<()> {
     fn run<D: Device>(device: &D) -> Result<[Vec<f32>; 4]> {
         let mut ws = Workspace::new(device)?;
@@ -201,6 +276,18 @@ fn quads_at_odd_addresses_and_ends() -> Result<()> {
     let expected =
         |at: usize| (if keep[at % 1001] { x[at] } else { x[at - at % 1001] }, x[at] > 0.0 && keep[at % 1001]);
     assert!((chosen.to_vec()?, positive.to_vec()?) == (0..x.len()).map(expected).unzip());
+    Ok(())
+}
+
+#[test]
+fn a_view_may_start_at_any_element() -> Result<()> {
+    let (device, data) = (cuda(), random(0, 50_010));
+    let (mut ws, tensor) = (Workspace::new(&device)?, <Tensor![50_010, device = Cuda]>::from_slice(&device, &data)?);
+    for (start, length) in [(1, 40), (2, 7), (3, 50_000), (4, 40)] {
+        let (x, y) = (tensor.view().narrow(0, start, length)?, &data[..length]);
+        let expected: Vec<f32> = data[start..].iter().zip(y).map(|(x, y)| x * 2.0 + y).collect();
+        assert!(net::scaled(&mut ws, &x, y, 2.0)?.to_vec()? == expected, "{length} from {start}");
+    }
     Ok(())
 }
 
@@ -254,7 +341,7 @@ fn a_kernel_may_have_more_operands_than_its_parameters_hold() -> Result<()> {
 }
 
 #[test]
-fn a_capture_is_safe_beside_another_threads_frees() -> Result<()> {
+fn a_new_graph_is_safe_beside_another_threads_frees() -> Result<()> {
     let is_done = AtomicBool::new(false);
     let churn = |device: Cuda| {
         while !is_done.load(Relaxed) {
@@ -263,14 +350,14 @@ fn a_capture_is_safe_beside_another_threads_frees() -> Result<()> {
         }
         Ok(())
     };
-    let capture = |device: Cuda| {
+    let build = |device: Cuda| {
         let x = [1.0; 5];
         (0..20).map(|_| net::scaled(&mut Workspace::new(&device)?, &x, &x, 2.0)?.to_vec()).collect::<Result<Vec<_>>>()
     };
     let (own, other) = (cuda(), cuda());
     std::thread::scope(|scope| {
         let churning = scope.spawn(|| churn(other));
-        let results = capture(own);
+        let results = build(own);
         is_done.store(true, Relaxed);
         assert_eq!(results?, [[3.0; 5]; 20]);
         churning.join().unwrap()

@@ -1,5 +1,6 @@
 //! The passes from one graph to another, by the stage that they lead to.
 
+mod autocast;
 mod convolution;
 mod layout;
 mod legalize;
@@ -20,7 +21,11 @@ pub(crate) fn simplified(traced: &Graph, target: &Target) -> Graph {
 
 pub(crate) fn laid_out(graph: Graph, target: &Target) -> Graph {
     let pass = |graph: Graph| layout::assign_layouts(graph, target);
-    loops::optimize_loops(with_bodies(pass(graph), &pass), target)
+    let mut graph = with_bodies(pass(graph), &pass);
+    if let Some(limits) = target.autocast {
+        graph = autocast::autocast(graph, limits);
+    }
+    loops::optimize_loops(graph, target)
 }
 
 pub(crate) fn legal(graph: &Graph, target: &Target) -> Graph {
