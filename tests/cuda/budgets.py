@@ -59,7 +59,9 @@ class Launch:
         return [Launch(**json.loads(line)) for line in counts.read_text().splitlines()]
 
     def seconds(self) -> float:
-        arithmetic = self.f32_operations / F32_RATE + self.tf32_operations / TF32_RATE + self.bf16_operations / BF16_RATE
+        arithmetic = (
+            self.f32_operations / F32_RATE + self.tf32_operations / TF32_RATE + self.bf16_operations / BF16_RATE
+        )
         return max(self.bytes / BYTE_RATE, arithmetic)
 
     def intensity(self) -> float:

@@ -28,7 +28,9 @@ MAIN_TARGET = Target(13, "sm_90")
 SAMPLED_TARGETS = (MAIN_TARGET, Target(13, "sm_120"), Target(12, "sm_80"), Target(11, "sm_75"))
 # NVRTC's cost for a program is shared among this many kernels.
 BATCH = 40
-PROPERTIES = re.compile(r"properties for (\w+)\n\D*(\d+) bytes stack frame, (\d+) bytes spill stores.*\n.*?Used (\d+) reg")
+PROPERTIES = re.compile(
+    r"properties for (\w+)\n\D*(\d+) bytes stack frame, (\d+) bytes spill stores.*\n.*?Used (\d+) reg"
+)
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,9 @@ def kernels_in(path: Path) -> dict[str, Kernel]:
 
 def sample_of(kernels: list[Kernel]) -> list[Kernel]:
     shortest_first = sorted(kernels, key=lambda kernel: len(kernel.text))
-    return list(dict.fromkeys({call: kernel for kernel in reversed(shortest_first) for call in kernel.calls()}.values()))
+    return list(
+        dict.fromkeys({call: kernel for kernel in reversed(shortest_first) for call in kernel.calls()}.values())
+    )
 
 
 def batches_of(kernels: list[Kernel]) -> list[list[Kernel]]:
@@ -130,7 +134,9 @@ def main() -> None:
     distinct = list({kernel.identity(): kernel for kernel in every}.values())
     sample = sample_of(distinct)
     jobs = [(batch, MAIN_TARGET, False) for batch in batches_of(distinct)]
-    jobs += [(batch, target, True) for target in SAMPLED_TARGETS for batch in batches_of(sample) if batch[0].suits(target)]
+    jobs += [
+        (batch, target, True) for target in SAMPLED_TARGETS for batch in batches_of(sample) if batch[0].suits(target)
+    ]
     with ProcessPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         compiled = [
             (kernel, target, resources)

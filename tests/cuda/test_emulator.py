@@ -113,8 +113,12 @@ class PlantedFaults(unittest.TestCase):
         self.check(COPY, "wait_for_copies<1>", "wait_for_copies<2>", in_flight)
         self.check(COPY, "4);\n    commit_copies();", "4); wait_for_copies<0>();", in_flight)
         self.check(COPY, "words + 256 + 2 * thread", "words + 4 * thread", in_flight)
-        self.check(COPY, "wait_for_copies<1>();\n    __syncthreads();", "__syncthreads(); wait_for_copies<1>();", in_flight)
-        self.check(COPY, "__syncthreads();", "__syncthreads(); wait_for_copies<0>(); out[99] = words[256];", "race in shared")
+        self.check(
+            COPY, "wait_for_copies<1>();\n    __syncthreads();", "__syncthreads(); wait_for_copies<1>();", in_flight
+        )
+        self.check(
+            COPY, "__syncthreads();", "__syncthreads(); wait_for_copies<0>(); out[99] = words[256];", "race in shared"
+        )
         self.check(COPY, "wait_for_copies<0>();", "return;", "a thread ends with a copy in flight")
         self.check(COPY, "in + 4 * thread, 16", "in + 2 * thread, 16", "misaligned access")
         self.check(COPY, "in + 2 * thread, 4", "in + 1, 0", "misaligned source of a copy without live bytes")

@@ -40,7 +40,11 @@ def kernel_text(body: str) -> str:
 def run(body: str, blocks: int = 1, architecture: int = 90, **variables: str) -> list[int] | str:
     """The words of `out`, or the emulator's fault."""
     # A planted source is not kept for NVIDIA's compiler, and this plant changes nothing.
-    environment = {"EMULATOR_QUICK": "0", "EMULATOR_ARCHITECTURE": str(architecture), "EMULATOR_PLANT": "KERNEL=>KERNEL"}
+    environment = {
+        "EMULATOR_QUICK": "0",
+        "EMULATOR_ARCHITECTURE": str(architecture),
+        "EMULATOR_PLANT": "KERNEL=>KERNEL",
+    }
     child = subprocess.run(
         [sys.executable, "-S", __file__, str(blocks)],
         input=f"emulated cubin 13000 {architecture}\n{PRELUDE}\nKERNEL(tiny){kernel_text(body)}",
