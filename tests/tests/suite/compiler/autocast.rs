@@ -4,7 +4,7 @@ use super::traced;
 use insta::assert_snapshot;
 use tensor_compiler::graph::{DType, Function, Graph, Op, Role, Stage};
 use tensor_compiler::plan::Plan;
-use tensor_compiler::target::{CPU, CUDA};
+use tensor_compiler::target::{CPU, CUDA, Target};
 use tensor_compiler::{Options, compile_with, lower};
 
 const TRANSFORMER: &str = "
@@ -30,8 +30,14 @@ const CONVOLUTIONS: &str = "
         }
     }";
 
+/// No K is split, since the partial sums would be large `f32` temporaries.
 fn cuda_plan(items: &str) -> Plan {
-    compile_with(&traced(items), &CUDA, Options::FOR_TESTS)
+    compile_with(&traced(items), &Target { split_k: |_, _, _| None, ..CUDA }, Options::FOR_TESTS)
+}
+
+fn image_types(plan: &Plan) -> Vec<DType> {
+    let images = plan.storages.iter().filter(|storage| storage.role == Role::Temporary && storage.bytes() >= 8 << 20);
+    images.map(|storage| storage.dtype).collect()
 }
 
 fn laid_out(items: &str) -> Graph {
@@ -70,9 +76,20 @@ fn a_transformer_stores_only_its_residual_stream_in_f32() {
 #[test]
 fn convolutions_and_batch_norms_store_no_image_in_f32() {
     let plan = cuda_plan(CONVOLUTIONS);
-    let images = plan.storages.iter().filter(|storage| storage.role == Role::Temporary && storage.bytes() >= 8 << 20);
-    let types: Vec<DType> = images.map(|storage| storage.dtype).collect();
+    let types = image_types(&plan);
     assert!(types.contains(&DType::Bf16) && !types.contains(&DType::F32), "{plan:#}");
+}
+
+#[test]
+fn a_pooled_image_and_a_shortcut_are_stored_in_bf16() {
+    let plan = cuda_plan(
+        "#[autocast(bf16)] pub fn f(x: Tensor![32, 32, 128, 128], w: Tensor![4, 32, 32, 3, 3]) -> Tensor![32, 32] {
+            let conv = |x, layer| conv2d(x, w[layer], padding = 1);
+            let x = conv(x, 0).max_pool2d(3, stride = 2, padding = 1);
+            conv((conv(x, 1) + conv(x, 2) + x).relu(), 3).mean([2, 3])
+        }",
+    );
+    assert_eq!(image_types(&plan), [DType::Bf16; 6], "{plan:#}");
 }
 
 #[test]

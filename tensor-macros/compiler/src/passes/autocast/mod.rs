@@ -11,7 +11,7 @@ use super::loops::typed_body;
 use super::simplify::simplify;
 use crate::graph::number::rounded;
 use crate::graph::opaque::Opaque;
-use crate::graph::{DType, Graph, Node, Op, Scan, Type, Value};
+use crate::graph::{DType, Graph, Node, Number, Op, Scan, Type, Value};
 use crate::kernel::views::stored_type;
 use crate::target::Autocast;
 use exact::Exact;
@@ -48,6 +48,11 @@ fn is_roundable(op: &Op, position: usize) -> bool {
 
 fn roundable_inputs(node: &Node) -> impl Iterator<Item = Value> {
     node.inputs.iter().enumerate().filter(|&(position, _)| is_roundable(&node.op, position)).map(|(_, &input)| input)
+}
+
+/// Whether bf16 holds the constant exactly.
+fn holds(number: Number) -> bool {
+    rounded(number.get(), NARROW) == number.get()
 }
 
 /// Whether `op` only places its inputs' elements, so that it works on narrow ones too.
@@ -118,7 +123,7 @@ impl Rewriter<'_> {
             _ if graph[computed].dtype == NARROW => return Some(computed),
             _ if !graph[computed].dtype.is_float() => false,
             Op::Load(_) => stored_type(graph, computed) == NARROW,
-            Op::Constant(number) => rounded(number.get(), NARROW) == number.get(),
+            Op::Constant(number) => holds(*number),
             op => only_moves(op) && self.old[value].inputs.iter().all(is_equal),
         };
         is_held.then(|| self.over_twins(graph, value))

@@ -3,8 +3,9 @@
 //! Only what PyTorch's type promotion would hold in bf16 is chosen, and only where that saves a store in `f32`.
 
 use super::exact::Exact;
-use super::only_moves;
 use super::operands::{Operands, Source};
+use super::{holds, only_moves};
+use crate::HashSet;
 use crate::graph::Function::*;
 use crate::graph::{Graph, Movement, Op, Reduction, Role, Value};
 use crate::size::Size;
@@ -29,6 +30,8 @@ impl Stored {
         let mut is_narrow = vec![false; graph.node_count()];
         // These are a matmul's result and what its epilogue makes of that, up to the first value that is stored.
         let mut is_product = vec![false; graph.node_count()];
+        // These take their elements from a narrow value, as pooling does, so rounding would change none.
+        let mut is_held = vec![false; graph.node_count()];
         for value in graph.values().filter(|value| precisions[value.0] == Precision::Narrow) {
             let (node, used) = (&graph[value], uses[value.0]);
             let hands_on = |input: &Value| is_product[input.0] && !uses[input.0].is_stored && uses[input.0].count == 1;
@@ -44,7 +47,18 @@ impl Stored {
             // A routine's other operands may be computed from this one, and must then agree with it.
             let is_wanted =
                 used.is_rounded_for_routine || is_large && (is_operand || is_product[value.0] && used.is_stored);
-            is_narrow[value.0] = is_wanted && !needs_wide[value.0] && matches!(node.op, Op::Matmul | Op::Apply(_));
+            is_held[value.0] = match node.op {
+                Op::Move(_) | Op::Reduce(Reduction::Max | Reduction::Min, _) => is_held[node.inputs[0].0],
+                Op::Pad(_, filler) => is_held[node.inputs[0].0] && holds(filler),
+                _ => false,
+            };
+            // A maximum's gradient compares it with its inputs, so it must never be rounded by itself.
+            let is_allowed = match node.op {
+                Op::Reduce(..) => is_held[value.0],
+                _ => matches!(node.op, Op::Matmul | Op::Apply(_)),
+            };
+            is_narrow[value.0] = is_wanted && is_allowed && !needs_wide[value.0];
+            is_held[value.0] |= is_narrow[value.0];
         }
         Stored { is_narrow, needs_wide }
     }
@@ -66,7 +80,12 @@ struct Uses {
 
 fn uses(graph: &Graph, operands: &Operands) -> Vec<Uses> {
     let mut all = vec![Uses::default(); graph.node_count()];
+    let mut epilogues = HashSet::default();
     for value in graph.values().rev() {
+        // A kernel has one matmul, so of several that lead to one consumer, all but the last are stored.
+        if graph[value].op == Op::Matmul && !epilogues.insert(all[value.0].consumer) {
+            all[value.0].is_stored = true;
+        }
         let (op, used) = (&graph[value].op, all[value.0]);
         let reorders = matches!(op, Op::Move(Movement::Reshape | Movement::Permute(_)));
         let is_pointwise = reorders || matches!(op, Op::Apply(_));
@@ -100,7 +119,7 @@ enum Precision {
 fn precisions(graph: &Graph, exact: &Exact, operands: &Operands) -> Vec<Precision> {
     let mut all: Vec<Precision> = Vec::with_capacity(graph.node_count());
     let mut is_statistic = vec![false; graph.node_count()];
-    let wide_unless = |holds: bool, precision: Precision| if holds { precision } else { Precision::Wide };
+    let wide_unless = |condition: bool, precision: Precision| if condition { precision } else { Precision::Wide };
     let of_constant = |number: f64| wide_unless(number.abs() < SMALLEST_MASK || number.is_infinite(), Precision::Weak);
     for value in graph.values() {
         let (node, may_round) = (&graph[value], graph.provenance_of(value).marks.may_round);
