@@ -11,11 +11,11 @@ const ENOUGH_THREADS: i64 = MULTIPROCESSORS * 1024;
 const FEWEST_PACKED_POINTS: i64 = 4096;
 /// A thread holds at most so many packs of a row in registers, and so many values of all its rows.
 const HELD_PACKS: i64 = 8;
-const HELD_VALUES: i64 = 64;
+const HELD_VALUES: i64 = 96;
 /// A team across rows stops growing when each thread has this few terms.
 const FEWEST_TERMS: i64 = 8;
-/// A larger team across rows would leave a warp too little of each row.
-const LARGEST_TEAM_ACROSS: i64 = 16;
+/// A block of teams across rows takes at least so many packs of each row, or half as many wide ones if blocks are scarce.
+const FEWEST_PACKS_ACROSS: i64 = 8;
 
 pub(super) fn teams(nest: &LoopNest) -> Teams {
     let Some(axis) = best_vector_axis(nest, 0) else { return Teams { packs: None, size: 1, holds_rows: false } };
@@ -23,7 +23,10 @@ pub(super) fn teams(nest: &LoopNest) -> Teams {
     let (reduced, kept) = nest.reduced_and_kept(Some(axis));
     let [length, rows] = [reduced, kept].map(|axes| packs.count(nest, &axes).bound());
     if !nest.is_reduced(axis) {
-        let may_grow = |size: i64| size < LARGEST_TEAM_ACROSS || rows * size < THREADS;
+        let may_grow = |size: i64| {
+            let are_scarce = packs.width >= 4 && rows * size < MULTIPROCESSORS * THREADS;
+            THREADS / size > FEWEST_PACKS_ACROSS / if are_scarce { 2 } else { 1 } || rows * size < THREADS
+        };
         let should_grow = |size: i64| length > FEWEST_TERMS * size && rows * size < ENOUGH_THREADS && may_grow(size);
         let size = (0..THREADS.ilog2()).map(|power| 1 << power).find(|&size| !should_grow(size)).unwrap_or(THREADS);
         return Teams { packs: Some(packs), size, holds_rows: false };
