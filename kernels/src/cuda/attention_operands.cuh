@@ -104,7 +104,7 @@ template <class T, int ROWS, int WIDTH, bool IS_USED, bool ROUNDS_TO_TF32> struc
         // Within 8 rows and 8 chunks, the distance shares no bit with the cursor's row or column. The swizzle is linear in
         // those bits and ignores the rest, so an address takes one XOR and a constant.
         DEVICE T* at(u32 rows, u32 columns) const {
-            const u32 near = reinterpret_cast<u8*>(tile.at(rows % 8, columns % (8 * CHUNK))) - tile.start;
+            const u32 near = tile.offset(rows % 8, columns % (8 * CHUNK));
             return reinterpret_cast<T*>(tile.start + (offset ^ near)) + (rows / 8 * 8 * COLUMNS + columns / (8 * CHUNK) * (8 * CHUNK));
         }
 
@@ -115,7 +115,7 @@ template <class T, int ROWS, int WIDTH, bool IS_USED, bool ROUNDS_TO_TF32> struc
     };
 
     DEVICE Cursor from(u32 row, u32 column) const {
-        u32 offset = reinterpret_cast<u8*>(tile.at(row, column)) - tile.start;
+        u32 offset = tile.offset(row, column);
         // Without this the compiler computes every address before the main loop, and each takes a register.
         asm volatile("" : "+r"(offset));
         return {tile, offset};
