@@ -45,10 +45,12 @@ template <class A, class P, bool OWNS_KEYS> struct Window {
     // Whether any row of the strip is on the visible side, in column `first + further`.
     DEVICE bool reaches(int strip, int first, int further) const { return is_causal_pair(first, further - 16 * strip - (OWNS_KEYS ? 0 : 15)); }
 
+    // A branch on this also keeps the compiler from putting a product off until after the wait that it should hide.
+    DEVICE bool has_rows() const { return first_row < (OWNS_KEYS ? a.keys : a.queries); }
+
     // Whether the warp has anything to do in this step. On tensor cores the branch would cost more than it saves.
     DEVICE bool is_live() const {
-        if (P::UNIT != Unit::FFMA) return true;
-        return first_row < (OWNS_KEYS ? a.keys : a.queries) && is_causal_pair(0, OWNS_KEYS ? 4 * Scores::EACH - 1 : 1 - P::WARP_ROWS);
+        return P::UNIT != Unit::FFMA || (has_rows() && is_causal_pair(0, OWNS_KEYS ? 4 * Scores::EACH - 1 : 1 - P::WARP_ROWS));
     }
 
     // Turns dot products into scores. Both directions must round alike, so the compiler gets no choice of whether to fuse.
@@ -120,7 +122,7 @@ DEVICE void attend(u8* shared, const A& a, typename A::Index block) {
         Scores scores = {};
         key_tile.await(keys);
         value_tile.fetch(values, first_key, share.first_column);
-        if (window.is_live()) {
+        if (window.has_rows()) {
             scores = P::template dots<A::WIDTH>(P::template factor<true>(query_tile, queries, first), P::template factor<false>(key_tile, keys, first_key));
         }
         value_tile.await(values);
@@ -216,7 +218,7 @@ DEVICE void attend_backward_to_queries(u8* shared, const A& a, typename A::Index
         Scores slopes = {};
         value_tile.await(values);
         key_tile.fetch(keys, first_key, share.first_column);
-        if (window.is_live()) {
+        if (window.has_rows()) {
             slopes = P::template dots<A::VALUE_WIDTH>(P::template factor<true>(gradient_tile, gradients, first), P::template factor<false>(value_tile, values, first_key));
         }
         key_tile.await(keys);
@@ -269,7 +271,7 @@ DEVICE void attend_backward_to_keys(u8* shared, const A& a, typename A::Index bl
             Scores slopes = {};
             gradient_tile.await(gradients);
             query_tile.fetch(queries, first_query, share.first_column);
-            if (window.is_live()) {
+            if (window.has_rows()) {
                 slopes = P::template dots<A::VALUE_WIDTH>(P::template factor<true>(value_tile, values, first), P::template factor<false>(gradient_tile, gradients, first_query));
             }
             query_tile.await(queries);

@@ -5,6 +5,7 @@ pub mod cuda;
 
 pub use cpu::CPU;
 pub use cuda::CUDA;
+pub(crate) use cuda::MULTIPROCESSORS;
 
 use crate::graph::{DType, Graph, Value};
 use crate::kernel::{Kernel, Tiling};

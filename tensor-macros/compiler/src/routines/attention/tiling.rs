@@ -3,11 +3,10 @@
 use super::Pass;
 use crate::graph::{DType, Type};
 use crate::size::Size;
+use crate::target::MULTIPROCESSORS;
 
 const THREADS: i64 = tensor_abi::cuda::THREADS as i64;
 const WARP: i64 = tensor_abi::cuda::WARP as i64;
-/// The multiprocessors of a large GPU.
-const MULTIPROCESSORS: i64 = 132;
 const MOST_SHARED_BYTES: i64 = tensor_abi::cuda::SHARED_BYTES as i64;
 /// With more floats of sums and scores than this, a thread spills.
 const MOST_LIVE_FLOATS: i64 = 160;

@@ -38,7 +38,7 @@ pub const CUDA: Target = Target {
 const THREADS: i64 = tensor_abi::cuda::THREADS as i64;
 const WARP: i64 = tensor_abi::cuda::WARP as i64;
 /// An H100 has so many.
-const MULTIPROCESSORS: i64 = 132;
+pub(crate) const MULTIPROCESSORS: i64 = 132;
 /// The widest access of one thread.
 const PACK_BYTES: i64 = 16;
 
