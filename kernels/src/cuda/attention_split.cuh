@@ -51,8 +51,13 @@ template <int TEAM, int EACH> struct Running {
 
     DEVICE void write(float* target) const {
         auto* record = reinterpret_cast<Pack<float, 4>*>(target);
-        UNROLL for (int part = 0; part < EACH; part += 4) record[part / 4 * TEAM + member()] = {{sums[part], sums[part + 1], sums[part + 2], sums[part + 3]}};
-        if (member() < 2) record[TEAM * EACH / 4 + member()] = {{largest, total}};
+        Pack<float, 4> pack;
+        UNROLL for (int first_part = 0; first_part < EACH; first_part += 4) {
+            UNROLL for (int part = 0; part < 4; part++) pack.of[part] = sums[first_part + part];
+            record[first_part / 4 * TEAM + member()] = pack;
+        }
+        pack.of[0] = largest, pack.of[1] = total;
+        if (member() < 2) record[TEAM * EACH / 4 + member()] = pack;
     }
 
     // Where this lane's columns from `part` on lie. It has 16 bytes at a time.
