@@ -260,7 +260,9 @@ DEVICE void attend_backward_to_keys(u8* shared, const A& a, typename A::Index bl
     const Index start = A::IS_CAUSAL ? maximum(first - a.diagonal, zero) : zero, whole_start = A::IS_CAUSAL ? first + P::OWNED - 1 - a.diagonal : zero;
     typename P::template Sums<A::WIDTH> key_sums = {};
     typename P::template Sums<A::VALUE_WIDTH> value_sums = {};
-    NO_UNROLL for (Index head = key_head * a.group(); head < (key_head + 1) * a.group() && start < a.queries; head++) {
+    NO_UNROLL for (Index member = 0; member < a.group(); member++) {
+        if (start >= a.queries) break;
+        const Index head = key_head * a.group() + member;
         const auto queries = a.query.of(batch, head, a.queries, a.width), gradients = a.output.of(batch, head, a.queries, a.value_width);
         gradient_tile.fetch(gradients, start, share.first_column);
         for_each_step<P, STEP>(start, a.queries, whole_start, a.queries, [&](Index first_query, bool is_edge) __attribute__((always_inline)) {
