@@ -89,7 +89,7 @@ class Row:
         return self.share > HEAVY_SHARE
 
     def is_large_bf16_matmul(self) -> bool:
-        is_matmul = self.precision == "bf16" and "matmul" in self.kind
+        is_matmul = self.precision == "bf16" and self.kind.startswith(("matmul", "convolution"))
         return is_matmul and self.is_heavy() and self.launch.intensity() >= LARGE_INTENSITY
 
     def misses(self) -> list[str]:

@@ -38,6 +38,7 @@ def read_listing(listing: str, architecture: str, resources: Resources) -> Machi
     if "EXIT" not in opcodes:
         raise ValueError(f"this listing was not understood:\n{listing}")
     arithmetic = "HMMA" if "HMMA" in opcodes else "FFMA"
+    loops = [loop for loop in loops if arithmetic in loop]
     main_loop = max(loops, key=lambda loop: (loop.count(arithmetic), -len(loop)), default=())
     return MachineCode(architecture, resources, opcodes.count("LD") + opcodes.count("ST"), main_loop)
 
