@@ -48,6 +48,14 @@ class Attention(nn.Module):
         return F.scaled_dot_product_attention(x[0], x[1], x[2], is_causal=True) * self.gain
 
 
+class AttentionGradient(Attention):
+    def forward(self, x: Tensor) -> Tensor:
+        with torch.enable_grad():
+            q, k, v = (part.detach().requires_grad_() for part in x[:3])
+            y = F.scaled_dot_product_attention(q, k, v, dropout_p=0.1, is_causal=True)
+            return torch.stack(torch.autograd.grad(y, (q, k, v), (x[3] * self.gain).detach().to(y.dtype))).float()
+
+
 def convolution(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Module:
     return nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False)
 

@@ -1,13 +1,13 @@
-"""python -m driver.gpu_peers WORKLOAD FOLDER [PRECISION...]: runs a workload of benchmarks/gpu in PyTorch.
+"""Runs a workload of benchmarks/gpu in PyTorch.
 
-It leaves the weights, the inputs and the results in full precision in the folder, for ours to be checked against.
-Then it times the workload at each precision, eagerly and as one captured graph, and prints a line of JSON for each.
-With no precision it times nothing, and needs no GPU.
+It leaves the weights, the inputs and the results in full precision in the folder, for ours to be checked against. Its
+own results in bf16 set our margin there. Then it times the workload at each precision, eagerly and as one captured graph,
+and prints a line of JSON for each.
 """
 
+import argparse
 import json
 import statistics
-import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,21 +19,21 @@ import torch.nn.functional as F
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from .gpu_models import Attention, Chain, Decoder, Encoder, Launches, Product, ResNet18, ShallowUNet
+from .gpu_models import Attention, AttentionGradient, Chain, Decoder, Encoder, Launches, Product, ResNet18, ShallowUNet
 from .models import Cnn, Gpt, Mlp
 from .workloads import token_loss
 
 # These are as in benchmarks/gpu.
 SAMPLES = 16384
-SAMPLING_SECONDS, MOST_SAMPLES, SAMPLE_SECONDS, MOST_CALLS = 0.5, 200, 0.005, 16
+SAMPLING_SECONDS, MOST_SAMPLES, SAMPLE_SECONDS, MOST_CALLS = 0.3, 200, 0.005, 16
 
 
 @dataclass
 class Session:
     model: nn.Module
     inputs: dict[str, Tensor]
-    # It queues one call's work, and waits for nothing, so that it can be captured.
-    work: Callable[[], Tensor]
+    # It queues one call's work, and waits for nothing, so that it can be captured. Its argument turns on autocast.
+    work: Callable[[bool], Tensor]
     # What a call then does on the host.
     finish: Callable[[Tensor], object] = lambda _: None
     # More to compare than the result of `work`.
@@ -48,8 +48,17 @@ def below(limit: int, *shape: int) -> Tensor:
     return torch.randint(limit, shape)
 
 
+def autocast(x: Tensor, in_bf16: bool) -> torch.autocast:
+    """A captured graph cannot use the cache of rounded weights, which would last for one call anyway."""
+    return torch.autocast(x.device.type, torch.bfloat16, enabled=in_bf16, cache_enabled=False)
+
+
 def inference(model: nn.Module, x: Tensor) -> Session:
-    return Session(model.eval(), {"x": x}, partial(torch.no_grad()(model), x))
+    def forward(in_bf16: bool) -> Tensor:
+        with torch.no_grad(), autocast(x, in_bf16):
+            return model(x)
+
+    return Session(model.eval(), {"x": x}, forward)
 
 
 def training(
@@ -57,9 +66,10 @@ def training(
 ) -> Session:
     optimizer = torch.optim.Adam(model.parameters(), fused=True, capturable=x.is_cuda)
 
-    def step() -> Tensor:
+    def step(in_bf16: bool) -> Tensor:
         optimizer.zero_grad()
-        loss = loss_of(model(x), y)
+        with autocast(x, in_bf16):
+            loss = loss_of(model(x), y)
         loss.backward()
         optimizer.step()
         return loss.detach()
@@ -75,12 +85,20 @@ def gpt_training(model: Gpt, batch: int) -> Session:
 def decoding(model: Decoder, text: Tensor) -> Session:
     scores, prompt = torch.no_grad()(model.decode), len(text) - 1
     scores(text[:prompt], 0)
-    return Session(model, {"x": text}, partial(scores, text[prompt:], prompt), Tensor.cpu)
+
+    def score(in_bf16: bool) -> Tensor:
+        # A served model keeps its weights in bf16, so the first such call converts them and reads the prompt again.
+        if in_bf16 and model.wte.weight.dtype != torch.bfloat16:
+            model.bfloat16()
+            scores(text[:prompt], 0)
+        return scores(text[prompt:], prompt)
+
+    return Session(model, {"x": text}, score, Tensor.cpu)
 
 
 def download(x: Tensor, is_pinned: bool) -> Session:
     target = torch.zeros(x.shape, device="cpu", pin_memory=is_pinned and x.is_cuda)
-    return Session(nn.Identity(), {"x": x}, lambda: x, target.copy_)
+    return Session(nn.Identity(), {"x": x}, lambda _: x, target.copy_)
 
 
 GPT2 = (50257, 1024, 768, 12, 12)
@@ -91,6 +109,7 @@ WORKLOADS: dict[str, Callable[[], Session]] = {
     "download-pinned": lambda: download(floats(12_000_000), is_pinned=True),
     "download-pageable": lambda: download(floats(12_000_000), is_pinned=False),
     "attention": lambda: inference(Attention(), floats(3, 8, 12, 1024, 64)),
+    "attention-gradient": lambda: inference(AttentionGradient(), floats(4, 4, 12, 1024, 64)),
     "mlp-train": lambda: training(Mlp(784, 128), floats(64, 784), below(10, 64)),
     "mlp-train-large": lambda: training(Mlp(784, 128), floats(8192, 784), below(10, 8192)),
     "cnn-train": lambda: training(Cnn(28, 32), floats(1024, 1, 28, 28), below(10, 1024)),
@@ -107,6 +126,7 @@ WORKLOADS: dict[str, Callable[[], Session]] = {
     "small-download-pinned": lambda: download(floats(5001), is_pinned=True),
     "small-download-pageable": lambda: download(floats(5001), is_pinned=False),
     "small-attention": lambda: inference(Attention(), floats(3, 1, 2, 70, 8)),
+    "small-attention-gradient": lambda: inference(AttentionGradient(), floats(4, 1, 2, 70, 16)),
     "small-mlp-train": lambda: training(Mlp(20, 8), floats(6, 20), below(10, 6)),
     "small-cnn-train": lambda: training(Cnn(8, 2), floats(2, 1, 8, 8), below(10, 2)),
     "small-unet-train": lambda: training(ShallowUNet(2), floats(2, 3, 8, 8), floats(2, 1, 8, 8), F.mse_loss),
@@ -122,17 +142,23 @@ def set_precision(precision: str) -> None:
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = precision == "tf32"
 
 
-def write_reference(session: Session, folder: Path) -> None:
-    def save(tensors: dict[str, Tensor], name: str) -> None:
-        save_file({key: tensor.contiguous() for key, tensor in tensors.items()}, folder / f"{name}.safetensors")
+def open_session(workload: str) -> Session:
+    """Each has the same weights and inputs."""
+    torch.manual_seed(0)
+    with torch.device("cuda" if torch.cuda.is_available() else "cpu"):
+        return WORKLOADS[workload]()
 
-    save(session.model.state_dict(), "model")
-    save({key: tensor.float() for key, tensor in session.inputs.items()}, "inputs")
-    results = {"loss" if session.optimizer else "output": session.work()}
+
+def save(tensors: dict[str, Tensor], path: Path) -> None:
+    save_file({key: tensor.contiguous() for key, tensor in tensors.items()}, path.with_suffix(".safetensors"))
+
+
+def first_results(session: Session, in_bf16: bool) -> dict[str, Tensor]:
+    results = {"loss" if session.optimizer else "output": session.work(in_bf16)}
     if session.optimizer:
         state = session.optimizer.state
         results |= {f"{key}.exp_avg": state[weight]["exp_avg"] for key, weight in session.model.named_parameters()}
-    save({key: tensor.flatten()[:: tensor.numel() // SAMPLES | 1] for key, tensor in results.items()}, "expected")
+    return {key: tensor.flatten()[:: tensor.numel() // SAMPLES | 1].float() for key, tensor in results.items()}
 
 
 def milliseconds(call: Callable[[], object]) -> float:
@@ -153,45 +179,64 @@ def milliseconds(call: Callable[[], object]) -> float:
     return 1e3 * statistics.median(samples)
 
 
-def captured(session: Session) -> Callable[[], object]:
+def captured(session: Session, in_bf16: bool) -> Callable[[], object]:
     """The graph reads the inputs where they lie, so a call copies nothing."""
     side, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
     side.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(side):
         for _ in range(3):
-            session.work()
+            session.work(in_bf16)
     torch.cuda.current_stream().wait_stream(side)
     with torch.cuda.graph(graph):
-        result = session.work()
+        result = session.work(in_bf16)
     return lambda: (graph.replay(), session.finish(result))
 
 
-def runners(workload: str, session: Session) -> dict[str, Callable[[], Callable[[], object]]]:
+def runners(workload: str, session: Session, in_bf16: bool) -> dict[str, Callable[[], Callable[[], object]]]:
     """How to make each way of calling it."""
-    makers: dict[str, Callable[[], Callable[[], object]]] = {"eager": lambda: lambda: session.finish(session.work())}
+    makers: dict[str, Callable[[], Callable[[], object]]] = {
+        "eager": lambda: lambda: session.finish(session.work(in_bf16))
+    }
     if "download" not in workload:
-        makers["graph"] = partial(captured, session)
+        makers["graph"] = partial(captured, session, in_bf16)
     if workload.endswith("chain"):
         # A copy of as many bytes as the chain reads and writes.
         source = torch.zeros(session.inputs["x"].numel() * 3 // 4, device="cuda")
         makers["device copy"] = lambda: partial(torch.empty_like(source).copy_, source)
+    if isinstance(session.model, Product):
+        # The matmul alone, without the kernels that round its operands.
+        operands = (session.inputs["x"], session.model.layer.weight.detach())
+        makers["cuBLAS"] = lambda: partial(F.linear, *(x.bfloat16() if in_bf16 else x for x in operands))
     return makers
 
 
-def main(workload: str, folder: str, *precisions: str) -> None:
-    torch.manual_seed(0)
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m driver.gpu_peers", description=__doc__)
+    parser.add_argument("workload", choices=WORKLOADS)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("precisions", nargs="+", choices=("f32", "tf32", "bf16"), help="with bf16 last")
+    parser.add_argument("--untimed", action="store_true", help="only write the results, which needs no GPU")
+    arguments = parser.parse_args()
+    workload, folder = arguments.workload, arguments.folder
+    if not (arguments.untimed or torch.cuda.is_available()):
+        parser.error("PyTorch sees no GPU")
+
     torch.backends.cudnn.benchmark = True
     set_precision("f32")
-    with torch.device("cuda" if precisions or torch.cuda.is_available() else "cpu"):
-        session = WORKLOADS[workload]()
-    Path(folder).mkdir(parents=True, exist_ok=True)
-    write_reference(session, Path(folder))
-    for precision in precisions:
+    session = open_session(workload)
+    folder.mkdir(parents=True, exist_ok=True)
+    save(session.model.state_dict(), folder / "model")
+    save({key: tensor.float() for key, tensor in session.inputs.items()}, folder / "inputs")
+    save(first_results(session, in_bf16=False), folder / "expected")
+    for precision in arguments.precisions:
         set_precision(precision)
-        for runner, make in runners(workload, session).items():
+        if in_bf16 := precision == "bf16":
+            session = open_session(workload)
+            save(first_results(session, in_bf16), folder / "bf16")
+        for runner, make in ({} if arguments.untimed else runners(workload, session, in_bf16)).items():
             line = {"workload": workload, "precision": precision, "runner": runner, "ms": milliseconds(make())}
             print(json.dumps(line), flush=True)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

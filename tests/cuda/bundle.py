@@ -70,7 +70,8 @@ def main() -> None:
         workloads = {line["workload"]: line["precisions"] for line in lines}
         names = {test: re.findall(r"(?m)^(\S+): test$", output_of(folder / test, "--list")) for test in tests}
         (folder / "contents.json").write_text(json.dumps({"tests": names, "workloads": workloads}))
-        add_cubins(folder, list(workloads) if arguments.cubins is None else arguments.cubins, arguments.architecture)
+        compiled = [*workloads, "sweep"] if arguments.cubins is None else arguments.cubins
+        add_cubins(folder, compiled, arguments.architecture)
         output_of("tar", "--create", "--use-compress-program=xz -0 -T0", "--file", BUNDLE, "--directory", folder, ".")
     if BUNDLE.stat().st_size > MOST_BYTES:
         sys.exit(f"{BUNDLE} is above {MOST_BYTES} bytes")

@@ -24,10 +24,13 @@ BUNDLE = ROOT / "tests/cuda/bundle.tar.xz"
 PEER_ENVIRONMENT = {"PYTHONPATH": os.pathsep.join(filter(None, [str(ROOT / "benchmarks"), os.getenv("PYTHONPATH")]))}
 
 # The second of the run by which each stage must end. Time that one leaves unused goes to the next.
-STAGES = {"versions": 40, "probes": 70, "tests": 220, "workloads": 520, "sanitizers": 575}
+STAGES = {"versions": 40, "probes": 70, "tests": 200, "sweep": 240, "workloads": 535, "sanitizers": 585}
 # Each tests one thing that the back end assumes of a GPU, and that the emulator can only assume too.
 PROBES = {
-    "the tensor cores' fragments": "every_tile_in_full_precision_and_in_tf32",
+    "TF32 fragments": "tf32_fragments_have_the_documented_layout",
+    "bf16 fragments": "bf16_fragments_have_the_documented_layout",
+    "ldmatrix": "ldmatrix_gives_each_lane_its_words",
+    "cp.async": "an_asynchronous_copy_fills_its_rest_with_zeros",
     "a replay with new addresses": "rate_mask_batch_model_and_input_all_take_effect_on_replay",
     "copies through pinned memory": "long_copies_arrive_whole",
     "freeing what queued work uses": "what_queued_work_uses_may_be_dropped_or_overwritten",
@@ -91,6 +94,8 @@ class Check:
         self.run_stage("versions", list(self.versions()))
         self.run_stage("probes", [self.one_test(f"probe: {what}", name, 30) for what, name in PROBES.items()])
         self.run_tests()
+        sweep = [self.bundle / "gpu", "small-sweep" if self.is_small else "sweep"]
+        self.run_stage("sweep", [Item("sweep of tiles and splits", sweep, 40, must_print='"fitted"')])
         self.run_workloads()
         if self.is_small:
             self.left_out.append(f"compute-sanitizer's {', '.join(SANITIZER_TOOLS)}")
@@ -164,7 +169,7 @@ class Check:
 
     def compilations(self) -> Iterator[Item]:
         """These compile whatever the bundle's cubins do not cover, while the cores are shared anyway."""
-        for name in self.chosen_workloads:
+        for name in self.chosen_workloads + ([] if self.is_small else ["sweep"]):
             yield Item(f"compile: {name}", [self.bundle / "gpu", "compile", name], 120)
 
     def run_workloads(self) -> None:
@@ -172,14 +177,15 @@ class Check:
         if self.is_small:
             full = [name for name in self.workloads if name not in self.small_workloads]
             self.left_out.append(f"the workloads at full size ({', '.join(full)}); these times mean nothing")
+            self.left_out.append("the sweep at full size; the constants that it fits here mean nothing")
             self.left_out.append("PyTorch's times, and the targets for speed")
         if self.is_small and not has_torch:
             self.left_out.append("PyTorch's results, as it is not installed; the reference is our CPU back end")
         for name in self.chosen_workloads:
             with tempfile.TemporaryDirectory() as folder:
                 reference = [folder] if has_torch or not self.is_small else []
-                precisions = [] if self.is_small else self.workloads[name]
-                peer = [sys.executable, "-m", "driver.gpu_peers", name, folder, *precisions]
+                options = self.workloads[name] + (["--untimed"] if self.is_small else [])
+                peer = [sys.executable, "-m", "driver.gpu_peers", name, folder, *options]
                 if reference:
                     self.run_stage("workloads", [Item(f"workload: {name}, in PyTorch", peer, 60, PEER_ENVIRONMENT)])
                 ours = Item(

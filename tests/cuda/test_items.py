@@ -40,6 +40,18 @@ class Items(unittest.TestCase):
         self.assertFalse(report.has_passed([]))
         self.assertFalse(any(result.passed for result in report.judge_speed([])))
 
+    def test_a_product_is_judged_by_its_matmul_alone(self) -> None:
+        def verdict(matmul_ms: float) -> str:
+            times = [("runner", "ours", 9.0), ("runner", "cuBLAS", 1.0), ("kernel", "map", 5.0)]
+            lines = (
+                json.dumps({"workload": "product", "precision": "bf16", key: name, "ms": ms})
+                for key, name, ms in [("kernel", "matmul [8, 8] over 8", matmul_ms), *times]
+            )
+            verdicts = report.judge_speed([Result("workload: product", "passed", output="\n".join(lines))])
+            return next(result.verdict for result in verdicts if "product in bf16" in result.name)
+
+        self.assertEqual([verdict(1.4), verdict(2.0)], ["passed", "FAILED: it is 0.50 times as fast"])
+
     def test_kernels_are_ranked_by_the_time_above_their_floor(self) -> None:
         def workload(name: str, precision: str, *kernels: tuple[str, float, float, float]) -> Result:
             own = {"workload": name, "precision": precision, "lines": [], "count": 1}
@@ -49,7 +61,7 @@ class Items(unittest.TestCase):
 
         results = [
             workload("chain", "f32", ("map", 10, 0, 1000)),
-            *(workload("product", precision, ("product", 10, 1000, 0)) for precision in ("f32", "tf32")),
+            *(workload("product", precision, ("product", 10, 1000, 0)) for precision in report.PRECISIONS),
             workload("net", "f32", ("busy", 60, 5800, 0), ("wasteful", 39, 0, 100), ("tiny", 1, 0, 0)),
         ]
         first, second = list(report.kernel_table(results))[2:4]

@@ -6,7 +6,9 @@
 //!   `driver/gpu_peers.py` left in the folder. Without a folder they must match the CPU back end's.
 //! - `gpu time NAME [FOLDER]` checks it, and then times it and each of its kernels.
 //! - `gpu count NAME PRECISION FILE` lists its kernels, creates the file, and makes one call for the emulator to count.
+//! - `gpu sweep` times matmuls with every tile, and fits the cost model. `gpu small-sweep` is for the emulator.
 
+mod sweep;
 mod workloads;
 
 use serde_json::json;
@@ -20,40 +22,54 @@ use workloads::session::{Given, MOST_CALLS, Session};
 use workloads::{Precision, Workload};
 
 /// Sampling stops after this long, or after so many samples.
-const SAMPLING_TIME: Duration = Duration::from_millis(500);
+const SAMPLING_TIME: Duration = Duration::from_millis(300);
 const MOST_SAMPLES: usize = 200;
 /// A sample has enough calls to take about this long, so that its one wait does not count.
 const SAMPLE_TIME: Duration = Duration::from_millis(5);
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let workload = |name: &str| workloads::all().into_iter().find(|own| own.name == name).unwrap_or_else(|| usage());
     match Vec::from_iter(arguments.iter().map(String::as_str))[..] {
-        ["list"] => workloads::all().iter().for_each(|workload| {
-            let precisions = Vec::from_iter(workload.precisions.iter().map(|precision| precision.name()));
-            println!("{}", json!({"workload": workload.name, "precisions": precisions}));
-        }),
+        ["list"] => {
+            for rows in workloads::all().chunk_by(|row, next| row.name == next.name) {
+                let precisions =
+                    Vec::from_iter(rows.iter().flat_map(|row| row.precisions).map(|precision| precision.name()));
+                println!("{}", json!({"workload": rows[0].name, "precisions": precisions}));
+            }
+        }
         ["device"] => describe(&Cuda::new(0)?),
+        ["compile", "sweep"] => sweep::compile(&Cuda::new(0)?, &sweep::cases::FULL)?,
+        ["sweep"] => sweep::run(&Cuda::new(0)?, &sweep::cases::FULL)?,
+        ["small-sweep"] => sweep::run(&Cuda::new(0)?, &sweep::cases::SMALL)?,
         ["compile", name] => {
-            let (workload, cuda) = (workload(name), Cuda::new(0)?);
-            workload.precisions.iter().try_for_each(|precision| (workload.compile)(&precision.on(&cuda)))?;
+            let cuda = Cuda::new(0)?;
+            for row in rows_of(name) {
+                row.precisions.iter().try_for_each(|precision| (row.compile)(&precision.on(&cuda)))?;
+            }
         }
         [action @ ("check" | "time"), name, ref folder @ ..] if folder.len() < 2 => {
-            run(&workload(name), &Given::new(folder.first().map(PathBuf::from)), action == "time")?;
+            let given = Given::new(folder.first().map(PathBuf::from));
+            rows_of(name).iter().try_for_each(|row| run(row, &given, action == "time"))?;
         }
         ["count", name, precision, file] => {
-            let workload = workload(name);
-            let precision = workload.precisions.iter().find(|known| known.name() == precision);
-            count(&workload, *precision.unwrap_or_else(|| usage()), file)?;
+            let rows = rows_of(name);
+            let mut runs = rows.iter().flat_map(|row| row.precisions.iter().map(move |&known| (row, known)));
+            let (row, precision) = runs.find(|(_, known)| known.name() == precision).unwrap_or_else(|| usage());
+            count(row, precision, file)?;
         }
         _ => usage(),
     }
     Ok(())
 }
 
+fn rows_of(name: &str) -> Vec<Workload> {
+    let rows = Vec::from_iter(workloads::all().into_iter().filter(|row| row.name == name));
+    if rows.is_empty() { usage() } else { rows }
+}
+
 fn usage() -> ! {
     eprintln!("usage: gpu list | device | compile WORKLOAD | check WORKLOAD [FOLDER] | time WORKLOAD [FOLDER]");
-    eprintln!("       gpu count WORKLOAD PRECISION FILE");
+    eprintln!("       gpu count WORKLOAD PRECISION FILE | compile sweep | sweep | small-sweep");
     exit(2)
 }
 
@@ -66,7 +82,7 @@ fn describe(cuda: &Cuda) {
 }
 
 fn run(workload: &Workload, given: &Given, is_timed: bool) -> Result<()> {
-    let (reference, expected) = match given.expected() {
+    let (reference, expected) = match given.expected().filter(|_| !workload.is_random) {
         Some(expected) => ("PyTorch", expected),
         None => ("the CPU", sampled(&(workload.on_cpu)(&Cpu::new(), given)?.first_results()?)),
     };
@@ -76,7 +92,9 @@ fn run(workload: &Workload, given: &Given, is_timed: bool) -> Result<()> {
         let first = (workload.on_gpu)(&device, given)?.first_results()?;
         let mut session = (workload.on_gpu)(&device, given)?;
         assert_equal_bits(&first, &session.first_results()?);
-        let error = greatest_error(&sampled(&first), &expected, precision);
+        let has_peers = matches!(precision, Precision::Bf16) && !workload.is_random;
+        let peers = has_peers.then(|| given.peers_in_bf16()).flatten();
+        let error = greatest_error(&sampled(&first), &expected, precision, peers.as_ref());
         let (name, precision_name) = (workload.name, precision.name());
         println!("{}", json!({"workload": name, "precision": precision_name, "reference": reference, "error": error}));
         if is_timed {

@@ -14,7 +14,7 @@ use cpu as backend;
 use gpu as backend;
 
 pub use backend::{Batch, TARGET};
-pub use runner::Runner;
+pub use runner::{Runner, Timed};
 use tensor_compiler::graph::Graph;
 use tensor_compiler::plan::Plan;
 use tensor_compiler::size::Size;

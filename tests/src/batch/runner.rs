@@ -2,6 +2,7 @@
 
 use super::{DIMS, backend, number};
 use std::path::Path;
+use std::time::{Duration, Instant};
 use tensor_abi::{PANEL, WORDS};
 use tensor_compiler::graph::{DType, Graph, Layout, Role, Storage};
 use tensor_compiler::interpret::Tensors;
@@ -9,7 +10,7 @@ use tensor_compiler::plan::Plan;
 use tensor_compiler::size::Size;
 use tensor_core::__private::generated::{Compiled, Description, EntryInfo};
 use tensor_core::__private::{Buffer, Memory};
-use tensor_core::{Device, Entry, ErrorKind, Workspace};
+use tensor_core::{Device, Entry, ErrorKind, Result, Workspace};
 
 const MOST_BUFFERS: usize = 64;
 /// After each buffer, to show a write beyond it.
@@ -41,6 +42,12 @@ pub struct Runner<'a> {
     info: &'static EntryInfo,
 }
 
+pub struct Timed {
+    /// The time of the fastest call.
+    pub least: Duration,
+    pub outputs: Vec<Vec<u8>>,
+}
+
 pub fn buffer_count(graph: &Graph) -> usize {
     graph.storages.iter().map(|storage| storage.buffer + 1).fold(WORDS + 1, usize::max)
 }
@@ -64,6 +71,47 @@ impl<'a> Runner<'a> {
             ..EntryInfo::EMPTY
         }));
         Runner { graph, plan, info }
+    }
+
+    /// Makes a workspace, and so compiles the kernels of a device that does that itself.
+    pub fn compile<D: Device>(&self, device: &D) -> Result<()> {
+        CURRENT.set(Some(self.info));
+        Workspace::<Current, D>::new(device).map(drop)
+    }
+
+    /// Times a plan that has no bounded dimension and no words. `contents` gives the bytes of each storage that it reads.
+    pub fn time<D: Device>(&self, device: &D, calls: usize, contents: impl Fn(&Storage) -> Vec<u8>) -> Result<Timed> {
+        CURRENT.set(Some(self.info));
+        let storages = &self.plan.storages[..self.graph.storages.len()];
+        let allocate = |buffer| {
+            let ends = storages.iter().filter(|storage| storage.buffer == buffer);
+            device.allocate(ends.map(|storage| storage.offset + storage.bytes()).max().unwrap_or(0))
+        };
+        let memories: Vec<D::Memory> = (WORDS + 1..buffer_count(self.graph)).map(allocate).collect::<Result<_>>()?;
+        let buffers: Vec<Buffer> = memories.iter().map(|memory| Buffer::of::<D>("", memory)).collect();
+        let memory_of = |storage: &Storage| &memories[storage.buffer - WORDS - 1];
+        let (outputs, inputs): (Vec<_>, Vec<_>) = storages.iter().partition(|storage| storage.role == Role::Output);
+        let (mut ws, mut timed) =
+            (Workspace::<Current, D>::new(device)?, Timed { least: Duration::MAX, outputs: Vec::new() });
+        // SAFETY: each buffer holds its storages, whose sizes are constant.
+        unsafe {
+            for input in inputs {
+                memory_of(input).upload(input.offset, &contents(input)[..input.bytes()])?;
+            }
+            for _ in 0..calls {
+                device.synchronize()?;
+                let start = Instant::now();
+                ws.run::<MOST_BUFFERS>(&[1; DIMS], &mut [], &buffers, &[])?;
+                device.synchronize()?;
+                timed.least = timed.least.min(start.elapsed());
+            }
+            for output in outputs {
+                let mut bytes = vec![0; output.bytes()];
+                memory_of(output).read(output.offset, &mut bytes)?;
+                timed.outputs.push(bytes);
+            }
+        }
+        Ok(timed)
     }
 
     /// Whether the call failed, and every storage after it. The workspace and the results start as NaN.

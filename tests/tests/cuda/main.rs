@@ -1,6 +1,7 @@
 //! What only the CUDA back end has: replay, queued work, transfers and TF32. These tests also hold on a GPU.
 
 mod emulated;
+mod instructions;
 
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};

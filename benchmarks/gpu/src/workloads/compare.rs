@@ -24,30 +24,46 @@ pub fn assert_equal_bits(first: &Tensors, second: &Tensors) {
     }
 }
 
-/// A tensor's error is a root mean square, relative to that of the expected values. This panics if one is too large.
-pub fn greatest_error(got: &Tensors, expected: &Tensors, precision: Precision) -> f64 {
+/// The greatest error of any tensor. This panics if one is too large. `peers` are PyTorch's own results in bf16.
+pub fn greatest_error(got: &Tensors, expected: &Tensors, precision: Precision, peers: Option<&Tensors>) -> f64 {
+    let (errors, peers_errors) = (errors(got, expected), peers.map(|peers| errors(peers, expected)));
+    for (key, error) in &errors {
+        let limit = limit(key, precision, peers_errors.as_ref().map(|errors| errors[key]));
+        assert!(
+            *error <= limit,
+            "in {}, `{key}` is off by {error:.1e} of its size, above {limit:.1e}",
+            precision.name()
+        );
+    }
+    errors.into_values().fold(0.0, f64::max)
+}
+
+/// A tensor's error is a root mean square, relative to that of the expected values.
+fn errors<'a>(got: &Tensors, expected: &'a Tensors) -> BTreeMap<&'a str, f64> {
     assert!(got.keys().eq(expected.keys()), "the results are {:?}, not {:?}", got.keys(), expected.keys());
     let size = |values: &[f32]| root_mean_square(values.iter().map(|&value| f64::from(value)));
     let gradients = expected.iter().filter(|(key, _)| is_gradient(key));
     let least_size = SMALLEST_SHARE * gradients.map(|(_, values)| size(values)).fold(0.0, f64::max);
-    let error = |(key, expected): (&String, &Vec<f32>)| {
+    let error = |(key, expected): (&'a String, &Vec<f32>)| {
         assert_eq!(got[key].len(), expected.len(), "the length of `{key}`");
         let differences = got[key].iter().zip(expected).map(|(&got, &expected)| f64::from(got) - f64::from(expected));
-        let (error, limit) = (root_mean_square(differences) / size(expected).max(least_size), limit(key, precision));
-        assert!(error <= limit, "in {}, `{key}` is off by {error:.1e} of its size, above {limit}", precision.name());
-        error
+        (key.as_str(), root_mean_square(differences) / size(expected).max(least_size))
     };
-    expected.iter().map(error).fold(0.0, f64::max)
+    expected.iter().map(error).collect()
 }
 
 /// A gradient's limit is wider. Rounding moves some activations across a ReLU's kink. Their share is about the rounding
 /// error, and they change a gradient by about the square root of that share.
-fn limit(key: &str, precision: Precision) -> f64 {
-    match (precision, is_gradient(key)) {
-        (Precision::F32, false) => 1e-4,
-        (Precision::F32, true) => 5e-3,
-        (Precision::Tf32, false) => 5e-3,
-        (Precision::Tf32, true) => 1e-1,
+fn limit(key: &str, precision: Precision, peers_error: Option<f64>) -> f64 {
+    match (precision, is_gradient(key), peers_error) {
+        (Precision::F32, false, _) => 1e-4,
+        (Precision::F32, true, _) => 5e-3,
+        (Precision::Tf32, false, _) => 5e-3,
+        (Precision::Tf32, true, _) => 1e-1,
+        // PyTorch's error on a tensor of a few elements may be small by chance.
+        (Precision::Bf16, _, Some(peers_error)) => (2.0 * peers_error).max(limit(key, Precision::Tf32, None)),
+        (Precision::Bf16, false, None) => 1e-2,
+        (Precision::Bf16, true, None) => 2e-1,
     }
 }
 

@@ -11,6 +11,7 @@ pub mod net {
     pub type FullProduct = Product<4096, 4096>;
     pub type FullLaunches = Launches<1000>;
     pub type FullAttention = Attention<8, 12, 1024, 64>;
+    pub type FullAttentionGradient = AttentionGradient<4, 12, 1024, 64>;
     pub type Mlp64 = MlpStep<64, 784, 128>;
     pub type Mlp8192 = MlpStep<8192, 784, 128>;
     pub type FullCnn = CnnStep<1024, 28, 32>;
@@ -21,10 +22,24 @@ pub mod net {
     pub type MiniLm = Encoder<256, 128, 30522, 384, 12, 6>;
     pub type Gpt2Decoder = Decoder<1024, 50257, 768, 12, 12>;
 
+    pub type Bf16Product = Product<4096, 4096, true>;
+    pub type Bf16Attention = Attention<8, 12, 1024, 64, true>;
+    pub type Bf16AttentionGradient = AttentionGradient<4, 12, 1024, 64, true>;
+    pub type Bf16Mlp64 = MlpStep<64, 784, 128, true>;
+    pub type Bf16Mlp8192 = MlpStep<8192, 784, 128, true>;
+    pub type Bf16Cnn = CnnStep<1024, 28, 32, true>;
+    pub type Bf16UNet = ShallowUNet<32, 128, 32, true>;
+    pub type Bf16ByteGpt = GptStep<256, 128, 256, 128, 4, 4, true>;
+    pub type Bf16Gpt2 = GptStep<8, 1024, 50257, 768, 12, 12, true>;
+    pub type Bf16ResNet18 = Classifier<256, 224, 64, 1000, true>;
+    pub type Bf16MiniLm = Encoder<256, 128, 30522, 384, 12, 6, true>;
+    pub type Bf16Decoder = Decoder<1024, 50257, 768, 12, 12, true>;
+
     pub type SmallChain = Chain<5001>;
     pub type SmallProduct = Product<1540, 40>;
     pub type SmallLaunches = Launches<10>;
     pub type SmallAttention = Attention<1, 2, 70, 8>;
+    pub type SmallAttentionGradient = AttentionGradient<1, 2, 70, 16>;
     pub type SmallMlp = MlpStep<6, 20, 8>;
     pub type SmallCnn = CnnStep<2, 8, 2>;
     pub type SmallUNet = ShallowUNet<2, 8, 2>;
@@ -32,6 +47,20 @@ pub mod net {
     pub type SmallResNet = Classifier<1, 40, 2, 5>;
     pub type SmallMiniLm = Encoder<2, 6, 11, 8, 2, 1>;
     pub type SmallDecoder = Decoder<24, 11, 8, 2, 2>;
+
+    pub type SmallBf16Product = Product<1540, 40, true>;
+    pub type SmallBf16AttentionGradient = AttentionGradient<1, 2, 70, 16, true>;
+    pub type SmallBf16Decoder = Decoder<24, 11, 8, 2, 2, true>;
+
+    /// Runs `work`, under autocast if `is_enabled`.
+    fn autocast_if(is_enabled: bool, work: _) -> Tensor {
+        if is_enabled { in_bf16(work) } else { work() }
+    }
+
+    #[autocast(bf16)]
+    fn in_bf16(work: _) -> Tensor {
+        work()
+    }
 
     /// It is bound by memory, and so gives the device's copy rate.
     struct Chain<const LENGTH: usize> {
@@ -45,13 +74,13 @@ pub mod net {
         }
     }
 
-    struct Product<const ROWS: usize, const WIDTH: usize> {
+    struct Product<const ROWS: usize, const WIDTH: usize, const BF16: bool = false> {
         layer: Linear![WIDTH, WIDTH, bias = false],
     }
 
-    impl<const ROWS: usize, const WIDTH: usize> Product<ROWS, WIDTH> {
+    impl Product {
         pub fn forward(&self, x: Tensor![ROWS, WIDTH]) -> Tensor![ROWS, WIDTH] {
-            self.layer(x)
+            autocast_if(BF16, || self.layer(x))
         }
     }
 
@@ -67,20 +96,45 @@ pub mod net {
         }
     }
 
-    struct Attention<const BATCH: usize, const HEADS: usize, const LENGTH: usize, const DIM: usize> {
+    struct Attention<
+        const BATCH: usize,
+        const HEADS: usize,
+        const LENGTH: usize,
+        const DIM: usize,
+        const BF16: bool = false,
+    > {
         #[init(ones)]
         gain: Param![1],
     }
 
-    impl<const BATCH: usize, const HEADS: usize, const LENGTH: usize, const DIM: usize>
-        Attention<BATCH, HEADS, LENGTH, DIM>
-    {
+    impl Attention {
         pub fn forward(&self, x: Tensor![3, BATCH, HEADS, LENGTH, DIM]) -> Tensor![BATCH, HEADS, LENGTH, DIM] {
-            scaled_dot_product_attention(x[0], x[1], x[2], is_causal = true) * self.gain
+            autocast_if(BF16, || scaled_dot_product_attention(x[0], x[1], x[2], is_causal = true)) * self.gain
         }
     }
 
-    struct MlpStep<const BATCH: usize, const INPUTS: usize, const WIDTH: usize> {
+    struct AttentionGradient<
+        const BATCH: usize,
+        const HEADS: usize,
+        const LENGTH: usize,
+        const DIM: usize,
+        const BF16: bool = false,
+    > {
+        #[init(ones)]
+        gain: Param![1],
+    }
+
+    impl AttentionGradient {
+        /// `x` has the queries, the keys, the values and the gradient of the result.
+        pub fn forward(&self, x: Tensor![4, BATCH, HEADS, LENGTH, DIM]) -> Tensor![3, BATCH, HEADS, LENGTH, DIM] {
+            let [q, k, v] = [x[0], x[1], x[2]];
+            let y = autocast_if(BF16, || scaled_dot_product_attention(q, k, v, dropout_p = 0.1, is_causal = true));
+            let loss = (y * x[3] * self.gain).sum();
+            stack([q, k, v].map(|input| grad(loss, input)), 0)
+        }
+    }
+
+    struct MlpStep<const BATCH: usize, const INPUTS: usize, const WIDTH: usize, const BF16: bool = false> {
         #[key = ""]
         mlp: Mlp![inputs = INPUTS, width = WIDTH],
     }
@@ -92,13 +146,13 @@ pub mod net {
             x: Tensor![BATCH, INPUTS],
             y: Tensor![BATCH, dtype = u32],
         ) -> f32 {
-            let loss = cross_entropy(self.mlp(x), y);
+            let loss = autocast_if(BF16, || cross_entropy(self.mlp(x), y));
             opt.step(self, loss.backward());
             loss
         }
     }
 
-    struct CnnStep<const BATCH: usize, const SIDE: usize, const WIDTH: usize> {
+    struct CnnStep<const BATCH: usize, const SIDE: usize, const WIDTH: usize, const BF16: bool = false> {
         #[key = ""]
         cnn: Cnn![side = SIDE, width = WIDTH],
     }
@@ -110,7 +164,7 @@ pub mod net {
             x: Tensor![BATCH, 1, SIDE, SIDE],
             y: Tensor![BATCH, dtype = u32],
         ) -> f32 {
-            let loss = cross_entropy(self.cnn(x), y);
+            let loss = autocast_if(BF16, || cross_entropy(self.cnn(x), y));
             opt.step(self, loss.backward());
             loss
         }
@@ -120,7 +174,7 @@ pub mod net {
         (Conv2d![IN, OUT, 3, padding = 1, bias = false], BatchNorm2d<OUT>, Relu);
 
     /// It has one level, and after that single convolutions where a U-Net has pairs.
-    struct ShallowUNet<const BATCH: usize, const SIDE: usize, const WIDTH: usize> {
+    struct ShallowUNet<const BATCH: usize, const SIDE: usize, const WIDTH: usize, const BF16: bool = false> {
         down: DoubleConv<3, WIDTH>,
         bottom: (MaxPool2d![2], NormedConv![WIDTH, 2 * WIDTH], ConvTranspose2d![2 * WIDTH, WIDTH, 2, stride = 2]),
         up: (NormedConv![2 * WIDTH, WIDTH], Conv2d<WIDTH, 1, 1>),
@@ -133,15 +187,23 @@ pub mod net {
             x: Tensor![BATCH, 3, SIDE, SIDE],
             y: Tensor![BATCH, 1, SIDE, SIDE],
         ) -> f32 {
-            let skip = self.down(x);
-            let loss = mse_loss(self.up(cat([skip, self.bottom(skip)], 1)), y);
+            let loss = autocast_if(BF16, || {
+                let skip = self.down(x);
+                mse_loss(self.up(cat([skip, self.bottom(skip)], 1)), y)
+            });
             opt.step(self, loss.backward());
             loss
         }
     }
 
     /// ResNet-18 under a head that has no bias.
-    struct Classifier<const BATCH: usize, const SIDE: usize, const WIDTH: usize, const CLASSES: usize> {
+    struct Classifier<
+        const BATCH: usize,
+        const SIDE: usize,
+        const WIDTH: usize,
+        const CLASSES: usize,
+        const BF16: bool = false,
+    > {
         #[key = ""]
         backbone: ResNet![[2, 2, 2, 2], classes = 0, width = WIDTH],
         fc: Linear![8 * WIDTH, CLASSES, bias = false],
@@ -149,7 +211,7 @@ pub mod net {
 
     impl Classifier {
         pub fn forward(&self, x: Tensor![BATCH, 3, SIDE, SIDE]) -> Tensor![BATCH, CLASSES] {
-            self.fc(self.backbone(x))
+            autocast_if(BF16, || self.fc(self.backbone(x)))
         }
     }
 
@@ -160,6 +222,7 @@ pub mod net {
         const WIDTH: usize,
         const HEADS: usize,
         const LAYERS: usize,
+        const BF16: bool = false,
     > {
         #[key = ""]
         gpt: Gpt<VOCABULARY, LENGTH, WIDTH, HEADS, LAYERS>,
@@ -172,7 +235,7 @@ pub mod net {
             x: Tensor![BATCH, LENGTH, dtype = u32],
             y: Tensor![BATCH, LENGTH, dtype = u32],
         ) -> f32 {
-            let loss = cross_entropy(self.gpt(x).flatten(0, 1), y.flatten());
+            let loss = autocast_if(BF16, || cross_entropy(self.gpt(x).flatten(0, 1), y.flatten()));
             opt.step(self, loss.backward());
             loss
         }
@@ -186,6 +249,7 @@ pub mod net {
         const WIDTH: usize,
         const HEADS: usize,
         const LAYERS: usize,
+        const BF16: bool = false,
     > {
         #[key = ""]
         gpt: Gpt<VOCABULARY, LENGTH, WIDTH, HEADS, LAYERS>,
@@ -194,7 +258,8 @@ pub mod net {
     impl Encoder {
         pub fn forward(&self, x: Tensor![BATCH, LENGTH, dtype = u32]) -> Tensor![BATCH, WIDTH] {
             let attend = |q, k, v| scaled_dot_product_attention(q, k, v);
-            self.gpt.ln_f(self.gpt.h(self.gpt.wte(x) + self.gpt.wpe(arange(LENGTH)), attend)).mean(1)
+            let embedded = self.gpt.wte(x) + self.gpt.wpe(arange(LENGTH));
+            autocast_if(BF16, || self.gpt.ln_f(self.gpt.h(embedded, attend)).mean(1))
         }
     }
 
@@ -204,15 +269,17 @@ pub mod net {
         const WIDTH: usize,
         const HEADS: usize,
         const LAYERS: usize,
+        const BF16: bool = false,
     > {
         #[key = ""]
+        #[bf16(BF16)]
         gpt: Gpt<VOCABULARY, LENGTH, WIDTH, HEADS, LAYERS>,
         cache: Cache<LENGTH, WIDTH, HEADS, LAYERS>,
     }
 
     impl Decoder {
         pub fn scores(&mut self, ids: Tensor![T <= LENGTH, dtype = u32]) -> Tensor![VOCABULARY] {
-            self.gpt.decode(self.cache, ids)
+            autocast_if(BF16, || self.gpt.decode(self.cache, ids))
         }
     }
 }

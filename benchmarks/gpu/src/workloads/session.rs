@@ -44,6 +44,11 @@ impl Given {
         self.folder.as_ref().map(|folder| read_floats(folder.join("expected.safetensors")))
     }
 
+    /// What PyTorch itself computed in bf16.
+    pub fn peers_in_bf16(&self) -> Option<Tensors> {
+        self.folder.as_ref().map(|folder| read_floats(folder.join("bf16.safetensors")))
+    }
+
     pub fn model<M: Model>(&self, device: &M::Device) -> Result<M> {
         match &self.folder {
             Some(folder) => M::load(device, folder.join("model.safetensors")),
@@ -147,10 +152,13 @@ macro_rules! input {
 macro_rules! workload {
     ($name:literal, $precisions:expr, $entry:ident, |$device:ident, $given:ident| $calls:expr) => {{
         fn open<D: Device>($device: &D, $given: &Given) -> Result<Box<dyn Session>> {
-            Ok(Box::new($calls))
+            let mut calls = $calls;
+            // Each session then draws the same numbers.
+            calls.ws.seed(0);
+            Ok(Box::new(calls))
         }
         let compile = |cuda: &Cuda| Workspace::<net::$entry, Cuda>::new(cuda).map(drop);
-        Workload { name: $name, precisions: $precisions, compile, on_gpu: open, on_cpu: open }
+        Workload { name: $name, is_random: false, precisions: $precisions, compile, on_gpu: open, on_cpu: open }
     }};
 }
 
@@ -214,6 +222,7 @@ macro_rules! download {
         }
         Workload {
             name: $name,
+            is_random: false,
             precisions: F32,
             compile: |_| Ok(()),
             on_gpu: |cuda, given| match $is_pinned {

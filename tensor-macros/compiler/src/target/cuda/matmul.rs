@@ -121,10 +121,14 @@ impl Costs {
         }
     }
 
-    /// The best tile, and its time with the penalty for an idle multiprocessor.
+    /// The time by which tiles are compared, which has a penalty for an idle multiprocessor.
+    pub fn score(self, problem: Problem, shape: TileShape) -> f64 {
+        self.cycles(problem, shape) * if problem.blocks(shape) < MULTIPROCESSORS { IDLE_PENALTY } else { 1.0 }
+    }
+
+    /// The best tile, and its score.
     pub fn best_tile(self, problem: Problem) -> (TileShape, f64) {
-        let penalty = |shape: TileShape| if problem.blocks(shape) < MULTIPROCESSORS { IDLE_PENALTY } else { 1.0 };
-        let timed = TILES.map(|shape| (shape, self.cycles(problem, shape) * penalty(shape)));
+        let timed = TILES.map(|shape| (shape, self.score(problem, shape)));
         timed.into_iter().min_by(|one, other| one.1.total_cmp(&other.1)).expect("there are tiles")
     }
 
