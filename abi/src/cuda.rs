@@ -18,10 +18,6 @@ constants! {
     SHARED_BYTES = 49152;
     /// A matmul of up to so many rows reads its right operand straight into registers, and uses no tile.
     THIN_ROWS = 8;
-    /// The queries or keys that a block of attention owns.
-    ATTENTION_ROWS = 16;
-    /// The floats of shared memory that a block of attention has. Its template asserts that they suffice.
-    ATTENTION_SHARED = 2640;
 }
 
 /// Every buffer's address in a call's frame is a multiple of this, except that of `WORDS`. Kernels do not test it.
