@@ -41,7 +41,6 @@ def counts_of(body: str, blocks: int = 1) -> Launch:
     with tempfile.NamedTemporaryFile() as file:
         result = run(body, blocks, EMULATOR_COUNTS=file.name)
         assert not isinstance(result, str), result
-        assert not any(result), "a write was not undone"
         (launch,) = Launch.read_all(Path(file.name))
     return launch
 
@@ -85,6 +84,12 @@ class Counts(unittest.TestCase):
         self.assertEqual((launch.live_blocks, launch.bf16_operations), (132, 132 * 2 * 4 * 64 * 2 * 16 * 8 * 16))
         # The sample's sectors stand for more than both operands have.
         self.assertEqual(launch.bytes, 2 * 4 * 4096)
+
+    def test_only_small_launches_take_effect(self) -> None:
+        for blocks, expected in [(8, [1, 1]), (9, [0, 0])]:
+            with tempfile.NamedTemporaryFile() as file:
+                result = run("if (thread == 0) out[blockIdx.x]++;", blocks, EMULATOR_COUNTS=file.name)
+            self.assertEqual(result[:2], expected)
 
 
 class PlantedFaults(unittest.TestCase):

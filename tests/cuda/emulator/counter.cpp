@@ -1,7 +1,8 @@
 // Counts what a launch would cost on a GPU, from a sample of its blocks, and appends a line of JSON to the file that
-// EMULATOR_COUNTS names. Until that file exists launches do nothing, so a program creates it when it has set up.
+// EMULATOR_COUNTS names. Nothing is counted until that file exists, so a program creates it when it has set up.
 //
-// Every write is undone, since a later kernel could take part of a result for a failed guard. So temporaries hold zeros.
+// A sample's writes are undone, since a later kernel could take part of a result for a failed guard. So large tensors hold
+// zeros. Only launches of a few blocks take effect, which keeps such state as a cache's length right.
 #include <algorithm>
 #include <bit>
 #include <cstring>
@@ -146,8 +147,6 @@ std::string measure(unsigned blocks) {
     // What is read twice is taken to come from a cache.
     Size bytes = 0;
     for (const Region& region : regions) bytes += std::min(region.bytes, scaled(region.sectors * SECTOR));
-    regions.clear();
-    traces.clear();
 
     std::string fields;
     const auto add = [&](const char* name, Size value) { fields += ", \"" + std::string(name) + "\": " + std::to_string(value); };
@@ -217,14 +216,21 @@ void counter::end_turn() {
     turn = {};
 }
 
-// Launches of one kernel with one grid are taken to be alike.
 void counter::count_launch(const std::string& name, const Kernel& kernel, unsigned blocks) {
+    // Launches of one kernel with one grid are taken to be alike.
     static std::map<std::pair<const Kernel*, unsigned>, std::string> measured;
     const char* path = std::getenv("EMULATOR_COUNTS");
-    if (!std::filesystem::exists(path)) return;
-    std::string& fields = measured[{&kernel, blocks}];
-    if (fields.empty()) fields = measure(blocks);
-    std::ofstream(path, std::ios::app) << "{\"name\": \"" << name << "\", \"program\": " << program_of(kernel) << fields << "}\n";
+    if (std::filesystem::exists(path)) {
+        std::string& fields = measured[{&kernel, blocks}];
+        if (fields.empty()) fields = measure(blocks);
+        std::ofstream(path, std::ios::app) << "{\"name\": \"" << name << "\", \"program\": " << program_of(kernel) << fields << "}\n";
+    }
+    if (blocks <= MOST_BLOCKS) {
+        for (unsigned block = 0; block < blocks; block++) run_block(block);
+    }
+    overwritten.clear();
+    regions.clear();
+    traces.clear();
 }
 
 }  // namespace emulator
