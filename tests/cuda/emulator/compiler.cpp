@@ -31,7 +31,7 @@ std::string folder() {
 std::string link_of(const std::string& symbol) { return folder() + symbol + ".so"; }
 
 std::string options() {
-    if (mode == Mode::quick) return "-O2 -DEMULATED_QUICKLY";
+    if (mode == Mode::quick) return "-O3 -DEMULATED_QUICKLY";
     // `sra` and `fre` would split a `Pack`'s access, and so hide its alignment.
     const std::string hooks = " -fno-tree-sra -fno-tree-fre -fsanitize=thread --param tsan-instrument-func-entry-exit=0";
     // The counter knows an instruction by its address, and `-Og` makes no copies of code.
