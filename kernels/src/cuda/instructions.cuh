@@ -4,7 +4,8 @@ typedef unsigned int u32;
 typedef unsigned long long u64;
 
 #define DEVICE __device__ __forceinline__
-#define KERNEL(name) extern "C" __global__ void __launch_bounds__(THREADS) name
+// Without the least number of blocks, the compiler may spill registers to fit one more block on a multiprocessor.
+#define KERNEL(name) extern "C" __global__ void __launch_bounds__(THREADS, 1) name
 
 #ifndef EMULATED
 // These three tell an emulator which memory a kernel may touch.

@@ -8,6 +8,7 @@ template <class Index> struct Results {
 
 // The sums reach the epilogue through shared memory, so that neighbouring threads have neighbouring packs of WIDTH results,
 // and its code is not repeated for each of a thread's sums. It gets up to SLOTS packs at once, and loads for all before it stores.
+// They lie one below another, or side by side unless IS_ALONG_ROWS, and the live ones come first.
 template <bool IS_ALONG_ROWS, int WIDTH, int SLOTS> struct Finishing {
     template <int ROWS, int COLUMNS> using Staged = Factor<float, ROWS, COLUMNS, IS_ALONG_ROWS>;
 
@@ -57,8 +58,8 @@ DEVICE void multiply(u8* shared, Index tile, Index all_rows, Index all_columns, 
     constexpr int WARP_ROWS = ROWS / WARPS_DOWN, WARP_COLUMNS = COLUMNS * WARPS_DOWN / (THREADS / WARP);
     const u32 warp_down = threadIdx.x / WARP % WARPS_DOWN, warp_column = threadIdx.x / WARP / WARPS_DOWN * WARP_COLUMNS;
     const auto fetch = [&](u32 offset, Index first) {
-        left.fetch({{shared + offset}}, {first, terms.end});
-        right.fetch({{shared + offset + LEFT_BYTES}}, {first, terms.end});
+        left.fetch({{shared, offset}}, {first, terms.end});
+        right.fetch({{shared + LEFT_BYTES, offset}}, {first, terms.end});
         commit_copies();
     };
 
@@ -70,7 +71,7 @@ DEVICE void multiply(u8* shared, Index tile, Index all_rows, Index all_columns, 
         // After this barrier every thread's copies have landed, and none still reads the stage that is filled next.
         __syncthreads();
         fetch(spent, first + (STAGES - 1) * K);
-        sums.add({{shared + ready}}, {{shared + ready + LEFT_BYTES}}, warp_down * WARP_ROWS, warp_column);
+        sums.add({{shared, ready}}, {{shared + LEFT_BYTES, ready}}, warp_down * WARP_ROWS, warp_column);
         spent = ready;
         ready = ready + STAGE_BYTES == BYTES ? 0 : ready + STAGE_BYTES;
     }

@@ -5,9 +5,9 @@ template <class Index> struct Coordinates {
 };
 
 // How an operand is read: in packs of WIDTH elements, which run along K or along its rows or columns, called its side.
-// If IS_RAGGED, the last pack of a run may be partial.
-template <bool IS_K_MAJOR, int PACK_WIDTH, bool IS_RAGGED> struct Reading {
-    static constexpr bool K_MAJOR = IS_K_MAJOR, RAGGED = IS_RAGGED;
+// If IS_RAGGED, the last pack of a run may be partial. If IS_ACROSS, it is the other axis along which packs are neighbours.
+template <bool IS_K_MAJOR, int PACK_WIDTH, bool IS_RAGGED, bool IS_ACROSS> struct Reading {
+    static constexpr bool K_MAJOR = IS_K_MAJOR, RAGGED = IS_RAGGED, ACROSS = IS_ACROSS;
     static constexpr int WIDTH = PACK_WIDTH;
 };
 
@@ -44,7 +44,7 @@ template <class Source, int SIDE, int K, class Index> struct Loader {
     typedef typename Source::Element T;
     typedef Factor<T, SIDE, K, Source::K_MAJOR> Stage;
     static constexpr int WIDTH = Source::WIDTH, BYTES = WIDTH * sizeof(T);
-    // So many neighbouring threads read neighbouring packs.
+    // So many threads share a run of packs.
     static constexpr int LANES = Source::K_MAJOR ? K / WIDTH : THREADS / K;
     static constexpr int SIDE_STEP = Source::K_MAJOR ? THREADS / LANES : LANES * WIDTH;
     static constexpr int KEPT = BYTES == 16 ? (SIDE + SIDE_STEP - 1) / SIDE_STEP : 1;
@@ -53,7 +53,9 @@ template <class Source, int SIDE, int K, class Index> struct Loader {
     const Extent<Index> sides;
     Coordinates<Index> kept[KEPT];
 
-    DEVICE static u32 side_of(int copy) { return (Source::K_MAJOR ? threadIdx.x / LANES : threadIdx.x % LANES * WIDTH) + copy * SIDE_STEP; }
+        DEVICE static u32 along() { return (Source::ACROSS ? threadIdx.x / (THREADS / LANES) : threadIdx.x % LANES) * WIDTH; }
+    DEVICE static u32 across() { return Source::ACROSS ? threadIdx.x % (THREADS / LANES) : threadIdx.x / LANES; }
+    DEVICE static u32 side_of(int copy) { return (Source::K_MAJOR ? across() : along()) + copy * SIDE_STEP; }
 
     DEVICE Loader(Source source, Extent<Index> sides) : source(source), sides(sides) {
         UNROLL for (int copy = 0; copy < KEPT; copy++) kept[copy] = source.along_side(sides.first + Index(side_of(copy)));
@@ -70,7 +72,7 @@ template <class Source, int SIDE, int K, class Index> struct Loader {
 
     DEVICE void fetch(Stage stage, Extent<Index> terms) const {
         if constexpr (BYTES == 16) {
-            const u32 k = Source::K_MAJOR ? threadIdx.x % LANES * WIDTH : threadIdx.x / LANES;
+            const u32 k = Source::K_MAJOR ? along() : across();
             const Coordinates<Index> of_k = source.along_k(terms.first + Index(k));
             if (SIDE < SIDE_STEP && side_of(0) >= SIDE) return;
             UNROLL for (int copy = 0; copy < KEPT; copy++) {
@@ -79,8 +81,8 @@ template <class Source, int SIDE, int K, class Index> struct Loader {
         } else {
             constexpr int PACKS = SIDE * K / WIDTH, ALONG = (Source::K_MAJOR ? K : SIDE) / WIDTH;
             NO_UNROLL for (u32 pack = threadIdx.x; pack < PACKS; pack += THREADS) {
-                const u32 along = pack % ALONG * WIDTH, across = pack / ALONG;
-                const u32 side = Source::K_MAJOR ? across : along, k = Source::K_MAJOR ? along : across;
+                const u32 within = pack % ALONG * WIDTH, run = pack / ALONG;
+                const u32 side = Source::K_MAJOR ? run : within, k = Source::K_MAJOR ? within : run;
                 copy_pack(stage.at(side, k), side, k, source.along_side(sides.first + Index(side)), source.along_k(terms.first + Index(k)), terms);
             }
         }

@@ -4,7 +4,10 @@
 // eight neighbouring chunks, four of two neighbouring rows of bf16, and two of four neighbouring rows of floats.
 template <class T, int ROWS, int COLUMNS> struct Tile {
     static constexpr int CHUNK = 16 / sizeof(T), CHUNKS = COLUMNS / CHUNK, BYTES = ROWS * COLUMNS * sizeof(T);
-    u8* start;
+        u8* start;
+    // The tile lies so many bytes further on. A pipeline moves this and not `start`, which keeps constants out of registers.
+    u32 stage = 0;
+
 
     DEVICE static u32 swizzle(u32 row) {
         if (CHUNKS <= 2) return row >> 2 & (CHUNKS - 1);
@@ -19,7 +22,7 @@ template <class T, int ROWS, int COLUMNS> struct Tile {
     DEVICE T* at(u32 row, u32 column, u32 down = 0, u32 right = 0) const {
         constexpr u32 SWIZZLED = 7 * 16;
         const u32 further = offset(down, right);
-        return reinterpret_cast<T*>(start + (offset(row, column) ^ (further & SWIZZLED)) + (further & ~SWIZZLED));
+        return reinterpret_cast<T*>(start + ((stage + offset(row, column)) ^ (further & SWIZZLED)) + (further & ~SWIZZLED));
     }
 };
 

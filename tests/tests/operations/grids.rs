@@ -138,6 +138,8 @@ fn a_convolution_and_its_gradients_read_packs_of_channels() {
         ["x: Tensor![B, 3, 9, 8], w: Tensor![8, 3, 3, 2]", "B, 8, 5, 5", "conv2d(x, w, stride = 2, padding = 1)"];
     check(&EAGER, Bf16, strided, &["x", "w"], &["over 48", "read in packs of 8 and 8"]);
     check(&EAGER, F32, strided, &["w"], &["over 24", "read in packs of 4 and 4"]);
+    let dense = ["x: Tensor![B, 3, 9, 8], w: Tensor![8, 3, 3, 3]", "B, 8, 9, 8", "conv2d(x, w, padding = 1)"];
+    [F32, Bf16].into_iter().for_each(|precision| check(&EAGER, precision, dense, &["w"], &[]));
     let grouped = [
         "x: Tensor![B, 16, 6, 7], w: Tensor![16, 8, 3, 3]",
         "B, 16, 6, 7",

@@ -26,14 +26,14 @@ pub(super) fn pad_rows(Groups { graph, groups, .. }: &mut Groups, alignment: i64
     for (group, member) in groups.iter().flat_map(|group| group.draft.members.iter().map(move |member| (group, member)))
     {
         let (node, views) = (&graph[member.value], views.get(&member.value));
-        let ([_, .., row], pack) = (&node.shape[..], alignment / node.dtype.bytes() as i64) else { continue };
+        let ([_, .., row], unit) = (&node.shape[..], alignment / node.dtype.bytes() as i64) else { continue };
         let is_wanted = views.is_some() || (group.draft.is_matmul() && layout_as_written(member) == Layout::RowMajor);
         let is_free = !node.op.is_assembled() && !dense.contains(&member.value);
-        if !is_wanted || !is_free || row.bound() < SHORTEST_ROW || row.remainder(&pack.into()).is(0) {
+        if !is_wanted || !is_free || row.bound() < SHORTEST_ROW || row.remainder(&unit.into()).is(0) {
             continue;
         }
-        // Two packs make a sector.
-        let pitch = row.quotient_up(2 * pack) * (2 * pack);
+
+        let pitch = row.quotient_up(unit) * unit;
         graph.layouts.insert(member.value, Layout::Pitched(pitch));
         // A view that runs on from one row into the next has strides only without padding.
         if views.is_some_and(|views| views.iter().any(|&view| as_lhs(graph, view, 0).is_none())) {

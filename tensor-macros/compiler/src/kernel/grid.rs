@@ -66,6 +66,8 @@ pub struct Reading {
     pub width: i64,
     /// Whether the last pack of a run may be partial.
     pub is_ragged: bool,
+    /// Whether neighbouring threads go along the other axis, as suits an image whose pixels have one pack each.
+    pub is_across: bool,
 }
 
 impl Packs {

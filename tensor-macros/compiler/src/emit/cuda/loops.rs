@@ -50,11 +50,9 @@ pub(super) fn teams(nest: &LoopNest, Teams { packs, size, holds_rows }: Teams) -
         braced(&format!("UNROLL for (int slot = 0; slot < {parts}; slot++)"), &each)
     };
     let sweeps = sweeps_of(nest);
-    let mut held = if holds_rows { reloaded(nest, &sweeps) } else { Vec::new() };
-    held.retain(|&expr| lanes.packed_load(expr).is_some());
-    if !held.is_empty() {
-        let (declarations, loads) = preloads(lanes, &held, &parts.to_string());
-        code += &(declarations + &sweep(&loads));
+    let held = lanes.preloads(&if holds_rows { reloaded(nest, &sweeps) } else { Vec::new() }, &parts.to_string());
+    if !held.packs.is_empty() {
+        code += &(held.declarations + &sweep(&held.loads));
     }
 
     let (width, uses_shared) = (if is_along_rows { 1 } else { lanes.width() }, size > 1 && size * member_stride > WARP);
@@ -71,7 +69,7 @@ pub(super) fn teams(nest: &LoopNest, Teams { packs, size, holds_rows }: Teams) -
                 "UNROLL for ({ty}& sum : sums{expr}) sum = team_reduce<{size}, {member_stride}>(sum, {shared}, []({ty} a, {ty} b) {{ return {both}; }});"
             );
         }
-        code += &sweep(&lanes.statements(&held, reductions, stores));
+        code += &sweep(&lanes.statements(&held.packs, reductions, stores));
         code += if size > 1 { &combined } else { "" };
     }
 
@@ -84,18 +82,6 @@ pub(super) fn teams(nest: &LoopNest, Teams { packs, size, holds_rows }: Teams) -
         code += &if size == 1 { last } else { braced("if (is_live && member == 0)", &last) };
     }
     Body { code, blocks: rows.quotient_up(teams).bound(), shared_bytes: if uses_shared { 4 * THREADS } else { 0 } }
-}
-
-/// The declarations of `in{expr}[slots]` for each of `exprs`, and the statements that load one `slot` of them.
-pub(super) fn preloads(lanes: Lanes, exprs: &[usize], slots: &str) -> (String, String) {
-    let each = exprs.iter().map(|&expr| {
-        let access = lanes.packed_load(expr).expect("only packs are loaded ahead");
-        (
-            format!("{} in{expr}[{slots}];\n", lanes.pack_type(access)),
-            format!("in{expr}[slot] = {};\n", lanes.load(access)),
-        )
-    });
-    each.unzip()
 }
 
 /// Each warp makes the stores whose targets it owns, for one point of the other kept axes and a pack of columns in each lane.

@@ -1,6 +1,5 @@
 //! A matmul's kernel: the templates, with lambdas that place its operands' elements and store its sums.
 
-use super::loops::preloads;
 use super::packs::Lanes;
 use super::syntax::{Body, THREADS, WARP, braced};
 use crate::emit::unflatten;
@@ -63,12 +62,15 @@ pub(super) fn blocks(matmul @ Matmul { k, piece, .. }: &Matmul, nest: &LoopNest,
 
 /// Declares `lhs` and `rhs`.
 fn operands(Matmul { k, lhs, rhs, .. }: &Matmul, [rows, columns]: [&Size; 2], tiling: Blocks) -> String {
-    let declared = |name: &str, Reading { is_k_major, width, is_ragged }: Reading, start: String, rest: [String; 3]| {
+    let declared = |name: &str,
+                    Reading { is_k_major, width, is_ragged, is_across }: Reading,
+                    start: String,
+                    rest: [String; 3]| {
         let [bounds, side, k] = rest;
         let lambda = |body: String| braced("[=](Index at) -> Coordinates<Index>", &body).trim_end().to_string();
         let (side, k) = (lambda(side), lambda(k));
         format!(
-            "const auto {name} = read_as<Reading<{is_k_major}, {width}, {is_ragged}>>({start}, {bounds}, {side}, {k});\n"
+            "const auto {name} = read_as<Reading<{is_k_major}, {width}, {is_ragged}, {is_across}>>({start}, {bounds}, {side}, {k});\n"
         )
     };
     let start = |operand: usize, offset: &Size| format!("p{operand} + ({})", offset.code());
@@ -137,22 +139,31 @@ fn placed(image: &Im2col, offset: &str) -> String {
 /// Declares `epilogue`, which takes an array of `Results`.
 fn epilogue(nest: &LoopNest, tiling: Blocks) -> String {
     let (lanes, row_axis) = (Lanes { nest, packs: Some(tiling.results) }, nest.axes.len() - 2);
+    let at = |slot: &str| {
+        let place =
+            format!("const Index i{row_axis} = results[{slot}].row, i{} = results[{slot}].column;\n", row_axis + 1);
+        place + &lanes.count()
+    };
     let for_each_slot = |work: &str| {
-        let inside = format!(
-            "if (!results[slot].is_live) continue;\n\
-             const Index i{row_axis} = results[slot].row, i{} = results[slot].column;\n{}{work}",
-            row_axis + 1,
-            lanes.count()
-        );
+        let inside = format!("if (!results[slot].is_live) break;\n{}{work}", at("slot"));
         braced("UNROLL for (int slot = 0; slot < SLOTS; slot++)", &inside)
     };
-    let is_streamed = |&expr: &usize| lanes.packed_load(expr).is_some_and(|load| nest.varies_in_both_directions(load));
-    let streamed = Vec::from_iter((0..nest.exprs.len()).filter(is_streamed));
-    let (declarations, loads) = preloads(lanes, &streamed, "SLOTS");
-    let loading = if streamed.is_empty() { String::new() } else { declarations + &for_each_slot(&loads) };
-    let storing = format!("const auto sums = *as_pack<{}>(results[slot].sums);\n", lanes.width())
-        + &lanes.statements(&streamed, &[], &Vec::from_iter(&nest.stores));
-    let body =
-        format!("constexpr int SLOTS = sizeof(results) / sizeof(results[0]);\n{loading}{}", for_each_slot(&storing));
+    // A pack that is the same for all slots, such as a bias, is loaded once.
+    let loads = (0..nest.exprs.len()).filter_map(|expr| Some((expr, lanes.packed_load(expr)?)));
+    let (streamed, common): (Vec<_>, Vec<_>) = loads.partition(|(_, load)| nest.varies_in_both_directions(load));
+    let mut ahead = lanes.preloads(&Vec::from_iter(streamed.iter().map(|&(expr, _)| expr)), "SLOTS");
+    let mut body = format!(
+        "constexpr int SLOTS = sizeof(results) / sizeof(results[0]);\nif (!results[0].is_live) return;\n{}",
+        at("0")
+    );
+    for (expr, load) in common {
+        let _ = writeln!(body, "const auto in{expr} = {};", lanes.load(load));
+        ahead.packs.push((expr, format!("in{expr}")));
+    }
+    if !streamed.is_empty() {
+        body += &(ahead.declarations + &for_each_slot(&ahead.loads));
+    }
+    let sums = format!("const auto sums = *as_pack<{}>(results[slot].sums);\n", lanes.width());
+    body += &for_each_slot(&(sums + &lanes.statements(&ahead.packs, &[], &Vec::from_iter(&nest.stores))));
     format!("{};\n", braced("const auto epilogue = [=](const auto& results)", &body).trim_end())
 }

@@ -5,7 +5,7 @@ use super::scalar::{Statements, element};
 use super::syntax::braced;
 use crate::emit::unflatten;
 use crate::graph::DType;
-use crate::kernel::lanes::is_aligned_run;
+use crate::kernel::lanes::{LaneStride, is_aligned_run, lane_stride};
 use crate::kernel::sweeps::{Accumulation, loads_behind};
 use crate::kernel::{Access, ExprKind, LoopNest, Packs, Store};
 use std::fmt::Write;
@@ -15,6 +15,15 @@ use std::fmt::Write;
 pub(super) struct Lanes<'a> {
     pub nest: &'a LoopNest,
     pub packs: Option<Packs>,
+}
+
+/// Loads that are made ahead of the statements that use them.
+#[derive(Default)]
+pub(super) struct Preloads {
+    pub declarations: String,
+    pub loads: String,
+    /// Each expression, and the name of its pack.
+    pub packs: Vec<(usize, String)>,
 }
 
 impl<'a> Lanes<'a> {
@@ -57,7 +66,13 @@ impl<'a> Lanes<'a> {
         }
     }
 
-    pub fn pack_type(self, access: &Access) -> String {
+    /// The access of the expression `expr`, if it is a load of one element for all lanes.
+    fn uniform_load(self, expr: usize) -> Option<&'a Access> {
+        let (ExprKind::Load(access), Some(packs)) = (&self.nest.exprs[expr].kind, self.packs) else { return None };
+        (lane_stride(self.nest, &access.address, packs.axis) == LaneStride::Same).then_some(access)
+    }
+
+    fn pack_type(self, access: &Access) -> String {
         format!("Pack<{}, {}>", instruction::stored(self.nest.operands[access.operand]), self.width())
     }
 
@@ -65,8 +80,19 @@ impl<'a> Lanes<'a> {
         format!("load_pack<{}>(&{}, {})", self.width(), element(access), if self.width() > 1 { "count" } else { "1" })
     }
 
-    /// Adds to `sums` and makes `stores`. The caller has already put each of the `loaded` expressions in `in{expr}[slot]`.
-    pub fn statements(self, loaded: &[usize], sums: &[Accumulation], stores: &[&Store]) -> String {
+    /// Loads `exprs` into arrays of so many `slots`, of which the caller names one as `slot`.
+    pub fn preloads(self, exprs: &[usize], slots: &str) -> Preloads {
+        let mut preloads = Preloads::default();
+        for (expr, access) in exprs.iter().filter_map(|&expr| Some((expr, self.packed_load(expr)?))) {
+            let _ = writeln!(preloads.declarations, "{} in{expr}[{slots}];", self.pack_type(access));
+            let _ = writeln!(preloads.loads, "in{expr}[slot] = {};", self.load(access));
+            preloads.packs.push((expr, format!("in{expr}[slot]")));
+        }
+        preloads
+    }
+
+    /// Adds to `sums` and makes `stores`. The caller has already loaded some expressions, into the packs named beside them.
+    pub fn statements(self, loaded: &[(usize, String)], sums: &[Accumulation], stores: &[&Store]) -> String {
         let (nest, is_wide) = (self.nest, self.width() > 1);
         let lane = if is_wide { "lane" } else { "0" };
         // Along a reduced axis, all lanes add to one sum.
@@ -74,11 +100,14 @@ impl<'a> Lanes<'a> {
         let (mut before, mut inside, mut after) = (String::new(), Statements::new(nest, lane, sum_lane), String::new());
         let roots = sums.iter().map(|sum| sum.input).chain(stores.iter().map(|store| store.value));
         for expr in loads_behind(nest, roots) {
-            if loaded.contains(&expr) {
-                inside.define(expr, &format!("in{expr}[slot].of[{lane}]"));
+            if let Some((_, pack)) = loaded.iter().find(|(known, _)| *known == expr) {
+                inside.define(expr, &format!("{pack}.of[{lane}]"));
             } else if let Some(access) = self.packed_load(expr).filter(|_| is_wide) {
                 let _ = writeln!(before, "const auto in{expr} = {};", self.load(access));
                 inside.define(expr, &format!("in{expr}.of[lane]"));
+            } else if let Some(access) = self.uniform_load(expr).filter(|_| is_wide) {
+                let _ = writeln!(before, "const auto in{expr} = read(&{});", element(access));
+                inside.define(expr, &format!("in{expr}"));
             }
         }
         // A store may overwrite what another value loads, so all values come first.

@@ -1,7 +1,7 @@
 //! Chooses a matmul's tile and its split-K, by a model of its time, and how its operands are read.
 
 use super::loops::packs;
-use super::{MULTIPROCESSORS, PACK_BYTES, THREADS};
+use super::{MULTIPROCESSORS, PACK_BYTES, SECTOR_BYTES, THREADS};
 use crate::graph::{Graph, Op, Value};
 use crate::kernel::lanes::{LaneStride, lane_stride};
 use crate::kernel::views::stored_type;
@@ -24,7 +24,7 @@ pub const TILES: [TileShape; 10] = [
 ];
 
 /// The sweep of the GPU check prints the values that fit a GPU best.
-pub const COSTS: Costs = Costs { bf16_rate: 1024.0, f32_rate: 256.0, bytes_rate: 32.0, latency: 700.0, launch: 4000.0 };
+pub const COSTS: Costs = Costs { bf16_rate: 1536.0, f32_rate: 384.0, bytes_rate: 48.0, latency: 700.0, launch: 4000.0 };
 
 /// A stage has so many bytes of each row of the wider operand.
 const STAGE_BYTES: i64 = 64;
@@ -57,7 +57,7 @@ pub struct Costs {
     pub bf16_rate: f64,
     /// Other multiply-adds. TF32 is chosen only at run time, so this lies between its rate and that of `f32`.
     pub f32_rate: f64,
-    /// Bytes from the L2 cache.
+    /// Bytes from the L2 cache to the arithmetic.
     pub bytes_rate: f64,
     /// Of a load from global memory.
     pub latency: f64,
@@ -98,12 +98,12 @@ impl Problem {
 }
 
 impl Costs {
-    /// The time of the matmul's own kernel. Its arithmetic hides its loads, and other blocks partly hide the wait for those.
+    /// The time of the matmul's own kernel. Its loads take issue slots from its arithmetic, and other blocks partly hide their latency.
     pub fn cycles(self, problem: Problem, shape: TileShape) -> f64 {
         let (tile, blocks) = (problem.tile(shape), problem.blocks(shape));
         let (steps, results) = (up(problem.k, tile.k) as f64, (tile.rows * tile.columns) as f64);
         let rate = if problem.lhs_bytes.max(problem.rhs_bytes) == 2 { self.bf16_rate } else { self.f32_rate };
-        let step = (results * tile.k as f64 / rate).max((tile.shared_bytes / tile.stages) as f64 / self.bytes_rate);
+        let step = results * tile.k as f64 / rate + (tile.shared_bytes / tile.stages) as f64 / self.bytes_rate;
         let busy = up(blocks, MULTIPROCESSORS) as f64 * (steps * step + 4.0 * results / self.bytes_rate);
         // Registers allow two blocks of the largest tile on a multiprocessor, and shared memory about four of the others.
         let resident = if tile.rows * tile.columns >= THREADS * 128 { 2 } else { 4 };
@@ -180,7 +180,7 @@ fn is_always_thin(problem: Problem, is_a_convolution: bool) -> bool {
 
 /// The fewest and the most columns for a block of a thin matmul. Along a row they are from a sector to a cache line.
 fn thin_columns(is_k_major: bool, element_bytes: i64) -> (i64, i64) {
-    if is_k_major { (4, 4) } else { (32 / element_bytes, 128 / element_bytes) }
+    if is_k_major { (4, 4) } else { (SECTOR_BYTES / element_bytes, 4 * SECTOR_BYTES / element_bytes) }
 }
 
 /// The matmul that a kernel computes, with each range of a split K as a batch.
@@ -200,7 +200,9 @@ pub(super) fn tiling(matmul: &Matmul, epilogue: &LoopNest) -> Blocks {
         Lhs::Im2col(image) => {
             let strides = [&image.images, &image.rows, &image.columns].into_iter().filter(|axis| !axis.size.is(1));
             let aligned = strides.map(|axis| &axis.stride).chain([&image.offset, &image.channels.size]);
-            Reading { is_k_major: !image.is_transposed, width: widest(aligned, problem.lhs_bytes), is_ragged: false }
+            let width = widest(aligned, problem.lhs_bytes);
+            let is_across = (&image.columns.stride * image.across.stride).is(width);
+            Reading { is_k_major: !image.is_transposed, width, is_ragged: false, is_across }
         }
     };
     let rhs = reading(&matmul.rhs.offset, (columns, &matmul.rhs.columns), (k, &matmul.rhs.rows), problem.rhs_bytes);
@@ -230,7 +232,8 @@ pub(super) fn tiling(matmul: &Matmul, epilogue: &LoopNest) -> Blocks {
     let axis =
         if !rows.is(1) && scattered(batch.len()) < scattered(batch.len() + 1) { batch.len() } else { batch.len() + 1 };
     let streams = epilogue.loads().filter(|load| epilogue.varies_in_both_directions(load)).count() as i64;
-    let slots = if streams == 0 { 1 } else { (16 / streams).min(EPILOGUE_COST / epilogue.point_cost()).clamp(2, 8) };
+    let most_slots = if epilogue.loads().next().is_none() { 2 } else { 16 / streams.max(2) };
+    let slots = most_slots.min(EPILOGUE_COST / epilogue.point_cost()).max(2);
     let tile = (!is_always).then(|| problem.tile(COSTS.best_tile(problem).0));
     Blocks { tile, thin, lhs, rhs, results: packs(epilogue, axis, PACK_BYTES / 4), slots: 1 << slots.ilog2() }
 }
@@ -242,7 +245,7 @@ fn reading(offset: &Size, side: (&Size, &Stride), k: (&Size, &Stride), element_b
     let (along, across) = if is_k_major { (k, side) } else { (side, k) };
     let steps = [&across.1.element, &across.1.panel].into_iter().filter(|_| !across.0.is(1));
     let width = if is_contiguous(along) { widest(steps.chain([offset, &along.1.panel]), element_bytes) } else { 1 };
-    Reading { is_k_major, width, is_ragged: !along.0.remainder(&width.into()).is(0) }
+    Reading { is_k_major, width, is_ragged: !along.0.remainder(&width.into()).is(0), is_across: false }
 }
 
 /// The widest pack of which each of `sizes` is a multiple.

@@ -16,7 +16,7 @@ pub const CUDA: Target = Target {
     rhs_types: &[DType::F32, DType::Bf16],
     autocast: Some(Autocast { fewest_rows: 17, fewest_terms: 16, fewest_stored: 1 << 20 }),
     channels_last: Some(ChannelsLast { pack_bytes: PACK_BYTES, pads_from_pixels: 1 << 14 }),
-    row_alignment: Some(PACK_BYTES),
+    row_alignment: Some(SECTOR_BYTES),
     // A tile passes through shared memory, from any layout.
     packs_loop_weights_above: None,
     split_k: matmul::split_k,
@@ -41,6 +41,8 @@ const WARP: i64 = tensor_abi::cuda::WARP as i64;
 pub(crate) const MULTIPROCESSORS: i64 = 132;
 /// The widest access of one thread.
 const PACK_BYTES: i64 = 16;
+/// Global memory moves in sectors.
+const SECTOR_BYTES: i64 = 32;
 
 fn tile(kernel: &Kernel) -> Option<Tiling> {
     Some(match kernel {
