@@ -32,6 +32,8 @@ LEAST_SECTOR_USE = 0.9
 # A heavy matmul is large if it has so many operations for each byte. One with fewer waits for memory in any case.
 LARGE_INTENSITY = 100
 LEAST_HMMA_SHARE = 1 / 3
+# With fewer outputs, each element of the image serves too few HMMAs to pay for its address.
+WIDE_CONVOLUTION = 128
 # NVRTC's cost for a program is shared among this many kernels.
 BATCH = 8
 
@@ -92,6 +94,10 @@ class Row:
         is_matmul = self.precision == "bf16" and self.kind.startswith(("matmul", "convolution"))
         return is_matmul and self.is_heavy() and self.launch.intensity() >= LARGE_INTENSITY
 
+        def is_narrow_convolution(self) -> bool:
+        outputs = re.match(r"convolution \[.*, (\d+)\]", self.kind)
+        return outputs is not None and int(outputs[1]) < WIDE_CONVOLUTION
+
     def misses(self) -> list[str]:
         found, launch = [], self.launch
         if self.is_heavy() and launch.live_blocks < LEAST_LIVE_BLOCKS:
@@ -105,7 +111,7 @@ class Row:
                 found.append(f"{code.resources.spilled_bytes} bytes spilled on {code.architecture}")
             if code.generic_accesses:
                 found.append(f"{code.generic_accesses} generic accesses on {code.architecture}")
-            if self.is_large_bf16_matmul() and code.share_of("HMMA") < LEAST_HMMA_SHARE:
+                        if self.is_large_bf16_matmul() and not self.is_narrow_convolution() and code.share_of("HMMA") < LEAST_HMMA_SHARE:
                 found.append(f"{code.share_of('HMMA'):.1%} HMMA in its main loop on {code.architecture}")
         return found
 
