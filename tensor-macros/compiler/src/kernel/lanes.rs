@@ -19,6 +19,12 @@ pub(crate) enum LaneStride {
     Irregular,
 }
 
+impl LaneStride {
+    pub fn is_scattered(&self) -> bool {
+        matches!(self, LaneStride::Strided(_) | LaneStride::Irregular)
+    }
+}
+
 /// Vectors start at multiples of their length, so none crosses a panel's edge.
 pub(crate) fn lane_stride(nest: &LoopNest, index: &Size, vector_axis: usize) -> LaneStride {
     let [panel, lane] = SPARE_AXES;
@@ -38,9 +44,7 @@ pub(crate) fn best_vector_axis(nest: &LoopNest, serial: Axes) -> Option<usize> {
     let accesses: Vec<_> = nest.accesses().collect();
     let cost = |&axis: &usize| {
         let lanes = nest.axes[axis].bound().min(8);
-        let scattered = accesses.iter().filter(|access| {
-            matches!(lane_stride(nest, &access.address, axis), LaneStride::Strided(_) | LaneStride::Irregular)
-        });
+        let scattered = accesses.iter().filter(|access| lane_stride(nest, &access.address, axis).is_scattered());
         (nest.point_cost() * 8 / lanes) + 16 * scattered.count() as i64
     };
     (0..nest.axes.len()).rev().filter(|axis| serial & 1 << axis == 0).min_by_key(cost)

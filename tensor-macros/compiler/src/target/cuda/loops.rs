@@ -18,7 +18,7 @@ const FEWEST_TERMS: i64 = 8;
 const FEWEST_PACKS_ACROSS: i64 = 8;
 
 pub(super) fn teams(nest: &LoopNest) -> Teams {
-    let Some(axis) = best_vector_axis(nest, 0) else { return Teams { packs: None, size: 1, holds_rows: false } };
+    let Some(axis) = fastest_axis(nest) else { return Teams { packs: None, size: 1, holds_rows: false } };
     let packs = packs(nest, axis, PACK_BYTES / 2);
     let (reduced, kept) = nest.reduced_and_kept(Some(axis));
     let [length, rows] = [reduced, kept].map(|axes| packs.count(nest, &axes).bound());
@@ -36,6 +36,26 @@ pub(super) fn teams(nest: &LoopNest) -> Teams {
     let (parts, loads) = ((length + size - 1) / size, reloaded(nest, &sweeps_of(nest)).len() as i64);
     let holds_rows = loads > 0 && parts <= HELD_PACKS && parts * packs.width * loads <= HELD_VALUES;
     Teams { packs: Some(packs), size, holds_rows }
+}
+
+/// The axis along which memory is cheapest to move. If it has only one pack, the threads of a warp go along the next. So a
+/// copy between a few planes and as many channels can use whole sectors on both sides.
+fn fastest_axis(nest: &LoopNest) -> Option<usize> {
+    let is_scattered = |access: &Access, axis: usize| lane_stride(nest, &access.address, axis).is_scattered();
+    let usual = best_vector_axis(nest, 0)?;
+    if let (0, [.., _, extent]) = (nest.reduced, &nest.axes[..])
+        && nest.accesses().any(|access| is_scattered(access, usual))
+    {
+        let last = nest.axes.len() - 1;
+        let is_dense = |access: &Access| match is_scattered(access, last) {
+            true => !is_scattered(access, last - 1),
+            false => access.address.stride(last - 1).is_some_and(|stride| stride == *extent || stride.is(0)),
+        };
+        if extent.is(packs(nest, last, PACK_BYTES / 2).width) && nest.accesses().all(is_dense) {
+            return Some(last);
+        }
+    }
+    Some(usual)
 }
 
 pub(super) fn scatter(nest: &LoopNest) -> Tiling {

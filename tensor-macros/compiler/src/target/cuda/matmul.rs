@@ -1,11 +1,11 @@
 //! Chooses a matmul's tile and its split-K, by a model of its time, and how its operands are read.
 
 use super::loops::packs;
-use super::{MULTIPROCESSORS, PACK_BYTES, SECTOR_BYTES, THREADS};
+use super::{MULTIPROCESSORS, PACK_BYTES, SECTOR_BYTES, THREADS, WARP};
 use crate::graph::{Graph, Op, Value};
-use crate::kernel::lanes::{LaneStride, lane_stride};
-use crate::kernel::views::stored_type;
-use crate::kernel::{Access, BlockTile, Blocks, Lhs, LoopNest, Matmul, Reading, Stride, Thin};
+use crate::kernel::lanes::lane_stride;
+use crate::kernel::views::{as_matrix, stored_type};
+use crate::kernel::{BlockTile, Blocks, Lhs, LoopNest, Matmul, Reading, Stride, Thin};
 use crate::size::Size;
 use tensor_abi::cuda::{SHARED_BYTES, THIN_ROWS};
 
@@ -162,7 +162,7 @@ pub(super) fn split_k(graph: &Graph, lhs: Value, rhs: Value) -> Option<i64> {
         rhs_bytes,
     };
     let split = if is_always_thin(whole, matches!(graph[lhs].op, Op::Im2col { .. })) {
-        let is_k_major = crate::kernel::views::as_matrix(graph, rhs, 0).is_some_and(|view| view.rows.element.is(1));
+        let is_k_major = as_matrix(graph, rhs, 0).is_some_and(|view| view.rows.element.is(1));
         let strips = |columns: i64| whole.batches * up(whole.columns, columns);
         let (narrowest, widest) = thin_columns(is_k_major, rhs_bytes);
         let pieces = up(2 * MULTIPROCESSORS, strips(widest)).min(whole.k / SHORTEST_PIECE);
@@ -214,7 +214,7 @@ pub(super) fn tiling(matmul: &Matmul, epilogue: &LoopNest) -> Blocks {
     let thin = (is_always || is_sometimes).then(|| {
         let (narrowest, widest) = thin_columns(rhs.is_k_major, problem.rhs_bytes);
         let strips = |columns: i64| up(problem.columns, columns);
-        let mut columns = widest.min(tensor_abi::cuda::WARP as i64 * rhs.width);
+        let mut columns = widest.min(WARP * rhs.width);
         while columns > narrowest && problem.batches * strips(columns) < MULTIPROCESSORS {
             columns /= 2;
         }
@@ -224,10 +224,7 @@ pub(super) fn tiling(matmul: &Matmul, epilogue: &LoopNest) -> Blocks {
     });
 
     let scattered = |axis: usize| {
-        let is_scattered = |access: &&Access| {
-            matches!(lane_stride(epilogue, &access.address, axis), LaneStride::Strided(_) | LaneStride::Irregular)
-        };
-        epilogue.accesses().filter(is_scattered).count()
+        epilogue.accesses().filter(|access| lane_stride(epilogue, &access.address, axis).is_scattered()).count()
     };
     let axis =
         if !rows.is(1) && scattered(batch.len()) < scattered(batch.len() + 1) { batch.len() } else { batch.len() + 1 };
