@@ -40,7 +40,10 @@ fn main() -> Result<()> {
         ["device"] => describe(&Cuda::new(0)?),
         ["compile", "sweep"] => sweep::compile(&Cuda::new(0)?, &sweep::cases::FULL)?,
         ["sweep"] => sweep::run(&Cuda::new(0)?, &sweep::cases::FULL)?,
-        ["small-sweep"] => sweep::run(&Cuda::new(0)?, &sweep::cases::SMALL)?,
+        ["small-sweep"] => {
+            sweep::rehearse(&sweep::cases::FULL)?;
+            sweep::run(&Cuda::new(0)?, &sweep::cases::SMALL)?;
+        }
         ["compile", name] => {
             let cuda = Cuda::new(0)?;
             for row in rows_of(name) {

@@ -17,6 +17,8 @@ use tensor_abi::cuda::BUFFER_ALIGNMENT;
 
 /// Inputs of up to so many bytes cross the bus in less time than the driver calls that a landing needs.
 const SMALL_INPUT_BYTES: usize = 32 << 10;
+/// Above this, the overlap that a second landing gives is not worth its memory.
+const MOST_DOUBLED_BYTES: usize = 256 << 20;
 
 /// Where an entry point's frame and landings lie, from the frame's start.
 struct Layout {
@@ -35,6 +37,7 @@ impl Layout {
             ..=SMALL_INPUT_BYTES => 0,
             // Each call has ended by the time it returns.
             _ if entry.writes_words => 1,
+            _ if input_bytes > MOST_DOUBLED_BYTES => 1,
             _ => 2,
         };
         Layout { slots, frame_bytes: (8 * slots + 4 * entry.words).next_multiple_of(ALIGNMENT), input_bytes, landings }

@@ -63,16 +63,22 @@ struct Stream {
 
     Result run_until(Size count) {
         if (is_stalled) fault("waiting for an exchange that will never end");
+        const auto wait = std::ranges::find_if(queue, [](const Entry& entry) { return entry.awaited.stream; });
+        if (wait != queue.end()) wait->awaited.stream->run_ahead();
         while (finished < count && !queue.empty()) run_next();
         return SUCCESS;
     }
 
-    // A stream that another waits for starts as late as it may, and then gets as far ahead as it may.
+    // A stream runs only once another waits for it, but then it gets as far ahead as its own waits allow.
+    void run_ahead() {
+        while (!is_running && !is_stalled && !queue.empty() && queue.front().awaited.is_complete()) run_next();
+    }
+
     void run_next() {
         is_running = true;
         if (const auto [other, position] = queue.front().awaited; other && !other->is_running) {
             other->run_until(position);
-            while (!other->queue.empty() && other->queue.front().awaited.is_complete()) other->run_next();
+            other->run_ahead();
         }
         queue.front().work();
         queue.pop_front();

@@ -31,7 +31,7 @@ unsafe impl Compiled for Probe {
 /// What `body` writes to `out`. It has `in`, `shared`, and each thread's `lane`, `group` of four and `member` of that.
 fn run(body: &str, input: impl Fn(usize) -> u32) -> Vec<u32> {
     let source = format!(
-        "typedef int Index;\n\x0c\nKERNEL(kernel0)(const u64* __restrict__ frame, const Places<2> places) {{
+        "\x0c\nKERNEL(kernel0)(const u64* __restrict__ frame, const Places<2> places) {{
             READABLE(frame, 24);
             __shared__ __align__(128) u32 shared[{WORDS}];
             SHARED(shared, sizeof(shared));

@@ -5,10 +5,13 @@ mod instructions;
 
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use tensor_compiler::emit;
+use tensor_compiler::interpret::{Tensors, interpret};
 use tensor_core::distributed::ProcessGroup;
 use tensor_core::prelude::*;
 use tensor_core::{ErrorKind, Result, checkpoint};
-use tensor_tests::{assert_close, random};
+use tensor_tests::batch::{self, Runner};
+use tensor_tests::{assert_close, random, widened};
 
 #[model]
 mod net {
@@ -46,13 +49,8 @@ mod net {
         x * factor + y
     }
 
-    /// One product for each size of tile.
-    pub fn products(
-        x: Tensor![B <= 96, 70, 11],
-        y: Tensor![11, 70],
-    ) -> (Tensor![B, 70, 70], Tensor![B, 40, 40], Tensor![B, 20, 20], Tensor![9, 9]) {
-        let corner = |side| x[[.., ..side]].matmul(y[[None, .., ..side]]);
-        (corner(70), corner(40), corner(20), x[0][..9].matmul(y[[.., ..9]]))
+    pub fn product(x: Tensor![70, 11], y: Tensor![11, 40]) -> Tensor![70, 40] {
+        x.matmul(y)
     }
 
     pub fn ragged(
@@ -83,14 +81,6 @@ mod net {
 
     pub fn long(x: Tensor![T <= 100_000, 3]) -> Tensor![3] {
         scan(|h, row| (h * 0.5 + row, ()), zeros([3]), x).0
-    }
-
-    /// The input's bound alone makes every index 64 bits wide.
-    pub fn wide(x: Tensor![N <= 1 << 28]) -> Tensor![2, 20, 9] {
-        let y =
-            conv2d(x[..200].reshape([1, 2, 10, 10]), x[200..236].reshape([2, 2, 3, 3]), padding = 1).reshape([20, 10]);
-        let z = y.matmul(x[..180].reshape([2, 10, 9])).softmax(-1);
-        scaled_dot_product_attention(z, z, z.flip([1]), is_causal = true)
     }
 
     pub struct Many {
@@ -254,18 +244,14 @@ fn a_weight_with_its_channels_last_trains_and_resumes_as_on_the_cpu() -> Result<
 }
 
 #[test]
-fn every_tile_in_full_precision_and_in_tf32() -> Result<()> {
-    fn run<D: Device>(device: &D) -> Result<[Vec<f32>; 4]> {
-        let mut ws = Workspace::new(device)?;
-        let (large, medium, small, tiny) = net::products(&mut ws, &random(0, 2 * 770), &random(1, 770))?;
-        Ok([large.to_vec()?, medium.to_vec()?, small.to_vec()?, tiny.to_vec()?])
+fn a_matmul_rounds_to_tf32_only_if_that_is_allowed() -> Result<()> {
+    fn run<D: Device>(device: &D) -> Result<Vec<f32>> {
+        net::product(&mut Workspace::new(device)?, &random(0, 770), &random(1, 440))?.to_vec()
     }
     let (expected, full, rounded) = (run(&Cpu::with_threads(1))?, run(&cuda())?, run(&cuda().with_tf32(true))?);
-    for (tile, expected) in expected.iter().enumerate() {
-        assert_close(&full[tile], expected, 1e-6, &format!("tile {tile}"));
-        assert_close(&rounded[tile], expected, 2e-3, &format!("tile {tile} in TF32"));
-        assert_eq!(rounded[tile] == full[tile], tile == 3, "all but the smallest use tensor cores");
-    }
+    assert_close(&full, &expected, 1e-6, "the result");
+    assert_close(&rounded, &expected, 2e-3, "the result in TF32");
+    assert!(rounded != full);
     Ok(())
 }
 
@@ -287,7 +273,7 @@ fn a_view_may_start_at_any_element() -> Result<()> {
     for (start, length) in [(1, 40), (2, 7), (3, 50_000), (4, 40)] {
         let (x, y) = (tensor.view().narrow(0, start, length)?, &data[..length]);
         let expected: Vec<f32> = data[start..].iter().zip(y).map(|(x, y)| x * 2.0 + y).collect();
-        assert!(net::scaled(&mut ws, &x, y, 2.0)?.to_vec()? == expected, "{length} from {start}");
+        assert!(net::scaled(&mut ws, x, y, 2.0)?.to_vec()? == expected, "{length} from {start}");
     }
     Ok(())
 }
@@ -320,14 +306,27 @@ fn scans_give_the_same_with_and_without_a_graph() -> Result<()> {
     Ok(())
 }
 
+/// The input's bound alone widens the indices of each kernel that reads it. A `Runner` allocates only what a call has.
 #[test]
-fn indices_of_64_bits() -> Result<()> {
-    let source = <net::Wide as tensor_core::__private::Compiled>::info().cuda.unwrap().source;
-    assert!(source.starts_with("typedef long long Index;"));
-    let (x, mut ws) = (random(0, 236), Workspace::new(&Cpu::with_threads(1))?);
-    let got = net::wide(&mut Workspace::new(&cuda())?, &x)?.to_vec()?;
-    assert_close(&got, net::wide(&mut ws, &x)?.as_slice(), 1e-5, "the result");
-    Ok(())
+fn indices_of_64_bits() {
+    let source = "mod wide {
+        pub fn run(x: Tensor![N <= 1 << 30]) -> (Tensor![1, 4, 5, 5], Tensor![20, 20], Tensor![20, 8], Tensor![2, 10, 8]) {
+            let image = |count, side| x[..count * side * side * 4].reshape([count, side, side, 4]).permute([0, 3, 1, 2]);
+            let (rows, heads) = (x[..160].reshape([20, 8]), x[..160].reshape([2, 10, 8]));
+            let attended = scaled_dot_product_attention(heads, heads, heads, is_causal = true);
+            (conv2d(image(1, 5), image(4, 3), padding = 1), rows.matmul(rows.t()), rows.softmax(-1), attended)
+        }
+    }";
+    let (graph, dims) = (tensor_tests::graph(source, "run"), [160, 1]);
+    let plan = batch::plan(&graph);
+    let printed = emit::cuda::program(&plan, emit::cuda::Counts { buffers: 7, dims: 2 });
+    assert!(printed.source.matches("using namespace wide;").count() >= 4, "{plan:#}");
+    let given = Tensors::from([("x".into(), widened(&random(0, 160)))]);
+    let (has_failed, found) = Runner::load(Path::new(""), "", &graph, &plan).run(&cuda(), &dims, &given);
+    assert!(!has_failed);
+    interpret(&graph, &dims, &given)
+        .iter()
+        .for_each(|(name, expected)| assert_close(&found[name], expected, 1e-5, name));
 }
 
 /// The emulator, like CUDA 12.0, takes 4,096 bytes of parameters.

@@ -58,7 +58,7 @@ pub const FULL: Setting = Setting {
 pub const SMALL: Setting = Setting {
     cases: &[
         case(Bf16, Linear { rows: 20, inputs: 128, outputs: 24 }, &[1, 2]),
-        case(F32, ConvolutionGradient { images: 1, side: 4, channels: 8 }, &[1]),
+        case(F32, ConvolutionGradient { images: 1, side: 7, channels: 4 }, &[1]),
     ],
     tile_step: 9,
     repeats: 2,

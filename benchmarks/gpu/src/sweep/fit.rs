@@ -23,7 +23,7 @@ pub struct Sample {
     pub seconds: f64,
 }
 
-/// A pattern search from `start`. A step may change two constants at once, since the model takes the maximum of its terms.
+/// A pattern search from `start`. A step may change two constants at once, since one can make up for another.
 pub fn fitted(start: Costs, samples: &[Sample]) -> Costs {
     let (mut best, mut factor) = (start, FIRST_FACTOR);
     while factor > LAST_FACTOR {
@@ -49,13 +49,14 @@ pub fn fitted(start: Costs, samples: &[Sample]) -> Costs {
     best
 }
 
+/// The model leaves out the matmul's own launch, which every choice has.
+pub fn predicted_seconds(costs: Costs, Variant { whole, split, tile }: Variant) -> f64 {
+    (costs.launch + costs.cycles(split, tile) + costs.summing_cycles(whole, split)) / CYCLES_A_SECOND
+}
+
 /// The root mean square of the logarithms of the predicted times over the measured ones.
 pub fn error(costs: Costs, samples: &[Sample]) -> f64 {
-    let squared = |&Sample { variant: Variant { whole, split, tile }, seconds }: &Sample| {
-        // The model leaves out the matmul's own launch, which every choice has.
-        let cycles = costs.launch + costs.cycles(split, tile) + costs.summing_cycles(whole, split);
-        (cycles / CYCLES_A_SECOND / seconds).ln().powi(2)
-    };
+    let squared = |sample: &Sample| (predicted_seconds(costs, sample.variant) / sample.seconds).ln().powi(2);
     (samples.iter().map(squared).sum::<f64>() / samples.len() as f64).sqrt()
 }
 

@@ -51,6 +51,23 @@ pub fn run(cuda: &Cuda, setting: &Setting) -> Result<()> {
     Ok(())
 }
 
+/// Plans every variant, and checks that the fit recovers other constants from the times that they predict. It needs no GPU.
+pub fn rehearse(setting: &Setting) -> Result<()> {
+    let truth =
+        Costs { bf16_rate: 0.7 * COSTS.bf16_rate, latency: 1.6 * COSTS.latency, launch: 0.5 * COSTS.launch, ..COSTS };
+    let mut samples = Vec::new();
+    for case in setting.cases {
+        for_each_variant(case, setting, |variant, _| {
+            samples.push(Sample { variant, seconds: fit::predicted_seconds(truth, variant) });
+            Ok(())
+        })?;
+    }
+    let [before, after] = [COSTS, fit::fitted(COSTS, &samples)].map(|costs| fit::error(costs, &samples));
+    println!("{}", json!({"planned variants": samples.len(), "error before the fit": before, "error after it": after}));
+    assert!(after < (0.1 * before).min(0.02), "the fit does not recover {truth:?}");
+    Ok(())
+}
+
 /// Every variant must also give the bits of the first.
 fn time(cuda: &Cuda, case: &Case, setting: &Setting) -> Result<Vec<Sample>> {
     let (mut samples, mut first_outputs) = (Vec::new(), None);
