@@ -26,7 +26,8 @@ pub fn add_to(batch: &mut Batch, traced: &Graph, number: &str) {
 
 pub fn check(folder: &Path, number: &str, traced: &Graph, trials: &[Trial]) {
     let Some(lowered) = lowered(traced) else { return };
-    trials[1].judged_by(traced, Precision::Bf16).check_lowered(&lowered);
+    // The lowered graph shows what rounding does, since attention's gradient cancels where its definition does not.
+    trials[1].judged_by(&lowered, Precision::Bf16).check_stage(traced);
 
     let Some(plan) = plan(traced, &lowered) else { return };
     let runner = Runner::load(folder, &format!("autocast{number}"), traced, &plan);

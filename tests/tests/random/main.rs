@@ -166,7 +166,7 @@ fn check_compiled(folder: &Path, number: &str) {
     let graph = graph(&std::fs::read_to_string(folder.join(number)).unwrap(), "Net::run");
     let trials = oracle::trials(&graph);
     println!("\n{:?}", trials[1].check_slopes());
-    trials[0].check_lowered(&lower(&graph, EXACT, Stage::Legal));
+    trials[0].check_stage(&lower(&graph, EXACT, Stage::Legal));
     let bits = |found: &Tensors| found.values().flatten().map(|value| value.to_bits()).collect::<Vec<u64>>();
     // The variants change only passes that both back ends share, and the emulator is slow.
     let variants = if cfg!(feature = "cuda") && !graph.node_count().is_multiple_of(8) { 1 } else { VARIANTS.len() };

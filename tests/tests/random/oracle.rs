@@ -99,9 +99,9 @@ impl<'a> Trial<'a> {
         }
     }
 
-    /// The interpreter gets the same from a later stage's graph, which tells a pass's fault from a back end's.
-    pub fn check_lowered(&self, lowered: &Graph) {
-        for (name, found) in interpret(lowered, &self.dims, &self.given).iter().filter(|_| !self.must_fail()) {
+    /// The interpreter gets the same from another stage's graph, which tells a pass's fault from a back end's.
+    pub fn check_stage(&self, other: &Graph) {
+        for (name, found) in interpret(other, &self.dims, &self.given).iter().filter(|_| !self.must_fail()) {
             self.compare(name, found, &self.expected[name], "in the interpreter, after the passes");
         }
     }
@@ -134,11 +134,13 @@ impl<'a> Trial<'a> {
         // Equal values stay equal, so that ties stay ties.
         let round = |exact: f64| {
             let error = Rng::with_seed(exact.to_bits() ^ run).f64() - 0.5;
-            let (nearest, spread): (fn(f64) -> f64, f64) = match self.precision {
-                Precision::F32 => (|number| (number as f32).into(), 1e-6),
-                Precision::Bf16 => (|number| Function::Cast.evaluate(&[number], DType::Bf16), 1e-2),
-            };
-            if nearest(exact) == exact { exact } else { nearest(exact * (1.0 + error * spread)) }
+            match self.precision {
+                Precision::F32 if f64::from(exact as f32) == exact => exact,
+                Precision::F32 => ((exact * (1.0 + error * 1e-6)) as f32).into(),
+                Precision::Bf16 if exact.fract() == 0.0 => exact,
+                // Rounded operands move too, which stands for the rounding inside an opaque kernel.
+                Precision::Bf16 => Function::Cast.evaluate(&[exact * (1.0 + error * 1e-2)], DType::Bf16),
+            }
         };
         interpret_rounded(self.reference, &self.dims, &self.given, &round)
     }
