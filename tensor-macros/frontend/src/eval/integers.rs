@@ -61,11 +61,7 @@ impl Evaluator<'_> {
                 let rest = self.graph.broadcast(Fmod, &[inputs[0], magnitude])?;
                 return Ok(self.graph.cast(rest, I32));
             }
-            // An amount of the other sign shifts as far by its bits, since both are then beyond the width.
-            ShiftLeft | ShiftRight if is_mixed => {
-                let amount = self.graph.cast(inputs[1], self.graph[inputs[0]].dtype);
-                return self.apply_exactly(function, &[inputs[0], amount]);
-            }
+            ShiftLeft | ShiftRight if is_mixed => self.graph[inputs[0]].dtype,
             Sub => I32,
             // The result has no bit that the unsigned side lacks.
             BitAnd if is_mixed => U32,
@@ -79,7 +75,8 @@ impl Evaluator<'_> {
         let (mut operands, mut are_exact) = (condition.to_vec(), true);
         for &number in numbers {
             are_exact &= !is_modular || self.is_proved_to_fit(number, result_type);
-            operands.push(if is_modular {
+            // An amount that changes its sign is beyond the width either way.
+            operands.push(if is_modular || matches!(function, ShiftLeft | ShiftRight) {
                 self.graph.cast(number, result_type)
             } else {
                 self.converted(number, result_type)
