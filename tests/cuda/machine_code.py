@@ -32,12 +32,16 @@ def read_listing(listing: str, architecture: str, resources: Resources) -> Machi
         if label:
             labels[label] = len(opcodes)
             continue
-        opcodes.append(opcode)
+            # Where tensor cores are slow, the assembler writes the wait between two HMMAs as NOPs, whatever the source.
+        if opcode != "NOP":
+            opcodes.append(opcode)
+
         if opcode == "BRA" and destination in labels:
             loops.append(tuple(opcodes[labels[destination] :]))
     if "EXIT" not in opcodes:
         raise ValueError(f"this listing was not understood:\n{listing}")
     arithmetic = "HMMA" if "HMMA" in opcodes else "FFMA"
+    loops = [loop for loop in loops if arithmetic in loop]
     main_loop = max(loops, key=lambda loop: (loop.count(arithmetic), -len(loop)), default=())
     return MachineCode(architecture, resources, opcodes.count("LD") + opcodes.count("ST"), main_loop)
 
