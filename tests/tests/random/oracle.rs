@@ -137,7 +137,6 @@ impl<'a> Trial<'a> {
             match self.precision {
                 Precision::F32 if f64::from(exact as f32) == exact => exact,
                 Precision::F32 => ((exact * (1.0 + error * 1e-6)) as f32).into(),
-                Precision::Bf16 if exact.fract() == 0.0 => exact,
                 // Rounded operands move too, which stands for the rounding inside an opaque kernel.
                 Precision::Bf16 => Function::Cast.evaluate(&[exact * (1.0 + error * 1e-2)], DType::Bf16),
             }
