@@ -94,12 +94,13 @@ class Row:
         is_matmul = self.precision == "bf16" and self.kind.startswith(("matmul", "convolution"))
         return is_matmul and self.is_heavy() and self.launch.intensity() >= LARGE_INTENSITY
 
-        def is_narrow_convolution(self) -> bool:
+    def is_narrow_convolution(self) -> bool:
         outputs = re.match(r"convolution \[.*, (\d+)\]", self.kind)
         return outputs is not None and int(outputs[1]) < WIDE_CONVOLUTION
 
     def misses(self) -> list[str]:
         found, launch = [], self.launch
+        is_bound_by_hmma = self.is_large_bf16_matmul() and not self.is_narrow_convolution()
         if self.is_heavy() and launch.live_blocks < LEAST_LIVE_BLOCKS:
             found.append(f"{launch.live_blocks} live blocks")
         if self.is_heavy() and launch.sector_use() < LEAST_SECTOR_USE:
@@ -111,7 +112,7 @@ class Row:
                 found.append(f"{code.resources.spilled_bytes} bytes spilled on {code.architecture}")
             if code.generic_accesses:
                 found.append(f"{code.generic_accesses} generic accesses on {code.architecture}")
-                        if self.is_large_bf16_matmul() and not self.is_narrow_convolution() and code.share_of("HMMA") < LEAST_HMMA_SHARE:
+            if is_bound_by_hmma and code.share_of("HMMA") < LEAST_HMMA_SHARE:
                 found.append(f"{code.share_of('HMMA'):.1%} HMMA in its main loop on {code.architecture}")
         return found
 

@@ -32,10 +32,9 @@ def read_listing(listing: str, architecture: str, resources: Resources) -> Machi
         if label:
             labels[label] = len(opcodes)
             continue
-            # Where tensor cores are slow, the assembler writes the wait between two HMMAs as NOPs, whatever the source.
+        # Where tensor cores are slow, the assembler writes the wait between two HMMAs as NOPs, whatever the source.
         if opcode != "NOP":
             opcodes.append(opcode)
-
         if opcode == "BRA" and destination in labels:
             loops.append(tuple(opcodes[labels[destination] :]))
     if "EXIT" not in opcodes:

@@ -35,6 +35,8 @@ const PIECE_UNIT: i64 = 32;
 const SHORTEST_PIECE: i64 = 64;
 /// The model is rough, so a grid that leaves multiprocessors idle must win by this factor.
 const IDLE_PENALTY: f64 = 1.5;
+/// The parts of a split K may not stay in the L2 cache, and memory is so many times slower.
+const MEMORY_SLOWNESS: f64 = 4.0;
 
 /// A shorter K would leave most threads of a thin matmul idle.
 const SHORTEST_THIN_K: i64 = 64;
@@ -117,7 +119,7 @@ impl Costs {
         if split.batches == whole.batches {
             0.0
         } else {
-            self.launch + bytes / self.bytes_rate / MULTIPROCESSORS as f64
+            self.launch + MEMORY_SLOWNESS * bytes / self.bytes_rate / MULTIPROCESSORS as f64
         }
     }
 
