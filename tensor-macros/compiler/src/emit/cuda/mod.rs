@@ -1,7 +1,7 @@
 //! Prints a plan as CUDA C, to follow the templates in `tensor-kernels`.
 //!
 //! Kernels find their buffers, bounded dimensions and scalars in a frame in device memory, and their
-//! grids are sized for the bounds. So one captured graph serves every call.
+//! grids are sized for the bounds. So one graph serves every call.
 
 pub(crate) mod instruction;
 mod loops;

@@ -232,7 +232,7 @@ pub(super) fn tiling(matmul: &Matmul, epilogue: &LoopNest) -> Blocks {
         if !rows.is(1) && scattered(batch.len()) < scattered(batch.len() + 1) { batch.len() } else { batch.len() + 1 };
     let streams = epilogue.loads().filter(|load| epilogue.varies_in_both_directions(load)).count() as i64;
     let most_slots = if epilogue.loads().next().is_none() { 2 } else { 16 / streams.max(2) };
-    let slots = most_slots.min(EPILOGUE_COST / epilogue.point_cost()).max(2);
+    let slots = most_slots.min(EPILOGUE_COST / epilogue.point_cost().max(1)).max(2);
     let tile = (!is_always).then(|| problem.tile(COSTS.best_tile(problem).0));
     Blocks { tile, thin, lhs, rhs, results: packs(epilogue, axis, PACK_BYTES / 4), slots: 1 << slots.ilog2() }
 }
