@@ -94,6 +94,11 @@ impl Graph {
         self.provenances[value.0]
     }
 
+    /// `value` also stands for a node with the current provenance, so it may be rounded only if both may.
+    pub(crate) fn merge_marks_into(&mut self, value: Value) {
+        self.provenances[value.0].marks.may_round &= self.provenance.marks.may_round;
+    }
+
     pub fn add_storage(&mut self, storage: Storage) -> usize {
         self.storages.push(storage);
         self.storages.len() - 1

@@ -40,7 +40,10 @@ impl fmt::Display for Graph {
                 Op::Defined => "defined".into(),
                 Op::LayoutLike => "layout_like".into(),
                 Op::Copy => "copy".into(),
-                Op::Im2col { is_transposed, .. } => if *is_transposed { "im2col_transposed" } else { "im2col" }.into(),
+                Op::Im2col { is_transposed, is_channels_last, .. } => {
+                    let order = if *is_channels_last { "_channels_last" } else { "" };
+                    format!("im2col{order}{}", if *is_transposed { "_transposed" } else { "" })
+                }
                 Op::SplitKMatmul { piece } => format!("split_k_matmul[{piece}]"),
             };
             let inputs: String = node.inputs.iter().map(|input| format!(" %{}", input.0)).collect();

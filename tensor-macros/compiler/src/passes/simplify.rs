@@ -35,7 +35,9 @@ impl Simplifier<'_> {
         simpler.unwrap_or_else(|| {
             let identity = self.graph.provenance.marks.identity(&node.op);
             let known = self.known.entry((node, identity));
-            *known.or_insert_with_key(|(node, _)| self.graph.push(node.clone()))
+            let value = *known.or_insert_with_key(|(node, _)| self.graph.push(node.clone()));
+            self.graph.merge_marks_into(value);
+            value
         })
     }
 

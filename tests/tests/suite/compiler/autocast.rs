@@ -2,7 +2,7 @@
 
 use super::traced;
 use insta::assert_snapshot;
-use tensor_compiler::graph::{DType, Function, Graph, Op, Role, Stage};
+use tensor_compiler::graph::{DType, Function, Graph, Op, Role, Stage, Value};
 use tensor_compiler::plan::Plan;
 use tensor_compiler::target::{CPU, CUDA, Target};
 use tensor_compiler::{Options, compile_with, lower};
@@ -184,4 +184,61 @@ fn a_result_is_stored_in_bf16_only_before_a_mask_and_only_if_it_is_not_written()
     assert_eq!(rounded("scores.logsumexp(1) + scores[0]"), []);
     assert_eq!(rounded("(scores + mask).logsumexp(1)"), []);
     assert_eq!(rounded("scores.masked_fill(!seen, f32::MIN).logsumexp(1)"), []);
+}
+
+#[test]
+fn attention_and_its_gradient_round_alike() {
+    for (keys, loss) in [(2, "(y * w).sum()"), (64, "y.sin().sum()"), (64, "(y * w).sum()")] {
+        let graph = laid_out(&format!(
+            "#[autocast(bf16)] pub fn f(q: Tensor![17, 16], w: Tensor![17, 16], k: Tensor![{keys}, 16]) -> Tensor![{keys}, 16] {{
+                let y = scaled_dot_product_attention(q * 2.0, k, k);
+                grad({loss}, k)
+            }}"
+        ));
+        let calls = graph.values().filter(|&value| matches!(graph[value].op, Op::Opaque(_)));
+        let types: Vec<DType> = calls.map(|call| graph[graph[call].inputs[0]].dtype).collect();
+        assert_eq!(types, [if loss.contains("sin") { DType::F32 } else { DType::Bf16 }; 2], "{graph}");
+    }
+}
+
+/// Whether some user of a value of the operation `op` sees it rounded.
+fn is_seen_rounded(graph: &Graph, op: &Op) -> bool {
+    let source = |value: Value| (graph[value].op == Op::Apply(Function::Cast)).then(|| graph[value].inputs[0]);
+    graph.values().filter_map(|value| source(source(value)?)).any(|rounded| graph[rounded].op == *op)
+}
+
+#[test]
+fn only_a_matmul_sees_a_softmax_rounded() {
+    let graph = |weights: &str| {
+        laid_out(&format!(
+            "#[autocast(bf16)] pub fn f(x: Tensor![1024, 16]) -> f32 {{
+                let p = x.matmul(x.t()).{weights};
+                p.matmul(x).square().sum() + (1.0 - p).log().sum()
+            }}"
+        ))
+    };
+    assert!(!is_seen_rounded(&graph("softmax(-1)"), &Op::Apply(Function::Div)));
+    assert!(is_seen_rounded(&graph("tanh()"), &Op::Apply(Function::Tanh)));
+}
+
+#[test]
+fn a_value_that_an_exact_function_also_computes_is_not_rounded_for_it() {
+    let graph = laid_out(
+        "#[autocast(f32)] fn penalty(x: Tensor) -> Tensor { (1.0 - x.tanh()).log().sum() }
+        #[autocast(bf16)] pub fn f(x: Tensor![1024, 16]) -> f32 {
+            let scores = x.matmul(x.t());
+            scores.tanh().matmul(x).square().sum() + penalty(scores)
+        }",
+    );
+    assert!(!is_seen_rounded(&graph, &Op::Apply(Function::Tanh)), "{graph}");
+}
+
+#[test]
+fn the_parts_of_a_shared_weights_gradient_are_not_rounded() {
+    let graph = laid_out(
+        "#[autocast(bf16)] pub fn f(w: Tensor![256, 256], x: Tensor![16, 256, 32], g: Tensor![16, 256, 32]) -> Tensor![256, 256] {
+            grad((w.matmul(x) * g).sum(), w)
+        }",
+    );
+    assert!(rounded_matmuls(&graph) == [true] && !is_seen_rounded(&graph, &Op::Matmul), "{graph}");
 }

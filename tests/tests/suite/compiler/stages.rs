@@ -77,7 +77,7 @@ fn only_the_cpu_packs_a_loops_weight() {
 
 #[test]
 fn each_target_splits_long_sums_its_own_way() {
-    let source = "pub fn f(x: Tensor![8192, 4]) -> (Tensor![4, 4], Tensor![4]) { (x.t().matmul(x), x.sum(0)) }";
+    let source = "pub fn f(x: Tensor![8192, 12]) -> (Tensor![12, 12], Tensor![12]) { (x.t().matmul(x), x.sum(0)) }";
     assert_snapshot!(at(Stage::Legal, source));
 }
 

@@ -3,7 +3,7 @@
 use super::roundable_inputs;
 use crate::graph::Function::*;
 use crate::graph::ranges::Ranges;
-use crate::graph::{Graph, Movement, Op, ScatterMode, Value};
+use crate::graph::{Graph, Movement, Op, Reduction, ScatterMode, Value};
 
 /// bf16 holds every integer up to this one.
 const LARGEST_HELD: i128 = 256;
@@ -75,13 +75,20 @@ fn angles(graph: &Graph) -> Vec<bool> {
     flowing_into(graph, arguments)
 }
 
-/// For each value, whether it reaches one of `ends` with no reduction or matmul on the way.
+/// Whether a sum adds whole results of a matmul, as the gradient of a weight that all batches share does.
+fn sums_batches(graph: &Graph, terms: Value, axes: &[usize]) -> bool {
+    let matmul = &graph[graph.base(terms)];
+    matmul.op == Op::Matmul && matmul.shape.len() > 2 && axes.iter().all(|axis| axis + 2 < graph[terms].shape.len())
+}
+
+/// For each value, whether it reaches one of `ends` with no matmul on the way, and no reduction but of a matmul's batches.
 fn flowing_into(graph: &Graph, ends: impl IntoIterator<Item = Value>) -> Vec<bool> {
     let mut flows = vec![false; graph.node_count()];
     ends.into_iter().for_each(|end| flows[end.0] = true);
     for value in graph.values().rev() {
         let node = &graph[value];
         let unsummed = match node.op {
+            Op::Reduce(Reduction::Sum, ref axes) if sums_batches(graph, node.inputs[0], axes) => &node.inputs[..],
             Op::Reduce(..) | Op::Matmul => &[],
             Op::Scatter(_, ScatterMode::Add) => &node.inputs[..1],
             _ => &node.inputs[..],

@@ -28,13 +28,13 @@ pub(super) struct Operands {
 
 impl Operands {
     pub fn of(graph: &Graph, exact: &Exact, limits: Autocast) -> Operands {
-        let rounds = |value: Value| {
-            graph.provenance_of(value).marks.may_round
-                && !exact.forbids_rounding(graph, value)
-                && repays_rounding(graph, value, limits)
-        };
-        let mut operands =
-            Operands { rounds: graph.values().map(rounds).collect(), sources: vec![None; graph.node_count()] };
+        let mut rounds: Vec<bool> = Vec::with_capacity(graph.node_count());
+        for value in graph.values() {
+            let by_itself = || !exact.forbids_rounding(graph, value) && repays_rounding(graph, value, limits);
+            let may_round = graph.provenance_of(value).marks.may_round;
+            rounds.push(may_round && forward_call(graph, value).map_or_else(by_itself, |call| rounds[call.0]));
+        }
+        let mut operands = Operands { rounds, sources: vec![None; graph.node_count()] };
         for value in graph.values().rev() {
             let passes_on = operands.sources[value.0] == Some(Source::Inputs);
             for (position, &input) in graph[value].inputs.iter().enumerate() {
@@ -55,6 +55,19 @@ impl Operands {
     pub fn is_rounded(&self, graph: &Graph, user: Value, position: usize) -> bool {
         self.rounds[user.0] && is_roundable(&graph[user].op, position)
     }
+}
+
+/// The call whose saved result a routine's gradient reads. The gradient computes parts of that call again, so both must round alike.
+fn forward_call(graph: &Graph, value: Value) -> Option<Value> {
+    let node = &graph[value];
+    if !matches!(node.op, Op::Opaque(_)) || !graph.provenance_of(value).marks.is_gradient {
+        return None;
+    }
+    let saved = (0..node.inputs.len()).rev().filter(|&position| !is_roundable(&node.op, position));
+    let tuples = saved
+        .map(|position| &graph[graph.base(node.inputs[position])])
+        .filter(|saved| matches!(saved.op, Op::Result(_)));
+    tuples.map(|result| result.inputs[0]).find(|&tuple| matches!(graph[tuple].op, Op::Opaque(_)))
 }
 
 fn repays_rounding(graph: &Graph, value: Value, limits: Autocast) -> bool {

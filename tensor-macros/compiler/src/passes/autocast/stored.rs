@@ -122,7 +122,7 @@ fn precisions(graph: &Graph, exact: &Exact, operands: &Operands) -> Vec<Precisio
     let wide_unless = |condition: bool, precision: Precision| if condition { precision } else { Precision::Wide };
     let of_constant = |number: f64| wide_unless(number.abs() < SMALLEST_MASK || number.is_infinite(), Precision::Weak);
     for value in graph.values() {
-        let (node, may_round) = (&graph[value], graph.provenance_of(value).marks.may_round);
+        let (node, marks) = (&graph[value], graph.provenance_of(value).marks);
         let greatest = node.inputs.iter().map(|input| all[input.0]).max().unwrap_or(Precision::Weak);
         is_statistic[value.0] = match node.op {
             Op::Reduce(Reduction::Sum, _) => true,
@@ -150,11 +150,17 @@ fn precisions(graph: &Graph, exact: &Exact, operands: &Operands) -> Vec<Precisio
             Op::Constant(number) => of_constant(number.get()),
             Op::Literal(_) => Precision::Wide,
             Op::Pad(_, filler) => greatest.max(of_constant(filler.get())),
+            // As in PyTorch, these keep a softmax and a loss in `f32`.
+            Op::Apply(Exp | Expm1 | Log | Log1p)
+                if greatest == Precision::Narrow && (!marks.is_gradient || marks.is_recomputed) =>
+            {
+                Precision::Wide
+            }
             // A divisor, such as a count, changes no relative error.
             Op::Apply(Div) => all[node.inputs[0].0],
             _ => greatest,
         };
-        all.push(wide_unless(may_round || precision == Precision::Weak, precision));
+        all.push(wide_unless(marks.may_round || precision == Precision::Weak, precision));
     }
     all
 }
