@@ -13,7 +13,14 @@ pub fn scaled_dot_product_attention(
 }
 
 // With a `diagonal`, query `i` sees the keys up to position `diagonal + i`.
-fn attention((query, key, value): _, mask: _, (dropout_p, random_key): _, diagonal: _, scale: _, is_grouped: bool) -> Tensor {
+fn attention(
+    (query, key, value): _,
+    mask: _,
+    (dropout_p, random_key): _,
+    diagonal: _,
+    scale: _,
+    is_grouped: bool,
+) -> Tensor {
     let shapes = [query, key, value].map(|operand| operand.shape());
     assert!(
         query.dim() >= 2
