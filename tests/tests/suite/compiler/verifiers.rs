@@ -61,7 +61,8 @@ fn move_loads(nest: &mut LoopNest, distance: i64) {
 
 #[test]
 fn each_planted_fault_of_a_plan_is_found() {
-    let faults: [(&str, fn(&mut Plan)); 11] = [
+    type Plant = fn(&mut Plan);
+    let faults: [(&str, Plant); 11] = [
         ("reaches 1200", |plan| move_loads(nest_with(plan, "x"), 1)),
         ("reaches -1", |plan| move_loads(nest_with(plan, "x"), -1)),
         ("reaches", |plan| nest_with(plan, "y").stores[0].to.address = 1000.into()),

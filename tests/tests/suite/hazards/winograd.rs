@@ -84,7 +84,7 @@ fn a_causal_mask_passes_no_gradient_to_later_inputs() -> Result<()> {
 fn each_piece_of_a_long_sum_has_its_own_channels() -> Result<()> {
     let x: Vec<f32> = (0..144 * 1024).map(|at| (1 + at % 1024 / 256) as f32).collect();
     let y = net::convolve_deep(&mut Workspace::new(&device())?, &x, &vec![1.0; 16 * 1024 * 9])?.to_vec()?;
-    let inside = |at: usize| if at % 11 == 0 { 2.0 } else { 3.0 };
+    let inside = |at: usize| if at.is_multiple_of(11) { 2.0 } else { 3.0 };
     let expected: Vec<f32> = (0..16 * 144).map(|at| 2560.0 * inside(at / 12 % 12) * inside(at % 12)).collect();
     assert_close(&y, &expected, 1e-5, "the sums");
     Ok(())
