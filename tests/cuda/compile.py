@@ -1,6 +1,6 @@
 """Compiles the kernels of a folder's .cu files to cubins with NVIDIA's compiler, and reports register spills.
 
-Each distinct kernel is compiled once, for an H100, with little optimisation. Only the templates branch on the
+Each distinct kernel is compiled to PTX once, for an H100, with no optimisation. Only the templates branch on the
 architecture, so a sample serves for the rest: it has every function and template that any kernel calls, with and
 without bf16. It is fully optimised, for several architectures and compilers, and shows the spills.
 """
@@ -24,10 +24,11 @@ class Target:
     architecture: str
 
 
-MAIN_TARGET = Target(13, "sm_90")
-SAMPLED_TARGETS = (MAIN_TARGET, Target(13, "sm_120"), Target(12, "sm_80"), Target(11, "sm_75"))
+PTX_TARGET = Target(13, "compute_90")
+SAMPLED_TARGETS = (Target(13, "sm_90"), Target(13, "sm_120"), Target(12, "sm_80"), Target(11, "sm_75"))
 # NVRTC's cost for a program is shared among this many kernels.
 BATCH = 40
+PROBED_INSTRUCTIONS = r"multiply_(tf32|bf16)|load_matrices"
 PROPERTIES = re.compile(
     r"properties for (\w+)\n\D*(\d+) bytes stack frame, (\d+) bytes spill stores.*\n.*?Used (\d+) reg"
 )
@@ -56,8 +57,9 @@ class Kernel:
         return self.templates, *(re.sub(r"frame\[\d+\]|FRAME_SLOTS = \d+", "", text) for text in (guard, self.text))
 
     def suits(self, target: Target) -> bool:
-        """The run time allows TF32 only from `sm_80` on."""
-        return "ALLOW_TF32 = false" in self.templates or int(target.architecture.removeprefix("sm_")) >= 80
+        """The run time allows TF32 only from `sm_80` on, and the probes of the tensor cores run only there."""
+        needs_tensor_cores = "ALLOW_TF32 = true" in self.templates or re.search(PROBED_INSTRUCTIONS, self.text)
+        return not needs_tensor_cores or int(target.architecture.removeprefix("sm_")) >= 80
 
     def calls(self) -> set[tuple[str, ...]]:
         """Its functions and templates, each with the precision, index type and use of bf16, which choose among them."""
@@ -95,8 +97,8 @@ def nvrtc(major: int) -> ctypes.CDLL:
     return ctypes.CDLL(str(library))
 
 
-def compile_batch(kernels: list[Kernel], target: Target, is_optimised: bool = True) -> tuple[bytes, list[Resources]]:
-    """A cubin, with the options of the run time, in which the kernels are `kernel0`, `kernel1` and so on."""
+def run_nvrtc(kernels: list[Kernel], target: Target, product: str, *more_options: str) -> tuple[bytes, str]:
+    """The `CUBIN` or the `PTX`, with the options of the run time, and the log. The kernels are `kernel0` and so on."""
     source = kernels[0].templates + "".join(
         f'\nnamespace program{number} {{\n{kernel.definitions}\n#line 1 "{kernel.place}"\n'
         f"KERNEL(kernel{number}){kernel.text}\n}}\n"
@@ -106,7 +108,7 @@ def compile_batch(kernels: list[Kernel], target: Target, is_optimised: bool = Tr
     # Kernels declare every index, whether or not they use it.
     options += ["--ptxas-options=-v", "--diag-suppress=177"]
     options += ["--no-cache"] if target.major >= 13 else []
-    options += [] if is_optimised else ["--Ofast-compile=mid"]
+    options += more_options
     library, program = nvrtc(target.major), ctypes.c_void_p()
 
     def output(name: str) -> bytes:
@@ -119,12 +121,21 @@ def compile_batch(kernels: list[Kernel], target: Target, is_optimised: bool = Tr
     library.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"templates", 0, None, None)
     encoded = (ctypes.c_char_p * len(options))(*map(str.encode, options))
     failed = library.nvrtcCompileProgram(program, len(options), encoded)
-    log, cubin = output("ProgramLog").decode(), output("CUBIN")
+    log, image = output("ProgramLog").decode(), output(product)
     library.nvrtcDestroyProgram(ctypes.byref(program))
-    found = {name: Resources(*map(int, numbers)) for name, *numbers in PROPERTIES.findall(log)}
-    if failed or len(found) != len(kernels):
+    if failed:
         sys.exit(f"NVRTC {target.major} did not compile every kernel for {target.architecture}:\n{log}")
+    return image, log
+
+
+def compile_batch(kernels: list[Kernel], target: Target) -> tuple[bytes, list[Resources]]:
+    cubin, log = run_nvrtc(kernels, target, "CUBIN")
+    found = {name: Resources(*map(int, numbers)) for name, *numbers in PROPERTIES.findall(log)}
     return cubin, [found[f"kernel{number}"] for number in range(len(kernels))]
+
+
+def count_ptx_entries(kernels: list[Kernel]) -> int:
+    return run_nvrtc(kernels, PTX_TARGET, "PTX", "--Ofast-compile=max")[0].count(b".entry kernel")
 
 
 def main() -> None:
@@ -133,15 +144,18 @@ def main() -> None:
         sys.exit(f"there is no kernel in {sys.argv[1]}")
     distinct = list({kernel.identity(): kernel for kernel in every}.values())
     sample = sample_of(distinct)
-    jobs = [(batch, MAIN_TARGET, False) for batch in batches_of(distinct)]
-    jobs += [
-        (batch, target, True) for target in SAMPLED_TARGETS for batch in batches_of(sample) if batch[0].suits(target)
+    jobs = [
+        (batch, target)
+        for target in SAMPLED_TARGETS
+        for batch in batches_of([kernel for kernel in sample if kernel.suits(target)])
     ]
     with ProcessPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        entries = sum(pool.map(count_ptx_entries, batches_of(distinct)))
+        if entries != len(distinct):
+            sys.exit(f"the PTX has {entries} kernels of {len(distinct)}")
         compiled = [
             (kernel, target, resources)
-            for (batch, target, is_optimised), (_, found) in zip(jobs, pool.map(compile_batch, *zip(*jobs)))
-            if is_optimised
+            for (batch, target), (_, found) in zip(jobs, pool.map(compile_batch, *zip(*jobs)))
             for kernel, resources in zip(batch, found)
         ]
     spills = [

@@ -22,9 +22,18 @@ template <class How, class T, class Index, class AlongSide, class AlongK> struct
 
     DEVICE static bool is_below(Index a, Index end) { return sizeof(Index) == 4 ? u32(a) < u32(end) : u64(a) < u64(end); }
 
+    // A position beyond the end is put far above the image, so that one test serves for both.
+    DEVICE static Coordinates<Index> within(Coordinates<Index> at, Extent<Index> positions) {
+        return {at.offset, positions.first < positions.end ? at.y : -(Index(1) << (8 * sizeof(Index) - 2)), at.x};
+    }
+
+    // The coordinates of the first of some positions.
+    DEVICE Coordinates<Index> of_side(Extent<Index> sides) const { return within(along_side(sides.first), sides); }
+    DEVICE Coordinates<Index> of_k(Extent<Index> terms) const { return within(along_k(terms.first), terms); }
+
     // How many elements of a pack exist, with so many positions left on each axis.
     DEVICE int count(Coordinates<Index> side, Coordinates<Index> k, Index sides_left, Index terms_left) const {
-        const bool is_there = sides_left > 0 & terms_left > 0 & is_below(side.y + k.y, height) & is_below(side.x + k.x, width);
+        const bool is_there = is_below(side.y + k.y, height) & is_below(side.x + k.x, width);
         return !is_there ? 0 : How::RAGGED ? int(minimum<Index>(How::WIDTH, How::K_MAJOR ? terms_left : sides_left)) : How::WIDTH;
     }
 
@@ -58,7 +67,7 @@ template <class Source, int SIDE, int K, class Index> struct Loader {
     DEVICE static u32 side_of(int copy) { return (Source::K_MAJOR ? across() : along()) + copy * SIDE_STEP; }
 
     DEVICE Loader(Source source, Extent<Index> sides) : source(source), sides(sides) {
-        UNROLL for (int copy = 0; copy < KEPT; copy++) kept[copy] = source.along_side(sides.first + Index(side_of(copy)));
+        UNROLL for (int copy = 0; copy < KEPT; copy++) kept[copy] = source.of_side({sides.first + Index(side_of(copy)), sides.end});
     }
 
     DEVICE void copy_pack(T* target, u32 side, u32 k, Coordinates<Index> of_side, Coordinates<Index> of_k, Extent<Index> terms) const {
@@ -73,7 +82,7 @@ template <class Source, int SIDE, int K, class Index> struct Loader {
     DEVICE void fetch(Stage stage, Extent<Index> terms) const {
         if constexpr (BYTES == 16) {
             const u32 k = Source::K_MAJOR ? along() : across();
-            const Coordinates<Index> of_k = source.along_k(terms.first + Index(k));
+            const Coordinates<Index> of_k = source.of_k({terms.first + Index(k), terms.end});
             if (SIDE < SIDE_STEP && side_of(0) >= SIDE) return;
             UNROLL for (int copy = 0; copy < KEPT; copy++) {
                 copy_pack(stage.at(side_of(0), k, copy * SIDE_STEP), side_of(copy), k, kept[copy], of_k, terms);
@@ -83,7 +92,8 @@ template <class Source, int SIDE, int K, class Index> struct Loader {
             NO_UNROLL for (u32 pack = threadIdx.x; pack < PACKS; pack += THREADS) {
                 const u32 within = pack % ALONG * WIDTH, run = pack / ALONG;
                 const u32 side = Source::K_MAJOR ? run : within, k = Source::K_MAJOR ? within : run;
-                copy_pack(stage.at(side, k), side, k, source.along_side(sides.first + Index(side)), source.along_k(terms.first + Index(k)), terms);
+                const Coordinates<Index> of_side = source.of_side({sides.first + Index(side), sides.end});
+                copy_pack(stage.at(side, k), side, k, of_side, source.of_k({terms.first + Index(k), terms.end}), terms);
             }
         }
     }

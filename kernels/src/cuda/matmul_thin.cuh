@@ -1,7 +1,7 @@
 
 // WIDTH elements of a matrix from the first of `sides` and `terms` on, along the axis that it is read along, with zeros beyond its ends.
 template <int WIDTH, class Source, class Index> DEVICE auto read_pack(Source source, Extent<Index> sides, Extent<Index> terms) {
-    const Coordinates<Index> side = source.along_side(sides.first), k = source.along_k(terms.first);
+    const Coordinates<Index> side = source.of_side(sides), k = source.of_k(terms);
     const int count = source.count(side, k, sides.end - sides.first, terms.end - terms.first);
     return load_pack<WIDTH>(source.at(side, k), smaller(count, WIDTH));
 }
