@@ -1,14 +1,17 @@
-"""Runs a workload of benchmarks/gpu in PyTorch.
+"""Runs workloads of benchmarks/gpu in PyTorch.
 
-It leaves the weights, the inputs and the results in full precision in the folder, for ours to be checked against. Its
+It leaves each one's weights, inputs and results in full precision in a subfolder, for ours to be checked against. Its
 own results in bf16 set our margin there. Then it times the workload at each precision, eagerly and as one captured graph,
 and prints a line of JSON for each.
 """
 
 import argparse
+import gc
 import json
 import statistics
+import sys
 import time
+import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -210,33 +213,45 @@ def runners(workload: str, session: Session, in_bf16: bool) -> dict[str, Callabl
     return makers
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m driver.gpu_peers", description=__doc__)
-    parser.add_argument("workload", choices=WORKLOADS)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("precisions", nargs="+", choices=("f32", "tf32", "bf16"), help="with bf16 last")
-    parser.add_argument("--untimed", action="store_true", help="only write the results, which needs no GPU")
-    arguments = parser.parse_args()
-    workload, folder = arguments.workload, arguments.folder
-    if not (arguments.untimed or torch.cuda.is_available()):
-        parser.error("PyTorch sees no GPU")
-
-    torch.backends.cudnn.benchmark = True
+def run(workload: str, precisions: list[str], folder: Path, is_timed: bool) -> None:
     set_precision("f32")
     session = open_session(workload)
     folder.mkdir(parents=True, exist_ok=True)
     save(session.model.state_dict(), folder / "model")
     save({key: tensor.float() for key, tensor in session.inputs.items()}, folder / "inputs")
     save(first_results(session, in_bf16=False), folder / "expected")
-    for precision in arguments.precisions:
+    for precision in precisions:
         set_precision(precision)
         if in_bf16 := precision == "bf16":
             session = open_session(workload)
             save(first_results(session, in_bf16), folder / "bf16")
-        for runner, make in ({} if arguments.untimed else runners(workload, session, in_bf16)).items():
+        for runner, make in (runners(workload, session, in_bf16) if is_timed else {}).items():
             line = {"workload": workload, "precision": precision, "runner": runner, "ms": milliseconds(make())}
             print(json.dumps(line), flush=True)
 
 
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m driver.gpu_peers", description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("runs", nargs="+", metavar="WORKLOAD:PRECISION,...", help="of f32, tf32 and bf16, in order")
+    parser.add_argument("--untimed", action="store_true", help="only write the results, which needs no GPU")
+    arguments = parser.parse_args()
+    if not (arguments.untimed or torch.cuda.is_available()):
+        parser.error("PyTorch sees no GPU")
+
+    torch.backends.cudnn.benchmark = not arguments.untimed
+    has_failed = False
+    for workload, precisions in (text.split(":") for text in arguments.runs):
+        try:
+            run(workload, precisions.split(","), arguments.folder / workload, not arguments.untimed)
+        except RuntimeError:
+            # The other workloads can still be compared.
+            traceback.print_exc()
+            has_failed = True
+        gc.collect()
+        torch.cuda.empty_cache()
+    return has_failed
+
+
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

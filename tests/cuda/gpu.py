@@ -103,12 +103,14 @@ class Check:
             self.run_stage("sanitizers", list(self.sanitized_workloads()))
 
     def run_stage(self, stage: str, items: list[Item]) -> list[Result]:
+        return self.run_items(stage, [item for item in items if self.only.search(item.name)])
+
+    def run_items(self, stage: str, items: list[Item]) -> list[Result]:
         if self.is_small:
             # The emulator is slow, and CI's machine is shared.
             for item in items:
                 item.seconds *= 10
-        chosen = [item for item in items if self.only.search(item.name)]
-        return self.runner.run_together(chosen, math.inf if self.is_small else STAGES[stage])
+        return self.runner.run_together(items, math.inf if self.is_small else STAGES[stage])
 
     def versions(self) -> Iterator[Item]:
         yield Item("versions: ours", [self.bundle / "gpu", "device"], 20, must_print="NVRTC")
@@ -181,19 +183,20 @@ class Check:
             self.left_out.append("PyTorch's times, and the targets for speed")
         if self.is_small and not has_torch:
             self.left_out.append("PyTorch's results, as it is not installed; the reference is our CPU back end")
-        for name in self.chosen_workloads:
-            with tempfile.TemporaryDirectory() as folder:
-                reference = [folder] if has_torch or not self.is_small else []
-                options = self.workloads[name] + (["--untimed"] if self.is_small else [])
-                peer = [sys.executable, "-m", "driver.gpu_peers", name, folder, *options]
-                if reference:
-                    self.run_stage("workloads", [Item(f"workload: {name}, in PyTorch", peer, 60, PEER_ENVIRONMENT)])
-                ours = Item(
-                    f"workload: {name}", [self.bundle / "gpu", "time", name, *reference], 150, must_print='"ms"'
-                )
-                if reference and not Path(folder, "expected.safetensors").exists():
+        names = [name for name in self.chosen_workloads if self.only.search(f"workload: {name}")]
+        has_peer = has_torch or not self.is_small
+        with tempfile.TemporaryDirectory() as folder:
+            if has_peer and names:
+                # Loading PyTorch takes longer than most workloads, so one process runs them all.
+                runs = [f"{name}:{','.join(self.workloads[name])}" for name in names]
+                peer = [sys.executable, "-m", "driver.gpu_peers", folder, *runs, *["--untimed"] * self.is_small]
+                self.run_items("workloads", [Item("workloads in PyTorch", peer, 180, PEER_ENVIRONMENT)])
+            for name in names:
+                command = [self.bundle / "gpu", "time", name, *[Path(folder, name)] * has_peer]
+                ours = Item(f"workload: {name}", command, 60, must_print='"ms"')
+                if has_peer and not Path(folder, name, "expected.safetensors").exists():
                     ours.obstacle = "PyTorch gave no results to compare with"
-                self.run_stage("workloads", [ours])
+                self.run_items("workloads", [ours])
         if not self.is_small:
             for result in report.judge_speed(self.runner.results):
                 if self.only.search(result.name):
