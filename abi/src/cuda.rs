@@ -18,6 +18,8 @@ constants! {
     SHARED_BYTES = 49152;
     /// A matmul of up to so many rows reads its right operand straight into registers, and uses no tile.
     THIN_ROWS = 8;
+    /// So many neighbours in a line of a quantised weight share a scale.
+    GROUP = 32;
 }
 
 /// Every buffer's address in a call's frame is a multiple of this, except that of `WORDS`. Kernels do not test it.

@@ -7,9 +7,12 @@
 pub mod cuda;
 mod dtype;
 mod encoding;
+mod quantization;
 
+pub use cuda::GROUP;
 pub use dtype::{DType, Kind};
 pub use encoding::{Backend, Encoding};
+pub use quantization::{Geometry, Lines, Quantization, Table};
 
 /// The most dimensions that a tensor has.
 pub const MAX_RANK: usize = 8;

@@ -1,5 +1,8 @@
 //! The CPU features by which a matmul's microkernel is chosen.
 
+#[cfg(target_arch = "x86_64")]
+use std::{arch::x86_64::__cpuid_count, sync::LazyLock};
+
 /// A set of CPU features.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Features(u16);
@@ -17,6 +20,18 @@ impl Features {
         self.0 & other.0 == other.0
     }
 
+    /// Those that the process may use. Asking for AMX enlarges every signal's frame, so only narrow matmuls do.
+    #[inline]
+    pub fn permitted(self) -> Features {
+        #[cfg(target_arch = "x86_64")]
+        if let tiles @ 1.. = self.0 & Features::AMX_BF16.with(Features::AMX_INT8).0
+            && !crate::amx::is_permitted()
+        {
+            return Features(self.0 ^ tiles);
+        }
+        self
+    }
+
     #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
     fn with_if(self, other: Features, is_present: bool) -> Features {
         if is_present { self.with(other) } else { self }
@@ -30,11 +45,14 @@ impl Features {
     pub const AVX_VNNI: Features = Features(1 << 1);
     pub const AVX512F: Features = Features(1 << 2);
     pub const AVX512_VNNI: Features = Features(1 << 3);
+    /// AVX-512 BF16 together with AVX-512BW.
     pub const AVX512_BF16: Features = Features(1 << 4);
-    /// The processor has the unit. Linux also makes a process ask for it with `arch_prctl` before the first use.
+    /// The processor has the unit. It may be used only if `permitted` keeps it.
     pub const AMX_BF16: Features = Features(1 << 5);
     /// The same holds as for `AMX_BF16`.
     pub const AMX_INT8: Features = Features(1 << 6);
+    /// `AVX512_BF16` multiplies twice as fast as floats on AMD's processors, and half as fast on Intel's.
+    pub const FAST_BF16: Features = Features(1 << 7);
 
     /// Detects AVX2 and the units that go with it, or gives `None` if the machine lacks it.
     pub fn of_avx2() -> Option<Features> {
@@ -44,18 +62,21 @@ impl Features {
 
     /// Does the same for AVX-512, whose features include those of AVX2.
     pub fn of_avx512() -> Option<Features> {
+        static IS_AMD: LazyLock<bool> = LazyLock::new(|| __cpuid_count(0, 0).ebx.to_le_bytes() == *b"Auth");
+        let has_bf16 = is_x86_feature_detected!("avx512bf16") && is_x86_feature_detected!("avx512bw");
         let avx2 = Features::of_avx2().filter(|_| is_x86_feature_detected!("avx512f"))?;
         let features = avx2
             .with(Features::AVX512F)
             .with_if(Features::AVX512_VNNI, is_x86_feature_detected!("avx512vnni"))
-            .with_if(Features::AVX512_BF16, is_x86_feature_detected!("avx512bf16"));
+            .with_if(Features::AVX512_BF16, has_bf16)
+            .with_if(Features::FAST_BF16, has_bf16 && *IS_AMD);
         Some(features.with(Features::of_amx()))
     }
 
     /// Stable Rust cannot detect AMX, so this reads CPUID leaf 7, which every processor with AVX-512 has.
     fn of_amx() -> Features {
         // A virtual machine takes microseconds to answer.
-        static EDX: std::sync::LazyLock<u32> = std::sync::LazyLock::new(|| std::arch::x86_64::__cpuid_count(7, 0).edx);
+        static EDX: LazyLock<u32> = LazyLock::new(|| __cpuid_count(7, 0).edx);
         let [bf16, tile, int8] = [22, 24, 25].map(|bit| *EDX >> bit & 1 != 0);
         Features::NONE.with_if(Features::AMX_BF16, tile && bf16).with_if(Features::AMX_INT8, tile && int8)
     }
@@ -65,18 +86,12 @@ impl Features {
 impl Features {
     pub const NEON: Features = Features(1 << 0);
     pub const DOTPROD: Features = Features(1 << 1);
-    pub const I8MM: Features = Features(1 << 2);
-    pub const BF16: Features = Features(1 << 3);
 
     /// Detects NEON and the units that go with it, or gives `None` if the machine lacks it.
     pub fn of_neon() -> Option<Features> {
         use std::arch::is_aarch64_feature_detected;
-        is_aarch64_feature_detected!("neon").then(|| {
-            Features::NEON
-                .with_if(Features::DOTPROD, is_aarch64_feature_detected!("dotprod"))
-                .with_if(Features::I8MM, is_aarch64_feature_detected!("i8mm"))
-                .with_if(Features::BF16, is_aarch64_feature_detected!("bf16"))
-        })
+        is_aarch64_feature_detected!("neon")
+            .then(|| Features::NEON.with_if(Features::DOTPROD, is_aarch64_feature_detected!("dotprod")))
     }
 }
 

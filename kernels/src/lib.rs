@@ -2,6 +2,8 @@
 //!
 //! This crate knows nothing of graphs or models, and has no stable interface.
 
+#[cfg(any(target_arch = "x86_64", test))]
+mod amx;
 mod attention;
 mod call;
 pub mod cuda;
@@ -16,6 +18,7 @@ pub mod math;
 pub mod outlined;
 mod pool;
 mod program;
+mod quantize;
 mod ranges;
 mod scratch;
 mod simd;
@@ -26,4 +29,5 @@ pub use dispatch::Isa;
 pub use gather::Gather;
 pub use pool::{Member, Pool, Share};
 pub use program::{Frame, Program};
+pub use quantize::quantize;
 pub use stopwatch::Stopwatch;

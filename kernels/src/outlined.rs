@@ -34,7 +34,7 @@ pub mod math {
     }
 
     functions! {
-        exp(x) expm1(x) log(x) log1p(x) sin(x) cos(x) erf(x) tanh(x) sigmoid(x) f32_to_u32(x) f32_to_i32(x)
+        exp(x) expm1(x) log(x) log1p(x) sin(x) cos(x) erf(x) tanh(x) sigmoid(x) f32_to_u32(x)
         quotient_u32(a, b) quotient_i32(a, b) fmod_u32(a, b) fmod_i32(a, b)
         fmod(dividend, divisor) mul_div(a, b, divisor) pow(base, exponent) uniform(first_key, second_key, position)
     }

@@ -117,7 +117,7 @@ pub mod __private {
     pub use crate::optimizer::{Group, OptimizerInfo, OptimizerState, SettingInfo, StateInfo};
     pub use crate::slot::{Init, Slot, SlotRole};
     pub use crate::workspace::binding::bind;
-    pub use tensor_abi::DType;
+    pub use tensor_abi::{DType, Lines, Quantization};
     pub use tensor_kernels::Isa;
     pub use tensor_macros::resume_model;
 

@@ -38,6 +38,16 @@ template <class How, class T, class Index, class AlongSide, class AlongK> struct
     }
 
     DEVICE const T* at(Coordinates<Index> side, Coordinates<Index> k) const { return start + (side.offset + k.offset); }
+
+    // Starts to copy a pack to shared memory.
+    DEVICE void copy(T* target, Coordinates<Index> side, Coordinates<Index> k, Index sides_left, Index terms_left) const {
+        const int live = count(side, k, sides_left, terms_left);
+        if constexpr (How::WIDTH * sizeof(T) >= 4) {
+            copy_async<How::WIDTH * sizeof(T)>(target, at(side, k), live * sizeof(T));
+        } else {
+            *target = live ? read(at(side, k)) : T();
+        }
+    }
 };
 
 template <class How, class T, class Index, class AlongSide, class AlongK>
@@ -71,12 +81,7 @@ template <class Source, int SIDE, int K, class Index> struct Loader {
     }
 
     DEVICE void copy_pack(T* target, u32 side, u32 k, Coordinates<Index> of_side, Coordinates<Index> of_k, Extent<Index> terms) const {
-        const int count = source.count(of_side, of_k, sides.end - sides.first - Index(side), terms.end - terms.first - Index(k));
-        if constexpr (BYTES >= 4) {
-            copy_async<BYTES>(target, source.at(of_side, of_k), count * sizeof(T));
-        } else {
-            *target = count ? read(source.at(of_side, of_k)) : T();
-        }
+        source.copy(target, of_side, of_k, sides.end - sides.first - Index(side), terms.end - terms.first - Index(k));
     }
 
     DEVICE void fetch(Stage stage, Extent<Index> terms) const {

@@ -16,6 +16,7 @@ pub const TEMPLATES: &str = concat!(
     include_str!("matmul_sums.cuh"),
     include_str!("matmul.cuh"),
     include_str!("matmul_thin.cuh"),
+    include_str!("matmul_quantized.cuh"),
     include_str!("attention_operands.cuh"),
     include_str!("attention_products.cuh"),
     include_str!("attention.cuh"),

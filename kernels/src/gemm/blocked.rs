@@ -50,7 +50,7 @@ pub unsafe fn run_part(task: &Task, part: Part) {
 }
 
 /// The results, with the fewest rows and columns that repay reading or packing the other operand again.
-fn grid(&Matmul { batches, m, k, n, lhs, rhs, rhs_padded }: &Matmul, blocks: &BlockSizes, strip: usize) -> Grid {
+fn grid(&Matmul { batches, m, k, n, lhs, rhs, rhs_padded, .. }: &Matmul, blocks: &BlockSizes, strip: usize) -> Grid {
     const REPACKED: usize = 128;
     let rhs_stays =
         k * n <= 2 * blocks.mc_by_kc && rhs.in_place(n, rhs_padded).is_some_and(|rhs| rhs.rows.element <= strip);

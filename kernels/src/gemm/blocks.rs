@@ -12,7 +12,7 @@ use tensor_abi::{PANEL, THIN_ROWS};
 /// several strips of the right operand at once, of up to so many floats in all.
 pub const SHALLOW_FLOATS: usize = 8192;
 
-/// One microkernel's limits on a block of MC rows, KC steps of k and NC columns. MC and NC follow from the products, so
+/// The blocked routine's limits on a block of MC rows, KC steps of k and NC columns. MC and NC follow from the products, so
 /// a short k gets more rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BlockSizes {
@@ -52,15 +52,6 @@ impl BlockSizes {
             && self.mc_by_nc >= larger(MAX_PIXELS * MAX_STRIP * PANEL, THIN_ROWS * thin::MAX_COLUMNS)
     }
 
-    /// Blocks whose scratch suffices for either.
-    pub const fn max(self, other: BlockSizes) -> BlockSizes {
-        BlockSizes {
-            kc: larger(self.kc, other.kc),
-            mc_by_kc: larger(self.mc_by_kc, other.mc_by_kc),
-            mc_by_nc: larger(self.mc_by_nc, other.mc_by_nc),
-        }
-    }
-
     /// What `take_buffers` uses. It never falls when a bound or a block size rises.
     pub const fn scratch_bytes(&self, bounds: MatmulBounds) -> usize {
         let Lengths { lhs, pixels, features, rhs, sums } = self.lengths(bounds);
@@ -82,7 +73,7 @@ impl BlockSizes {
     }
 
     #[inline(always)]
-    const fn lengths(&self, MatmulBounds { m, k, n, kernel_area }: MatmulBounds) -> Lengths {
+    const fn lengths(&self, MatmulBounds { m, k, n, kernel_area, .. }: MatmulBounds) -> Lengths {
         let (m, kc, n) = (m.next_multiple_of(PANEL), smaller(k, self.kc), n.next_multiple_of(MAX_STRIP * PANEL));
         let rhs = larger(kc * MAX_STRIP * PANEL, smaller(kc * n, SHALLOW_FLOATS));
         let sums = smaller(m * n, self.mc_by_nc);

@@ -16,6 +16,8 @@ pub struct Matmul {
     pub rhs: Rhs,
     /// Whether the last panel of `rhs` can be read whole.
     pub rhs_padded: bool,
+    /// Whether the operands may be rounded to `bf16`.
+    pub may_round: bool,
 }
 
 /// The largest sizes that a matmul has in any call.
@@ -26,6 +28,7 @@ pub struct MatmulBounds {
     pub n: usize,
     /// A convolution's kernel height times its kernel width. It is zero if the left operand is a matrix.
     pub kernel_area: usize,
+    pub may_round: bool,
 }
 
 /// How far one batch's operands lie from their `data`, in elements, and the part of k that it sums.
@@ -43,6 +46,6 @@ impl Matmul {
     #[inline(always)]
     pub(super) fn bounds(&self) -> MatmulBounds {
         let kernel_area = if let Lhs::Im2col(image) = &self.lhs { image.kernel_area() } else { 0 };
-        MatmulBounds { m: self.m, k: self.k, n: self.n, kernel_area }
+        MatmulBounds { m: self.m, k: self.k, n: self.n, kernel_area, may_round: self.may_round }
     }
 }

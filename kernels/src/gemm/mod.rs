@@ -1,10 +1,13 @@
 //! Matmul (GEMM). Results leave in cache-sized blocks through an epilogue, which stores them.
 //!
-//! `table` chooses a microkernel for the machine and the operands. The blocked routine serves matmuls, convolutions (by
+//! `table` chooses a routine for the machine and the operands. The blocked routine serves matmuls, convolutions (by
 //! implicit im2col) and their gradients: operands whose layout the microkernel cannot read are packed, a block at a
-//! time. Winograd's routine takes the convolutions that it does more quickly. Each result is summed in an order that
-//! depends on the sizes alone, so threads never change a bit.
+//! time. Winograd's routine takes the convolutions that it does more quickly, `bf16` the matmuls that may round, and
+//! `quantized` has matmuls of its own. Each result is summed in an order that depends on the sizes alone, so threads
+//! never change a bit.
 
+#[cfg(any(target_arch = "x86_64", test))]
+mod bf16;
 mod blocked;
 mod blocks;
 mod epilogue;
@@ -16,6 +19,7 @@ mod pack;
 mod panels;
 mod partition;
 mod prefetch;
+mod quantized;
 mod small;
 mod table;
 mod task;
@@ -33,6 +37,7 @@ pub(crate) use microkernel::{MAX_ROWS, Panels, Target};
 pub use operands::{Lhs, Matrix, Rhs, Stride};
 pub(crate) use panels::{PanelMatmul, Strided};
 pub use prefetch::PrefetchQueue;
+pub use quantized::{FilterMatmul, GroupedMatmul, quantized_scratch_bytes};
 use task::Task;
 
 impl Matmul {
@@ -47,9 +52,8 @@ impl Matmul {
     pub unsafe fn run(&self, call: &Call, batches: Batches, epilogue: &'static Epilogue) {
         debug_assert!(self.batches > 0 && self.m > 0 && self.k > 0 && self.n > 0, "a matmul is empty");
         debug_assert!(self.lhs.is_valid() && self.rhs.is_valid(), "an operand is null, misaligned or has no window");
-        let chosen = table::select(table::MICROKERNELS, call.isa.features(), self.lhs.dtype(), self.rhs.dtype());
-        let task = Task { matmul: *self, call: *call, batches, epilogue, blocks: &chosen.blocks, part: None };
-        unsafe { (chosen.routine)(&task) }
+        let task = Task { matmul: *self, call: *call, batches, epilogue, blocks: &table::BLOCKS, part: None };
+        unsafe { table::select(self, call.isa.features())(&task) }
     }
 }
 
@@ -57,7 +61,11 @@ impl Matmul {
 pub const fn matmul_scratch_bytes(mut matmuls: &[MatmulBounds]) -> usize {
     let mut most = 0;
     while let [bounds, rest @ ..] = matmuls {
-        most = larger(most, table::LARGEST_BLOCKS.scratch_bytes(*bounds) + winograd::scratch_bytes(*bounds));
+        most = larger(most, table::BLOCKS.scratch_bytes(*bounds) + winograd::scratch_bytes(*bounds));
+        #[cfg(any(target_arch = "x86_64", test))]
+        {
+            most = larger(most, bf16::scratch_bytes(*bounds));
+        }
         matmuls = rest;
     }
     most

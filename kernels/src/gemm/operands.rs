@@ -5,7 +5,7 @@ use super::microkernel::Panels;
 use super::prefetch::PrefetchQueue;
 use crate::lanes::Bf16;
 use std::ops::Range;
-use tensor_abi::{DType, PANEL};
+use tensor_abi::PANEL;
 
 /// Where an axis's elements lie: number `i` is at `i / PANEL * panel + i % PANEL * element`.
 #[derive(Clone, Copy, Debug)]
@@ -88,13 +88,6 @@ pub enum Lhs {
 }
 
 impl Lhs {
-    #[inline(always)]
-    pub(super) fn dtype(&self) -> DType {
-        match self {
-            Lhs::Matrix(_) | Lhs::Im2col(_) => DType::F32,
-        }
-    }
-
     pub(super) fn is_valid(&self) -> bool {
         match self {
             Lhs::Matrix(matrix) => matrix.is_valid(),
@@ -118,14 +111,6 @@ pub enum Rhs {
 }
 
 impl Rhs {
-    #[inline(always)]
-    pub(super) fn dtype(&self) -> DType {
-        match self {
-            Rhs::F32(_) => DType::F32,
-            Rhs::Bf16(_) => DType::Bf16,
-        }
-    }
-
     pub(super) fn is_valid(&self) -> bool {
         match self {
             Rhs::F32(matrix) => matrix.is_valid(),

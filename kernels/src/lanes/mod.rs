@@ -78,6 +78,13 @@ impl Stored for u8 {
     fn from_lane(bits: u32) -> u8 {
         bits as u8
     }
+
+    #[cfg_attr(not(unoptimised), inline(always))]
+    unsafe fn store<V: Vector>(value: V, target: *mut u8, count: usize) {
+        unsafe {
+            if count == V::LANES { value.store_bytes(target) } else { scatter(value, target, count, |lane| lane) }
+        }
+    }
 }
 
 impl Stored for Bf16 {

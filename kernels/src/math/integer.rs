@@ -62,8 +62,7 @@ by_lane! {
 /// Truncates and saturates, as `as i32` does.
 #[cfg_attr(not(unoptimised), inline(always))]
 pub fn f32_to_i32<V: Vector>(x: V) -> V {
-    let lanes = to_bits(x);
-    from_fn(V::LANES, |lane| f32::from_bits(lanes[lane as usize]) as i32 as u32)
+    x.truncate()
 }
 
 /// The nearest `bf16`, with ties to even, as an `f32`. A NaN stays one.

@@ -9,8 +9,8 @@ operators!(Avx2: Add add _mm256_add_ps, Sub sub _mm256_sub_ps, Mul mul _mm256_mu
 
 impl Avx2 {
     intrinsics! {
-        fn bits(self: Self) -> __m256i = _mm256_castps_si256(self.0);
-        fn from_bits(bits: __m256i) -> Self = Self(_mm256_castsi256_ps(bits));
+        pub(crate) fn bits(self: Self) -> __m256i = _mm256_castps_si256(self.0);
+        pub(crate) fn from_bits(bits: __m256i) -> Self = Self(_mm256_castsi256_ps(bits));
         fn first(count: usize) -> __m256i =
             _mm256_cmpgt_epi32(_mm256_set1_epi32(count as i32), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
     }
@@ -51,6 +51,11 @@ impl Vector for Avx2 {
         fn min_u32(self: Self, other: Self) -> Self = Self::from_bits(_mm256_min_epu32(self.bits(), other.bits()));
         fn eq_u32(self: Self, other: Self) -> __m256 = _mm256_castsi256_ps(_mm256_cmpeq_epi32(self.bits(), other.bits()));
         fn signed_to_f32(self: Self) -> Self = Self(_mm256_cvtepi32_ps(self.bits()));
+        // The instruction gives the least `i32` for whatever does not fit.
+        fn truncate(self: Self) -> Self = {
+            let converted = Self::from_bits(_mm256_cvttps_epi32(self.0));
+            converted.xor_bits(Self(Self::splat(2_147_483_648.0).le(self))).and_bits(Self(self.eq(self)))
+        };
         fn exchange(self: Self, distance: usize) -> Self = Self(match distance {
             1 => _mm256_permute_ps::<0b10_11_00_01>(self.0),
             2 => _mm256_permute_ps::<0b01_00_11_10>(self.0),
@@ -73,6 +78,17 @@ impl Vector for Avx2 {
     #[inline(always)]
     unsafe fn load_bf16(source: *const u16) -> Self {
         unsafe { Self::from_bits(_mm256_slli_epi32::<16>(_mm256_cvtepu16_epi32(_mm_loadu_si128(source.cast())))) }
+    }
+
+    #[inline(always)]
+    unsafe fn store_bytes(self, target: *mut u8) {
+        unsafe {
+            let lowest = _mm256_shuffle_epi8(self.bits(), _mm256_set1_epi32(0x0c08_0400));
+            _mm_storel_epi64(
+                target.cast(),
+                _mm_unpacklo_epi32(_mm256_castsi256_si128(lowest), _mm256_extracti128_si256::<1>(lowest)),
+            );
+        }
     }
 
     #[inline(always)]

@@ -10,8 +10,8 @@ operators!(Avx512: Add add _mm512_add_ps, Sub sub _mm512_sub_ps, Mul mul _mm512_
 
 impl Avx512 {
     intrinsics! {
-        fn bits(self: Self) -> __m512i = _mm512_castps_si512(self.0);
-        fn from_bits(bits: __m512i) -> Self = Self(_mm512_castsi512_ps(bits));
+        pub(crate) fn bits(self: Self) -> __m512i = _mm512_castps_si512(self.0);
+        pub(crate) fn from_bits(bits: __m512i) -> Self = Self(_mm512_castsi512_ps(bits));
     }
 
     #[inline(always)]
@@ -55,6 +55,11 @@ impl Vector for Avx512 {
         fn min_u32(self: Self, other: Self) -> Self = Self::from_bits(_mm512_min_epu32(self.bits(), other.bits()));
         fn eq_u32(self: Self, other: Self) -> __mmask16 = _mm512_cmpeq_epi32_mask(self.bits(), other.bits());
         fn signed_to_f32(self: Self) -> Self = Self(_mm512_cvtepi32_ps(self.bits()));
+        // The instruction gives the least `i32` for whatever does not fit.
+        fn truncate(self: Self) -> Self = {
+            let converted = _mm512_maskz_cvttps_epi32(self.eq(self), self.0);
+            Self::from_bits(_mm512_mask_set1_epi32(converted, Self::splat(2_147_483_648.0).le(self), i32::MAX))
+        };
         fn exchange(self: Self, distance: usize) -> Self = {
             let lanes = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
             Self(_mm512_permutexvar_ps(_mm512_xor_si512(lanes, _mm512_set1_epi32(distance as i32)), self.0))
@@ -76,6 +81,11 @@ impl Vector for Avx512 {
     #[inline(always)]
     unsafe fn load_bf16(source: *const u16) -> Self {
         unsafe { Self::from_bits(_mm512_slli_epi32::<16>(_mm512_cvtepu16_epi32(_mm256_loadu_si256(source.cast())))) }
+    }
+
+    #[inline(always)]
+    unsafe fn store_bytes(self, target: *mut u8) {
+        unsafe { _mm_storeu_si128(target.cast(), _mm512_cvtepi32_epi8(self.bits())) }
     }
 
     #[inline(always)]

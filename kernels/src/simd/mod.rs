@@ -4,15 +4,15 @@
 //! instruction set, so its depth is paid in their build time.
 //!
 //! Contract for the `unsafe` in this module: the implementing types are private to the crate, and
-//! only `dispatch` names them, behind an `Isa` that proves the machine runs their intrinsics.
+//! only `dispatch` and the matmuls' units name them, behind an `Isa` that proves the machine runs their intrinsics.
 
 use std::ops::{Add, Div, Mul, Sub};
 
 /// Writes always-inlined methods whose bodies are intrinsics.
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 macro_rules! intrinsics {
-    ($(fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty = $body:expr;)*) => {
-        $(#[inline(always)] fn $name($($argument: $type),*) -> $result { unsafe { $body } })*
+    ($($visibility:vis fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty = $body:expr;)*) => {
+        $(#[inline(always)] $visibility fn $name($($argument: $type),*) -> $result { unsafe { $body } })*
     };
 }
 
@@ -106,6 +106,8 @@ pub trait Vector: Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = 
     fn eq_u32(self, other: Self) -> Self::Mask;
     /// Converts lanes that hold `i32`.
     fn signed_to_f32(self) -> Self;
+    /// Converts to `i32` as `as` does: towards zero, saturating, and with zero for a NaN.
+    fn truncate(self) -> Self;
     /// Lane `i` takes lane `i ^ distance`, for a power of two below `LANES`.
     fn exchange(self, distance: usize) -> Self;
 
@@ -141,6 +143,19 @@ pub trait Vector: Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = 
             *lane = u32::from(unsafe { *source.add(index) }) << 16;
         }
         unsafe { Self::load(lanes.as_ptr().cast()) }
+    }
+
+    /// Writes the lowest byte of each lane.
+    ///
+    /// # Safety
+    /// `LANES` bytes are writable.
+    #[inline(always)]
+    unsafe fn store_bytes(self, target: *mut u8) {
+        let mut lanes = [0u32; MAX_LANES];
+        unsafe { self.store(lanes.as_mut_ptr().cast()) };
+        for (index, &lane) in lanes[..Self::LANES].iter().enumerate() {
+            unsafe { *target.add(index) = lane as u8 };
+        }
     }
 
     /// Fills the other lanes with zeros.

@@ -9,8 +9,8 @@ operators!(Neon: Add add vaddq_f32, Sub sub vsubq_f32, Mul mul vmulq_f32, Div di
 
 impl Neon {
     intrinsics! {
-        fn bits(self: Self) -> uint32x4_t = vreinterpretq_u32_f32(self.0);
-        fn from_bits(bits: uint32x4_t) -> Self = Self(vreinterpretq_f32_u32(bits));
+        pub(crate) fn bits(self: Self) -> uint32x4_t = vreinterpretq_u32_f32(self.0);
+        pub(crate) fn from_bits(bits: uint32x4_t) -> Self = Self(vreinterpretq_f32_u32(bits));
     }
 }
 
@@ -49,6 +49,7 @@ impl Vector for Neon {
         fn min_u32(self: Self, other: Self) -> Self = Self::from_bits(vminq_u32(self.bits(), other.bits()));
         fn eq_u32(self: Self, other: Self) -> uint32x4_t = vceqq_u32(self.bits(), other.bits());
         fn signed_to_f32(self: Self) -> Self = Self(vcvtq_f32_s32(vreinterpretq_s32_f32(self.0)));
+        fn truncate(self: Self) -> Self = Self(vreinterpretq_f32_s32(vcvtq_s32_f32(self.0)));
         fn exchange(self: Self, distance: usize) -> Self =
             Self(if distance == 1 { vrev64q_f32(self.0) } else { vextq_f32::<2>(self.0, self.0) });
     }

@@ -54,6 +54,7 @@ impl<V: Vector> Vector for Pair<V> {
         max_u32(self: Self, other: Self)
         min_u32(self: Self, other: Self)
         signed_to_f32(self: Self)
+        truncate(self: Self)
     }
 
     by_halves! { Masks, Self::Mask:
@@ -88,6 +89,14 @@ impl<V: Vector> Vector for Pair<V> {
     #[inline(always)]
     unsafe fn load_bf16(source: *const u16) -> Self {
         unsafe { Pair(V::load_bf16(source), V::load_bf16(source.add(V::LANES))) }
+    }
+
+    #[inline(always)]
+    unsafe fn store_bytes(self, target: *mut u8) {
+        unsafe {
+            self.0.store_bytes(target);
+            self.1.store_bytes(target.add(V::LANES));
+        }
     }
 
     #[inline(always)]

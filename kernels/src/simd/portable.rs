@@ -75,6 +75,7 @@ impl<const N: usize, const A: usize> Vector for Portable<N, A> {
         fn min_u32(self: Self, other: Self) -> Self = Self::from_bits, self.bits(i).min(other.bits(i));
         fn eq_u32(self: Self, other: Self) -> [u32; N] = Self::mask, self.bits(i) == other.bits(i);
         fn signed_to_f32(self: Self) -> Self = Self, self.bits(i) as i32 as f32;
+        fn truncate(self: Self) -> Self = Self::from_bits, self.0[i] as i32 as u32;
         fn exchange(self: Self, distance: usize) -> Self = Self, self.0[(i ^ distance) % N];
     }
 

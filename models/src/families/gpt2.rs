@@ -119,6 +119,7 @@ pub mod gpt2 {
     struct Projection<const IN: usize, const OUT: usize, const CONV1D: bool> {
         #[when(CONV1D)]
         #[init(normal(std = 0.02))]
+        #[summed_dim(0)]
         weight: Param![IN, OUT],
         #[when(CONV1D)]
         bias: Param![OUT],

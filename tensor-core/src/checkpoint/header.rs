@@ -14,8 +14,8 @@ pub(super) const MAX_BYTES: u64 = 25_000_000;
 
 /// The entry of the metadata that says which release's layout a file has. Other writers' files have none.
 pub(super) const VERSION_ENTRY: &str = "tensor_core_format";
-/// It rises only when an earlier release would misread a new file.
-pub(super) const VERSION: &str = "1";
+/// A file has the earliest that can hold it, which is the second only if it has a quantised weight.
+pub(super) const VERSIONS: [&str; 2] = ["1", "2"];
 
 const METADATA_KEY: &str = "__metadata__";
 
@@ -36,13 +36,17 @@ pub(super) fn parse_index(text: impl Read) -> serde_json::Result<Option<BTreeMap
 }
 
 /// Padding aligns the data. Equal arguments give equal bytes, which `Metadata`'s own printing does not.
-pub(super) fn print(metadata: &[(String, String)], tensors: &[(&str, TensorInfo)]) -> Result<Vec<u8>, String> {
+pub(super) fn print(
+    version: &str,
+    metadata: &[(String, String)],
+    tensors: &[(String, TensorInfo)],
+) -> Result<Vec<u8>, String> {
     let least = metadata.iter().map(|(key, value)| (key.len() + value.len()) as u64).sum::<u64>();
     if least > MAX_BYTES {
         return Err(format!("its header would have over {least} bytes, and the most is {MAX_BYTES}"));
     }
     // PyTorch's loaders look for the first.
-    let mut entries = BTreeMap::from([("format", "pt"), (VERSION_ENTRY, VERSION)]);
+    let mut entries = BTreeMap::from([("format", "pt"), (VERSION_ENTRY, version)]);
     let mut fields = BTreeMap::new();
     let twice = |key: &str| Err(format!("two of its entries would be named `{key}`"));
     for (key, value) in metadata {

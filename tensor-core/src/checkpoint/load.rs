@@ -18,6 +18,11 @@ pub(crate) unsafe fn fill(source: &dyn Tensors, items: &[Item]) -> Result<()> {
             let value = item.if_absent.expect("the caller has checked that the source has the other items");
             return unsafe { item.slot.write_constant(item.memory, value) };
         };
+        // Rounding again could choose other scales.
+        if let Some(grid) = item.slot.grid().filter(|&grid| tensor.grid == Some(grid)) {
+            let read = |piece: &_, rounded: &mut _| source.read_rounded(&item.key, piece, rounded);
+            return unsafe { item.slot.write_rounded(item.memory, grid, read) };
+        }
         let mut reader = Reader::new(source, item, tensor)?;
         unsafe { item.slot.write_from(item.memory, source.order(), |piece, elements| reader.read(piece, elements)) }
     })

@@ -32,6 +32,7 @@ mod load;
 mod matching;
 mod open;
 pub(crate) mod part;
+mod quantized;
 mod reader;
 mod replace;
 mod run;

@@ -4,15 +4,16 @@
 
 use super::header::{self, MAX_BYTES};
 use super::part::KIND_PREFIX;
+use super::quantized::WithScales;
 use super::section::Section;
 use super::shard::{Opened, Shard};
 use super::tensors::{TensorInfo, Tensors};
 use super::{file_error, folder, io_error};
 use crate::error::{Result, fail};
 use crate::file::{self, Wanted};
-use crate::slot::Piece;
+use crate::slot::{Piece, Rounded};
 use crate::text::{counted, listed};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt::{self, Display};
 use std::io::Read;
 use std::panic::{RefUnwindSafe, UnwindSafe};
@@ -68,7 +69,7 @@ impl<'a> Checkpoint<'a> {
     /// # Errors
     /// If they are damaged, or have another format.
     pub fn from_bytes(bytes: &'a [u8]) -> Result<Self> {
-        Shard::of_bytes(bytes).map(Checkpoint::of_shard)
+        Shard::of_bytes(bytes).and_then(Checkpoint::of_shard)
     }
 
     /// Takes `prefix` and the dot after it off each key that starts with them. Other keys stay as they are.
@@ -113,11 +114,11 @@ impl<'a> Checkpoint<'a> {
         if path.extension().is_some_and(|extension| extension == "json") {
             return Checkpoint::open_index(path);
         }
-        Shard::open(path, MAX_BYTES).map(Checkpoint::of_shard)
+        Shard::open(path, MAX_BYTES).and_then(Checkpoint::of_shard)
     }
 
-    fn of_shard(Opened { shard, metadata }: Opened<'a>) -> Self {
-        Checkpoint::of_file(Box::new(shard), metadata)
+    fn of_shard(Opened { shard, metadata }: Opened<'a>) -> Result<Self> {
+        Ok(Checkpoint::of_file(Box::new(WithScales::new(shard, &metadata)?), metadata))
     }
 
     fn of_file(file: File<'a>, metadata: HashMap<String, String>) -> Self {
@@ -148,16 +149,19 @@ impl<'a> Checkpoint<'a> {
             if file == files.len() {
                 let Opened { shard, metadata: entries } = Shard::open(&path.with_file_name(&name), allowance)?;
                 allowance -= shard.header_bytes;
+                files.push(Box::new(WithScales::new(shard, &entries)?));
                 for (name, text) in entries {
                     metadata.entry(name).or_insert(text);
                 }
-                files.push(Box::new(shard));
             }
             if !files[file].has(&key) {
                 return Err(refusal(format!("it puts `{key}` in {name:?}, which has no such tensor")));
             }
             tensors.insert(key.clone(), Place { file, key });
         }
+        // An index also lists the scales of quantised weights, which are no tensors of their own.
+        let visible: Vec<HashSet<&str>> = files.iter().map(|file| file.keys().into_iter().collect()).collect();
+        tensors.retain(|key, place| visible[place.file].contains(key.as_str()));
         Ok(Checkpoint { origin: path.display().to_string(), files, tensors, metadata })
     }
 
@@ -201,6 +205,11 @@ impl Tensors for Checkpoint<'_> {
     fn read(&self, key: &str, piece: &Piece, numbers: &mut [u8]) -> Result<()> {
         let place = &self.tensors[key];
         self.files[place.file].read(&place.key, piece, numbers)
+    }
+
+    fn read_rounded(&self, key: &str, piece: &Piece, rounded: &mut Rounded) -> Result<()> {
+        let place = &self.tensors[key];
+        self.files[place.file].read_rounded(&place.key, piece, rounded)
     }
 }
 

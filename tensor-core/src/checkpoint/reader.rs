@@ -31,6 +31,9 @@ impl<'a> Reader<'a> {
         let unfit =
             |value| refusal(item, tensor, &format!("holds {value}, which is not {}", with_article(item.slot.dtype)));
         self.conversion.fill(elements, |numbers| source.read(&item.key, piece, numbers), unfit)?;
+        if let Some(why) = item.slot.unroundable(elements) {
+            return Err(refusal(item, tensor, &why));
+        }
         if is_float_count(tensor.format, &item.slot) {
             // A count that overflowed the narrow float is lost, and starts again.
             let float: f32 = bytemuck::pod_read_unaligned(elements);

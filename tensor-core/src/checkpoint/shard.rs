@@ -1,6 +1,6 @@
 //! One safetensors file, on a disk or in memory.
 
-use super::header::{self, Header, LENGTH_BYTES, MAX_BYTES, VERSION, VERSION_ENTRY};
+use super::header::{self, Header, LENGTH_BYTES, MAX_BYTES, VERSION_ENTRY, VERSIONS};
 use super::tensors::{TensorInfo, Tensors};
 use super::{file_error, io_error};
 use crate::element::{ByteOrder, byte_width};
@@ -64,8 +64,10 @@ impl<'a> Shard<'a> {
         let Header { tensors, entries } = header::parse((&mut bytes).take(length)).map_err(|error| {
             if error.is_io() { io_error("read", &origin, error.into()) } else { damaged(&error).caused_by(error) }
         })?;
-        if let Some(other) = entries.get(VERSION_ENTRY).filter(|&version| version != VERSION) {
-            return Err(refusal(format!("it has format {other:?}, and this release of tensor-core reads {VERSION:?}")));
+        if let Some(other) = entries.get(VERSION_ENTRY).filter(|version| !VERSIONS.contains(&version.as_str())) {
+            return Err(refusal(format!(
+                "it has format {other:?}, and this release of tensor-core reads {VERSIONS:?}"
+            )));
         }
         let (declared, present) = (tensors.data_len() as u64, rest - length);
         if declared != present {
@@ -89,7 +91,12 @@ impl Tensors for Shard<'_> {
     }
 
     fn info(&self, key: &str) -> Option<TensorInfo<'_>> {
-        self.tensors.get(key).map(|entry| TensorInfo { format: entry.dtype, shape: &entry.shape, origin: &self.origin })
+        self.tensors.get(key).map(|entry| TensorInfo {
+            format: entry.dtype,
+            shape: &entry.shape,
+            grid: None,
+            origin: &self.origin,
+        })
     }
 
     fn read(&self, key: &str, piece: &Piece, numbers: &mut [u8]) -> Result<()> {

@@ -1,10 +1,10 @@
 //! Writes a safetensors file, a piece at a time.
 
 use super::replace::Replacement;
-use super::{Contents, Item, file_error, header, io_error};
+use super::{Contents, Item, file_error, header, io_error, quantized};
 use crate::element::{ByteOrder, Conversion, Representation, byte_width, format_of};
 use crate::error::Result;
-use crate::slot::{Order, Piece};
+use crate::slot::{Order, Piece, Rounded};
 use safetensors::tensor::TensorInfo;
 use std::cmp::Reverse;
 use std::io::{Seek, SeekFrom, Write};
@@ -12,49 +12,65 @@ use std::path::Path;
 
 /// # Safety
 /// Each item's memory has its slot, and nothing writes those meanwhile.
-pub(crate) unsafe fn write(path: &Path, Contents { mut items, metadata, .. }: Contents) -> Result<()> {
+pub(crate) unsafe fn write(path: &Path, Contents { items, mut metadata, .. }: Contents) -> Result<()> {
     let refusal = |why: &str| file_error("write", path.display(), why);
     if path.extension().is_some_and(|extension| extension == "json") {
         return Err(refusal("a name that ends in .json would be read as an index of shards"));
     }
-    let saved_format = |item: &Item| Representation::of(item.slot.dtype).in_checkpoints;
-    let width = |item: &Item| byte_width(saved_format(item));
+    let mut tensors: Vec<(String, TensorInfo)> = Vec::new();
+    for Item { key, slot, .. } in &items {
+        let mut add = |key, dtype, shape| tensors.push((key, TensorInfo { dtype, shape, data_offsets: (0, 0) }));
+        if let Some(grid) = slot.grid() {
+            metadata.push(quantized::entry_of(key, grid, slot.shape));
+            quantized::tensors_of(key, grid).into_iter().for_each(|part| add(part.key, part.format, part.shape.into()));
+        } else {
+            add(key.clone(), Representation::of(slot.dtype).in_checkpoints, slot.shape.into());
+        }
+    }
     // With the widest first, every tensor is aligned for readers that map the file.
-    items.sort_by_key(|item| Reverse(width(item)));
-    let mut end = 0;
-    let tensors = items.iter().map(|item| {
-        let start = end;
-        end += item.slot.len() * width(item);
-        let (dtype, shape) = (saved_format(item), item.slot.shape.to_vec());
-        (&*item.key, TensorInfo { dtype, shape, data_offsets: (start, end) })
+    let mut widest_first = Vec::from_iter(tensors.iter_mut().map(|(_, tensor)| tensor));
+    widest_first.sort_by_key(|tensor| Reverse(byte_width(tensor.dtype)));
+    widest_first.into_iter().fold(0, |start, tensor| {
+        tensor.data_offsets = (start, start + tensor.shape.iter().product::<usize>() * byte_width(tensor.dtype));
+        tensor.data_offsets.1
     });
-    let header = header::print(&metadata, &Vec::from_iter(tensors)).map_err(|why| refusal(&why))?;
+    let version = header::VERSIONS[usize::from(tensors.len() > items.len())];
+    let header = header::print(version, &metadata, &tensors).map_err(|why| refusal(&why))?;
 
     let unwritable = |error: std::io::Error| io_error("write", path.display(), error);
     let mut replacement = Replacement::begin(path).map_err(unwritable)?;
-    let file = &mut replacement.file;
-    file.write_all(&header).map_err(unwritable)?;
-    let (mut start, mut converted) = (header.len(), Vec::new());
-    for item in &items {
-        let (format, width) = (saved_format(item), width(item));
-        let in_memory = format_of(item.slot.dtype);
-        let conversion = Conversion::new(in_memory, format);
-        let sink = |piece: &Piece, elements: &mut [u8]| {
-            let numbers = if format == in_memory {
-                elements
-            } else {
-                converted.resize(piece.len() * width, 0);
-                conversion.run(elements, &mut converted).expect("a checkpoint's format holds every element");
-                &mut converted
+    replacement.file.write_all(&header).map_err(unwritable)?;
+    let mut put = |tensor: &TensorInfo, piece: &Piece, numbers: &mut [u8]| {
+        let (width, file) = (byte_width(tensor.dtype), &mut replacement.file);
+        ByteOrder::Little.swap_with_native(tensor.dtype, numbers);
+        piece.runs(width).try_for_each(|run| {
+            let position = SeekFrom::Start((header.len() + tensor.data_offsets.0 + run.first * width) as u64);
+            file.seek(position).and_then(|_| file.write_all(&numbers[run.bytes])).map_err(unwritable)
+        })
+    };
+    let (mut tensors, mut converted) = (tensors.iter().map(|(_, tensor)| tensor), Vec::new());
+    let mut next = || tensors.next().expect("each item has its tensors");
+    for Item { slot, memory, .. } in items {
+        let tensor = next();
+        if let Some(grid) = slot.grid() {
+            let of_scales = next();
+            let sink = |piece: &Piece, rounded: &mut Rounded| {
+                put(tensor, &quantized::bytes_of(grid, piece), &mut quantized::packed(grid, piece, &rounded.codes))?;
+                put(of_scales, &grid.scales_of(piece), bytemuck::cast_slice_mut(&mut rounded.scales))
             };
-            ByteOrder::Little.swap_with_native(format, numbers);
-            piece.runs(width).try_for_each(|run| {
-                let position = SeekFrom::Start((start + run.first * width) as u64);
-                file.seek(position).and_then(|_| file.write_all(&numbers[run.bytes])).map_err(unwritable)
-            })
+            unsafe { slot.read_rounded(memory, grid, sink) }?;
+            continue;
+        }
+        let conversion = Conversion::new(format_of(slot.dtype), tensor.dtype);
+        let sink = |piece: &Piece, elements: &mut [u8]| {
+            if tensor.dtype == format_of(slot.dtype) {
+                return put(tensor, piece, elements);
+            }
+            converted.resize(piece.len() * byte_width(tensor.dtype), 0);
+            conversion.run(elements, &mut converted).expect("a checkpoint's format holds every element");
+            put(tensor, piece, &mut converted)
         };
-        unsafe { item.slot.read_into(item.memory, Order::Stored, sink) }?;
-        start += item.slot.len() * width;
+        unsafe { slot.read_into(memory, Order::Stored, sink) }?;
     }
     replacement.commit().map_err(unwritable)
 }

@@ -6,8 +6,9 @@ use super::{Call, ProcessGroup};
 use crate::checkpoint::{Contents, Item, Part, Section, TensorInfo, Tensors, fill};
 use crate::element::format_of;
 use crate::error::Result;
-use crate::slot::{Order, Piece, Slot, SlotRole};
+use crate::slot::{Order, Piece, Rounded, Slot, SlotRole};
 use std::collections::BTreeMap;
+use tensor_abi::Lines;
 
 const ORIGIN: &str = "rank 0";
 
@@ -53,7 +54,19 @@ unsafe fn send(items: &[Item], exchange: Exchange) -> Result<()> {
         exchange(elements);
         Ok(())
     };
-    items.iter().try_for_each(|item| unsafe { item.slot.read_into(item.memory, Order::Portable, sink) })
+    let rounded_sink = |_: &Piece, rounded: &mut Rounded| {
+        exchange_rounded(rounded, exchange);
+        Ok(())
+    };
+    items.iter().try_for_each(|Item { slot, memory, .. }| match slot.grid() {
+        Some(grid) => unsafe { slot.read_rounded(*memory, grid, rounded_sink) },
+        None => unsafe { slot.read_into(*memory, Order::Portable, sink) },
+    })
+}
+
+fn exchange_rounded(Rounded { codes, scales }: &mut Rounded, exchange: Exchange) {
+    exchange(bytemuck::cast_slice_mut(codes));
+    exchange(bytemuck::cast_slice_mut(scales));
 }
 
 /// Rank 0's tensors, as another rank receives them from `send`.
@@ -79,11 +92,24 @@ impl Tensors for FirstRank<'_> {
     }
 
     fn info(&self, key: &str) -> Option<TensorInfo<'_>> {
-        self.slots.get(key).map(|slot| TensorInfo { format: format_of(slot.dtype), shape: slot.shape, origin: ORIGIN })
+        self.slots.get(key).map(|slot| TensorInfo {
+            format: format_of(slot.dtype),
+            shape: slot.shape,
+            grid: slot.grid(),
+            origin: ORIGIN,
+        })
     }
 
     fn read(&self, _: &str, _: &Piece, numbers: &mut [u8]) -> Result<()> {
         (self.exchange)(numbers);
+        Ok(())
+    }
+
+    fn read_rounded(&self, key: &str, piece: &Piece, rounded: &mut Rounded) -> Result<()> {
+        let grid = self.slots[key].grid().expect("only a quantised weight is read so");
+        rounded.codes.resize(piece.len(), 0);
+        rounded.scales.resize(grid.scales_of(piece).len(), 0);
+        exchange_rounded(rounded, self.exchange);
         Ok(())
     }
 
@@ -100,7 +126,9 @@ fn describe(name: &str, contents: &Contents) -> Vec<String> {
 
 pub(super) fn describe_tensor(key: &str, slot: &Slot) -> String {
     let role = if slot.role == SlotRole::Trained { "" } else { ", not trained" };
-    format!("`{key}` ({} {:?}{role})", slot.dtype, slot.shape)
+    let along =
+        if slot.quantization.is_some_and(|stored| stored.lines == Lines::First) { " along dimension 0" } else { "" };
+    format!("`{key}` ({} {:?}{along}{role})", slot.type_name(), slot.shape)
 }
 
 #[cfg(test)]

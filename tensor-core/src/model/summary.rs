@@ -9,7 +9,7 @@ impl fmt::Display for ModelInfo {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let row = |slot: &Slot| {
             let (key, shape) = (slot.key.into(), format!("{:?}", slot.shape));
-            [key, shape, grouped(slot.len()), slot.dtype.to_string(), word_for(slot.role).into()]
+            [key, shape, grouped(slot.len()), slot.type_name().into(), word_for(slot.role).into()]
         };
         let heading = [self.name, "shape", "count", "type", "role"].map(String::from);
         let rows: Vec<[String; 5]> = [heading].into_iter().chain(self.slots.iter().map(row)).collect();

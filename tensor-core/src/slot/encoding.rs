@@ -7,28 +7,37 @@ use super::pieces::{Cut, Piece, Run};
 use crate::device::Memory;
 use crate::error::Result;
 use std::ops::Range;
-use tensor_abi::{Encoding, PANEL};
+use tensor_abi::{DType, Encoding, PANEL};
 
 /// So many columns of a panel are transposed together, within the first-level cache.
 const TILE: usize = 64;
 
-/// A slot in one allocation.
+/// A slot, or a table of a quantised one, in one allocation.
 pub(super) struct Encoded<'a> {
-    slot: &'a Slot,
     memory: &'a dyn Memory,
+    offset: usize,
+    /// The bytes of an element.
+    width: usize,
+    filters: Filters,
     pub encoding: Encoding,
     /// The stored bytes of the latest piece, unless they are its row-major elements.
     scratch: Vec<u8>,
 }
 
 impl<'a> Encoded<'a> {
-    pub fn new(slot: &'a Slot, memory: &'a dyn Memory) -> Self {
-        Encoded { slot, memory, encoding: slot.encoding(memory), scratch: Vec::new() }
+    pub fn new(slot: &Slot, memory: &'a dyn Memory) -> Self {
+        let (filters, encoding) = (Filters::of(slot), slot.encoding(memory));
+        Encoded { memory, offset: slot.offset, width: slot.dtype.bytes(), filters, encoding, scratch: Vec::new() }
+    }
+
+    pub fn of_matrix(memory: &'a dyn Memory, offset: usize, dtype: DType, columns: usize) -> Self {
+        let (filters, encoding) = (Filters { channels: columns, taps: 1 }, memory.weight_encoding(2));
+        Encoded { memory, offset, width: dtype.bytes(), filters, encoding, scratch: Vec::new() }
     }
 
     /// The bytes of the allocation that it uses, with its padding.
-    pub fn bytes(&self) -> Range<usize> {
-        self.slot.offset..self.offset_of(self.encoding.elements(self.slot.shape))
+    pub fn bytes(&self, shape: &[usize]) -> Range<usize> {
+        self.offset..self.offset_of(self.encoding.elements(shape))
     }
 
     /// The cut whose pieces follow one another in memory.
@@ -45,15 +54,15 @@ impl<'a> Encoded<'a> {
     pub unsafe fn write(&mut self, piece: &Piece, elements: &[u8]) -> Result<()> {
         match self.encoding {
             Encoding::RowMajor => piece
-                .runs(self.slot.dtype.bytes())
+                .runs(self.width)
                 .try_for_each(|run| unsafe { self.memory.upload(self.offset_of(run.first), &elements[run.bytes]) }),
             Encoding::Panels => {
                 let offset = self.make_room_for_panels(piece);
-                (transposes(self.slot.dtype.bytes()).pack)(elements, &mut self.scratch, piece.columns.len());
+                (transposes(self.width).pack)(elements, &mut self.scratch, piece.columns.len());
                 unsafe { self.memory.upload(offset, &self.scratch) }
             }
             Encoding::ChannelsLast => {
-                let (width, filters) = (self.slot.dtype.bytes(), Filters::of(self.slot));
+                let (width, filters) = (self.width, self.filters);
                 self.scratch.resize(elements.len(), 0);
                 (transposes(width).to_channels_last)(filters, piece, elements, &mut self.scratch);
                 filters.stored_runs(piece, width).try_for_each(|run| unsafe {
@@ -68,16 +77,16 @@ impl<'a> Encoded<'a> {
     pub unsafe fn read(&mut self, piece: &Piece, elements: &mut [u8]) -> Result<()> {
         match self.encoding {
             Encoding::RowMajor => piece
-                .runs(self.slot.dtype.bytes())
+                .runs(self.width)
                 .try_for_each(|run| unsafe { self.memory.read(self.offset_of(run.first), &mut elements[run.bytes]) }),
             Encoding::Panels => {
                 let offset = self.make_room_for_panels(piece);
                 unsafe { self.memory.read(offset, &mut self.scratch) }?;
-                (transposes(self.slot.dtype.bytes()).unpack)(&self.scratch, elements, piece.columns.len());
+                (transposes(self.width).unpack)(&self.scratch, elements, piece.columns.len());
                 Ok(())
             }
             Encoding::ChannelsLast => {
-                let (width, filters) = (self.slot.dtype.bytes(), Filters::of(self.slot));
+                let (width, filters) = (self.width, self.filters);
                 self.scratch.resize(elements.len(), 0);
                 filters.stored_runs(piece, width).try_for_each(|run| unsafe {
                     self.memory.read(self.offset_of(run.first), &mut self.scratch[run.bytes])
@@ -89,12 +98,12 @@ impl<'a> Encoded<'a> {
     }
 
     fn offset_of(&self, stored_position: usize) -> usize {
-        self.slot.offset + stored_position * self.slot.dtype.bytes()
+        self.offset + stored_position * self.width
     }
 
     /// Sizes the scratch for the piece's panels, which are contiguous in memory, and gives their offset there.
     fn make_room_for_panels(&mut self, Piece { rows, columns, stride }: &Piece) -> usize {
-        self.scratch.resize(Encoding::Panels.elements(&[rows.len(), columns.len()]) * self.slot.dtype.bytes(), 0);
+        self.scratch.resize(Encoding::Panels.elements(&[rows.len(), columns.len()]) * self.width, 0);
         self.offset_of(rows.start * stride + columns.start * PANEL)
     }
 }

@@ -80,7 +80,9 @@ impl Slot {
         let mut conversion = Conversion::new(NumberFormat::F32, format_of(self.dtype));
         let source = |piece: &Piece, elements: &mut [u8]| {
             let draw = |floats: &mut [u8]| {
-                piece.runs(size_of::<f32>()).for_each(|run| draws.fill(run.first, &mut floats[run.bytes]));
+                piece
+                    .runs(size_of::<f32>())
+                    .for_each(|run| draws.fill(run.first, &mut floats[run.bytes], piece.rows.len()));
                 Ok(())
             };
             conversion.fill(elements, draw, |_| unreachable!("{UNFIT}"))
@@ -100,7 +102,7 @@ impl Slot {
         conversion.run(&value.to_ne_bytes(), &mut element[..width]).expect(UNFIT);
         let patterns = [std::array::from_fn::<u8, PATTERN_BYTES, _>(|byte| element[byte % width]); 2048];
         let filler = patterns.as_flattened();
-        if self.encoding(memory) != Encoding::RowMajor {
+        if self.encoding(memory) != Encoding::RowMajor || self.quantization.is_some() {
             let source = |_: &Piece, elements: &mut [u8]| {
                 elements.chunks_mut(filler.len()).for_each(|chunk| chunk.copy_from_slice(&filler[..chunk.len()]));
                 Ok(())
@@ -124,8 +126,8 @@ struct Draws {
 }
 
 impl Draws {
-    /// Fills `floats` with the `f32`s from the position `first` on.
-    fn fill(&mut self, first: usize, floats: &mut [u8]) {
+    /// Fills `floats` with the `f32`s from the position `first` on. They are a run of a piece with so many `rows`.
+    fn fill(&mut self, first: usize, floats: &mut [u8], rows: usize) {
         let (init, zeros, floats) = (self.init, self.zeros.clone(), floats.as_chunks_mut().0);
         let (&start, cursor) =
             self.cursors.range(..=first).next_back().expect("a run starts at or after an earlier end");
@@ -140,7 +142,7 @@ impl Draws {
         }
         self.cursors.remove(&first);
         self.cursors.insert(first + floats.len(), cursor);
-        if self.cursors.len() > PANEL {
+        if self.cursors.len() > rows.max(PANEL) {
             self.cursors.pop_first();
         }
     }

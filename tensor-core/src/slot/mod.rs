@@ -3,15 +3,18 @@
 mod encoding;
 mod init;
 mod pieces;
+mod quantized;
+mod rounded;
 #[cfg(test)]
 pub(crate) mod testing;
 mod transfer;
 
 pub use init::Init;
 pub(crate) use pieces::{Cut, Order, Piece};
+pub(crate) use rounded::{Grid, Rounded};
 
 use crate::device::Memory;
-use tensor_abi::{DType, Encoding};
+use tensor_abi::{DType, Encoding, Quantization};
 
 /// It is the same on every device.
 #[derive(Clone, Copy)]
@@ -21,6 +24,8 @@ pub struct Slot {
     pub dtype: DType,
     /// Whether it is a layer's weight, whose encoding the device chooses.
     pub is_weight: bool,
+    /// With this, its elements are `f32` outside and are stored as codes and scales.
+    pub quantization: Option<Quantization>,
     /// The room that starts at this byte suffices for every encoding. What an encoding leaves unused stays zero.
     pub offset: usize,
     pub init: Init,
@@ -50,6 +55,11 @@ impl SlotRole {
 impl Slot {
     pub(crate) fn len(&self) -> usize {
         self.shape.iter().product()
+    }
+
+    /// How its elements are stored, for a message.
+    pub(crate) fn type_name(&self) -> &'static str {
+        self.quantization.map_or(self.dtype.name(), Quantization::name)
     }
 
     pub(crate) fn encoding(&self, memory: &dyn Memory) -> Encoding {

@@ -27,10 +27,10 @@ pub(crate) enum Cut {
 
 /// A rectangle of a tensor that is seen as a matrix. A buffer holds its elements in row-major order, without gaps.
 pub(crate) struct Piece {
-    pub(super) rows: Range<usize>,
-    pub(super) columns: Range<usize>,
+    pub rows: Range<usize>,
+    pub columns: Range<usize>,
     /// The length of the matrix's rows.
-    pub(super) stride: usize,
+    pub stride: usize,
 }
 
 /// A part of a piece that is contiguous in the tensor.

@@ -13,7 +13,17 @@ pub const SHAPES: [&[usize]; 5] = [&[5], &[17, 3, 2], &[701, 25, 4], &[18, 205, 
 
 pub fn weight(dtype: DType, shape: &'static [usize]) -> Slot {
     let init = Init::Uniform { low: 0.0, high: 0.0 };
-    Slot { key: "w", shape, dtype, is_weight: true, offset: ALIGNMENT, init, zero_row: None, role: SlotRole::Frozen }
+    Slot {
+        key: "w",
+        shape,
+        dtype,
+        is_weight: true,
+        quantization: None,
+        offset: ALIGNMENT,
+        init,
+        zero_row: None,
+        role: SlotRole::Frozen,
+    }
 }
 
 /// Numbers that the slot's type holds exactly, negative ones too if it can. Their period divides no size.

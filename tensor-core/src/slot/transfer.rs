@@ -1,12 +1,13 @@
 //! Moves a slot's elements in and out of memory, a piece at a time. Outside, they are row-major whatever the encoding.
 
-use super::Slot;
 use super::encoding::Encoded;
 use super::pieces::{Cut, Order, PIECE, Piece};
+use super::{Rounded, Slot};
 use crate::device::Memory;
 use crate::element::{Conversion, Element, Unfit, as_bytes_mut, format_of};
 use crate::error::{Error, ErrorKind, Result, fail};
 use crate::tensor::zeroed_vec;
+use tensor_abi::DType;
 
 impl Slot {
     /// `source` fills each piece's buffer with elements of the slot's type.
@@ -20,6 +21,13 @@ impl Slot {
         mut source: impl FnMut(&Piece, &mut [u8]) -> Result<()>,
     ) -> Result<()> {
         let (mut encoded, mut elements) = (Encoded::new(self, memory), Vec::new());
+        if let Some(grid) = self.grid() {
+            let round = |piece: &Piece, rounded: &mut Rounded| {
+                elements.resize(piece.len() * self.dtype.bytes(), 0);
+                source(piece, &mut elements).map(|()| grid.round(piece, &elements, rounded))
+            };
+            return unsafe { self.write_rounded(memory, grid, round) };
+        }
         Piece::all(self.shape, cut_for(order, &encoded)).try_for_each(|piece| {
             elements.resize(piece.len() * self.dtype.bytes(), 0);
             source(&piece, &mut elements)?;
@@ -38,6 +46,14 @@ impl Slot {
         mut sink: impl FnMut(&Piece, &mut [u8]) -> Result<()>,
     ) -> Result<()> {
         let (mut encoded, mut elements) = (Encoded::new(self, memory), Vec::new());
+        if let Some(grid) = self.grid() {
+            let widen = |piece: &Piece, rounded: &mut Rounded| {
+                elements.resize(piece.len() * self.dtype.bytes(), 0);
+                grid.widen(piece, rounded, &mut elements);
+                sink(piece, &mut elements)
+            };
+            return unsafe { self.read_rounded(memory, grid, widen) };
+        }
         Piece::all(self.shape, cut_for(order, &encoded)).try_for_each(|piece| {
             elements.resize(piece.len() * self.dtype.bytes(), 0);
             unsafe { encoded.read(&piece, &mut elements) }?;
@@ -50,6 +66,9 @@ impl Slot {
     /// # Safety
     /// Both memories have this slot. Nothing writes `source` meanwhile, and nothing else uses `zeroed_target`.
     pub(crate) unsafe fn copy(&self, source: &dyn Memory, zeroed_target: &dyn Memory) -> Result<()> {
+        if let Some(grid) = self.grid() {
+            return unsafe { self.copy_rounded(grid, source, zeroed_target) };
+        }
         let mut target = Encoded::new(self, zeroed_target);
         if target.encoding != self.encoding(source) {
             let sink = |piece: &Piece, elements: &mut [u8]| {
@@ -57,7 +76,7 @@ impl Slot {
             };
             return unsafe { self.read_into(source, Order::Portable, sink) };
         }
-        let (range, step, mut bytes) = (target.bytes(), PIECE * self.dtype.bytes(), Vec::new());
+        let (range, step, mut bytes) = (target.bytes(self.shape), PIECE * self.dtype.bytes(), Vec::new());
         range.clone().step_by(step).try_for_each(|start| {
             bytes.resize(step.min(range.end - start), 0);
             unsafe { source.read(start, &mut bytes) }?;
@@ -97,6 +116,9 @@ impl Slot {
         let refusal =
             |unfit| Error::new(ErrorKind::OutOfRange, format!("`{key}` holds {dtype}, so it cannot take {unfit}"));
         conversion.check(bytemuck::cast_slice(data)).map_err(refusal)?;
+        if let Some(why) = (E::DTYPE == DType::F32).then(|| self.unroundable(bytemuck::cast_slice(data))).flatten() {
+            fail!(OutOfRange, "the data for `{key}` {why}");
+        }
         let source = |piece: &Piece, elements: &mut [u8]| {
             piece.runs(dtype.bytes()).try_for_each(|run| {
                 let given = &data[run.first..][..run.bytes.len() / dtype.bytes()];

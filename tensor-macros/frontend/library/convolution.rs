@@ -272,6 +272,7 @@ pub struct ConvTranspose1d<
     const DILATION: _ = 1,
 > {
     #[packed]
+    #[summed_dim(0)]
     weight: Param![IN_CHANNELS, group_size(OUT_CHANNELS, GROUPS), window(KERNEL_SIZE, 1, 0)],
     #[when(BIAS)]
     #[init(uniform(-bias_bound(OUT_CHANNELS / GROUPS, KERNEL_SIZE, 1), bias_bound(OUT_CHANNELS / GROUPS, KERNEL_SIZE, 1)))]
@@ -297,6 +298,7 @@ pub struct ConvTranspose2d<
     const DILATION: _ = 1,
 > {
     #[packed]
+    #[summed_dim(0)]
     weight: Param![IN_CHANNELS, group_size(OUT_CHANNELS, GROUPS), window(KERNEL_SIZE, 2, 0), window(KERNEL_SIZE, 2, 1)],
     #[when(BIAS)]
     #[init(uniform(-bias_bound(OUT_CHANNELS / GROUPS, KERNEL_SIZE, 2), bias_bound(OUT_CHANNELS / GROUPS, KERNEL_SIZE, 2)))]

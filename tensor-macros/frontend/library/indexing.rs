@@ -110,6 +110,7 @@ pub struct Embedding<
 > {
     #[init(normal())]
     #[zero_row(if PADDING_IDX == None { None } else { row_number(PADDING_IDX, NUM_EMBEDDINGS) })]
+    #[summed_dim(-1)]
     weight: Param![NUM_EMBEDDINGS, EMBEDDING_DIM],
 }
 

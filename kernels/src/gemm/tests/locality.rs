@@ -73,7 +73,8 @@ fn check_steps(
     let im2col = Im2col { data: data.as_ptr(), image_stride, channel_stride: 1, down, across, transposed };
     let rhs = Rhs::F32(Matrix { data: right.as_ptr(), rows: Stride::even(COLUMNS), columns: Stride::even(1) });
     let lhs = Lhs::Im2col(im2col);
-    let matmul = Matmul { batches: 1, m: rows, k: steps.len(), n: COLUMNS, lhs, rhs, rhs_padded: false };
+    let matmul =
+        Matmul { batches: 1, m: rows, k: steps.len(), n: COLUMNS, lhs, rhs, rhs_padded: false, may_round: false };
     for isa in Isa::available() {
         let what = format!("{what}, {}", isa.name());
         let [result, shared] = [1, 2]

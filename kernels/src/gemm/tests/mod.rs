@@ -82,7 +82,7 @@ fn check([batches, rows, k, columns]: [usize; 4], forms: [Form; 2], threads: usi
     let halved = Matrix { data: halves.as_ptr(), rows: rhs.rows, columns: rhs.columns };
     let expected = sums([rows, columns], 0..k, |row, step| element(row, step, 0)).repeat(batches);
     for (rhs, name) in [(Rhs::F32(rhs), "f32"), (Rhs::Bf16(halved), "bf16")] {
-        let matmul = Matmul { batches, m: rows, k, n: columns, lhs, rhs, rhs_padded };
+        let matmul = Matmul { batches, m: rows, k, n: columns, lhs, rhs, rhs_padded, may_round: false };
         compare(matmul, 0..k, &expected, threads, &format!("{forms:?} of {name}"));
     }
 }
@@ -136,7 +136,8 @@ fn check_spoilt_im2col(
             let rhs_padded = matches!(form, Form::ColumnPanels);
             let steps = some_pixels.clone().filter(|_| transposed).unwrap_or(0..k);
             let (lhs, rhs) = (Lhs::Im2col(im2col), Rhs::F32(rhs));
-            let matmul = Matmul { batches: 1, m: rows, k: steps.len(), n: columns, lhs, rhs, rhs_padded };
+            let matmul =
+                Matmul { batches: 1, m: rows, k: steps.len(), n: columns, lhs, rhs, rhs_padded, may_round: false };
             let lhs = |row, step| if transposed { patch(step, row) } else { patch(row, step) };
             compare(matmul, steps.clone(), &sums([rows, columns], steps, lhs), threads, &format!("{im2col:?}"));
         }
@@ -177,7 +178,7 @@ fn run(
     what: &str,
 ) -> Vec<f32> {
     let mut memory = Fenced::new(matmul_scratch_bytes(&[matmul.bounds()]));
-    let blocks = &table::select(table::MICROKERNELS, isa.features(), matmul.lhs.dtype(), matmul.rhs.dtype()).blocks;
+    let blocks = &table::BLOCKS;
     let result = run_threads(matmul, steps, (isa, threads), memory.scratch(), |call| unsafe {
         routine.run(isa, &Task { matmul, call, batches: BATCHES, epilogue: &STORE, blocks, part: None })
     });
@@ -209,8 +210,16 @@ fn run_threads(
 fn check_through_table(bounds: &[MatmulBounds], steps: Range<usize>) {
     let ((_lhs_data, lhs), (_rhs_data, rhs)) =
         (operand(Form::EveryOther, 20, 30, 0), operand(Form::ColumnMajor, 30, 40, 5));
-    let matmul =
-        Matmul { batches: 1, m: 20, k: 30, n: 40, lhs: Lhs::Matrix(lhs), rhs: Rhs::F32(rhs), rhs_padded: false };
+    let matmul = Matmul {
+        batches: 1,
+        m: 20,
+        k: 30,
+        n: 40,
+        lhs: Lhs::Matrix(lhs),
+        rhs: Rhs::F32(rhs),
+        rhs_padded: false,
+        may_round: false,
+    };
     let expected = sums([20, 40], steps.clone(), |row, step| element(row, step, 0));
     for isa in Isa::available() {
         let mut memory = Fenced::new(matmul_scratch_bytes(bounds));
@@ -220,8 +229,8 @@ fn check_through_table(bounds: &[MatmulBounds], steps: Range<usize>) {
     }
 }
 
-const TOO_FEW_ROWS: MatmulBounds = MatmulBounds { m: 16, k: 30, n: 40, kernel_area: 0 };
-const AMPLE: MatmulBounds = MatmulBounds { m: 100, k: 500, n: 70, kernel_area: 0 };
+const TOO_FEW_ROWS: MatmulBounds = MatmulBounds { m: 16, k: 30, n: 40, kernel_area: 0, may_round: false };
+const AMPLE: MatmulBounds = MatmulBounds { m: 100, k: 500, n: 70, kernel_area: 0, may_round: false };
 
 #[test]
 fn scratch_for_several_bounds_serves_a_matmul_below_the_largest() {
@@ -267,7 +276,7 @@ fn check_small<const ROWS: usize>(k: usize, columns: usize) {
     let (_lhs_data, lhs) = operand(Form::RowMajor, ROWS, k, 0);
     let (_rhs_data, rhs) = operand(Form::ColumnPanels, k, columns, 5);
     let (lhs, rhs) = (Lhs::Matrix(lhs), Rhs::F32(rhs));
-    let matmul = Matmul { batches: 1, m: ROWS, k, n: columns, lhs, rhs, rhs_padded: true };
+    let matmul = Matmul { batches: 1, m: ROWS, k, n: columns, lhs, rhs, rhs_padded: true, may_round: false };
     let expected = sums([ROWS, columns], 0..k, |row, step| element(row, step, 0));
     for isa in Isa::available() {
         let mut result = vec![0.0f32; expected.len()];
@@ -447,7 +456,16 @@ fn winograd_is_chosen_for_many_channels_and_pixels() {
         });
         let rhs = Rhs::F32(Matrix { data, rows: Stride::even(columns), columns: Stride::even(1) });
         let rows = (size * size) as usize;
-        winograd::is_quicker(&Matmul { batches: 1, m: rows, k: 9 * channels, n: columns, lhs, rhs, rhs_padded: false })
+        winograd::is_quicker(&Matmul {
+            batches: 1,
+            m: rows,
+            k: 9 * channels,
+            n: columns,
+            lhs,
+            rhs,
+            rhs_padded: false,
+            may_round: false,
+        })
     };
     assert_eq!([is_chosen(56, 64, 64), is_chosen(64, 16, 16)], [true; 2]);
     assert_eq!([is_chosen(56, 1, 64), is_chosen(2, 512, 512), is_chosen(5, 64, 64)], [false; 3]);
@@ -468,7 +486,7 @@ fn check_split_convolution(side: usize, run: usize, form: Form, is_winograd: boo
     let image = Im2col { data: data.as_ptr(), image_stride: 0, channel_stride: 1, down, across, transposed: false };
     let (_rhs_data, rhs) = operand(form, FEATURES, COLUMNS, 5);
     let (batches, m, lhs, rhs) = (FEATURES.div_ceil(run), side * side, Lhs::Im2col(image), Rhs::F32(rhs));
-    let matmul = Matmul { batches, m, k: run, n: COLUMNS, lhs, rhs, rhs_padded: false };
+    let matmul = Matmul { batches, m, k: run, n: COLUMNS, lhs, rhs, rhs_padded: false, may_round: false };
     assert!(winograd::routine_for(&matmul).is_some() && winograd::is_quicker(&matmul));
     let split: Batches = |call, batch| {
         let run = unsafe { call.dim(3) };

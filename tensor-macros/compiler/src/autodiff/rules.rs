@@ -75,6 +75,8 @@ pub(super) fn pull_back(graph: &mut Graph, node: &Node, result: Value, position:
         | Op::Placeholder
         | Op::Im2col { .. }
         | Op::SplitKMatmul { .. }
+        | Op::Dequantize(_)
+        | Op::QuantizedMatmul(_)
         | Op::Opaque(_)
         | Op::Scan(_)
         | Op::Result(_) => {

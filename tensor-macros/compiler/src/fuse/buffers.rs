@@ -105,7 +105,7 @@ impl<'a> Buffers<'a> {
 /// The values that kernels read through strides or as indices, at addresses that assume the layout that `layout_of` gives.
 fn read_through_strides(Groups { graph, groups, .. }: &Groups) -> HashSet<Value> {
     let views = graph.values().flat_map(|value| match &graph[value].op {
-        Op::Matmul | Op::SplitKMatmul { .. } | Op::Opaque(_) => &graph[value].inputs[..],
+        op if op.is_matmul() || matches!(op, Op::Opaque(_)) => &graph[value].inputs[..],
         Op::Scan(scan) => &graph[value].inputs[scan.carries..],
         _ => &[],
     });

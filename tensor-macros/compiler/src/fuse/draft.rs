@@ -7,6 +7,7 @@ use crate::size::{Axes, Size};
 use crate::target::Fusion;
 use crate::{HashMap, HashSet};
 use std::collections::BTreeMap;
+use tensor_abi::{GROUP, Lines, Quantization};
 
 /// An element of a value that is in memory.
 pub(super) type Read = (Value, Vec<Size>);
@@ -168,7 +169,7 @@ impl Draft {
     fn member_at(&mut self, scope: Scope, root: Value, mut index: Vec<Size>) -> Option<(Member, Axes)> {
         let (node, mut reduced) = (&scope.graph[root], 0);
         let expr = match &node.op {
-            Op::Matmul | Op::SplitKMatmul { .. } => self.push(scope, root, ExprKind::Matmul, node.dtype),
+            op if op.is_matmul() => self.push(scope, root, ExprKind::Matmul, node.dtype),
             Op::Scatter(axis, mode) => {
                 let term = self.element(scope, node.inputs[2], &index)?;
                 reduced = index[*axis].axes();
@@ -255,9 +256,36 @@ impl Draft {
                 chosen[*axis] = self.look_up(scope, node.inputs[1], index, &source_shape()[*axis])?;
                 return self.element(scope, node.inputs[0], &chosen);
             }
+            Op::Dequantize(quantization) => return self.dequantized(scope, value, *quantization, index),
             _ => unreachable!("{:?} is never inlined", node.op),
         };
         Some(self.push(scope, value, kind, node.dtype))
+    }
+
+    /// Takes one code out of its word, as `Quantization::code` does, and scales it.
+    fn dequantized(&mut self, scope: Scope, value: Value, quantization: Quantization, index: &[Size]) -> Option<usize> {
+        let (&[codes, scales, ..], [line, k]) = (&scope.graph[value].inputs[..], index) else {
+            unreachable!("a weight has lines")
+        };
+        let part = |length: usize| k.quotient(&(length as i64).into());
+        let group = if quantization.lines == Lines::Filters { Size::ZERO } else { part(GROUP) };
+        let word = self.element(scope, codes, &[line.clone(), part(quantization.codes_in_a_word())])?;
+        let scale = self.element(scope, scales, &[line.clone(), group])?;
+
+        let upper_half = if quantization.bits == 4 { part(4).remainder(&2.into()) * 4 } else { Size::ZERO };
+        let shift = self.push(scope, value, ExprKind::Index(k.remainder(&4.into()) * 8 + upper_half), DType::U32);
+        let half = 1 << (quantization.bits - 1);
+        let [mask, sign, bias] = [2 * half - 1, half - quantization.bias(), half]
+            .map(|number| self.push(scope, value, ExprKind::Constant(f64::from(number).into()), DType::U32));
+        let mut apply = |function, inputs: &[usize], dtype| {
+            self.push(scope, value, ExprKind::Apply(function, inputs.into()), dtype)
+        };
+        let steps =
+            [(Function::ShiftRight, shift), (Function::BitAnd, mask), (Function::BitXor, sign), (Function::Sub, bias)];
+        let code = steps.into_iter().fold(word, |code, (function, other)| apply(function, &[code, other], DType::U32));
+        let signed = apply(Function::Reinterpret, &[code], DType::I32);
+        let float = apply(Function::Cast, &[signed], DType::F32);
+        Some(apply(Function::Mul, &[float, scale], DType::F32))
     }
 
     /// Reads an element of `indices` from memory. That fails if this same kernel computes them.

@@ -5,9 +5,9 @@ use super::buffers::Buffers;
 use super::draft::{Draft, Read};
 use crate::HashMap;
 use crate::graph::opaque::{Opaque, View, Views};
-use crate::graph::{DType, Graph, Node, Op, Storage, Value};
+use crate::graph::{DType, Graph, Op, Storage, Value};
 use crate::kernel::views::{as_lhs, as_matrix, as_view};
-use crate::kernel::{Access, Expr, ExprKind, Kernel, LoopNest, Matmul, OpaqueCall, Store};
+use crate::kernel::{Access, Expr, ExprKind, Kernel, LoopNest, Matmul, OpaqueCall, Store, Table};
 use crate::plan::Step;
 use crate::size::Size;
 use std::collections::BTreeSet;
@@ -28,7 +28,7 @@ impl Lowering<'_> {
     fn step(mut self, draft: &Draft) -> Step {
         let first = &self.graph[draft.first()];
         let kernel = match &first.op {
-            Op::Matmul | Op::SplitKMatmul { .. } => Kernel::Matmul(self.matmul(first).into(), self.nest(draft)),
+            op if op.is_matmul() => Kernel::Matmul(self.matmul(draft.first()).into(), self.nest(draft)),
             Op::Opaque(opaque) => Kernel::Opaque(self.opaque(opaque, draft).into()),
             Op::Scatter(..) if draft.reduced != 0 => Kernel::Scatter(merge_axes(self.nest(draft))),
             _ => Kernel::Loops(merge_axes(self.nest(draft))),
@@ -40,10 +40,22 @@ impl Lowering<'_> {
         Step { kernel: Rc::new(kernel), tiling: None, operands: self.operands, lines: lines.into_iter().collect() }
     }
 
-    fn matmul(&mut self, node: &Node) -> Matmul {
+    fn matmul(&mut self, value: Value) -> Matmul {
+        let (graph, node) = (self.graph, &self.graph[value]);
         let k = self.graph[node.inputs[0]].shape[node.shape.len() - 1].clone();
         let (lhs, rhs) = (self.strided(node.inputs[0], as_lhs), self.strided(node.inputs[1], as_matrix));
-        Matmul { k, piece: if let Op::SplitKMatmul { piece } = node.op { Some(piece) } else { None }, lhs, rhs }
+        let mut table =
+            |&input: &Value| Table { matrix: self.strided(input, as_matrix), shape: graph[input].shape.clone() };
+        let tables = node.inputs[2..].iter().map(&mut table).collect();
+        Matmul {
+            k,
+            piece: if let Op::SplitKMatmul { piece } = node.op { Some(piece) } else { None },
+            lhs,
+            rhs,
+            may_round: graph.provenance_of(value).marks.may_round,
+            quantization: if let Op::QuantizedMatmul(quantization) = node.op { Some(quantization) } else { None },
+            tables,
+        }
     }
 
     fn opaque(&mut self, opaque: &Opaque, draft: &Draft) -> OpaqueCall {

@@ -45,6 +45,8 @@ fn choose(graph: &Graph, cheap: &[bool]) -> Vec<bool> {
             Op::Load(_) | Op::Move(_) | Op::Im2col { .. } => false,
             _ if is_whole(&node.op) => true,
             Op::Copy => true,
+            // Storing a whole weight as floats would cost more than any number of its users do.
+            Op::Dequantize(_) => demand.in_memory,
             _ if node.narrows() => true,
             // It is better to store the narrow input, such as a mask, and widen it at each use.
             Op::Apply(Function::Cast) if graph[node.inputs[0]].dtype.bytes() < node.dtype.bytes() => demand.in_memory,
@@ -120,7 +122,7 @@ fn cheap_values(graph: &Graph, roots: &[bool]) -> Vec<bool> {
             Op::Load(storage) if graph.storages[storage].role == Role::Scalar => Cost::FREE,
             Op::Load(_) | Op::Literal(_) => Cost::LOAD,
             _ if is_whole(&node.op) => Cost::LOAD,
-            Op::Gather(_) => Cost { loads: 2, ..Cost::FREE },
+            Op::Gather(_) | Op::Dequantize(_) => Cost { loads: 2, ..Cost::FREE },
             Op::Copy => with_operations(1),
             // The source of a broadcast is small, and is itself either cheap or a root.
             Op::Move(Movement::Expand) => Cost::FREE,

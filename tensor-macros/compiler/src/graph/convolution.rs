@@ -14,7 +14,7 @@ pub struct WindowAxis {
 
 impl WindowAxis {
     /// How many input positions the windows cover, from the first that is read to the last.
-    pub(super) fn span(&self) -> Size {
+    pub(crate) fn span(&self) -> Size {
         (&self.output_size - 1) * self.stride + ((self.kernel_size - 1) * self.dilation + 1)
     }
 }

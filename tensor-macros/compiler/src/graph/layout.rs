@@ -1,7 +1,7 @@
 //! Where a tensor's elements lie in its storage.
 
 use crate::size::Size;
-use tensor_abi::{Backend, Encoding};
+use tensor_abi::{Backend, Encoding, Quantization};
 
 pub(crate) const PANEL: i64 = tensor_abi::PANEL as i64;
 
@@ -14,6 +14,8 @@ pub enum Layout {
     Pitched(Size),
     /// A layer's weight, before a target has chosen its encoding.
     Weight,
+    /// A quantised weight, before it is split into its tables. Its elements are counted as words.
+    Quantized(Quantization),
     /// The axis of rows is cut into panels, as `Encoding::Panels` defines.
     Panels,
     /// A range along one axis of another storage, which is row-major.
@@ -45,6 +47,7 @@ impl Layout {
             Layout::RowMajor | Layout::Nested(_) => Size::product(shape),
             Layout::Pitched(pitch) => Size::product(&shape[..shape.len() - 1]) * pitch,
             Layout::Within { whole, .. } => Size::product(whole),
+            Layout::Quantized(quantization) => Size::from(quantization.bytes(&constant_shape(shape)) as i64 / 4),
             Layout::Weight | Layout::Panels => shape[0].quotient_up(PANEL) * PANEL * Size::product(&shape[1..]),
         }
     }
@@ -59,13 +62,18 @@ impl Layout {
             Layout::Within { whole, axis, start, .. } => {
                 Layout::RowMajor.address(whole, index) + start * Size::product(whole.iter().skip(axis + 1))
             }
-            Layout::Weight => unreachable!("a weight has addresses only on a target"),
+            Layout::Weight | Layout::Quantized(_) => unreachable!("a weight has addresses only on a target"),
             Layout::Panels => {
                 let (panel, lane) = (index[0].quotient(&PANEL.into()), index[0].remainder(&PANEL.into()));
                 ((1..shape.len()).fold(panel, nest) * PANEL + lane).recombined()
             }
         }
     }
+}
+
+/// The shape of a parameter, whose sizes are constants.
+pub(crate) fn constant_shape(shape: &[Size]) -> Vec<usize> {
+    shape.iter().map(|size| size.bound() as usize).collect()
 }
 
 /// An index below `extent`, written with one loop axis for the panel and one for the lane within it.

@@ -4,6 +4,7 @@ use super::opaque::Opaque;
 use super::{Convolution, DType, Function, Movement, Number, Part, Scan, Type, Value, Window, WindowAxis};
 use crate::size::Size;
 use std::rc::Rc;
+use tensor_abi::Quantization;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Reduction {
@@ -93,6 +94,15 @@ pub enum Op {
     SplitKMatmul {
         piece: i64,
     },
+    /// Takes a quantised weight's tables, and gives its stored lines as floats, with their padding.
+    Dequantize(Quantization),
+    /// Multiplies `[M, K]` by a weight's `[words, N]` of codes, where K is whole groups. Further inputs are matrices too.
+    ///
+    /// - A left operand of `bf16` is followed by the codes and the weight's `[groups, N]` of scales.
+    /// - One of signed bytes, held as `u8`, is also followed by its own `[M, groups]` of scales, and of sums times the
+    ///   negative of the codes' bias.
+    /// - Filters multiply the im2col of unsigned bytes into `i32`s, and are followed by their `[1, N]` of sums.
+    QuantizedMatmul(Quantization),
     /// A tuple of the routine's results.
     Opaque(Rc<Opaque>),
     /// A tuple of the loop's results.
@@ -105,7 +115,7 @@ pub enum Op {
 
 impl Op {
     pub(crate) fn is_matmul(&self) -> bool {
-        matches!(self, Op::Matmul | Op::SplitKMatmul { .. })
+        matches!(self, Op::Matmul | Op::SplitKMatmul { .. } | Op::QuantizedMatmul(_))
     }
 
     pub(crate) fn is_tuple(&self) -> bool {
@@ -120,10 +130,10 @@ impl Op {
     /// Whether the input at `position` must be in memory, or be a view of something that is.
     pub(crate) fn needs_in_memory(&self, position: usize) -> bool {
         match self {
-            Op::Matmul | Op::SplitKMatmul { .. } | Op::Concat(_) | Op::Opaque(_) | Op::Scan(_) => true,
+            Op::Concat(_) | Op::Opaque(_) | Op::Scan(_) => true,
             Op::Gather(_) => position == 1,
             Op::Scatter(..) => position < 2,
-            _ => false,
+            _ => self.is_matmul(),
         }
     }
 }

@@ -44,6 +44,8 @@ impl fmt::Display for Graph {
                     let order = if *is_channels_last { "_channels_last" } else { "" };
                     format!("im2col{order}{}", if *is_transposed { "_transposed" } else { "" })
                 }
+                Op::Dequantize(quantization) => format!("dequantize[{}]", quantization.name()),
+                Op::QuantizedMatmul(quantization) => format!("matmul[{}]", quantization.name()),
                 Op::SplitKMatmul { piece } => format!("split_k_matmul[{piece}]"),
             };
             let inputs: String = node.inputs.iter().map(|input| format!(" %{}", input.0)).collect();

@@ -26,7 +26,8 @@ impl Stage {
             | Op::Move(Movement::Alias)
             | Op::Placeholder => self == Stage::Traced,
             Op::Convolve(..) => self <= Stage::Simplified,
-            Op::Im2col { .. } | Op::Copy => self >= Stage::LaidOut,
+            Op::Dequantize(_) => self >= Stage::Simplified,
+            Op::Im2col { .. } | Op::Copy | Op::QuantizedMatmul(_) => self >= Stage::LaidOut,
             Op::SplitKMatmul { .. } => self == Stage::Legal,
             Op::Load(_)
             | Op::Constant(_)

@@ -3,6 +3,7 @@
 //! It runs a graph at any stage, and shares no index arithmetic with the compiler.
 
 mod index;
+mod quantized;
 
 use crate::graph::number::{rounded, wrapped};
 use crate::graph::opaque::Array;
@@ -249,6 +250,8 @@ fn element(
             });
             terms.fold(0.0, |sum, term| round(sum + round(term)))
         }
+        Op::Dequantize(quantization) => quantized::element(*quantization, inputs, [index[0], index[1]]),
+        Op::QuantizedMatmul(quantization) => round(quantized::product(*quantization, inputs, [index[0], index[1]])),
         whole => unreachable!("{whole:?} is evaluated whole"),
     }
 }

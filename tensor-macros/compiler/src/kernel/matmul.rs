@@ -3,6 +3,7 @@
 use crate::graph::WindowAxis;
 use crate::graph::layout::PANEL;
 use crate::size::Size;
+use tensor_abi::Quantization;
 
 /// The kernel's operands give the types of the factors. The epilogue's first expression gives the accumulator's.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -12,9 +13,31 @@ pub struct Matmul {
     pub piece: Option<i64>,
     pub lhs: Lhs,
     pub rhs: Matrix,
+    /// Whether `#[autocast]` allows the kernel to round operands that are still `f32`.
+    pub may_round: bool,
+    /// With this, `rhs` has words of codes, and `tables` are the further inputs of `Op::QuantizedMatmul`.
+    pub quantization: Option<Quantization>,
+    pub tables: Vec<Table>,
+}
+
+/// A matrix of scales or sums.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Table {
+    pub matrix: Matrix,
+    pub shape: Vec<Size>,
 }
 
 impl Matmul {
+    /// The rows of `rhs`.
+    pub(crate) fn rhs_rows(&self) -> Size {
+        self.k.quotient(&self.quantization.map_or(1, |quantization| quantization.codes_in_a_word() as i64).into())
+    }
+
+    /// The operands that are multiplied.
+    pub(crate) fn factors(&self) -> impl Iterator<Item = usize> {
+        [self.lhs.operand(), self.rhs.operand].into_iter().chain(self.tables.iter().map(|table| table.matrix.operand))
+    }
+
     /// The most terms that one batch sums.
     pub(crate) fn k_of_a_batch(&self) -> Size {
         self.piece.map_or(self.k.clone(), Size::from)

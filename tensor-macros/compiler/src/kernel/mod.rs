@@ -10,7 +10,7 @@ mod uses;
 pub(crate) mod views;
 
 pub use grid::{BlockTile, Blocks, Owners, Packs, Reading, Teams, Thin};
-pub use matmul::{Extent, Im2col, Lhs, Matmul, Matrix, Stride};
+pub use matmul::{Extent, Im2col, Lhs, Matmul, Matrix, Stride, Table};
 pub use nest::{Access, Expr, ExprKind, LoopNest, Store};
 pub use tiling::{Simd, Tiling};
 pub(crate) use uses::Uses;
@@ -99,6 +99,7 @@ impl fmt::Display for Kernel {
             Kernel::Scatter(nest) => write!(f, "scatter {}", ShapeText(&nest.axes)),
             Kernel::Matmul(matmul, epilogue) => {
                 let name = if matches!(matmul.lhs, Lhs::Im2col(_)) { "convolution" } else { "matmul" };
+                matmul.quantization.iter().try_for_each(|quantization| write!(f, "{} ", quantization.name()))?;
                 write!(f, "{name} {} over {}", ShapeText(&epilogue.axes), matmul.k_of_a_batch())
             }
             Kernel::Opaque(call) => {

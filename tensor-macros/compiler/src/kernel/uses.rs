@@ -52,8 +52,8 @@ impl Uses {
     }
 
     /// Adds the uses of a matmul's factors, without those of its epilogue.
-    pub fn add_matmul(&mut self, Matmul { k, lhs, rhs, .. }: &Matmul) {
-        self.operands.extend([lhs.operand(), rhs.operand]);
+    pub fn add_matmul(&mut self, matmul @ Matmul { k, lhs, rhs, .. }: &Matmul) {
+        self.operands.extend(matmul.factors());
         self.add_sizes([k, lhs.offset(), &rhs.offset]);
         self.add_strides(rhs);
         match lhs {

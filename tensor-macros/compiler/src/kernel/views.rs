@@ -22,6 +22,13 @@ pub(crate) fn is_legal_rhs(graph: &Graph, view: Value, types: &[DType]) -> bool 
     types.contains(&stored_type(graph, view)) && as_matrix(graph, view, ANY_OPERAND).is_some()
 }
 
+/// Whether `view`, or the image of its im2col, lies row-major from the start of its memory.
+pub(crate) fn is_dense(graph: &Graph, view: Value) -> bool {
+    let view = if let Op::Im2col { .. } = graph[view].op { graph[view].inputs[0] } else { view };
+    let (shape, point) = (&graph[view].shape, Size::point(&graph[view].shape));
+    Element::of(graph, view, point.clone()).address == Layout::RowMajor.address(shape, &point)
+}
+
 /// Whether an opaque kernel can read `view`.
 pub(crate) fn is_legal_view(graph: &Graph, view: Value) -> bool {
     stored_type(graph, view) == graph[view].dtype && as_view(graph, view, ANY_OPERAND).is_some()

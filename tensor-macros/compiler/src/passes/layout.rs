@@ -3,8 +3,8 @@
 //! Convolutions read and write channels last. What is computed from their results is rewritten with
 //! its axes in that order too, so permutations remain only where a reshape or the caller needs them.
 
-use super::convolution;
 use super::simplify::simplify;
+use super::{convolution, quantized};
 use crate::HashMap;
 use crate::graph::{Graph, Movement, Node, Op, Part, Value, Window, inverse};
 
@@ -57,6 +57,11 @@ fn convolve(graph: &mut Graph, node: &Node, target: &Target) -> Value {
         Part::Weight => node.inputs[position],
         Part::Input | Part::Output => graph.permute(node.inputs[position], &CHANNELS_LAST),
     });
+    if *part == Part::Output
+        && let Some(output) = quantized::convolve(graph, spec, inputs, target)
+    {
+        return output;
+    }
     convolution::lower(graph, *part, spec, inputs, &node.shape, target.channels_last)
 }
 

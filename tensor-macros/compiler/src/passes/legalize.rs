@@ -5,7 +5,7 @@ use super::split;
 use crate::HashMap;
 use crate::graph::layout::PANEL;
 use crate::graph::{DType, Function, Graph, Layout, Movement, Node, Op, Role, Scan, ScatterMode, Value};
-use crate::kernel::views::{is_legal_lhs, is_legal_rhs, is_legal_view, layout_of};
+use crate::kernel::views::{is_dense, is_legal_lhs, is_legal_rhs, is_legal_view, layout_of};
 use crate::size::Size;
 use crate::target::Target;
 
@@ -18,6 +18,15 @@ pub(super) fn legalize(old: &Graph, target: &Target) -> Graph {
         match &node.op {
             Op::Reduce(reduction, axes) => return split::reduce(graph, *reduction, node.inputs[0], axes, target),
             Op::Matmul => return legalizer.matmul(graph, &node),
+            Op::QuantizedMatmul(_) => {
+                // The left operand and its own tables may have become broadcasts.
+                for (_, input) in node.inputs.iter_mut().enumerate().filter(|(position, _)| !matches!(position, 1 | 2))
+                {
+                    if !is_dense(graph, *input) {
+                        *input = graph.beneath_im2col(*input, Graph::copy);
+                    }
+                }
+            }
             Op::Concat(_) => legalizer.concat(graph, &mut node.inputs, value),
             Op::Opaque(opaque) => {
                 legalizer.opaque(graph, &mut node.inputs);

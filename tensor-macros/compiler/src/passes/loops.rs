@@ -115,7 +115,7 @@ fn hoist_copies(outer: &mut Graph, old: &Graph, scan: &Scan, inputs: &[Value]) -
 }
 
 /// The loop with `copies` among its constants, and without the inputs that `body` never loads. Also gives its inputs.
-fn renumbered(body: &Graph, scan: &Scan, inputs: &[Value], copies: &[Value]) -> (Scan, Vec<Value>) {
+pub(super) fn renumbered(body: &Graph, scan: &Scan, inputs: &[Value], copies: &[Value]) -> (Scan, Vec<Value>) {
     let loaded = |value: Value| if let Op::Load(storage) = body[value].op { Some(storage) } else { None };
     let loaded: HashSet<usize> = body.values().filter_map(loaded).collect();
     let given = inputs.iter().copied().enumerate().chain((scan.stacks().end..).zip(copies.iter().copied()));

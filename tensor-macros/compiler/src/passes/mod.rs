@@ -5,6 +5,7 @@ mod convolution;
 mod layout;
 mod legalize;
 mod loops;
+mod quantized;
 mod rematerialize;
 mod simplify;
 mod specialize;
@@ -16,15 +17,16 @@ use std::rc::Rc;
 
 pub(crate) fn simplified(traced: &Graph, target: &Target) -> Graph {
     let pass = |graph: &Graph| rematerialize::rematerialize(simplify::simplify(&specialize::specialize(graph, target)));
-    with_bodies(pass(traced), &|body| pass(&body))
+    with_bodies(pass(quantized::split_weights(traced).as_ref().unwrap_or(traced)), &|body| pass(&body))
 }
 
 pub(crate) fn laid_out(graph: Graph, target: &Target) -> Graph {
-    let pass = |graph: Graph| layout::assign_layouts(graph, target);
-    let mut graph = with_bodies(pass(graph), &pass);
-    if let Some(limits) = target.autocast {
-        graph = autocast::autocast(graph, limits);
-    }
+    let pass = |graph: Graph| quantized::choose_matmuls(layout::assign_layouts(graph, target), target);
+    let graph = with_bodies(pass(graph), &pass);
+    let graph = match target.autocast {
+        Some(limits) => autocast::autocast(graph, limits),
+        None => autocast::unmark_exact(graph, false),
+    };
     loops::optimize_loops(graph, target)
 }
 

@@ -10,16 +10,10 @@ pub(super) fn specialize(traced: &Graph, target: &Target) -> Graph {
         storage.layout = storage.layout.on(target.backend, storage.shape.len());
         storage
     });
-    traced.rebuild_over(storages.collect(), |graph, node, _| {
-        // A target that never rounds drops the mark, which would keep equal matmuls apart.
-        graph.provenance.marks.may_round &= target.autocast.is_some();
-        match node.op {
-            Op::LayoutLike if lies_by_columns(graph, node.inputs[1]) => by_columns(graph, node.inputs[0]),
-            Op::Detach | Op::CustomGradient | Op::Defined | Op::LayoutLike | Op::Move(Movement::Alias) => {
-                node.inputs[0]
-            }
-            _ => graph.push(node),
-        }
+    traced.rebuild_over(storages.collect(), |graph, node, _| match node.op {
+        Op::LayoutLike if lies_by_columns(graph, node.inputs[1]) => by_columns(graph, node.inputs[0]),
+        Op::Detach | Op::CustomGradient | Op::Defined | Op::LayoutLike | Op::Move(Movement::Alias) => node.inputs[0],
+        _ => graph.push(node),
     })
 }
 

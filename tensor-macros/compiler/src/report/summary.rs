@@ -3,7 +3,7 @@
 use crate::HashMap;
 use crate::graph::Function;
 use crate::graph::opaque::View;
-use crate::kernel::{Access, ExprKind, Kernel, LoopNest};
+use crate::kernel::{Access, ExprKind, Kernel, LoopNest, Table};
 use crate::plan::{Placed, Plan, Step};
 use crate::size::{Axes, Size};
 
@@ -104,12 +104,15 @@ fn touched(kernel: &Kernel) -> Traffic {
         Kernel::Loops(nest) | Kernel::Scatter(nest) => accesses(nest),
         Kernel::Matmul(matmul, epilogue) => {
             let (mut traffic, (_, [m, n])) = (accesses(epilogue), epilogue.matmul_axes());
-            let factor = |operand: usize, offset: &Size, side: &Size| Footprint {
+            let factor = |operand: usize, offset: &Size, elements: Size| Footprint {
                 operand,
-                elements: epilogue.points_along(offset.axes()) * side * &matmul.k,
+                elements: epilogue.points_along(offset.axes()) * elements,
             };
-            traffic.read.push(factor(matmul.lhs.operand(), matmul.lhs.offset(), m));
-            traffic.read.push(factor(matmul.rhs.operand, &matmul.rhs.offset, n));
+            traffic.read.push(factor(matmul.lhs.operand(), matmul.lhs.offset(), m * &matmul.k));
+            traffic.read.push(factor(matmul.rhs.operand, &matmul.rhs.offset, n * matmul.rhs_rows()));
+            for Table { matrix, shape } in &matmul.tables {
+                traffic.read.push(factor(matrix.operand, &matrix.offset, Size::product(shape)));
+            }
             traffic
         }
         Kernel::Opaque(call) => {

@@ -12,6 +12,8 @@ pub const CPU: Target = Target {
     backend: Backend::Cpu,
     lhs_types: &[DType::F32],
     rhs_types: &[DType::F32, DType::Bf16],
+    quantized_lhs: DType::U8,
+    // Only some machines gain from rounding, and a plan serves them all.
     autocast: None,
     channels_last: None,
     row_alignment: None,
@@ -82,7 +84,7 @@ fn tile(kernel: &Kernel) -> Option<Tiling> {
             vector_axis: Some(epilogue.axes.len() - 1),
             is_interleaved: is_bound_by_latency(epilogue),
             is_specialized: is_small(matmul, epilogue),
-            prefetches: epilogue.points().bound() >= PREFETCHED_POINTS,
+            prefetches: matmul.quantization.is_none() && epilogue.points().bound() >= PREFETCHED_POINTS,
             ..Simd::default()
         },
         Kernel::Opaque(_) => return None,
@@ -120,7 +122,7 @@ fn is_bound_by_latency(nest: &LoopNest) -> bool {
     sums_across || (last.bound() >= 64 && points >= 4096 && nest.exprs.iter().any(is_long))
 }
 
-fn is_small(Matmul { k, piece, lhs, rhs }: &Matmul, epilogue: &LoopNest) -> bool {
+fn is_small(Matmul { k, piece, lhs, rhs, .. }: &Matmul, epilogue: &LoopNest) -> bool {
     let (Lhs::Matrix(lhs), None) = (lhs, piece) else { return false };
     let (batch, [m, n]) = epilogue.matmul_axes();
     Size::product(batch).is(1)

@@ -19,7 +19,10 @@ pub struct Target {
     /// copied to its accumulator type.
     pub lhs_types: &'static [DType],
     pub rhs_types: &'static [DType],
-    /// Without this, `#[autocast]` changes nothing.
+    /// What the other operand of a quantised weight is rounded to: `u8` for bytes with scales, or `bf16`. Only with
+    /// bytes does a convolution read its filters in place.
+    pub quantized_lhs: DType,
+    /// Without this, `#[autocast]` adds no casts, and a matmul may round its operands itself.
     pub autocast: Option<Autocast>,
     /// Without this, a convolution's K has each channel's window positions together.
     pub channels_last: Option<ChannelsLast>,

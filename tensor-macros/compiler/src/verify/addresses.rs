@@ -70,7 +70,7 @@ fn accesses(kernel: &Kernel) -> Vec<Access> {
     [accesses, lookups].concat()
 }
 
-fn factors(Matmul { k, lhs, rhs, .. }: &Matmul, epilogue: &LoopNest) -> [Access; 2] {
+fn factors(matmul @ Matmul { k, lhs, rhs, tables, .. }: &Matmul, epilogue: &LoopNest) -> Vec<Access> {
     let (batch, [m, n]) = epilogue.matmul_axes();
     let matrix = |matrix: &Matrix, rows: &Size, columns: &Size| {
         let along = |axis: usize, extent: &Size, stride: &Stride| {
@@ -92,7 +92,9 @@ fn factors(Matmul { k, lhs, rhs, .. }: &Matmul, epilogue: &LoopNest) -> [Access;
             Access { operand: image.operand, address: strided(&image.offset, batch.len(), extents) }
         }
     };
-    [left, matrix(rhs, k, &if rhs.is_padded { n.quotient_up(PANEL) * PANEL } else { n.clone() })]
+    let right = matrix(rhs, &matmul.rhs_rows(), &if rhs.is_padded { n.quotient_up(PANEL) * PANEL } else { n.clone() });
+    let tables = tables.iter().map(|table| matrix(&table.matrix, &table.shape[0], &table.shape[1]));
+    [left, right].into_iter().chain(tables).collect()
 }
 
 /// `extents` are sizes and strides, whose axes are numbered from `first` on.

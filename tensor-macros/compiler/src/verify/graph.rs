@@ -1,9 +1,10 @@
 //! The type checker for graphs, at any stage.
 
 use crate::graph::{DType, Graph, Layout, Movement, Node, Op, Scan, Stage, Type, Value, Window, WindowAxis, agree_off};
-use crate::kernel::views::{is_legal_lhs, is_legal_rhs, is_legal_view};
+use crate::kernel::views::{as_matrix, is_dense, is_legal_lhs, is_legal_rhs, is_legal_view};
 use crate::size::Size;
 use crate::target::Target;
+use tensor_abi::{GROUP, Lines, Quantization};
 
 /// Checks that `stage` allows each node that a write depends on, and that its shape and type follow from its inputs.
 pub fn graph(graph: &Graph, stage: Stage, target: &Target) -> Result<(), String> {
@@ -12,7 +13,7 @@ pub fn graph(graph: &Graph, stage: Stage, target: &Target) -> Result<(), String>
     for value in graph.values().filter(|value| is_reached[value.0]) {
         let node = &graph[value];
         let is_unsettled = node.needed().len() < node.inputs.len()
-            || matches!(node.op, Op::Load(storage) if graph.storages[storage].layout == Layout::Weight);
+            || matches!(node.op, Op::Load(storage) if matches!(graph.storages[storage].layout, Layout::Weight | Layout::Quantized(_)));
         if !stage.allows(&node.op) || (stage != Stage::Traced && is_unsettled) {
             return fault(value, "is not allowed");
         }
@@ -75,6 +76,20 @@ fn is_well_typed(graph: &Graph, node: &Node) -> bool {
             return opaque.routine.results(operands).as_ref() == Some(&opaque.results)
                 && opaque.results.starts_with(definitions);
         }
+        Op::Dequantize(quantization) => {
+            let words = shape[1].quotient(&(quantization.codes_in_a_word() as i64).into());
+            let groups = if quantization.lines == Lines::Filters {
+                Size::ONE
+            } else {
+                shape[1].quotient(&(GROUP as i64).into())
+            };
+            return *dtype == DType::F32
+                && are_matrices(
+                    &inputs[..2],
+                    &[(DType::U32, [&shape[0], &words]), (DType::F32, [&shape[0], &groups])],
+                );
+        }
+        Op::QuantizedMatmul(quantization) => return multiplies_codes(node, &inputs, *quantization),
         Op::Scan(scan) => return fits_its_body(scan, &inputs),
         Op::Result(_) | Op::Placeholder => return false,
         Op::Gather(axis) | Op::Scatter(axis, _) => {
@@ -128,6 +143,29 @@ fn is_well_typed(graph: &Graph, node: &Node) -> bool {
     shape_follows && inputs.iter().all(|input| input.dtype == *dtype)
 }
 
+fn are_matrices(inputs: &[&Node], expected: &[(DType, [&Size; 2])]) -> bool {
+    inputs.len() == expected.len()
+        && inputs
+            .iter()
+            .zip(expected)
+            .all(|(input, (dtype, shape))| input.dtype == *dtype && input.shape.iter().eq(*shape))
+}
+
+fn multiplies_codes(node: &Node, inputs: &[&Node], quantization: Quantization) -> bool {
+    use DType::{Bf16, F32, I32, U8, U32};
+    let ([m, n], [_, k]) = (&node.shape[..], &inputs[0].shape[..]) else { return false };
+    let [words, groups] = &[quantization.codes_in_a_word(), GROUP].map(|length| k.quotient_up(length as i64));
+    let (codes, scales, has_whole_groups) = ((U32, [words, n]), (F32, [groups, n]), groups * GROUP as i64 == *k);
+    match (quantization.lines, node.dtype) {
+        (Lines::Filters, dtype) => dtype == I32 && are_matrices(inputs, &[(U8, [m, k]), codes, (I32, [&Size::ONE, n])]),
+        (_, F32) if has_whole_groups => {
+            are_matrices(inputs, &[(Bf16, [m, k]), codes, scales])
+                || are_matrices(inputs, &[(U8, [m, k]), codes, scales, (F32, [m, groups]), (I32, [m, groups])])
+        }
+        _ => false,
+    }
+}
+
 /// Whether, at the bounds, the window takes each element of `part` from inside `whole`.
 fn lies_inside(window: &Window, part: &[Size], whole: &[Size]) -> bool {
     let index = Size::point(part);
@@ -154,6 +192,13 @@ fn is_legal(graph: &Graph, node: &Node, target: &Target) -> bool {
         Op::Matmul | Op::SplitKMatmul { .. } => {
             is_legal_lhs(graph, node.inputs[0], target.lhs_types)
                 && is_legal_rhs(graph, node.inputs[1], target.rhs_types)
+        }
+        Op::QuantizedMatmul(_) => {
+            let is_readable = |(position, &input): (usize, &Value)| match position {
+                1 | 2 => as_matrix(graph, input, 0).is_some(),
+                _ => is_dense(graph, input),
+            };
+            graph[node.inputs[0]].dtype == target.quantized_lhs && node.inputs.iter().enumerate().all(is_readable)
         }
         Op::Opaque(_) => node.inputs.iter().all(|&input| is_legal_view(graph, input)),
         Op::Concat(_) | Op::Scan(_) => !node.inputs.iter().any(is_a_view),

@@ -98,7 +98,7 @@ impl Checker<'_> {
 fn reads_only_in_place(kernel: &Kernel, operand: usize) -> bool {
     let nest = match kernel {
         Kernel::Opaque(call) => return call.views.inputs.iter().all(|view| view.operand != operand),
-        Kernel::Matmul(matmul, _) if matmul.lhs.operand() == operand || matmul.rhs.operand == operand => return false,
+        Kernel::Matmul(matmul, _) if matmul.factors().any(|factor| factor == operand) => return false,
         Kernel::Loops(nest) | Kernel::Scatter(nest) | Kernel::Matmul(_, nest) => nest,
     };
     let is_overwritten = |load: &Access| nest.stores.iter().any(|store| store.in_place && store.to == *load);

@@ -72,7 +72,9 @@ fn check_offsets(plan: &Plan) -> Result<(), String> {
     let (name, start) = (|storage: usize| &plan.storages[storage].name, |storage: usize| plan.storages[storage].offset);
     let is_fixed = |&storage: &usize| {
         let role = plan.storages[storage].role;
-        plan.outermost(storage) == storage && (plan.storages[storage].buffer != ARENA || role == Role::Intermediate)
+        plan.outermost(storage) == storage
+            && plan.storages[storage].bytes() > 0
+            && (plan.storages[storage].buffer != ARENA || role == Role::Intermediate)
     };
     let mut fixed: Vec<usize> = (0..plan.storages.len()).filter(is_fixed).collect();
     fixed.sort_unstable_by_key(|&storage| (plan.storages[storage].buffer, start(storage)));

@@ -1,29 +1,78 @@
 //! The attributes that freeze a field, a struct or an alias, and choose how its weights are stored.
 
 use super::blocks::Builder;
-use crate::diagnostic::{Result, refuse};
-use crate::hosts::{Format, Member};
+use crate::diagnostic::{Locate, Result, refuse};
+use crate::hosts::{Format, Member, Slot};
 use crate::items::Items;
 use crate::origin::Origin;
-use crate::syntax::{attribute, dtype_named, type_name};
-use syn::{Attribute, ItemType};
+use crate::syntax::{as_ident, attribute, attribute_value, attribute_values, bare, dtype_named, type_name};
+use syn::{Attribute, Expr, ItemType};
+use tensor_abi::{GROUP, Lines, Quantization};
+use tensor_compiler::graph::{DType, Layout};
 
 impl Builder<'_, '_> {
     /// Applies the format that `attributes` ask for, if any. The inner members have been built, and keep their own.
     pub fn apply_format(&mut self, attributes: &[Attribute], member: &mut Member) -> Result<()> {
+        let mut chosen: Option<Format> = None;
         for format in Format::ALL {
-            if !self.flag(attributes, format.attribute())? {
-                continue;
+            let Some(found) = attribute(attributes, format.attribute()) else { continue };
+            let Some(lines) = self.format_arguments(found, format)? else { continue };
+            if let Some(other) = chosen.replace(format) {
+                refuse!(at found, "`#[{}]` and `#[{}]` both hold here; keep one", other.attribute(), format.attribute());
             }
             self.freeze(member);
-            for slot in &mut self.slots[member.slots.clone()] {
-                // Biases and norms' scales are few, and their rounding would reach every result.
-                if slot.is_parameter && slot.shape.len() >= 2 {
-                    slot.dtype = slot.format.get_or_insert(format).dtype();
+            // Biases and norms' scales are few, and their rounding would reach every result.
+            let is_a_weight = |slot: &&mut Slot| slot.is_parameter && slot.shape.len() >= 2 && slot.format.is_none();
+            for slot in self.slots[member.slots.clone()].iter_mut().filter(is_a_weight) {
+                let (shape, lines) =
+                    (Vec::from_iter(slot.shape.iter().map(|&size| size as usize)), slot.summed.unwrap_or(lines));
+                match format.code_bits().and_then(|bits| Quantization::suiting(bits, lines, &shape)) {
+                    Some(quantization) => slot.layout = Layout::Quantized(quantization),
+                    None => slot.dtype = DType::Bf16,
                 }
+                slot.format = Some(format);
             }
         }
         Ok(())
+    }
+
+    /// The axis that a field's own attributes say products sum along.
+    pub fn declared_lines(&mut self, attributes: &[Attribute], rank: usize) -> Result<Option<Lines>> {
+        match (attribute(attributes, "summed_dim"), attribute(attributes, "packed")) {
+            (Some(declared), _) => self.lines_along(&attribute_value(declared)?).map(Some),
+            (None, packed) => Ok(packed.map(|_| if rank > 2 { Lines::Filters } else { Lines::Last })),
+        }
+    }
+
+    /// The lines of a weight that declares none, or `None` if the attribute's condition does not hold.
+    fn format_arguments(&mut self, found: &Attribute, format: Format) -> Result<Option<Lines>> {
+        let (mut holds, mut lines, name) = (None, None, format.attribute());
+        for argument in attribute_values(found)? {
+            let is_repeated = match bare(&argument) {
+                Expr::Assign(_) if format.code_bits().is_none() => {
+                    refuse!(at argument, "`#[{name}]` takes only a condition")
+                }
+                Expr::Assign(named) if as_ident(&named.left).is_some_and(|label| label == "dim") => {
+                    lines.replace(self.lines_along(&named.right)?).is_some()
+                }
+                Expr::Assign(named) => {
+                    refuse!(at named.left, "`#[{name}]` takes a condition and `dim = 0`; each {GROUP} weights have a scale, and no other size is supported")
+                }
+                _ => holds.replace(self.evaluator.constant(&argument)?.as_bool().at(&argument)?).is_some(),
+            };
+            if is_repeated {
+                refuse!(at argument, "`#[{name}]` takes this only once");
+            }
+        }
+        Ok(holds.unwrap_or(true).then_some(lines.unwrap_or(Lines::Last)))
+    }
+
+    fn lines_along(&mut self, dim: &Expr) -> Result<Lines> {
+        match self.evaluator.constant(dim)?.as_integer().at(dim)? {
+            0 => Ok(Lines::First),
+            -1 => Ok(Lines::Last),
+            other => refuse!(at dim, "scales run along the first dimension, 0, or the last, -1, not along {other}"),
+        }
     }
 
     pub fn freeze(&mut self, member: &mut Member) {

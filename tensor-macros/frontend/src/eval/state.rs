@@ -157,7 +157,7 @@ impl Evaluator<'_> {
             refuse!("this writes to `{name}`, so the entry point must borrow it as `&mut`");
         }
         if !block.writable {
-            refuse!("this writes to a `#[frozen]` or `#[bf16]` part of `{name}`, which never changes");
+            refuse!("this writes to a part of `{name}` that is `#[frozen]` or stored narrow, and never changes");
         }
         Ok(())
     }

@@ -5,6 +5,7 @@ use crate::hosts::{HostType, Init, Slot, Transience};
 use crate::syntax::docs;
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
+use tensor_abi::Quantization;
 use tensor_compiler::graph::DType;
 use tensor_compiler::graph::Layout;
 
@@ -68,6 +69,13 @@ fn slot(slot: &Slot) -> TokenStream {
     let shape = slot.shape.iter().map(|&size| size as usize);
     let (dtype, is_weight, init) = (dtype(slot.dtype), slot.layout == Layout::Weight, init(slot.init));
     let zero_row = slot.zero_row.map_or(quote!(None), |row| quote!(Some(#row)));
+    let quantization = match slot.layout {
+        Layout::Quantized(Quantization { bits, lines }) => {
+            let lines = format_ident!("{lines:?}");
+            quote!(Some(::tensor_core::__private::Quantization { bits: #bits, lines: ::tensor_core::__private::Lines::#lines }))
+        }
+        _ => quote!(None),
+    };
     let role = match (slot.is_trained(), slot.transience) {
         (true, _) => quote!(Trained),
         (_, Some(Transience::Plain)) => quote!(Transient),
@@ -82,6 +90,7 @@ fn slot(slot: &Slot) -> TokenStream {
             shape: &[#(#shape),*],
             dtype: #dtype,
             is_weight: #is_weight,
+            quantization: #quantization,
             offset: #offset,
             init: #init,
             zero_row: #zero_row,

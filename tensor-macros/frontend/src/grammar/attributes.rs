@@ -12,10 +12,10 @@ const WITHOUT_VALUES: [&str; 4] = ["checkpoint", "transient", "optimizer", "insp
 
 pub const OF_A_FUNCTION: &[&str] = &["autocast", "check", "checkpoint", "inspect", "mode"];
 pub const OF_A_PARAMETER: &[&str] = &["default"];
-pub const OF_A_BLOCK: &[&str] = &["optimizer", "ignore_keys", "bf16"];
-pub const OF_AN_ALIAS: &[&str] = &["bf16"];
+pub const OF_A_BLOCK: &[&str] = &["optimizer", "ignore_keys", "bf16", "int8", "int4"];
+pub const OF_AN_ALIAS: &[&str] = &["bf16", "int8", "int4"];
 pub const OF_AN_OPTIMIZER: &[&str] = &["optimizer", "requires"];
-pub const OF_A_FIELD: &[&str] = &["init", "when", "frozen", "bf16", "key", "transient"];
+pub const OF_A_FIELD: &[&str] = &["init", "when", "frozen", "bf16", "int8", "int4", "summed_dim", "key", "transient"];
 pub const OF_A_HYPERPARAMETER: &[&str] = &["default"];
 pub const OF_A_STATE: &[&str] = &["if_absent"];
 
@@ -45,7 +45,7 @@ pub fn check_last(attributes: &[Attribute], known: &[&str]) -> Result<()> {
         }
     } else if earlier.iter().any(|other| other.path().is_ident(name)) {
         let hint = match name {
-            "when" | "frozen" | "bf16" => "; join the conditions with `&&` or `||`",
+            "when" | "frozen" | "bf16" | "int8" | "int4" => "; join the conditions with `&&` or `||`",
             "check" => refuse!(at attribute, "an entry point has one `#[check(..)]`; `finite` includes `not_nan`"),
             _ => "",
         };

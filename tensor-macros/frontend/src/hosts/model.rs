@@ -4,7 +4,7 @@
 
 use super::{Format, Member};
 use std::rc::Rc;
-use tensor_abi::ALIGNMENT;
+use tensor_abi::{ALIGNMENT, Lines};
 use tensor_compiler::graph::DType;
 use tensor_compiler::graph::Layout;
 use tensor_compiler::size::Size;
@@ -50,8 +50,10 @@ pub struct Slot {
     pub key: String,
     pub shape: Vec<i64>,
     pub dtype: DType,
-    /// The format that the innermost attribute has chosen, which `dtype` follows.
+    /// The format that the innermost attribute has chosen, which `dtype` and `layout` follow as far as the shape suits it.
     pub format: Option<Format>,
+    /// The axis that products sum along, if the slot's own block says so.
+    pub summed: Option<Lines>,
     pub layout: Layout,
     pub init: Init,
     /// A row that starts at zero whatever `init` says.

@@ -91,7 +91,19 @@ impl Visit<'_> for Found {
     }
 
     fn visit_attribute(&mut self, attribute: &syn::Attribute) {
-        let evaluated = ["bf16", "default", "frozen", "if_absent", "ignore_keys", "init", "key", "when"];
+        let evaluated = [
+            "bf16",
+            "default",
+            "frozen",
+            "if_absent",
+            "ignore_keys",
+            "init",
+            "int4",
+            "int8",
+            "key",
+            "summed_dim",
+            "when",
+        ];
         if evaluated.iter().any(|name| attribute.path().is_ident(name)) {
             attribute_values(attribute).iter().flatten().for_each(|value| self.visit_expr(value));
         }

@@ -10,33 +10,25 @@ use crate::graph::layout::PANEL;
 use crate::kernel::lanes::{LaneStride, lane_stride};
 use crate::kernel::{Access, Extent, Im2col, Lhs, LoopNest, Matmul, Matrix, Simd, Stride, Uses};
 use crate::size::Size;
+use tensor_abi::{GROUP, Quantization};
 
 pub(super) fn routines(name: &str, matmul: &Matmul, epilogue: &LoopNest, parameters: &[usize], tiling: Simd) -> String {
-    let (batch, [m, n]) = epilogue.matmul_axes();
-    let description = format!(
-        "let matmul = Matmul {{\n    batches: {},\n    m: {},\n    k: {},\n    n: {},\n    lhs: {},\n    \
-         rhs: Rhs::{:?}({}),\n    rhs_padded: {},\n}};\n",
-        unsigned(&Size::product(batch).code()),
-        unsigned(&m.code()),
-        unsigned(&matmul.k_of_a_batch().code()),
-        unsigned(&n.code()),
-        match &matmul.lhs {
-            Lhs::Matrix(lhs) => format!("Lhs::Matrix({})", matrix(lhs)),
-            Lhs::Im2col(lhs) => format!("Lhs::Im2col({})", im2col(lhs)),
-        },
-        epilogue.operands[matmul.rhs.operand],
-        matrix(&matmul.rhs),
-        matmul.rhs.is_padded,
-    );
+    let (batch, [m, _]) = epilogue.matmul_axes();
+    let description = matmul
+        .quantization
+        .map_or_else(|| of_floats(matmul, epilogue), |quantization| of_codes(matmul, epilogue, quantization));
     let run = if tiling.is_specialized {
         format!("matmul.run_small::<V, Self, {m}>(call);\n")
     } else {
+        let batches = match matmul.quantization {
+            Some(_) => String::new(),
+            None => format!("|call: &Call, batch: isize| {{\n{}}}, ", indented(&one_batch(matmul, epilogue))),
+        };
         let footprint = if tiling.prefetches { indented(&footprint(epilogue)) } else { String::new() };
         format!(
             "static EPILOGUE: Epilogue = Epilogue {{ code: {}, footprint: |call, batch, rows, columns, queue| {{\n{footprint}}} }};\n\
-             matmul.run(call, |call: &Call, batch: isize| {{\n{}}}, &EPILOGUE);\n",
-            dispatch(name, tiling.is_interleaved),
-            indented(&one_batch(matmul, epilogue))
+             matmul.run(call, {batches}&EPILOGUE);\n",
+            dispatch(name, tiling.is_interleaved)
         )
     };
     let mut uses = Uses::of_sizes(&epilogue.axes);
@@ -51,12 +43,66 @@ pub(super) fn routines(name: &str, matmul: &Matmul, epilogue: &LoopNest, paramet
         + &routine(name, "block", "Block", &format!("let call = &block.call;\n{}", scopes.finish()))
 }
 
+fn of_floats(matmul: &Matmul, epilogue: &LoopNest) -> String {
+    let (batch, [m, n]) = epilogue.matmul_axes();
+    format!(
+        "let matmul = Matmul {{\n    batches: {},\n    m: {},\n    k: {},\n    n: {},\n    lhs: {},\n    \
+         rhs: Rhs::{:?}({}),\n    rhs_padded: {},\n    may_round: {},\n}};\n",
+        unsigned(&Size::product(batch).code()),
+        unsigned(&m.code()),
+        unsigned(&matmul.k_of_a_batch().code()),
+        unsigned(&n.code()),
+        match &matmul.lhs {
+            Lhs::Matrix(lhs) => format!("Lhs::Matrix({})", matrix(lhs)),
+            Lhs::Im2col(lhs) => format!("Lhs::Im2col({})", im2col(lhs)),
+        },
+        epilogue.operands[matmul.rhs.operand],
+        matrix(&matmul.rhs),
+        matmul.rhs.is_padded,
+        matmul.may_round,
+    )
+}
+
+/// The pass that makes such a matmul gives it dense operands on the left, and whole panels on the right.
+fn of_codes(Matmul { k, lhs, rhs, tables, .. }: &Matmul, epilogue: &LoopNest, quantization: Quantization) -> String {
+    let (start, panel) =
+        (|matrix: &Matrix| pointer(matrix.operand, &matrix.offset), |matrix: &Matrix| matrix.columns.panel.code());
+    let mut fields =
+        Vec::from_iter(["m", "n"].into_iter().zip(epilogue.axes.iter().map(|size| unsigned(&size.code()))));
+    fields.extend([("codes", start(rhs)), ("codes_stride", panel(rhs))]);
+    let name = match (lhs, &tables[..]) {
+        (Lhs::Matrix(lhs), [scales, lhs_scales, corrections]) => {
+            fields
+                .extend([("bits", quantization.bits.to_string()), ("groups", (k.bound() / GROUP as i64).to_string())]);
+            fields.extend([("scales", start(&scales.matrix)), ("scales_stride", panel(&scales.matrix))]);
+            fields.extend([
+                ("lhs", start(lhs)),
+                ("lhs_scales", start(&lhs_scales.matrix)),
+                ("corrections", start(&corrections.matrix)),
+            ]);
+            "GroupedMatmul"
+        }
+        (Lhs::Im2col(image), [sums]) => {
+            fields.extend([("filter_sums", start(&sums.matrix)), ("image", pointer(image.operand, &image.offset))]);
+            fields.extend([("image_stride", image.images.stride.code()), ("channels", image.channels.size.code())]);
+            fields.extend([
+                ("down", window_axis(&image.rows, &image.down)),
+                ("across", window_axis(&image.columns, &image.across)),
+            ]);
+            "FilterMatmul"
+        }
+        _ => unreachable!("the CPU multiplies codes by bytes"),
+    };
+    let fields: String = fields.iter().map(|(field, value)| format!("    {field}: {value},\n")).collect();
+    format!("let matmul = {name} {{\n{fields}}};\n")
+}
+
 /// The `MatmulBounds` that size the shared routine's scratch.
 pub(super) fn bounds(matmul: &Matmul, epilogue: &LoopNest) -> String {
     let (_, [m, n]) = epilogue.matmul_axes();
     let kernel_area = if let Lhs::Im2col(image) = &matmul.lhs { image.kernel_area() } else { 0 };
     let (m, k, n) = (m.bound(), matmul.k_of_a_batch().bound(), n.bound());
-    format!("MatmulBounds {{ m: {m}, k: {k}, n: {n}, kernel_area: {kernel_area} }}")
+    format!("MatmulBounds {{ m: {m}, k: {k}, n: {n}, kernel_area: {kernel_area}, may_round: {} }}", matmul.may_round)
 }
 
 fn batch_indices(epilogue: &LoopNest, flat: &str) -> String {
@@ -122,23 +168,27 @@ fn matrix(matrix: &Matrix) -> String {
 }
 
 fn im2col(image: &Im2col) -> String {
-    let axis = |input: &Extent, WindowAxis { output_size, kernel_size, stride, dilation, padding }: &WindowAxis| {
-        format!(
-            "WindowAxis {{ input_size: {}, pitch: {}, output_size: {}, kernel_size: {kernel_size}, stride: {stride}, \
-             dilation: {dilation}, padding: {padding} }}",
-            input.size.code(),
-            input.stride.code(),
-            output_size.code()
-        )
-    };
     format!(
         "Im2col {{\n        data: {},\n        image_stride: {},\n        channel_stride: {},\n        \
          down: {},\n        across: {},\n        transposed: {},\n    }}",
         pointer(image.operand, &first_offset(&image.offset)),
         image.images.stride.code(),
         image.channels.stride.code(),
-        axis(&image.rows, &image.down),
-        axis(&image.columns, &image.across),
+        window_axis(&image.rows, &image.down),
+        window_axis(&image.columns, &image.across),
         image.is_transposed
+    )
+}
+
+fn window_axis(
+    input: &Extent,
+    WindowAxis { output_size, kernel_size, stride, dilation, padding }: &WindowAxis,
+) -> String {
+    format!(
+        "WindowAxis {{ input_size: {}, pitch: {}, output_size: {}, kernel_size: {kernel_size}, stride: {stride}, \
+             dilation: {dilation}, padding: {padding} }}",
+        input.size.code(),
+        input.stride.code(),
+        output_size.code()
     )
 }

@@ -148,7 +148,9 @@ impl Emitter {
                 (tiling.is_interleaved, called(loops::statements(nest, parameters, tiling)), Scratch::None)
             }
             (Kernel::Matmul(matmul, epilogue), Some(Tiling::Simd(tiling))) => {
-                let scratch = if tiling.is_specialized {
+                let scratch = if matmul.quantization.is_some() {
+                    Scratch::Bytes(format!("quantized_scratch_bytes({})", epilogue.axes[0].bound()))
+                } else if tiling.is_specialized {
                     Scratch::None
                 } else {
                     Scratch::Matmul(matmul::bounds(matmul, epilogue))

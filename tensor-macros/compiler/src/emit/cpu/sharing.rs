@@ -107,7 +107,8 @@ fn addresses(kernel: &mut Kernel) -> Vec<(usize, &mut Size)> {
                 Lhs::Matrix(matrix) => (matrix.operand, &mut matrix.offset),
                 Lhs::Im2col(image) => (image.operand, &mut image.offset),
             };
-            (epilogue, vec![lhs, (matmul.rhs.operand, &mut matmul.rhs.offset)])
+            let others = [&mut matmul.rhs].into_iter().chain(matmul.tables.iter_mut().map(|table| &mut table.matrix));
+            (epilogue, [lhs].into_iter().chain(others.map(|matrix| (matrix.operand, &mut matrix.offset))).collect())
         }
     };
     all.extend(nest.accesses_mut().map(|access| (access.operand, &mut access.address)));

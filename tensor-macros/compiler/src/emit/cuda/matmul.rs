@@ -4,7 +4,7 @@ use super::packs::Lanes;
 use super::syntax::{Body, THREADS, WARP, braced};
 use crate::emit::unflatten;
 use crate::graph::layout::PANEL;
-use crate::kernel::{BlockTile, Blocks, Im2col, Lhs, LoopNest, Matmul, Reading, Stride, Thin};
+use crate::kernel::{BlockTile, Blocks, Im2col, Lhs, LoopNest, Matmul, Reading, Stride, Table, Thin};
 use crate::size::Size;
 use std::fmt::Write;
 use tensor_abi::cuda::THIN_ROWS;
@@ -61,7 +61,11 @@ pub(super) fn blocks(matmul @ Matmul { k, piece, .. }: &Matmul, nest: &LoopNest,
 }
 
 /// Declares `lhs` and `rhs`.
-fn operands(Matmul { k, lhs, rhs, .. }: &Matmul, [rows, columns]: [&Size; 2], tiling: Blocks) -> String {
+fn operands(
+    Matmul { k, lhs, rhs, quantization, tables, .. }: &Matmul,
+    [rows, columns]: [&Size; 2],
+    tiling: Blocks,
+) -> String {
     let declared = |name: &str,
                     Reading { is_k_major, width, is_ragged, is_across }: Reading,
                     start: String,
@@ -88,8 +92,18 @@ fn operands(Matmul { k, lhs, rhs, .. }: &Matmul, [rows, columns]: [&Size; 2], ti
             }
         }
     };
-    declared("lhs", tiling.lhs, start(lhs.operand(), lhs.offset()), left)
-        + &declared("rhs", tiling.rhs, start(rhs.operand, &rhs.offset), matrix(columns, &rhs.columns, &rhs.rows))
+    let right = match (quantization, &tables[..]) {
+        (Some(quantization), [Table { matrix: scales, .. }]) => format!(
+            "const Quantized<{}, Index> rhs = {{{{}}, {}, {}, {}, {}}};\n",
+            quantization.bits,
+            start(rhs.operand, &rhs.offset),
+            start(scales.operand, &scales.offset),
+            rhs.columns.element.code(),
+            scales.columns.element.code()
+        ),
+        _ => declared("rhs", tiling.rhs, start(rhs.operand, &rhs.offset), matrix(columns, &rhs.columns, &rhs.rows)),
+    };
+    declared("lhs", tiling.lhs, start(lhs.operand(), lhs.offset()), left) + &right
 }
 
 /// Returns the coordinates of position `at` of a matrix's axis.

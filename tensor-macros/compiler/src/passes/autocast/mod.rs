@@ -33,6 +33,27 @@ pub(super) fn autocast(old: Graph, limits: Autocast) -> Graph {
     simplify(&old.rebuild_from(|graph, node, value| rewriter.rewrite(graph, node, value)))
 }
 
+/// Leaves the mark only on matmuls that may round their operands themselves. With `is_exact`, none may.
+pub(super) fn unmark_exact(old: Graph, is_exact: bool) -> Graph {
+    if !has_marks(&old) {
+        return old;
+    }
+    let exact = Exact::of(&old);
+    old.rebuild_from(|graph, mut node, value| {
+        let is_exact = || is_exact || exact.forbids_rounding(&old, value);
+        match &node.op {
+            Op::Matmul => graph.provenance.marks.may_round &= !is_exact(),
+            Op::Scan(scan) => {
+                let body = unmark_exact(scan.body.clone(), is_exact());
+                node.op =
+                    Op::Scan(Rc::new(Scan { body, length: scan.length.clone(), kept_matmuls: Vec::new(), ..**scan }));
+            }
+            _ => {}
+        }
+        graph.push(node)
+    })
+}
+
 fn has_marks(graph: &Graph) -> bool {
     graph.values().any(|value| match &graph[value].op {
         Op::Scan(scan) => has_marks(&scan.body),

@@ -42,6 +42,8 @@ const MEMORY_SLOWNESS: f64 = 4.0;
 const SHORTEST_THIN_K: i64 = 64;
 /// A smaller right operand repays neither the code of a second path, nor the launch that a split needs.
 const LARGE_THIN_MATRIX: i64 = 1 << 17;
+/// A warp has one to four lines of a quantised weight, which share its loads of the left operand.
+const QUANTIZED_THIN_COLUMNS: (i64, i64) = (THREADS / WARP, 4 * THREADS / WARP);
 /// An epilogue is repeated for each of its slots, so together they cost at most this.
 const EPILOGUE_COST: i64 = 256;
 
@@ -188,8 +190,9 @@ fn thin_columns(is_k_major: bool, element_bytes: i64) -> (i64, i64) {
 /// The matmul that a kernel computes, with each range of a split K as a batch.
 pub fn problem(matmul: &Matmul, epilogue: &LoopNest) -> Problem {
     let (batch, [rows, columns]) = epilogue.matmul_axes();
-    let [lhs_bytes, rhs_bytes] =
-        [matmul.lhs.operand(), matmul.rhs.operand].map(|operand| epilogue.operands[operand].bytes() as i64);
+    // A quantised weight reaches shared memory in the left operand's type.
+    let right = if matmul.quantization.is_some() { matmul.lhs.operand() } else { matmul.rhs.operand };
+    let [lhs_bytes, rhs_bytes] = [matmul.lhs.operand(), right].map(|operand| epilogue.operands[operand].bytes() as i64);
     let (batches, k) = (Size::product(batch).bound(), matmul.k_of_a_batch().bound());
     Problem { batches, rows: rows.bound(), columns: columns.bound(), k, lhs_bytes, rhs_bytes }
 }
@@ -207,14 +210,21 @@ pub(super) fn tiling(matmul: &Matmul, epilogue: &LoopNest) -> Blocks {
             Reading { is_k_major: !image.is_transposed, width, is_ragged: false, is_across }
         }
     };
-    let rhs = reading(&matmul.rhs.offset, (columns, &matmul.rhs.columns), (k, &matmul.rhs.rows), problem.rhs_bytes);
+    let rhs = match matmul.quantization {
+        Some(_) => {
+            Reading { is_k_major: true, width: PACK_BYTES / problem.rhs_bytes, is_ragged: false, is_across: false }
+        }
+        None => reading(&matmul.rhs.offset, (columns, &matmul.rhs.columns), (k, &matmul.rhs.rows), problem.rhs_bytes),
+    };
 
     let is_a_convolution = matches!(matmul.lhs, Lhs::Im2col(_));
     let is_always = is_always_thin(problem, is_a_convolution);
     let is_sometimes = is_always_thin(Problem { rows: rows.range().0, ..problem }, is_a_convolution)
         && problem.k * problem.columns >= LARGE_THIN_MATRIX;
     let thin = (is_always || is_sometimes).then(|| {
-        let (narrowest, widest) = thin_columns(rhs.is_k_major, problem.rhs_bytes);
+        let (narrowest, widest) = matmul
+            .quantization
+            .map_or_else(|| thin_columns(rhs.is_k_major, problem.rhs_bytes), |_| QUANTIZED_THIN_COLUMNS);
         let strips = |columns: i64| up(problem.columns, columns);
         let mut columns = widest.min(WARP * rhs.width);
         while columns > narrowest && problem.batches * strips(columns) < MULTIPROCESSORS {

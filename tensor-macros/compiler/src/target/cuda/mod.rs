@@ -14,6 +14,7 @@ pub const CUDA: Target = Target {
     backend: Backend::Cuda,
     lhs_types: &[DType::F32, DType::Bf16],
     rhs_types: &[DType::F32, DType::Bf16],
+    quantized_lhs: DType::Bf16,
     autocast: Some(Autocast { fewest_rows: 17, fewest_terms: 16, fewest_stored: 1 << 20 }),
     channels_last: Some(ChannelsLast { pack_bytes: PACK_BYTES, pads_from_pixels: 1 << 14 }),
     row_alignment: Some(SECTOR_BYTES),

@@ -1,0 +1,152 @@
+//! Rounds a weight to small integers, with the scale that gives each group the least squared error.
+
+use crate::dispatch::{Dispatch, Isa, Routine};
+use crate::lanes::{self, to_bits};
+use crate::math::round_to_bf16;
+use crate::ranges::pieces;
+use crate::simd::Vector;
+use std::ops::RangeInclusive;
+use tensor_abi::PANEL;
+
+/// The candidates put a group's extreme so many steps beyond the least code. Of equals, the first wins.
+const CANDIDATES: [f32; PANEL] = [0., -1., 1., -2., 2., -3., 3., -4., 4., -5., 5., -6., -7., -8., -9., -10.];
+/// This `bf16` times any code is finite.
+const LARGEST_SCALE: f32 = f32::from_bits(0x7bff_0000);
+
+/// Rounds `values` to `codes` in `range`, and gives each `group` of them the bits of a `bf16` in `scales`. Every machine
+/// gives the same. A group that is too small for a normal scale becomes zeros, and one that is not finite gets a NaN.
+///
+/// # Panics
+/// If the lengths do not agree.
+pub fn quantize(values: &[f32], group: usize, range: RangeInclusive<i32>, codes: &mut [i8], scales: &mut [u16]) {
+    static QUANTIZE: Dispatch<Line> = Dispatch::of::<Quantize>();
+    assert!(codes.len() == values.len() && scales.len() == values.len().div_ceil(group));
+    let (least, most) = (*range.start() as f32, *range.end() as f32);
+    let line = Line { values, group, least, most, codes: codes.as_mut_ptr(), scales: scales.as_mut_ptr() };
+    // SAFETY: the line describes the three slices.
+    unsafe { QUANTIZE.run(Isa::best(), &line) }
+}
+
+struct Line {
+    values: *const [f32],
+    group: usize,
+    least: f32,
+    most: f32,
+    codes: *mut i8,
+    scales: *mut u16,
+}
+
+/// Takes a line whose values are readable, with room for as many codes, and for a scale for each group.
+struct Quantize;
+
+impl Routine<Line> for Quantize {
+    #[inline(always)]
+    unsafe fn run<V: Vector>(line: &Line) {
+        for (number, values) in unsafe { &*line.values }.chunks(line.group).enumerate() {
+            let scale = best_scale::<V>(values, line);
+            let inverse = V::splat(if scale.is_normal() { scale.recip() } else { 0.0 });
+            unsafe {
+                *line.scales.add(number) = (scale.to_bits() >> 16) as u16;
+                for part in pieces(0..values.len(), V::LANES) {
+                    let scaled = lanes::load::<V, _>(values.as_ptr().add(part.start), part.len()) * inverse;
+                    let target = line.codes.add(number * line.group + part.start).cast::<u8>();
+                    lanes::store(code_of(scaled, line).truncate(), target, part.len());
+                }
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn code_of<V: Vector>(scaled: V, line: &Line) -> V {
+    scaled.round().at_least(V::splat(line.least)).at_most(V::splat(line.most))
+}
+
+/// Each lane tries one candidate, and no operation is fused, so the instruction set changes nothing.
+#[inline(always)]
+fn best_scale<V: Vector>(values: &[f32], line: &Line) -> f32 {
+    // With its sign in the lowest bit, a float's bits are in the order of magnitudes, and a NaN's come last.
+    let extreme = values.iter().map(|value| value.to_bits().rotate_left(1)).max().unwrap_or(0).rotate_right(1);
+    let plain = f32::from_bits(extreme) / line.least;
+    if !plain.is_finite() {
+        return f32::NAN;
+    } else if plain.abs() < 2.0 * f32::MIN_POSITIVE {
+        return 0.0;
+    }
+    // The finer step is about that of a `bf16`.
+    let step = if line.most < 127.0 { 1.0 / 50.0 } else { 1.0 / 180.0 };
+    let (mut best, mut least_error) = (0.0, f32::INFINITY);
+    for steps in CANDIDATES.chunks(V::LANES) {
+        // SAFETY: the lanes divide the number of candidates.
+        let stretch = unsafe { V::load(steps.as_ptr()) } * V::splat(step) + V::splat(1.0);
+        let scale = round_to_bf16(V::splat(plain) / stretch)
+            .at_least(V::splat(-LARGEST_SCALE))
+            .at_most(V::splat(LARGEST_SCALE));
+        let (inverse, relative, mut error) = (V::splat(1.0) / scale, scale / V::splat(plain), V::splat(0.0));
+        for &value in values {
+            let scaled = V::splat(value) * inverse;
+            let miss = scaled - code_of(scaled, line);
+            error = error + miss * miss;
+        }
+        let (errors, scales) = (to_bits(error * relative * relative), to_bits(scale));
+        for lane in 0..V::LANES {
+            if f32::from_bits(errors[lane]) < least_error {
+                (best, least_error) = (f32::from_bits(scales[lane]), f32::from_bits(errors[lane]));
+            }
+        }
+    }
+    best
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn rounded(values: &[f32], range: RangeInclusive<i32>) -> Vec<f32> {
+        let (mut codes, mut scales) = (vec![0; values.len()], vec![0; values.len().div_ceil(32)]);
+        quantize(values, 32, range.clone(), &mut codes, &mut scales);
+        for isa in Isa::available() {
+            let (mut other_codes, mut other_scales) = (codes.clone(), scales.clone());
+            let (least, most) = (*range.start() as f32, *range.end() as f32);
+            let line = Line {
+                values,
+                group: 32,
+                least,
+                most,
+                codes: other_codes.as_mut_ptr(),
+                scales: other_scales.as_mut_ptr(),
+            };
+            unsafe { Dispatch::of::<Quantize>().run(isa, &line) };
+            assert!(other_codes == codes && other_scales == scales, "{} differs", isa.name());
+        }
+        assert!(codes.iter().all(|&code| range.contains(&code.into())));
+        (0..values.len()).map(|at| f32::from(codes[at]) * f32::from_bits(u32::from(scales[at / 32]) << 16)).collect()
+    }
+
+    #[test]
+    fn the_search_beats_scaling_by_the_extreme() {
+        let bell = |at: usize| (1..5).map(|term| ((at * at * term) as f32 * 0.37).sin()).sum::<f32>();
+        let values: Vec<f32> = (0..3200).map(bell).collect();
+        for (range, share) in [(-8..=7, 0.92), (-128..=127, 0.8)] {
+            let plain = values.chunks(32).flat_map(|group| {
+                let extreme = group.iter().copied().max_by(|a, b| a.abs().total_cmp(&b.abs())).unwrap();
+                let (scale, most) = (extreme / *range.start() as f32, *range.end() as f32);
+                group.iter().map(move |value| (value / scale).round().min(most) * scale)
+            });
+            let error = |got: Vec<f32>| got.iter().zip(&values).map(|(a, b)| (a - b).powi(2)).sum::<f32>();
+            let ratio = error(rounded(&values, range.clone())) / error(plain.collect());
+            assert!(ratio < share, "{ratio} for {range:?}");
+        }
+    }
+
+    #[test]
+    fn groups_of_any_magnitude_stay_finite_and_close() {
+        for range in [-8..=7, -128..=127, -127..=127] {
+            for size in [0.0, 1e-44, 1e-38, 1e-35, 1e-11, 1.0, 1e6, f32::MAX] {
+                let values: Vec<f32> = (0..45).map(|at| size * (at as f32).cos()).collect();
+                let is_close = |(got, value): (&f32, &f32)| (got - value).abs() <= size / 6.0 + 1e-35;
+                assert!(rounded(&values, range.clone()).iter().zip(&values).all(is_close), "{size} in {range:?}");
+            }
+        }
+    }
+}
