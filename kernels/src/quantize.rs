@@ -6,25 +6,46 @@ use crate::math::round_to_bf16;
 use crate::ranges::pieces;
 use crate::simd::Vector;
 use std::ops::RangeInclusive;
-use tensor_abi::PANEL;
+use tensor_abi::{Geometry, Lines, PANEL, Quantization};
 
 /// The candidates put a group's extreme so many steps beyond the least code. Of equals, the first wins.
 const CANDIDATES: [f32; PANEL] = [0., -1., 1., -2., 2., -3., 3., -4., 4., -5., 5., -6., -7., -8., -9., -10.];
 /// This `bf16` times any code is finite.
 const LARGEST_SCALE: f32 = f32::from_bits(0x7bff_0000);
 
-/// Rounds `values` to `codes` in `range`, and gives each `group` of them the bits of a `bf16` in `scales`. Every machine
+/// Rounds one line of a weight to `codes`, and gives each of its groups the bits of a `bf16` in `scales`. Every machine
 /// gives the same. A group that is too small for a normal scale becomes zeros, and one that is not finite gets a NaN.
 ///
 /// # Panics
 /// If the lengths do not agree.
-pub fn quantize(values: &[f32], group: usize, range: RangeInclusive<i32>, codes: &mut [i8], scales: &mut [u16]) {
+pub fn quantize(values: &[f32], quantization: Quantization, geometry: Geometry, codes: &mut [i8], scales: &mut [u16]) {
+let (group, range) = (geometry.group, quantization.range());
     static QUANTIZE: Dispatch<Line> = Dispatch::of::<Quantize>();
     assert!(codes.len() == values.len() && scales.len() == values.len().div_ceil(group));
     let (least, most) = (*range.start() as f32, *range.end() as f32);
     let line = Line { values, group, least, most, codes: codes.as_mut_ptr(), scales: scales.as_mut_ptr() };
     // SAFETY: the line describes the three slices.
-    unsafe { QUANTIZE.run(Isa::best(), &line) }
+    unsafe { QUANTIZE.run(Isa::best(), &line) };
+    if quantization.lines == Lines::Filters {
+        let (scale, window) = (f32::from_bits(u32::from(scales[0]) << 16), if geometry.taps > 1 { geometry.taps } else { group });
+        for (values, codes) in values.chunks(window).zip(codes.chunks_mut(window)).filter(|_| scale.is_normal()) {
+            balance(values, scale, &range, codes);
+        }
+    }
+}
+
+/// Rounds a few codes the other way, until their errors cancel. A filter's window meets pixels that are alike, so it is
+/// the sum of those errors that reaches the result. This more than halves a ResNet's error.
+fn balance(values: &[f32], scale: f32, range: &RangeInclusive<i32>, codes: &mut [i8]) {
+    let error = |codes: &[i8], at: usize| values[at] / scale - f32::from(codes[at]);
+    let excess = (0..values.len()).map(|at| error(codes, at)).sum::<f32>().round_ties_even();
+    let step = excess.signum();
+    for _ in 0..excess.abs() as usize {
+        let movable = (0..values.len()).filter(|&at| range.contains(&(i32::from(codes[at]) + step as i32)));
+        let nearest = movable.map(|at| (at, step * error(codes, at))).max_by(|one, other| one.1.total_cmp(&other.1));
+        let Some((at, _)) = nearest.filter(|&(_, error)| error > 0.0) else { return };
+        codes[at] += step as i8;
+    }
 }
 
 struct Line {
@@ -104,7 +125,8 @@ mod tests {
 
     fn rounded(values: &[f32], range: RangeInclusive<i32>) -> Vec<f32> {
         let (mut codes, mut scales) = (vec![0; values.len()], vec![0; values.len().div_ceil(32)]);
-        quantize(values, 32, range.clone(), &mut codes, &mut scales);
+        let quantization = Quantization { bits: if *range.end() == 7 { 4 } else { 8 }, lines: Lines::Last };
+quantize(values, quantization, quantization.geometry(&[1, values.len()]), &mut codes, &mut scales);
         for isa in Isa::available() {
             let (mut other_codes, mut other_scales) = (codes.clone(), scales.clone());
             let (least, most) = (*range.start() as f32, *range.end() as f32);
@@ -140,8 +162,24 @@ mod tests {
     }
 
     #[test]
+    fn the_errors_of_a_filters_window_cancel() {
+        let quantization = Quantization { bits: 8, lines: Lines::Filters };
+        for (shape, window) in [([1, 40, 3, 3], 9), ([1, 360, 1, 1], 360)] {
+            let values: Vec<f32> = (0..360).map(|at| (at as f32).sqrt().cos().powi(5)).collect();
+            let (mut codes, mut scale) = (vec![0; 360], [0]);
+            quantize(&values, quantization, quantization.geometry(&shape), &mut codes, &mut scale);
+            let scale = f32::from_bits(u32::from(scale[0]) << 16);
+            let errors: Vec<f32> = values.iter().zip(&codes).map(|(value, &code)| value / scale - f32::from(code)).collect();
+            assert!(errors.iter().all(|error| error.abs() < 1.5) && !codes.contains(&-128));
+            let is_clipped = |window: &[i8]| window.iter().all(|code| code.abs() >= 126);
+            let sums = errors.chunks(window).zip(codes.chunks(window)).filter(|(_, codes)| !is_clipped(codes));
+            assert!(sums.map(|(errors, _)| errors.iter().sum::<f32>()).all(|sum| sum.abs() <= 0.501));
+        }
+    }
+
+    #[test]
     fn groups_of_any_magnitude_stay_finite_and_close() {
-        for range in [-8..=7, -128..=127, -127..=127] {
+        for range in [-8..=7, -128..=127] {
             for size in [0.0, 1e-44, 1e-38, 1e-35, 1e-11, 1.0, 1e6, f32::MAX] {
                 let values: Vec<f32> = (0..45).map(|at| size * (at as f32).cos()).collect();
                 let is_close = |(got, value): (&f32, &f32)| (got - value).abs() <= size / 6.0 + 1e-35;

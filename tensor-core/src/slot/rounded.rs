@@ -69,7 +69,7 @@ impl Grid {
         let (mut values, mut codes, mut scales) = (vec![0.0; length], vec![0; length], vec![0; length.div_ceil(group)]);
         for (line, of_scales) in self.lines_in(piece).zip(self.lines_in(&scales_piece)) {
             values.iter_mut().zip(line.clone()).for_each(|(value, at)| *value = f32::from_ne_bytes(floats[at]));
-            tensor_kernels::quantize(&values, group, self.quantization.range(), &mut codes, &mut scales);
+            tensor_kernels::quantize(&values, self.quantization, self.geometry, &mut codes, &mut scales);
             codes.iter().zip(line).for_each(|(&code, at)| rounded.codes[at] = code);
             scales.iter().zip(of_scales).for_each(|(&scale, at)| rounded.scales[at] = scale);
         }
