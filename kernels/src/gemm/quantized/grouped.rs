@@ -4,7 +4,7 @@ use super::unit::{Tile, Unit, broadcast_bytes, cover, for_unit, place_of};
 use super::{BLOCK_TERMS, Piece, STRIP, finish, for_each_piece, routines, sums_length};
 use crate::call::Call;
 use crate::gemm::epilogue::Epilogue;
-use crate::lanes::{Bf16, opaque, prefetch_near, splat_u32};
+use crate::lanes::{Bf16, opaque, prefetch, prefetch_near, splat_u32};
 use crate::ranges::pieces;
 use crate::simd::Vector;
 use tensor_abi::{GROUP, PANEL};
@@ -202,7 +202,7 @@ struct InForm<'a, const FORM: u8>(&'a Band<'a>);
 impl<const FORM: u8> Tile for InForm<'_, FORM> {
     #[inline(always)]
     unsafe fn run<U: Unit, const ROWS: usize, const VECTORS: usize>(&self, row: usize, panel: usize) {
-        let Band { operands, groups, sums: totals, rows_before, .. } = *self.0;
+        let Band { operands, groups, sums: totals, ahead, rows_before, .. } = *self.0;
         let GroupedMatmul { groups: row_groups, codes_stride, scales_stride, .. } = operands;
         let (zero, tile) = (U::V::splat(0.0), (rows_before + row) / U::ROWS);
         let adds_later = FORM != BYTES && U::HAS_SHORT_SUMS;
@@ -210,8 +210,17 @@ impl<const FORM: u8> Tile for InForm<'_, FORM> {
         let needs_correction = FORM != BYTES || !U::IS_SIGNED;
         let words = if FORM == PACKED_NIBBLES { GROUP / 8 } else { GROUP / 4 };
         let totals = totals.wrapping_add(row * STRIP + panel * PANEL);
+        // A low tile that comes first waits on memory. For each line that it reads, it asks for one of the next piece.
+        let (streams, panels) = (ROWS < U::ROWS, VECTORS * U::V::LANES / PANEL);
+        let distance = if tile == 0 { ahead.codes.addr().wrapping_sub(operands.codes.addr()) } else { 0 };
         for group in 0..groups {
-            self.0.prefetch(tile, group, panel, VECTORS * U::V::LANES / PANEL);
+            if streams {
+                for panel in panel..panel + panels {
+                    prefetch(ahead.scales.wrapping_add(panel * scales_stride + group * PANEL));
+                }
+            } else {
+                self.0.prefetch(tile, group, panel, panels);
+            }
             let at = |more: usize| (row + more) * row_groups + group;
             let mut sums = [[zero; VECTORS]; ROWS];
             let mut codes = operands.codes.wrapping_add(panel * codes_stride + group * words * PANEL);
@@ -223,6 +232,9 @@ impl<const FORM: u8> Tile for InForm<'_, FORM> {
                     }
                 }
                 for _ in 0..words {
+                    for panel in (0..panels).filter(|_| streams) {
+                        prefetch(codes.wrapping_add(panel * codes_stride).wrapping_byte_add(distance));
+                    }
                     for half in 0..if FORM == PACKED_NIBBLES { 2 } else { 1 } {
                         // Loading the word again takes no register.
                         (codes, lhs) = (opaque(codes), opaque(lhs));
