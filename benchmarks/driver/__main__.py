@@ -13,6 +13,7 @@ import torch
 from . import results
 from .ceilings import higher, measure_ceilings
 from .check import check
+from .precisions import precisions_table
 from .programs import Failure, build_ours, run
 from .race import race
 from .ranks import time_ranks
@@ -38,9 +39,13 @@ def main() -> int:
     if arguments.check:
         return check_all(arguments.workloads or CHECKED, arguments.cuda)
 
+    settings = Settings(arguments.threads, arguments.seconds, arguments.rounds, arguments.peers)
+    if arguments.precisions:
+        print(precisions_table(settings))
+        return 0
+
     folder, status = arguments.output or OUTPUT / f"threads-{arguments.threads}", 0
     if not arguments.report:
-        settings = Settings(arguments.threads, arguments.seconds, arguments.rounds, arguments.peers)
         status = time_all(arguments.workloads or USUAL, settings, folder)
     kept = results.load(folder, TIMED)
     if not kept:
@@ -126,6 +131,7 @@ def parse_arguments() -> argparse.Namespace:
     instead = parser.add_mutually_exclusive_group().add_argument
     instead("--check", action="store_true", help="time nothing, and compare our results with PyTorch's")
     instead("--report", action="store_true", help="time nothing, and report the results so far")
+    instead("--precisions", action="store_true", help="compare published models' weights in f32, bf16, int8 and int4")
     arguments = parser.parse_intermixed_args()
     arguments.peers = {"all": list(PEERS), "none": []}.get(arguments.peers, arguments.peers.split(","))
 

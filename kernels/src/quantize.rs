@@ -10,8 +10,7 @@ use tensor_abi::{Geometry, Lines, PANEL, Quantization};
 
 /// The candidates put a group's extreme so many steps beyond the least code. Of equals, the first wins.
 const CANDIDATES: [f32; PANEL] = [0., -1., 1., -2., 2., -3., 3., -4., 4., -5., 5., -6., -7., -8., -9., -10.];
-/// This `bf16` times any code is finite.
-const LARGEST_SCALE: f32 = f32::from_bits(0x7bff_0000);
+const LARGEST_BF16: f32 = f32::from_bits(0x7f7f_0000);
 
 /// Rounds one line of a weight to `codes`, and gives each of its groups the bits of a `bf16` in `scales`. Every machine
 /// gives the same. A group that is too small for a normal scale becomes zeros, and one that is not finite gets a NaN.
@@ -19,7 +18,7 @@ const LARGEST_SCALE: f32 = f32::from_bits(0x7bff_0000);
 /// # Panics
 /// If the lengths do not agree.
 pub fn quantize(values: &[f32], quantization: Quantization, geometry: Geometry, codes: &mut [i8], scales: &mut [u16]) {
-let (group, range) = (geometry.group, quantization.range());
+    let (group, range) = (geometry.group, quantization.range());
     static QUANTIZE: Dispatch<Line> = Dispatch::of::<Quantize>();
     assert!(codes.len() == values.len() && scales.len() == values.len().div_ceil(group));
     let (least, most) = (*range.start() as f32, *range.end() as f32);
@@ -27,7 +26,8 @@ let (group, range) = (geometry.group, quantization.range());
     // SAFETY: the line describes the three slices.
     unsafe { QUANTIZE.run(Isa::best(), &line) };
     if quantization.lines == Lines::Filters {
-        let (scale, window) = (f32::from_bits(u32::from(scales[0]) << 16), if geometry.taps > 1 { geometry.taps } else { group });
+        let (scale, window) =
+            (f32::from_bits(u32::from(scales[0]) << 16), if geometry.taps > 1 { geometry.taps } else { group });
         for (values, codes) in values.chunks(window).zip(codes.chunks_mut(window)).filter(|_| scale.is_normal()) {
             balance(values, scale, &range, codes);
         }
@@ -96,13 +96,13 @@ fn best_scale<V: Vector>(values: &[f32], line: &Line) -> f32 {
     }
     // The finer step is about that of a `bf16`.
     let step = if line.most < 127.0 { 1.0 / 50.0 } else { 1.0 / 180.0 };
+    // This scale times any code is finite.
+    let largest = LARGEST_BF16 / (line.most + 1.0);
     let (mut best, mut least_error) = (0.0, f32::INFINITY);
     for steps in CANDIDATES.chunks(V::LANES) {
         // SAFETY: the lanes divide the number of candidates.
         let stretch = unsafe { V::load(steps.as_ptr()) } * V::splat(step) + V::splat(1.0);
-        let scale = round_to_bf16(V::splat(plain) / stretch)
-            .at_least(V::splat(-LARGEST_SCALE))
-            .at_most(V::splat(LARGEST_SCALE));
+        let scale = round_to_bf16(V::splat(plain) / stretch).at_least(V::splat(-largest)).at_most(V::splat(largest));
         let (inverse, relative, mut error) = (V::splat(1.0) / scale, scale / V::splat(plain), V::splat(0.0));
         for &value in values {
             let scaled = V::splat(value) * inverse;
@@ -126,7 +126,7 @@ mod tests {
     fn rounded(values: &[f32], range: RangeInclusive<i32>) -> Vec<f32> {
         let (mut codes, mut scales) = (vec![0; values.len()], vec![0; values.len().div_ceil(32)]);
         let quantization = Quantization { bits: if *range.end() == 7 { 4 } else { 8 }, lines: Lines::Last };
-quantize(values, quantization, quantization.geometry(&[1, values.len()]), &mut codes, &mut scales);
+        quantize(values, quantization, quantization.geometry(&[1, values.len()]), &mut codes, &mut scales);
         for isa in Isa::available() {
             let (mut other_codes, mut other_scales) = (codes.clone(), scales.clone());
             let (least, most) = (*range.start() as f32, *range.end() as f32);
@@ -149,7 +149,7 @@ quantize(values, quantization, quantization.geometry(&[1, values.len()]), &mut c
     fn the_search_beats_scaling_by_the_extreme() {
         let bell = |at: usize| (1..5).map(|term| ((at * at * term) as f32 * 0.37).sin()).sum::<f32>();
         let values: Vec<f32> = (0..3200).map(bell).collect();
-        for (range, share) in [(-8..=7, 0.92), (-128..=127, 0.8)] {
+        for (range, share) in [(-8..=7, 0.92), (-128..=127, 0.85)] {
             let plain = values.chunks(32).flat_map(|group| {
                 let extreme = group.iter().copied().max_by(|a, b| a.abs().total_cmp(&b.abs())).unwrap();
                 let (scale, most) = (extreme / *range.start() as f32, *range.end() as f32);
@@ -169,7 +169,8 @@ quantize(values, quantization, quantization.geometry(&[1, values.len()]), &mut c
             let (mut codes, mut scale) = (vec![0; 360], [0]);
             quantize(&values, quantization, quantization.geometry(&shape), &mut codes, &mut scale);
             let scale = f32::from_bits(u32::from(scale[0]) << 16);
-            let errors: Vec<f32> = values.iter().zip(&codes).map(|(value, &code)| value / scale - f32::from(code)).collect();
+            let errors: Vec<f32> =
+                values.iter().zip(&codes).map(|(value, &code)| value / scale - f32::from(code)).collect();
             assert!(errors.iter().all(|error| error.abs() < 1.5) && !codes.contains(&-128));
             let is_clipped = |window: &[i8]| window.iter().all(|code| code.abs() >= 126);
             let sums = errors.chunks(window).zip(codes.chunks(window)).filter(|(_, codes)| !is_clipped(codes));

@@ -16,6 +16,11 @@ mod net {
         tall: Linear![768, 3072, bias = false],
         wide: Linear![200_000, 16, bias = false],
     }
+
+    pub struct Layers([Linear<1024, 1024>; 8]);
+
+    #[int4]
+    pub type Rounded = Layers;
 }
 
 const MODEL_BYTES: usize = 4 * (50257 * 768 + 768 * 3072 + 200_000 * 16);
@@ -38,4 +43,9 @@ fn tensors_pass_through_a_small_buffer() {
         "{with_a_model:?}"
     );
     assert!(without.iter().all(|&peak| peak < SPARE_BYTES), "{without:?}");
+
+    net::Layers::init(&cpu, 0).unwrap().save(&file).unwrap();
+    let (rounding, rounded_bytes) =
+        (peak_during(|| drop(net::Rounded::load(&cpu, &file).unwrap())), 8 * 1024 * 1024 * 9 / 16);
+    assert!((rounded_bytes..rounded_bytes * 13 / 10).contains(&rounding), "{rounding}");
 }

@@ -116,6 +116,7 @@ lanewise! { masks, same_bits, x y a b: f32;
     ones(V::both(x.le(y), y.le(x))) => f32::from_bits((a == b).into());
     ones(V::either(x.lt(y), x.eq(y))) => f32::from_bits((a <= b).into());
     math::f32_to_u32(x) => f32::from_bits(a as u32);
+    x.truncate() => f32::from_bits(a as i32 as u32);
 }
 
 lanewise! { integers, same_bits, x y a b: u32;

@@ -18,10 +18,10 @@ mod language;
 mod layers;
 mod numerics;
 mod optimizers;
-
 mod plans;
 mod printing;
 mod profiles;
+mod quantized;
 mod randomness;
 mod resuming;
 #[cfg(unix)]

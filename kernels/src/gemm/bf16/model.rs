@@ -7,7 +7,7 @@ use tensor_abi::PANEL;
 
 type V = Portable<PANEL>;
 
-pub struct Model;
+pub(crate) struct Model;
 
 impl Unit for Model {
     type V = V;

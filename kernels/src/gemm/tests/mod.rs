@@ -1,4 +1,5 @@
 mod locality;
+mod rounding;
 
 use super::*;
 use crate::call::Place;

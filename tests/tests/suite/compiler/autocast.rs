@@ -94,12 +94,27 @@ fn a_pooled_image_and_a_shortcut_are_stored_in_bf16() {
 
 #[test]
 fn the_cpu_has_the_same_plans_with_and_without_it() {
-    let twice = "#[autocast(bf16)] fn square(x: Tensor) -> Tensor { x.matmul(x) }
-        pub fn f(x: Tensor![32, 32]) -> Tensor![32, 32] { square(x) + x.matmul(x) }";
-    for items in [TRANSFORMER, CONVOLUTIONS, twice] {
+    for items in [TRANSFORMER, CONVOLUTIONS] {
         let plan = |items: &str| format!("{:#}", compile_with(&traced(items), &CPU, Options::FOR_TESTS));
         assert_eq!(plan(items), plan(&items.replace("#[autocast(bf16)]", "")));
     }
+}
+
+#[test]
+fn the_cpus_matmuls_may_round_all_but_positions_and_angles() {
+    let graph = traced(
+        "#[autocast(f32)] fn exact(x: Tensor) -> Tensor { x.matmul(x) }
+        #[autocast(bf16)] pub fn f(x: Tensor![64, 64], ids: Tensor![64, 64, dtype = u32]) -> Tensor![64, 64] {
+            let (turned, _) = scan(x, x, |carry, _| (carry.matmul(x), carry));
+            x.matmul(x) + exact(x) + (ids as f32).matmul(x) + x.matmul(x.t()).sin() + turned.cos()
+        }",
+    );
+    let plan = compile_with(&graph, &CPU, Options::FOR_TESTS);
+    let rounds = plan.timeline().steps.into_iter().filter_map(|placed| match &*placed.step.kernel {
+        tensor_compiler::kernel::Kernel::Matmul(matmul, _) => Some(matmul.may_round),
+        _ => None,
+    });
+    assert_eq!(Vec::from_iter(rounds), [false, true, false, false, false], "{plan:#}");
 }
 
 #[test]
