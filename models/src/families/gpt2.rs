@@ -28,8 +28,10 @@ pub mod gpt2 {
         const EMBEDDING_STD: f32 = 0.02,
     > {
         #[init(weight = normal(std = EMBEDDING_STD))]
+        #[fewest_bits(8)]
         wte: Embedding<VOCAB, WIDTH>,
         #[init(weight = normal(std = EMBEDDING_STD))]
+        #[fewest_bits(8)]
         wpe: Embedding<CONTEXT, WIDTH>,
         h: [Block<WIDTH, HEADS, CONV1D, APPROXIMATE, DROPOUT>; LAYERS],
         ln_f: LayerNorm<WIDTH>,

@@ -92,7 +92,7 @@ mod net {
     #[int4(dim = 0)]
     pub struct Mixed {
         layer: Linear<40, 2>,
-        #[int8]
+        #[fewest_bits(8)]
         table: Embedding<3, 33>,
         columns: Param![33, 3],
         filters: Conv2d![5, 2, [7, 1]],

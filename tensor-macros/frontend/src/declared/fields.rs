@@ -27,6 +27,7 @@ impl Builder<'_, '_> {
         if let Some(misplaced) = attribute(&field.attrs, "summed_dim").filter(|_| !holds_only_tensors(&member)) {
             refuse!(at misplaced, "`#[summed_dim]` goes on a `Param![..]`; for those of a block, write `#[int8(dim = 0)]`");
         }
+        self.apply_fewest_bits(&field.attrs, &member)?;
         self.apply_format(&field.attrs, &mut member)?;
         if self.flag(&field.attrs, "frozen")? {
             self.freeze(&mut member);
@@ -72,6 +73,7 @@ impl Builder<'_, '_> {
             key: key.into(),
             dtype,
             format: None,
+            fewest_bits: 0,
             summed: self.declared_lines(attributes, shape.len())?,
             layout: if attribute(attributes, "packed").is_some() { Layout::Weight } else { Layout::RowMajor },
             init: if is_parameter { init::default_for(&shape) } else { Init::Constant(0.0) },

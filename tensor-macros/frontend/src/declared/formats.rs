@@ -26,13 +26,25 @@ impl Builder<'_, '_> {
             for slot in self.slots[member.slots.clone()].iter_mut().filter(is_a_weight) {
                 let (shape, lines) =
                     (Vec::from_iter(slot.shape.iter().map(|&size| size as usize)), slot.summed.unwrap_or(lines));
-                match format.code_bits().and_then(|bits| Quantization::suiting(bits, lines, &shape)) {
+                let bits = format.code_bits().map(|bits| bits.max(slot.fewest_bits)).filter(|&bits| bits <= 8);
+                match bits.and_then(|bits| Quantization::suiting(bits, lines, &shape)) {
                     Some(quantization) => slot.layout = Layout::Quantized(quantization),
                     None => slot.dtype = DType::Bf16,
                 }
                 slot.format = Some(format);
             }
         }
+        Ok(())
+    }
+
+    /// Limits the formats that are applied later, from further out.
+    pub fn apply_fewest_bits(&mut self, attributes: &[Attribute], member: &Member) -> Result<()> {
+        let Some(found) = attribute(attributes, "fewest_bits") else { return Ok(()) };
+        let written = attribute_value(found)?;
+        let bits @ (8 | 16) = self.evaluator.constant(&written)?.as_count().at(&written)? else {
+            refuse!(at written, "`#[fewest_bits]` is 8 or 16");
+        };
+        self.slots[member.slots.clone()].iter_mut().for_each(|slot| slot.fewest_bits = slot.fewest_bits.max(bits));
         Ok(())
     }
 

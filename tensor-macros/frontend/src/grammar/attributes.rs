@@ -15,7 +15,8 @@ pub const OF_A_PARAMETER: &[&str] = &["default"];
 pub const OF_A_BLOCK: &[&str] = &["optimizer", "ignore_keys", "bf16", "int8", "int4"];
 pub const OF_AN_ALIAS: &[&str] = &["bf16", "int8", "int4"];
 pub const OF_AN_OPTIMIZER: &[&str] = &["optimizer", "requires"];
-pub const OF_A_FIELD: &[&str] = &["init", "when", "frozen", "bf16", "int8", "int4", "summed_dim", "key", "transient"];
+pub const OF_A_FIELD: &[&str] =
+    &["init", "when", "frozen", "bf16", "int8", "int4", "summed_dim", "fewest_bits", "key", "transient"];
 pub const OF_A_HYPERPARAMETER: &[&str] = &["default"];
 pub const OF_A_STATE: &[&str] = &["if_absent"];
 

@@ -54,6 +54,8 @@ pub struct Slot {
     pub format: Option<Format>,
     /// The axis that products sum along, if the slot's own block says so.
     pub summed: Option<Lines>,
+    /// A format with fewer bits stores the slot in so many.
+    pub fewest_bits: usize,
     pub layout: Layout,
     pub init: Init,
     /// A row that starts at zero whatever `init` says.

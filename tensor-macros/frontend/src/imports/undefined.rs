@@ -94,6 +94,7 @@ impl Visit<'_> for Found {
         let evaluated = [
             "bf16",
             "default",
+            "fewest_bits",
             "frozen",
             "if_absent",
             "ignore_keys",
