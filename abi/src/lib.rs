@@ -12,7 +12,7 @@ mod quantization;
 pub use cuda::GROUP;
 pub use dtype::{DType, Kind};
 pub use encoding::{Backend, Encoding};
-pub use quantization::{Geometry, Lines, Quantization, Table};
+pub use quantization::{Geometry, Lines, Quantization, SCALES_SUFFIX, Table};
 
 /// The most dimensions that a tensor has.
 pub const MAX_RANK: usize = 8;

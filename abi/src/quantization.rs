@@ -6,6 +6,8 @@
 use crate::{ALIGNMENT, DType, GROUP, PANEL};
 use core::ops::RangeInclusive;
 
+/// In a file, a weight's key and this name its scales.
+pub const SCALES_SUFFIX: &str = "_scale";
 /// A longer filter's products with bytes could overflow an `i32`.
 const LONGEST_FILTER: usize = 1 << 16;
 

@@ -120,6 +120,8 @@ mod manual {
     struct Ownership;
     #[doc = include_str!("../../docs/plans.md")]
     struct Plans;
+    #[doc = include_str!("../../docs/precision.md")]
+    struct Precision;
     #[doc = include_str!("../../docs/profiling.md")]
     struct Profiling;
     #[doc = include_str!("../../docs/pytorch.md")]

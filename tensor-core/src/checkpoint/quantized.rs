@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::slot::{Grid, Piece, Rounded};
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, HashMap, HashSet};
-use tensor_abi::{Lines, MAX_RANK, Quantization};
+use tensor_abi::{Lines, MAX_RANK, Quantization, SCALES_SUFFIX};
 
 /// In the metadata, this and a weight's key describe that weight.
 const ENTRY_PREFIX: &str = "quantized:";
@@ -28,7 +28,7 @@ pub(super) fn tensors_of(key: &str, grid: Grid) -> [Stored; 2] {
         if is_packed { (NumberFormat::U8, columns.div_ceil(2)) } else { (NumberFormat::I8, columns) };
     [
         Stored { key: key.into(), format, shape: [rows, columns] },
-        Stored { key: format!("{key}_scale"), format: NumberFormat::BF16, shape: grid.scales_shape() },
+        Stored { key: format!("{key}{SCALES_SUFFIX}"), format: NumberFormat::BF16, shape: grid.scales_shape() },
     ]
 }
 
@@ -157,6 +157,15 @@ impl Tensors for WithScales<'_> {
                 let code = |column: usize| (row[column / 2 - stored.columns.start] >> (column % 2 * 4) & 15) as i8 - 8;
                 rounded.codes.extend(piece.columns.clone().map(code));
             }
+        }
+        let largest_code = f32::from(1u8 << (grid.quantization.bits - 1));
+        let mut scales = rounded.scales.iter().map(|&bits| half::bf16::from_bits(bits).to_f32());
+        if let Some(scale) = scales.find(|scale| !(scale * largest_code).is_finite()) {
+            return Err(file_error(
+                "load",
+                self.origin(),
+                format!("`{key}` has the scale {scale:e}, so it is not finite"),
+            ));
         }
         if grid.quantization.lines == Lines::Filters && rounded.codes.contains(&i8::MIN) {
             return Err(file_error(

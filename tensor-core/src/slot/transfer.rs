@@ -24,7 +24,12 @@ impl Slot {
         if let Some(grid) = self.grid() {
             let round = |piece: &Piece, rounded: &mut Rounded| {
                 elements.resize(piece.len() * self.dtype.bytes(), 0);
-                source(piece, &mut elements).map(|()| grid.round(piece, &elements, rounded))
+                source(piece, &mut elements)?;
+                if let Some(why) = self.unroundable(&elements) {
+                    fail!(OutOfRange, "`{}` {why}", self.key);
+                }
+                grid.round(piece, &elements, rounded);
+                Ok(())
             };
             return unsafe { self.write_rounded(memory, grid, round) };
         }

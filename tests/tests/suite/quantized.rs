@@ -89,6 +89,9 @@ mod net {
         }
     }
 
+    #[int8]
+    pub struct Masked(#[init(constant(f32::NEG_INFINITY))] Param![2, 32]);
+
     #[int4(dim = 0)]
     pub struct Mixed {
         layer: Linear<40, 2>,
@@ -287,6 +290,7 @@ fn a_weight_that_is_not_finite_is_refused_and_changes_nothing() -> Result<()> {
         assert!(error.ends_with("`base.2.weight` holds -inf, which cannot be rounded to int4"), "{error}");
     }
     assert_eq!(narrow.get("base.0.weight")?, before);
+    assert_eq!(failure(net::Masked::init(&device(), 0)), "OutOfRange: `0` holds -inf, which cannot be rounded to int8");
     Ok(())
 }
 
@@ -340,4 +344,14 @@ fn a_file_with_other_groups_or_without_its_scales_is_refused() {
         let error = failure(Checkpoint::from_bytes(&changed));
         assert!(error.contains(expected), "{error}");
     }
+}
+
+#[test]
+fn a_scale_that_is_not_finite_is_refused() {
+    let mut bytes = std::fs::read(FORMAT_2).unwrap();
+    let (length, header) = SafeTensors::read_metadata(&bytes).unwrap();
+    let first = 8 + length + header.info("columns_scale").unwrap().data_offsets.0;
+    bytes[first..first + 2].copy_from_slice(&[0x80, 0x7f]);
+    let error = failure(net::Mixed::load(&device(), &Checkpoint::from_bytes(&bytes).unwrap()));
+    assert!(error.ends_with("`columns` has the scale inf, so it is not finite"), "{error}");
 }

@@ -9,6 +9,8 @@ use quote::ToTokens;
 use std::collections::HashSet;
 use std::rc::Rc;
 use syn::{Attribute, Type};
+use tensor_abi::SCALES_SUFFIX;
+use tensor_compiler::graph::Layout;
 
 const MAX_MEMBERS: usize = 100_000;
 
@@ -19,6 +21,13 @@ pub(super) fn read(evaluator: &mut Evaluator, ty: &Type) -> Result<(Model, Optio
     let mut keys = HashSet::new();
     if let Some(twin) = builder.slots.iter().find(|slot| !keys.insert(&slot.key)) {
         let fault = Fault::from(format!("two tensors have the key \"{}\"; change one's `#[key]`", twin.key));
+        return Err(builder.with_earlier(fault.at(ty)));
+    }
+    let quantized = builder.slots.iter().filter(|slot| matches!(slot.layout, Layout::Quantized(_)));
+    if let Some(taken) = quantized.map(|slot| format!("{}{SCALES_SUFFIX}", slot.key)).find(|key| keys.contains(key)) {
+        let fault = Fault::from(format!(
+            "a file needs the key \"{taken}\" for a quantised weight's scales; give that tensor another `#[key]`"
+        ));
         return Err(builder.with_earlier(fault.at(ty)));
     }
     Ok((Model::new(root, builder.slots, builder.ignored_keys), builder.fault))
