@@ -12,7 +12,9 @@ mod quantization;
 pub use cuda::GROUP;
 pub use dtype::{DType, Kind};
 pub use encoding::{Backend, Encoding};
-pub use quantization::{Geometry, Lines, Quantization, SCALES_SUFFIX, Table};
+pub use quantization::{
+    Geometry, INTEGER_OFFSET, LARGEST_WEIGHT, Lines, Quantization, SCALES_SUFFIX, SMALLEST_SCALE, Table,
+};
 
 /// The most dimensions that a tensor has.
 pub const MAX_RANK: usize = 8;

@@ -8,6 +8,13 @@ use core::ops::RangeInclusive;
 
 /// In a file, a weight's key and this name its scales.
 pub const SCALES_SUFFIX: &str = "_scale";
+/// From this float to its neighbours is a step of one, and so it is with their bits. Adding it rounds a float to a whole
+/// number in the low bits, and a sum of integers that starts at its bits is a float with no conversion.
+pub const INTEGER_OFFSET: f32 = 12_582_912.0;
+/// No weight is larger, so that `INTEGER_OFFSET` times a scale is finite.
+pub const LARGEST_WEIGHT: f32 = 1e30;
+/// The other operand has no smaller scale, so that zeros need no division by zero, and no scale is subnormal.
+pub const SMALLEST_SCALE: f32 = 2.0 * f32::MIN_POSITIVE;
 /// A longer filter's products with bytes could overflow an `i32`.
 const LONGEST_FILTER: usize = 1 << 16;
 

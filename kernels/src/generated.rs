@@ -5,7 +5,7 @@ pub use crate::call::{Call, Place, spans};
 pub use crate::dispatch::{Dispatch, Routine};
 pub use crate::gemm::{
     Batch, Block, Epilogue, FilterMatmul, GroupedMatmul, Im2col, Lhs, Matmul, MatmulBounds, Matrix, PrefetchQueue, Rhs,
-    Stride, WindowAxis, matmul_scratch_bytes, quantized_scratch_bytes,
+    RoundGroups, Stride, WindowAxis, matmul_scratch_bytes, quantized_scratch_bytes,
 };
 pub use crate::lanes::{
     Bf16, broadcast, element, fill_rest, finish_streaming, fold, from_fn, gather, load, load_ahead, load_clamped,

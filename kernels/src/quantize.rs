@@ -10,10 +10,9 @@ use tensor_abi::{Geometry, Lines, PANEL, Quantization};
 
 /// The candidates put a group's extreme so many steps beyond the least code. Of equals, the first wins.
 const CANDIDATES: [f32; PANEL] = [0., -1., 1., -2., 2., -3., 3., -4., 4., -5., 5., -6., -7., -8., -9., -10.];
-const LARGEST_BF16: f32 = f32::from_bits(0x7f7f_0000);
 
 /// Rounds one line of a weight to `codes`, and gives each of its groups the bits of a `bf16` in `scales`. Every machine
-/// gives the same. A group that is too small for a normal scale becomes zeros, and one that is not finite gets a NaN.
+/// gives the same. A group that is too small for a normal scale becomes zeros. No value is above `LARGEST_WEIGHT`.
 ///
 /// # Panics
 /// If the lengths do not agree.
@@ -86,23 +85,19 @@ fn code_of<V: Vector>(scaled: V, line: &Line) -> V {
 /// Each lane tries one candidate, and no operation is fused, so the instruction set changes nothing.
 #[inline(always)]
 fn best_scale<V: Vector>(values: &[f32], line: &Line) -> f32 {
-    // With its sign in the lowest bit, a float's bits are in the order of magnitudes, and a NaN's come last.
+    // With its sign in the lowest bit, a float's bits are in the order of magnitudes.
     let extreme = values.iter().map(|value| value.to_bits().rotate_left(1)).max().unwrap_or(0).rotate_right(1);
     let plain = f32::from_bits(extreme) / line.least;
-    if !plain.is_finite() {
-        return f32::NAN;
-    } else if plain.abs() < 2.0 * f32::MIN_POSITIVE {
+    if plain.abs() < 2.0 * f32::MIN_POSITIVE {
         return 0.0;
     }
     // The finer step is about that of a `bf16`.
     let step = if line.most < 127.0 { 1.0 / 50.0 } else { 1.0 / 180.0 };
-    // This scale times any code is finite.
-    let largest = LARGEST_BF16 / (line.most + 1.0);
     let (mut best, mut least_error) = (0.0, f32::INFINITY);
     for steps in CANDIDATES.chunks(V::LANES) {
         // SAFETY: the lanes divide the number of candidates.
         let stretch = unsafe { V::load(steps.as_ptr()) } * V::splat(step) + V::splat(1.0);
-        let scale = round_to_bf16(V::splat(plain) / stretch).at_least(V::splat(-largest)).at_most(V::splat(largest));
+        let scale = round_to_bf16(V::splat(plain) / stretch);
         let (inverse, relative, mut error) = (V::splat(1.0) / scale, scale / V::splat(plain), V::splat(0.0));
         for &value in values {
             let scaled = V::splat(value) * inverse;
@@ -181,7 +176,7 @@ mod tests {
     #[test]
     fn groups_of_any_magnitude_stay_finite_and_close() {
         for range in [-8..=7, -128..=127] {
-            for size in [0.0, 1e-44, 1e-38, 1e-35, 1e-11, 1.0, 1e6, f32::MAX] {
+            for size in [0.0, 1e-44, 1e-38, 1e-35, 1e-11, 1.0, 1e6, tensor_abi::LARGEST_WEIGHT] {
                 let values: Vec<f32> = (0..45).map(|at| size * (at as f32).cos()).collect();
                 let is_close = |(got, value): (&f32, &f32)| (got - value).abs() <= size / 6.0 + 1e-35;
                 assert!(rounded(&values, range.clone()).iter().zip(&values).all(is_close), "{size} in {range:?}");

@@ -29,6 +29,7 @@ impl Routine<Call> for Kernel0 {
                 }),
                 rhs: Rhs::F32(Matrix { data: p1, rows: Stride::new(256, 16), columns: Stride::new(16, 1) }),
                 rhs_padded: true,
+                may_round: false,
             };
             static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel0>(), footprint: |call, batch, rows, columns, queue| {
                 unsafe {

@@ -22,6 +22,7 @@ impl Routine<Call> for Kernel0 {
                 lhs: Lhs::Matrix(Matrix { data: p0, rows: Stride::new(256, 16), columns: Stride::new(16, 1) }),
                 rhs: Rhs::F32(Matrix { data: p1, rows: Stride::new(256, 16), columns: Stride::new(256, 1) }),
                 rhs_padded: true,
+                may_round: false,
             };
             static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel0>(), footprint: |call, batch, rows, columns, queue| {
             } };
@@ -101,6 +102,7 @@ impl Routine<Call> for Kernel2 {
                 lhs: Lhs::Matrix(Matrix { data: p0, rows: Stride::new(512, 32), columns: Stride::new(16, 1) }),
                 rhs: Rhs::F32(Matrix { data: p1, rows: Stride::new(256, 16), columns: Stride::new(512, 1) }),
                 rhs_padded: true,
+                may_round: false,
             };
             static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel2>(), footprint: |call, batch, rows, columns, queue| {
             } };

@@ -23,6 +23,7 @@ impl Routine<Call> for Kernel0 {
                 lhs: Lhs::Matrix(Matrix { data: p0, rows: Stride::new(1024, 64), columns: Stride::new(16, 1) }),
                 rhs: Rhs::F32(Matrix { data: p1, rows: Stride::new(256, 16), columns: Stride::new(1024, 1) }),
                 rhs_padded: true,
+                may_round: false,
             };
             static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel0>(), footprint: |call, batch, rows, columns, queue| {
             } };
@@ -132,6 +133,7 @@ impl Routine<Call> for Kernel2 {
                 lhs: Lhs::Matrix(Matrix { data: p0, rows: Stride::new(512, 32), columns: Stride::new(16, 1) }),
                 rhs: Rhs::F32(Matrix { data: p1, rows: Stride::new(256, 16), columns: Stride::new(16, 1) }),
                 rhs_padded: true,
+                may_round: false,
             };
             static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel2>(), footprint: |call, batch, rows, columns, queue| {
             } };
@@ -558,6 +560,7 @@ impl Routine<Call> for Kernel7 {
                 lhs: Lhs::Matrix(Matrix { data: p0, rows: Stride::new(160, 10), columns: Stride::new(16, 1) }),
                 rhs: Rhs::F32(Matrix { data: p1, rows: Stride::new(16, 1), columns: Stride::new(256, 16) }),
                 rhs_padded: false,
+                may_round: false,
             };
             static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel7>(), footprint: |call, batch, rows, columns, queue| {
             } };
@@ -624,6 +627,7 @@ impl Routine<Call> for Kernel8 {
                 lhs: Lhs::Matrix(Matrix { data: p0, rows: Stride::new(16, 1), columns: Stride::new(512, 32) }),
                 rhs: Rhs::F32(Matrix { data: p1, rows: Stride::new(160, 10), columns: Stride::new(16, 1) }),
                 rhs_padded: false,
+                may_round: false,
             };
             static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel8>(), footprint: |call, batch, rows, columns, queue| {
             } };
@@ -840,6 +844,7 @@ impl Routine<Call> for Kernel10 {
                 lhs: Lhs::Matrix(Matrix { data: p0, rows: Stride::new(16, 1), columns: Stride::new(1024, 64) }),
                 rhs: Rhs::F32(Matrix { data: p1, rows: Stride::new(512, 32), columns: Stride::new(16, 1) }),
                 rhs_padded: false,
+                may_round: false,
             };
             static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel10>(), footprint: |call, batch, rows, columns, queue| {
             } };

@@ -37,7 +37,7 @@ pub(crate) use microkernel::{MAX_ROWS, Panels, Target};
 pub use operands::{Lhs, Matrix, Rhs, Stride};
 pub(crate) use panels::{PanelMatmul, Strided};
 pub use prefetch::PrefetchQueue;
-pub use quantized::{FilterMatmul, GroupedMatmul, quantized_scratch_bytes};
+pub use quantized::{FilterMatmul, GroupedMatmul, RoundGroups, quantized_scratch_bytes};
 use task::Task;
 
 impl Matmul {

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::slot::{Grid, Piece, Rounded};
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, HashMap, HashSet};
-use tensor_abi::{Lines, MAX_RANK, Quantization, SCALES_SUFFIX};
+use tensor_abi::{LARGEST_WEIGHT, Lines, MAX_RANK, Quantization, SCALES_SUFFIX};
 
 /// In the metadata, this and a weight's key describe that weight.
 const ENTRY_PREFIX: &str = "quantized:";
@@ -158,13 +158,12 @@ impl Tensors for WithScales<'_> {
                 rounded.codes.extend(piece.columns.clone().map(code));
             }
         }
-        let largest_code = f32::from(1u8 << (grid.quantization.bits - 1));
         let mut scales = rounded.scales.iter().map(|&bits| half::bf16::from_bits(bits).to_f32());
-        if let Some(scale) = scales.find(|scale| !(scale * largest_code).is_finite()) {
+        if let Some(scale) = scales.find(|scale| !(-LARGEST_WEIGHT..=LARGEST_WEIGHT).contains(scale)) {
             return Err(file_error(
                 "load",
                 self.origin(),
-                format!("`{key}` has the scale {scale:e}, so it is not finite"),
+                format!("`{key}` has the scale {scale:e}, and the most is {LARGEST_WEIGHT:e}"),
             ));
         }
         if grid.quantization.lines == Lines::Filters && rounded.codes.contains(&i8::MIN) {

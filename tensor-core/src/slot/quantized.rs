@@ -6,7 +6,7 @@ use super::pieces::Piece;
 use super::rounded::{Grid, Rounded};
 use crate::device::Memory;
 use crate::error::Result;
-use tensor_abi::Table;
+use tensor_abi::{LARGEST_WEIGHT, Table};
 
 impl Slot {
     pub(crate) fn grid(&self) -> Option<Grid> {
@@ -99,12 +99,16 @@ impl Slot {
         Ok(())
     }
 
-    /// The first of these `f32`s that the slot cannot hold, since it would spoil its whole group.
+    /// The first of these `f32`s that the slot cannot hold.
     pub(crate) fn unroundable(&self, floats: &[u8]) -> Option<String> {
         let name = self.quantization?.name();
-        let unfit =
-            floats.as_chunks().0.iter().map(|&bytes| f32::from_ne_bytes(bytes)).find(|float| !float.is_finite())?;
-        Some(format!("holds {unfit}, which cannot be rounded to {name}"))
+        let unfit = floats
+            .as_chunks()
+            .0
+            .iter()
+            .map(|&bytes| f32::from_ne_bytes(bytes))
+            .find(|float| !(-LARGEST_WEIGHT..=LARGEST_WEIGHT).contains(float))?;
+        Some(format!("holds {unfit:e}, which cannot be rounded to {name}"))
     }
 
     fn table_in<'a>(&self, memory: &'a dyn Memory, table: Table) -> Encoded<'a> {

@@ -353,5 +353,5 @@ fn a_scale_that_is_not_finite_is_refused() {
     let first = 8 + length + header.info("columns_scale").unwrap().data_offsets.0;
     bytes[first..first + 2].copy_from_slice(&[0x80, 0x7f]);
     let error = failure(net::Mixed::load(&device(), &Checkpoint::from_bytes(&bytes).unwrap()));
-    assert!(error.ends_with("`columns` has the scale inf, so it is not finite"), "{error}");
+    assert!(error.ends_with("`columns` has the scale inf, and the most is 1e30"), "{error}");
 }

@@ -7,7 +7,7 @@ use crate::gemm::epilogue::Epilogue;
 use crate::lanes::{Bf16, opaque, prefetch, prefetch_near, splat_u32};
 use crate::ranges::pieces;
 use crate::simd::Vector;
-use tensor_abi::{GROUP, PANEL};
+use tensor_abi::{GROUP, INTEGER_OFFSET, PANEL};
 
 /// From so many rows on, four-bit codes are spread into bytes once for all of them.
 const SPREAD_ROWS: usize = 13;
@@ -25,7 +25,7 @@ pub struct GroupedMatmul {
     pub lhs: *const u8,
     /// Dense rows with a scale for each group.
     pub lhs_scales: *const f32,
-    /// Likewise, each group's sum times the negative of the bias that the weight's codes have.
+    /// Likewise, the bits of `INTEGER_OFFSET` less each group's sum times the bias that the weight's codes have.
     pub corrections: *const i32,
     /// The weight's panels of words, which are `codes_stride` apart.
     pub codes: *const u32,
@@ -222,7 +222,7 @@ impl<const FORM: u8> Tile for InForm<'_, FORM> {
                 self.0.prefetch(tile, group, panel, panels);
             }
             let at = |more: usize| (row + more) * row_groups + group;
-            let mut sums = [[zero; VECTORS]; ROWS];
+            let mut sums = [[if adds_later { zero } else { U::V::splat(INTEGER_OFFSET) }; VECTORS]; ROWS];
             let mut codes = operands.codes.wrapping_add(panel * codes_stride + group * words * PANEL);
             let mut lhs = operands.lhs.wrapping_add(at(0) * GROUP);
             unsafe {
@@ -262,19 +262,17 @@ impl<const FORM: u8> Tile for InForm<'_, FORM> {
                     codes = codes.wrapping_add(PANEL);
                 }
 
-                let (first_scale, mut scales) =
-                    (operands.scales.add(panel * scales_stride + group * PANEL), [zero; VECTORS]);
-                for (vector, scale) in scales.iter_mut().enumerate() {
-                    *scale = U::V::load_bf16(first_scale.add(place_of::<U::V>(vector, scales_stride)).cast());
-                }
-                for (more, sums) in sums.iter().enumerate() {
-                    let of_row = U::V::splat(*operands.lhs_scales.add(at(more)));
-                    for (vector, (&sum, &scale)) in sums.iter().zip(&scales).enumerate() {
-                        let mut sum = sum;
+                let of_rows: [f32; ROWS] = std::array::from_fn(|more| *operands.lhs_scales.add(at(more)));
+                let first_scale = operands.scales.add(panel * scales_stride + group * PANEL);
+                for vector in 0..VECTORS {
+                    let scale = U::V::load_bf16(first_scale.add(place_of::<U::V>(vector, scales_stride)).cast());
+                    for (more, sums) in sums.iter().enumerate() {
+                        let mut sum = sums[vector];
                         if adds_later {
                             sum = U::widen(sum).add_u32(splat_u32(*operands.corrections.add(at(more)) as u32));
                         }
-                        add_scaled(sum, [scale, of_row], totals.add(more * STRIP + vector * U::V::LANES));
+                        let of_row = U::V::splat(of_rows[more]);
+                        add_scaled::<U>(sum, [scale, of_row], totals.add(more * STRIP + vector * U::V::LANES));
                     }
                 }
             }
@@ -282,11 +280,11 @@ impl<const FORM: u8> Tile for InForm<'_, FORM> {
     }
 }
 
-/// Adds a group's integer sums to `total`, times the weight's scale and then the row's.
+/// Adds a group's sums to `total`, times the weight's scale and then the row's. They started at `INTEGER_OFFSET`.
 ///
 /// # Safety
 /// `total` is a readable and writable vector.
 #[inline(always)]
-pub unsafe fn add_scaled<V: Vector>(sums: V, [of_weight, of_row]: [V; 2], total: *mut f32) {
-    unsafe { (sums.signed_to_f32() * of_weight).mul_add(of_row, V::load(total)).store(total) }
+pub unsafe fn add_scaled<U: Unit>(sums: U::V, [of_weight, of_row]: [U::V; 2], total: *mut f32) {
+    unsafe { U::less_offset(sums, of_weight).mul_add(of_row, U::V::load(total)).store(total) }
 }

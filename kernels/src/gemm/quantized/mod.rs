@@ -7,6 +7,7 @@ mod filters;
 mod grouped;
 #[cfg(target_arch = "aarch64")]
 mod neon;
+mod rounding;
 #[cfg(test)]
 mod tests;
 #[cfg(any(target_arch = "x86_64", test))]
@@ -17,6 +18,7 @@ mod x86;
 
 pub use filters::FilterMatmul;
 pub use grouped::GroupedMatmul;
+pub use rounding::RoundGroups;
 
 use super::epilogue::{Block, Epilogue};
 use super::partition::{Axis, Grid};

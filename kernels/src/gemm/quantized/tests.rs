@@ -9,7 +9,7 @@ use crate::gemm::WindowAxis;
 use crate::lanes::{self, Bf16, Stored};
 use crate::scratch::tests::Fenced;
 use crate::simd::{self, Vector};
-use tensor_abi::{GROUP, Lines, Quantization};
+use tensor_abi::{GROUP, INTEGER_OFFSET, Lines, Quantization};
 
 /// Adds each block's bits to operand 0, so that a block delivered twice shows. Its rows have the call's one dimension.
 struct AddBits;
@@ -99,7 +99,7 @@ fn check_grouped(
     let bytes: Vec<i8> = (0..m * k).map(|at| lhs(at / k, at % k) as i8).collect();
     let lhs_scales: Vec<f32> = (0..m * groups).map(|at| of_row(at / groups, at % groups)).collect();
     let sums = bytes.chunks(GROUP).map(|group| group.iter().map(|&byte| i32::from(byte)).sum::<i32>());
-    let corrections: Vec<i32> = sums.map(|sum| -quantization.bias() * sum).collect();
+    let corrections: Vec<i32> = sums.map(|sum| INTEGER_OFFSET.to_bits() as i32 - quantization.bias() * sum).collect();
     let codes = words(quantization, [n, k], &code);
     let scales = in_panels(n, groups, |line, group| Bf16::from_lane(of_line(line, group).to_bits()));
 
@@ -146,6 +146,41 @@ fn no_group_of_extreme_codes_saturates() {
     for (bits, codes) in [(8, [-128, 127]), (4, [-8, 7])] {
         for m in [2, 17] {
             check_grouped([m, 2, 16], bits, |row, _| [-127, 127][row % 2], |line, _| codes[line % 2]);
+        }
+    }
+}
+
+#[test]
+fn each_group_of_a_row_is_rounded_by_itself() {
+    for (isa, [rows, length]) in
+        Isa::available().flat_map(|isa| [[1, 1], [3, 45], [17, 32], [31, 600]].map(|sizes| (isa, sizes)))
+    {
+        // Each group has a 127, times a power of two of its own, and NaNs lie between the rows.
+        let whole =
+            |row: usize, k: usize| if k % GROUP == 0 { [127, -127][row % 2] } else { scattered(row, k, [-127, 127]) };
+        let scale = |row: usize, group: usize| 2f32.powi(scattered(group, row, [-60, 60]));
+        let element = |row, k| if k < length { whole(row, k) as f32 * scale(row, k / GROUP) } else { f32::NAN };
+        let source: Vec<f32> =
+            (0..rows * (length + 3)).map(|at| element(at / (length + 3), at % (length + 3))).collect();
+        let groups = length.div_ceil(GROUP);
+        let (mut bytes, mut scales, mut corrections) =
+            (vec![1i8; rows * groups * GROUP], vec![0.0; rows * groups], vec![0; rows * groups]);
+        let rounding = RoundGroups {
+            rows,
+            length,
+            source: source.as_ptr(),
+            row_stride: length as isize + 3,
+            bytes: bytes.as_mut_ptr().cast(),
+            scales: scales.as_mut_ptr(),
+            corrections: [corrections.as_mut_ptr(), std::ptr::null_mut()],
+        };
+        (0..2).for_each(|thread| unsafe { rounding.run(&Call::of_thread(thread, 2, isa, Fenced::new(0).scratch())) });
+        for (number, bytes) in bytes.chunks(GROUP).enumerate() {
+            let (row, group) = (number / groups, number % groups);
+            let expected = (group * GROUP..).take(GROUP).map(|k| if k < length { whole(row, k) } else { 0 });
+            assert!(bytes.iter().map(|&byte| i32::from(byte)).eq(expected.clone()), "{row}, {group} on {}", isa.name());
+            assert!((scales[number] / scale(row, group) - 1.0).abs() < 1e-6);
+            assert_eq!(corrections[number], INTEGER_OFFSET.to_bits() as i32 - 8 * expected.sum::<i32>());
         }
     }
 }

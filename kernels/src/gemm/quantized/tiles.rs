@@ -28,6 +28,11 @@ impl<T: Tiles, U: Unit> Unit for WithTiles<T, U> {
     }
 
     #[inline(always)]
+    fn less_offset(sums: U::V, scale: U::V) -> U::V {
+        U::less_offset(sums, scale)
+    }
+
+    #[inline(always)]
     fn apart(work: impl FnOnce()) {
         U::apart(work);
     }
@@ -38,7 +43,7 @@ impl<T: Tiles, U: Unit> Unit for WithTiles<T, U> {
         if rows > 0 {
             U::apart(
                 #[inline(always)]
-                || unsafe { multiply_groups::<T, U::V>(band, rows) },
+                || unsafe { multiply_groups::<T, U, U::V>(band, rows) },
             );
         }
         rows
@@ -64,7 +69,7 @@ impl<T: Tiles, U: Unit> Unit for WithTiles<T, U> {
 /// # Safety
 /// The band is valid, has its codes as bytes, and has that many rows, which are whole tiles.
 #[inline(always)]
-unsafe fn multiply_groups<T: Tiles, V: Vector>(band: &grouped::Band, rows: usize) {
+unsafe fn multiply_groups<T: Tiles, U: Unit<V = V>, V: Vector>(band: &grouped::Band, rows: usize) {
     const LHS: (usize, usize) = (ROWS, GROUP);
     const RHS: (usize, usize) = (GROUP / 4, ROW_BYTES);
     let GroupedMatmul { groups: row_groups, codes_stride, scales_stride, .. } = band.operands;
@@ -104,7 +109,7 @@ unsafe fn multiply_groups<T: Tiles, V: Vector>(band: &grouped::Band, rows: usize
                         let sum =
                             V::load(sums.add(more * PANEL)).add_u32(splat_u32(*operands.corrections.add(at) as u32));
                         let total = band.sums.add((row + more) * STRIP + panel * PANEL);
-                        add_scaled(sum, [scale, V::splat(*operands.lhs_scales.add(at))], total);
+                        add_scaled::<U>(sum, [scale, V::splat(*operands.lhs_scales.add(at))], total);
                     }
                 }
             }

@@ -4,7 +4,7 @@ use super::{filters, grouped};
 use crate::lanes::{from_fn, splat_u32, to_bits};
 use crate::simd::{self, Vector};
 use std::marker::PhantomData;
-use tensor_abi::PANEL;
+use tensor_abi::{INTEGER_OFFSET, PANEL};
 
 /// Only `UNITS` names an implementing type, beside the features that its instructions need.
 pub trait Unit {
@@ -31,6 +31,12 @@ pub trait Unit {
     #[inline(always)]
     fn widen(sums: Self::V) -> Self::V {
         sums
+    }
+
+    /// `(sums - INTEGER_OFFSET) * scale`, rounded once. A `bf16` times the offset is exact, so one fused operation does it.
+    #[inline(always)]
+    fn less_offset(sums: Self::V, scale: Self::V) -> Self::V {
+        sums.mul_add(scale, scale * Self::V::splat(-INTEGER_OFFSET))
     }
 
     /// Runs `work`, which must be `#[inline(always)]`, as a function of its own with the unit's instructions.
@@ -153,6 +159,12 @@ impl<V: Vector, const ROWS: usize, const IS_SIGNED: bool> Unit for Model<V, ROWS
             pairs.map(product).fold(0, i32::wrapping_add) as u32
         };
         sums.add_u32(from_fn(V::LANES, products))
+    }
+
+    /// Portable vectors do not fuse.
+    #[inline(always)]
+    fn less_offset(sums: V, scale: V) -> V {
+        (sums - V::splat(INTEGER_OFFSET)) * scale
     }
 
     #[inline(always)]

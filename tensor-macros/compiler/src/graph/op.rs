@@ -99,8 +99,8 @@ pub enum Op {
     /// Multiplies `[M, K]` by a weight's `[words, N]` of codes, where K is whole groups. Further inputs are matrices too.
     ///
     /// - A left operand of `bf16` is followed by the codes and the weight's `[groups, N]` of scales.
-    /// - One of signed bytes, held as `u8`, is also followed by its own `[M, groups]` of scales, and of sums times the
-    ///   negative of the codes' bias.
+    /// - One of signed bytes, held as `u8`, is also followed by its own `[M, groups]` of scales and of corrections,
+    ///   as `RoundGroups` gives them.
     /// - Filters multiply the im2col of unsigned bytes into `i32`s, and are followed by their `[1, N]` of sums.
     QuantizedMatmul(Quantization),
     /// A tuple of the routine's results.

@@ -1,7 +1,7 @@
 //! The exact values of a quantised weight, and of its products.
 
 use crate::graph::opaque::Array;
-use tensor_abi::{GROUP, Lines, Quantization};
+use tensor_abi::{GROUP, INTEGER_OFFSET, Lines, Quantization};
 
 pub(super) fn element(quantization: Quantization, inputs: &[&Array], [line, k]: [usize; 2]) -> f64 {
     let word = inputs[0].at(&[line, k / quantization.codes_in_a_word()]);
@@ -18,7 +18,7 @@ pub(super) fn product(quantization: Quantization, inputs: &[&Array], [row, colum
             [scales] => lhs * code * scales.at(&[k / GROUP, column]),
             [scales, lhs_scales, corrections] => {
                 let biased = f64::from(lhs as u8 as i8) * (code + f64::from(quantization.bias()));
-                let share = corrections.at(&[row, k / GROUP]) / GROUP as f64;
+                let share = (corrections.at(&[row, k / GROUP]) - f64::from(INTEGER_OFFSET.to_bits())) / GROUP as f64;
                 (biased + share) * scales.at(&[k / GROUP, column]) * lhs_scales.at(&[row, k / GROUP])
             }
             _ => unreachable!("a quantised matmul has one table or three"),

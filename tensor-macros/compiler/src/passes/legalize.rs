@@ -18,14 +18,9 @@ pub(super) fn legalize(old: &Graph, target: &Target) -> Graph {
         match &node.op {
             Op::Reduce(reduction, axes) => return split::reduce(graph, *reduction, node.inputs[0], axes, target),
             Op::Matmul => return legalizer.matmul(graph, &node),
-            Op::QuantizedMatmul(_) => {
-                // The left operand and its own tables may have become broadcasts.
-                for (_, input) in node.inputs.iter_mut().enumerate().filter(|(position, _)| !matches!(position, 1 | 2))
-                {
-                    if !is_dense(graph, *input) {
-                        *input = graph.beneath_im2col(*input, Graph::copy);
-                    }
-                }
+            // The left operand may have become a broadcast.
+            Op::QuantizedMatmul(_) if !is_dense(graph, node.inputs[0]) => {
+                node.inputs[0] = graph.beneath_im2col(node.inputs[0], Graph::copy);
             }
             Op::Concat(_) => legalizer.concat(graph, &mut node.inputs, value),
             Op::Opaque(opaque) => {

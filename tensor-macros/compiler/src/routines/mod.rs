@@ -1,5 +1,7 @@
-//! The opaque kernels. Each implements `graph::opaque::Routine`, and no pass knows any of them.
+//! The opaque kernels. Each implements `graph::opaque::Routine`, and passes know no more of a call than that.
 
 mod attention;
+mod round_groups;
 
 pub use attention::Attention;
+pub(crate) use round_groups::RoundGroups;

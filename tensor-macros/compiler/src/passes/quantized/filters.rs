@@ -1,12 +1,12 @@
 //! A convolution with quantised filters. Each image is rounded to unsigned bytes, with one scale and zero point, so that
 //! a whole window is summed in integers.
 
-use super::{SMALLEST_SCALE, in_steps, quantization_of, with_broadcast, with_constant};
+use super::quantization_of;
 use crate::graph::{Convolution, DType, Function, Graph, Node, Op, Reduction, Value, Window};
 use crate::size::Size;
 use crate::target::Target;
 use std::rc::Rc;
-use tensor_abi::Lines;
+use tensor_abi::{Lines, SMALLEST_SCALE};
 
 const LARGEST_BYTE: f64 = 255.0;
 
@@ -40,10 +40,12 @@ pub(in crate::passes) fn convolve(
         }
     }
     let steps = in_steps(graph, padded, scale);
-    let bytes = with_broadcast(graph, Function::Add, steps, zero);
-    let bytes = graph.cast(bytes, DType::I32);
-    // Both ends of the range may have been rounded up.
-    let bytes = with_constant(graph, Function::Minimum, bytes, LARGEST_BYTE);
+    let mut bytes = graph.cast(steps, DType::I32);
+    if let Some(zero) = zero {
+        let moved = with_broadcast(graph, Function::Add, bytes, zero);
+        // Both ends of the range may have been rounded up.
+        bytes = with_constant(graph, Function::Minimum, moved, LARGEST_BYTE);
+    }
     let bytes = graph.cast(bytes, DType::U8);
 
     let output = [&graph[image].shape[0], &axes[0].output_size, &axes[1].output_size, &shape[0]].map(Size::clone);
@@ -54,25 +56,51 @@ pub(in crate::passes) fn convolve(
     let (op, inputs) = (Op::QuantizedMatmul(quantization), vec![im2col, codes, sums]);
     let products = graph.push(Node { op, inputs, shape: vec![pixels, shape[0].clone()], dtype: DType::I32 });
 
-    let (products, sums, zero) =
-        (graph.reshape(products, &output), graph.expand(sums, &output), graph.cast(zero, DType::I32));
-    let excess = with_broadcast(graph, Function::Mul, sums, zero);
-    let exact = graph.apply(Function::Sub, &[products, excess]);
+    let mut exact = graph.reshape(products, &output);
+    if let Some(zero) = zero {
+        let sums = graph.expand(sums, &output);
+        let excess = with_broadcast(graph, Function::Mul, sums, zero);
+        exact = graph.apply(Function::Sub, &[exact, excess]);
+    }
     let floats = graph.cast(exact, DType::F32);
     Some([scales, scale].into_iter().fold(floats, |floats, scale| with_broadcast(graph, Function::Mul, floats, scale)))
 }
 
-/// Each image's range, widened to hold zero exactly. No image depends on the others in its batch.
-fn scale_and_zero(graph: &mut Graph, images: Value) -> (Value, Value) {
-    let [least, greatest] =
-        [(Reduction::Min, Function::Minimum), (Reduction::Max, Function::Maximum)].map(|(reduction, function)| {
-            let extreme = graph.reduce(reduction, images, &[1, 2, 3]);
-            with_constant(graph, function, extreme, 0.0)
-        });
-    // The ends are scaled first, since their difference could overflow.
-    let ends = [greatest, least].map(|end| with_constant(graph, Function::Mul, end, 1.0 / LARGEST_BYTE));
-    let scale = graph.apply(Function::Sub, &ends);
-    let scale = with_constant(graph, Function::Maximum, scale, SMALLEST_SCALE);
-    let below = graph.apply(Function::Neg, &[least]);
-    (scale, in_steps(graph, below, scale))
+/// Each image's range, widened to hold zero exactly. No image depends on the others in its batch. What comes from a ReLU
+/// needs no zero point.
+fn scale_and_zero(graph: &mut Graph, images: Value) -> (Value, Option<Value>) {
+    let is_rectified = graph[graph.base(images)].op == Op::Apply(Function::Relu);
+    // The ends are scaled before they are subtracted, since their difference could overflow.
+    let mut end = |reduction: Reduction| {
+        let extreme = graph.reduce(reduction, images, &[1, 2, 3]);
+        let end = with_constant(graph, reduction.function(), extreme, 0.0);
+        (end, with_constant(graph, Function::Mul, end, 1.0 / LARGEST_BYTE))
+    };
+    let ((_, above), below) = (end(Reduction::Max), (!is_rectified).then(|| end(Reduction::Min)));
+    let scale = below.map_or(above, |(_, below)| graph.apply(Function::Sub, &[above, below]));
+    let scale = with_constant(graph, Function::Maximum, scale, SMALLEST_SCALE.into());
+    let zero = below.map(|(least, _)| {
+        let distance = graph.apply(Function::Neg, &[least]);
+        let steps = in_steps(graph, distance, scale);
+        graph.cast(steps, DType::I32)
+    });
+    (scale, zero)
+}
+
+fn with_constant(graph: &mut Graph, function: Function, x: Value, number: f64) -> Value {
+    let constant = graph.constant_like(number, x);
+    graph.apply(function, &[x, constant])
+}
+
+fn with_broadcast(graph: &mut Graph, function: Function, x: Value, small: Value) -> Value {
+    let expanded = graph.expand(small, &graph[x].shape.clone());
+    graph.apply(function, &[x, expanded])
+}
+
+/// `x` as the nearest whole number of `scale`s.
+fn in_steps(graph: &mut Graph, x: Value, scale: Value) -> Value {
+    let one = graph.constant_like(1.0, scale);
+    let inverse = graph.apply(Function::Div, &[one, scale]);
+    let scaled = with_broadcast(graph, Function::Mul, x, inverse);
+    graph.apply(Function::Round, &[scaled])
 }

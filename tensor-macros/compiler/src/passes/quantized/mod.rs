@@ -9,16 +9,13 @@ pub(super) use split::split_weights;
 
 use super::simplify::simplify;
 use crate::graph::layout::PANEL;
-use crate::graph::{DType, Function, Graph, Layout, Movement, Node, Op, Reduction, Value, Window};
+use crate::graph::{DType, Graph, Layout, Movement, Node, Op, Value, Window};
 use crate::kernel::views::layout_of;
+use crate::routines::RoundGroups;
 use crate::size::Size;
 use crate::target::Target;
+use std::rc::Rc;
 use tensor_abi::{GROUP, Lines, Quantization};
-
-/// The greatest magnitude of a signed byte that every unit can negate.
-const LARGEST_BYTE: f64 = 127.0;
-/// No scale is smaller, so that zeros need no division by zero, and no scale is subnormal.
-const SMALLEST_SCALE: f64 = 2.0 * f32::MIN_POSITIVE as f64;
 
 pub(super) fn choose_matmuls(old: Graph, target: &Target) -> Graph {
     if !old.values().any(|value| matches!(old[value].op, Op::Dequantize(_))) {
@@ -77,57 +74,21 @@ fn multiply(graph: &mut Graph, lhs: Value, rhs: Value, target: &Target) -> Optio
         graph.transpose(part)
     });
     let lhs = graph.cast(lhs, DType::F32);
-    let lhs = graph.pad(lhs, Window::new(1, Size::ZERO, 1), &padded.into(), 0.0);
     let inputs = match target.quantized_lhs {
         DType::U8 => {
-            let [bytes, lhs_scales, corrections] = in_groups(graph, lhs, quantization);
+            // CSE shares the call among the matmuls that read `lhs`.
+            let call = graph.call(Rc::new(RoundGroups), &[lhs], &[]);
+            let [bytes, lhs_scales, corrections] =
+                [0, 1, 1 + quantization.bits / 4].map(|position| graph.result(call, position));
             vec![bytes, codes, scales, lhs_scales, corrections]
         }
-        narrow => vec![graph.cast(lhs, narrow), codes, scales],
+        narrow => {
+            let whole_groups = graph.pad(lhs, Window::new(1, Size::ZERO, 1), &padded.into(), 0.0);
+            vec![graph.cast(whole_groups, narrow), codes, scales]
+        }
     };
     let shape = vec![graph[lhs].shape[0].clone(), shape[1].clone()];
     Some(graph.push(Node { op: Op::QuantizedMatmul(quantization), inputs, shape, dtype: DType::F32 }))
-}
-
-/// Rounds each group of a row to signed bytes. Gives those, the scales, and the corrections for the bias of a weight's
-/// codes. They are ordinary nodes, so CSE shares them among matmuls, and fusion joins them to what computes `x`.
-fn in_groups(graph: &mut Graph, x: Value, quantization: Quantization) -> [Value; 3] {
-    let (shape, group) = (graph[x].shape.clone(), Size::from(GROUP as i64));
-    let table = [shape[0].clone(), shape[1].quotient(&group)];
-    let grouped = graph.reshape(x, &[&table[..], &[group]].concat());
-    // With this root, what computes `x` can run in the kernel that rounds it.
-    let grouped = if matches!(graph[graph.base(x)].op, Op::Apply(_) | Op::Pad(..) | Op::Gather(_)) {
-        graph.copy(grouped)
-    } else {
-        grouped
-    };
-    let magnitudes = graph.apply(Function::Abs, &[grouped]);
-    let greatest = graph.reduce(Reduction::Max, magnitudes, &[2]);
-    let scale = with_constant(graph, Function::Mul, greatest, 1.0 / LARGEST_BYTE);
-    let scale = with_constant(graph, Function::Maximum, scale, SMALLEST_SCALE);
-    let whole = in_steps(graph, grouped, scale);
-    let whole = graph.cast(whole, DType::I32);
-    let (bytes, sums) = (graph.cast(whole, DType::U8), graph.reduce(Reduction::Sum, whole, &[2]));
-    let corrections = with_constant(graph, Function::Mul, sums, -f64::from(quantization.bias()));
-    [graph.reshape(bytes, &shape), graph.reshape(scale, &table), graph.reshape(corrections, &table)]
-}
-
-fn with_constant(graph: &mut Graph, function: Function, x: Value, number: f64) -> Value {
-    let constant = graph.constant_like(number, x);
-    graph.apply(function, &[x, constant])
-}
-
-fn with_broadcast(graph: &mut Graph, function: Function, x: Value, small: Value) -> Value {
-    let expanded = graph.expand(small, &graph[x].shape.clone());
-    graph.apply(function, &[x, expanded])
-}
-
-/// `x` as the nearest whole number of `scale`s.
-fn in_steps(graph: &mut Graph, x: Value, scale: Value) -> Value {
-    let one = graph.constant_like(1.0, scale);
-    let inverse = graph.apply(Function::Div, &[one, scale]);
-    let scaled = with_broadcast(graph, Function::Mul, x, inverse);
-    graph.apply(Function::Round, &[scaled])
 }
 
 /// The same view of a copy in floats, if it is one of a quantised weight. The copy is made here, just before its matmul,
