@@ -113,7 +113,7 @@ fn an_optimizers_metadata_is_checked() {
         (json!({"group:3": "*"}), "has `group:3`, which is no setting of any of its groups"),
         (json!({"group:0.rate": "1"}), "has `group:0.rate`, which is no setting of any of its groups"),
         (json!({"group:2": "head.*"}), "`head.*` matches no trained parameter"),
-        (json!({"tensor_core_format": "2"}), r#"it has format "2", and this release of tensor-core reads "1""#),
+        (json!({"tensor_core_format": "3"}), r#"it has format "3", and this release of tensor-core reads ["1", "2"]"#),
     ] {
         assert_refused(read_with(entries, CAP), cause);
     }

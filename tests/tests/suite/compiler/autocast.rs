@@ -105,7 +105,7 @@ fn the_cpus_matmuls_may_round_all_but_positions_and_angles() {
     let graph = traced(
         "#[autocast(f32)] fn exact(x: Tensor) -> Tensor { x.matmul(x) }
         #[autocast(bf16)] pub fn f(x: Tensor![64, 64], ids: Tensor![64, 64, dtype = u32]) -> Tensor![64, 64] {
-            let (turned, _) = scan(x, x, |carry, _| (carry.matmul(x), carry));
+            let (turned, _) = scan(|carry, _| (carry.matmul(x), carry), x, x);
             x.matmul(x) + exact(x) + (ids as f32).matmul(x) + x.matmul(x.t()).sin() + turned.cos()
         }",
     );
