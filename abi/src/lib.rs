@@ -36,3 +36,5 @@ pub const PANEL: usize = 16;
 pub const THIN_ROWS: usize = 4;
 /// The side of the output tile of the CPU's Winograd convolution.
 pub const WINOGRAD_TILE: usize = 4;
+/// The keys in a block of attention on the CPU, whose panels stay in the first-level cache.
+pub const ATTENTION_KEYS: usize = 128;

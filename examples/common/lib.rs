@@ -1,5 +1,7 @@
 //! What several examples share.
 
+#[cfg(feature = "serve")]
+pub mod http;
 pub mod hub;
 #[cfg(feature = "text")]
 pub mod minilm;

@@ -5,7 +5,7 @@ mod model;
 mod tests;
 
 use anyhow::{Error, Result, ensure};
-use clap::{Parser, value_parser};
+use clap::Parser;
 use model::net;
 use std::io::Write;
 use std::path::PathBuf;
@@ -34,8 +34,8 @@ struct Options {
     /// Lower is more predictable
     #[arg(long, default_value_t = 0.8)]
     temperature: f32,
-    /// Sample from so many of the likeliest tokens, up to 64
-    #[arg(long, value_name = "COUNT", default_value_t = 40, value_parser = value_parser!(u32).range(1..=net::MAX_TOP_K as i64))]
+    /// Sample from so many of the likeliest tokens, or with 0 from all
+    #[arg(long, value_name = "COUNT", default_value_t = 40)]
     top_k: u32,
     /// The same seed gives the same text
     #[arg(long, default_value_t = 0)]
@@ -53,8 +53,8 @@ fn main() -> Result<()> {
 
 /// Writes the prompt and then each new piece of text to `out`, and returns the new tokens.
 fn generate(options: &Options, out: &mut impl Write) -> Result<Vec<u32>> {
-    let &Options { tokens, temperature, top_k, .. } = options;
-    ensure!(temperature > 0.0, "the temperature is {temperature}, but must be above 0; `--greedy` does not sample");
+    let &Options { tokens, top_k, .. } = options;
+    let temperature = if options.greedy { 0.0 } else { options.temperature };
     let folder = options.weights.as_deref();
     let tokenizer = GPT2.tokenizer(folder)?;
     let encoded = tokenizer.encode(options.prompt.as_str(), false).map_err(Error::from_boxed)?;
@@ -69,8 +69,7 @@ fn generate(options: &Options, out: &mut impl Write) -> Result<Vec<u32>> {
     let cpu = Cpu::new();
     let model = net::Gpt2Small::load(&cpu, GPT2.file(folder, "model.safetensors")?)?;
     let mut cache = net::TextCache::init(&cpu, 0)?;
-    let (mut scoring, mut choosing, mut sampling) =
-        (Workspace::new(&cpu)?, Workspace::new(&cpu)?, Workspace::new(&cpu)?);
+    let (mut scoring, mut sampling) = (Workspace::new(&cpu)?, Workspace::new(&cpu)?);
     sampling.seed(options.seed);
 
     let mut next_piece = pieces_after(&tokenizer, &unread)?;
@@ -79,11 +78,7 @@ fn generate(options: &Options, out: &mut impl Write) -> Result<Vec<u32>> {
     while added.len() < tokens {
         out.flush()?;
         let scores = model.scores(&mut scoring, &mut cache, &unread)?;
-        let id = if options.greedy {
-            net::likeliest(&mut choosing, scores)?
-        } else {
-            net::sample(&mut sampling, scores, temperature, top_k)?
-        };
+        let id = net::sample(&mut sampling, scores, temperature, top_k)?;
         if id == END_OF_TEXT {
             break;
         }

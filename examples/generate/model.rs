@@ -1,4 +1,4 @@
-//! The entry point that decodes with GPT-2 small, and two ways to choose a token.
+//! The entry point that decodes with GPT-2 small, and the one that chooses a token.
 
 use tensor_core::model;
 
@@ -8,7 +8,6 @@ pub mod net {
 
     pub const VOCAB: usize = VOCAB_SIZE;
     pub const CONTEXT: usize = CONTEXT_LENGTH;
-    pub const MAX_TOP_K: usize = 64;
 
     pub type Gpt2Small = Gpt2;
     /// The keys and values of one text. It is apart from the model, so that several texts can share the weights.
@@ -21,15 +20,8 @@ pub mod net {
         }
     }
 
-    pub fn likeliest(scores: Tensor![VOCAB]) -> u32 {
-        scores.argmax(-1)
-    }
-
-    /// Draws one of the `top_k` likeliest tokens.
+    /// Draws one of the `top_k` likeliest tokens. At a temperature of zero, it takes the likeliest.
     pub fn sample(scores: Tensor![VOCAB], temperature: f32, top_k: u32) -> u32 {
-        // A shape is fixed when the crate builds, so this takes the most that may be asked for and masks the rest.
-        let (best, ids) = scores.topk(MAX_TOP_K);
-        let weights = ((best - best[0]) / temperature).exp().masked_fill(arange(MAX_TOP_K) >= top_k, 0.0);
-        ids.gather(0, weights.multinomial(1))[0]
+        sample_logits(scores, temperature, top_k)
     }
 }

@@ -45,7 +45,6 @@ fn characters_of_several_tokens_are_printed_whole() -> Result<()> {
 }
 
 #[test]
-#[ignore = "slow: each draw ranks the whole vocabulary"]
 fn samples_follow_the_temperature_the_cut_and_the_seed() -> Result<()> {
     // At half the temperature, odds of 2 to 1 become 4 to 1. All the other tokens are nearly as likely, but are cut.
     let mut scores = vec![-0.01; net::VOCAB];

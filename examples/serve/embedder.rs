@@ -1,13 +1,14 @@
 //! From texts to vectors, for any number of threads at once.
 
-use crate::refusal::{Refusal, refuse};
 use crate::weights::Weights;
 use anyhow::Error;
 use serde::Serialize;
 use std::time::Duration;
 use tensor_core::prelude::*;
+use tensor_examples::http::Refusal;
 use tensor_examples::minilm::net::{BATCH, MAX_TOKENS, MiniLmEmbed, WIDTH};
 use tensor_examples::minilm::{self, Files};
+use tensor_examples::refuse;
 use tokenizers::{Encoding, Tokenizer};
 
 pub struct Embedder {

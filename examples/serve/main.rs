@@ -2,19 +2,18 @@
 
 mod api;
 mod embedder;
-mod refusal;
-mod server;
 #[cfg(test)]
 mod tests;
 mod weights;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Parser;
 use embedder::Embedder;
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::TcpListener;
 use std::num::NonZero;
 use std::sync::Arc;
 use std::time::Duration;
+use tensor_examples::http;
 use tensor_examples::minilm::Files;
 
 /// Serves POST /embed and POST /reload on 127.0.0.1.
@@ -37,12 +36,11 @@ struct Options {
 fn main() -> Result<()> {
     let (listener, embedder) = open(&Options::parse())?;
     println!("Listening on http://{}", listener.local_addr()?);
-    server::run(listener, embedder)
+    http::run(listener, &api::router(embedder))
 }
 
 fn open(options: &Options) -> Result<(TcpListener, Arc<Embedder>)> {
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, options.port))
-        .with_context(|| format!("cannot listen on port {}", options.port))?;
+    let listener = http::listen(options.port)?;
     let embedder = Embedder::load(&options.files, options.workspaces.get(), Duration::from_millis(options.wait))?;
     Ok((listener, Arc::new(embedder)))
 }

@@ -1,5 +1,5 @@
 use super::*;
-use api::MAX_BODY_BYTES;
+use http::MAX_BODY_BYTES;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use std::ffi::OsStr;
@@ -226,7 +226,7 @@ impl Server {
         let options = Options::parse_from(arguments.map(OsStr::new).into_iter().chain([folder.path().as_os_str()]));
         let (listener, embedder) = open(&options)?;
         let server = Self { address: listener.local_addr()?, embedder: embedder.clone(), folder };
-        thread::spawn(|| server::run(listener, embedder).unwrap());
+        thread::spawn(|| http::run(listener, &api::router(embedder)).unwrap());
         Ok(server)
     }
 

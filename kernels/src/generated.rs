@@ -1,7 +1,10 @@
 //! The names that generated code uses, for it to import all at once.
 
-pub use crate::attention::{Attention, Dropout, Rows, attention_scratch_bytes};
+pub use crate::attention::{
+    Attention, CachedAttention, Dropout, Rows, attention_scratch_bytes, cached_attention_scratch_bytes,
+};
 pub use crate::call::{Call, Place, spans};
+pub use crate::cutoff::Cutoff;
 pub use crate::dispatch::{Dispatch, Routine};
 pub use crate::gemm::{
     Batch, Block, Epilogue, FilterMatmul, GroupedMatmul, Im2col, Lhs, Matmul, MatmulBounds, Matrix, PrefetchQueue, Rhs,
@@ -16,6 +19,7 @@ pub use crate::outlined;
 pub use crate::program::{Guard, Program, Step};
 pub use crate::ranges::larger;
 pub use crate::simd::Vector;
+pub use crate::sort::Sort;
 
 /// The dividend must not be negative, which makes the division cheaper.
 #[inline(always)]

@@ -1,4 +1,4 @@
-//! What generated code runs on: vectors, elementary functions, matmul, attention, threads and CUDA templates.
+//! What generated code runs on: vectors, elementary functions, matmul, attention, sorting, threads and CUDA templates.
 //!
 //! This crate knows nothing of graphs or models, and has no stable interface.
 
@@ -7,6 +7,7 @@ mod amx;
 mod attention;
 mod call;
 pub mod cuda;
+mod cutoff;
 mod denormals;
 mod dispatch;
 mod features;
@@ -22,6 +23,7 @@ mod quantize;
 mod ranges;
 mod scratch;
 mod simd;
+mod sort;
 mod stealing;
 mod stopwatch;
 

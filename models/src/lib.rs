@@ -9,8 +9,9 @@
 mod families {
     pub mod bert;
     pub mod gpt2;
+    pub mod llama;
     pub mod resnet;
     pub mod unet;
 }
 
-pub use families::{bert::bert, gpt2::gpt2, resnet::resnet, unet::unet};
+pub use families::{bert::bert, gpt2::gpt2, llama::llama, resnet::resnet, unet::unet};

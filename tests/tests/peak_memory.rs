@@ -21,6 +21,17 @@ mod net {
 
     #[int4]
     pub type Rounded = Layers;
+
+    /// This has room for 1 GB.
+    pub struct Caches([KvCache![8, 4096, 64, slots = 8]; 8]);
+
+    impl Caches {
+        pub fn read(&mut self, x: Tensor![8, 8, 64]) {
+            for cache in self.0 {
+                cache.attend(x, x, x, slots = arange(8));
+            }
+        }
+    }
 }
 
 const MODEL_BYTES: usize = 4 * (50257 * 768 + 768 * 3072 + 200_000 * 16);
@@ -48,4 +59,11 @@ fn tensors_pass_through_a_small_buffer() {
     let (rounding, rounded_bytes) =
         (peak_during(|| drop(net::Rounded::load(&cpu, &file).unwrap())), 8 * 1024 * 1024 * 9 / 16);
     assert!((rounded_bytes..rounded_bytes * 13 / 10).contains(&rounding), "{rounding}");
+
+    // Each of the 1,024 heads of keys or values takes a page. This is in the same test, since it counts the whole process.
+    let resident = || memory_stats::memory_stats().unwrap().physical_mem;
+    let (before, mut caches) = (resident(), net::Caches::init(&cpu, 0).unwrap());
+    caches.read(&mut Workspace::new(&cpu).unwrap(), &[1.0; 8 * 8 * 64]).unwrap();
+    caches.copy_slot(0, 7).unwrap();
+    assert!(resident().saturating_sub(before) < 80 << 20, "{} after {before}", resident());
 }

@@ -9,8 +9,7 @@ use crate::{lanes, math};
 use std::ops::Range;
 use tensor_abi::PANEL;
 
-/// The keys in a block, whose panels stay in the first-level cache.
-pub const KEYS: usize = 128;
+pub const KEYS: usize = tensor_abi::ATTENTION_KEYS;
 /// The queries whose scores exist at one time.
 pub const BAND: usize = 48;
 /// The queries that share one copy of each block of keys, in the forward pass.

@@ -2,8 +2,10 @@
 
 mod backward;
 mod blocks;
+mod cached;
 mod forward;
 mod operands;
+mod runs;
 #[cfg(test)]
 mod tests;
 
@@ -11,6 +13,7 @@ use crate::call::Call;
 use crate::dispatch::Dispatch;
 use crate::ranges::larger;
 use blocks::Task;
+pub use cached::{CachedAttention, cached_attention_scratch_bytes};
 pub use operands::{Attention, Dropout, Rows};
 
 /// What one thread needs for heads of at most this width, in either direction.

@@ -23,13 +23,14 @@ template <class A, class P, bool OWNS_KEYS> struct Window {
     const A& a;
     Index batch, head, first_row, first_column;
     bool is_edge;
-    // The diagonal meets the first row in column `gap`. So many `columns` exist.
-    int gap, columns;
+    // The diagonal meets the first row in column `gap`, and a sliding window starts in `opening`. So many `columns` exist.
+    int gap, opening, columns;
 
     DEVICE Window(const A& a, Index batch, Index head, Index first_owned, Index first_column, bool is_edge)
         : a(a), batch(batch), head(head), first_row(first_owned + P::first_warp_row()), first_column(first_column), is_edge(is_edge) {
         const auto narrowed = [](Index distance) { return int(maximum(minimum(distance, Index(1024)), Index(-1024))); };
         gap = narrowed(first_row - first_column + (OWNS_KEYS ? -a.diagonal : a.diagonal));
+        opening = narrowed(first_row - first_column + a.diagonal + 1 - A::WINDOW);
         columns = narrowed((OWNS_KEYS ? a.queries : a.keys) - first_column);
     }
 
@@ -40,7 +41,10 @@ template <class A, class P, bool OWNS_KEYS> struct Window {
     }
 
     DEVICE bool has_column(int part) const { return !is_edge || column_offset(part) < columns - column_of(0); }
-    DEVICE bool is_seen(int row, int part) const { return has_column(part) && is_causal_pair(column_of(0) - row_of(0), column_offset(part) - 8 * row); }
+    DEVICE bool is_seen(int row, int part) const {
+        const int varying = column_of(0) - row_of(0), constant = column_offset(part) - 8 * row;
+        return has_column(part) && is_causal_pair(varying, constant) && (A::WINDOW == 0 || !is_edge || constant >= opening - varying);
+    }
 
     // Whether any row of the strip is on the visible side, in column `first + further`.
     DEVICE bool reaches(int strip, int first, int further) const { return is_causal_pair(first, further - 16 * strip - (OWNS_KEYS ? 0 : 15)); }
@@ -99,6 +103,7 @@ DEVICE void attend(u8* shared, const A& a, typename A::Index block) {
     const auto share = Share<Index>::template of<P::OWNED, SLICE, A::VALUE_WIDTH, false>(block, a.heads, a.queries);
     const Index batch = share.batch, head = share.head, first = share.first_row, end = a.visible(first + P::OWNED), zero = 0;
     if (batch >= a.batches) return;
+    const Index start = a.first_visible(first) / STEP * STEP;
     const auto queries = a.query.of(batch, head, a.queries, a.width);
     const auto keys = a.key.of(batch, head / a.group(), end, a.width), values = a.value.of(batch, head / a.group(), end, a.value_width);
     const typename P::template OwnedTile<A::WIDTH> query_tile = {{shared}};
@@ -106,7 +111,7 @@ DEVICE void attend(u8* shared, const A& a, typename A::Index block) {
     const typename P::template OtherTile<A::VALUE_WIDTH, true> value_tile = {{key_tile.tile.start + key_tile.BYTES}};
     static_assert(query_tile.BYTES + key_tile.BYTES + value_tile.BYTES <= SHARED_BYTES, "too little shared memory");
     query_tile.fetch(queries, first, zero);
-    key_tile.fetch(keys, zero, zero);
+    key_tile.fetch(keys, start, zero);
     query_tile.template receive<1>(queries);
 
     // A positive scale does not change which score is the largest, so it can wait for the exponent's own multiplication.
@@ -117,7 +122,7 @@ DEVICE void attend(u8* shared, const A& a, typename A::Index block) {
     float largest[Scores::ROWS], totals[Scores::ROWS] = {};
     UNROLL for (float& score : largest) score = minus_infinity();
 
-    for_each_step<P, STEP>(zero, end, zero, a.visible(first + 1), [&](Index first_key, bool is_edge) __attribute__((always_inline)) {
+    for_each_step<P, STEP>(start, end, a.first_visible(first + P::OWNED - 1), a.visible(first + 1), [&](Index first_key, bool is_edge) __attribute__((always_inline)) {
         const Window<A, P, false> window(a, batch, head, first, first_key, is_edge);
         Scores scores = {};
         key_tile.await(keys);

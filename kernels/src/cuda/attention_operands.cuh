@@ -66,11 +66,14 @@ struct Dropout {
 // With PAIRS, every two elements of the mask start on a multiple of 8 bytes.
 enum class Mask { NONE, SCALARS, PAIRS };
 
-// The widths are bounds. The fields are those of the CPU's `Attention`.
-template <class T, class I, int WIDTH_BOUND, int VALUE_WIDTH_BOUND, bool ALIGNED, bool CAUSAL, bool DROPS, Mask MASK_KIND> struct Attention {
+// The widths are bounds. The fields are those of the CPU's `Attention`. With a SLIDING window, which only the forward pass
+// has, a query sees at most so many keys.
+template <class T, class I, int WIDTH_BOUND, int VALUE_WIDTH_BOUND, bool ALIGNED, bool CAUSAL, bool DROPS, Mask MASK_KIND, class O = T, int SLIDING = 0>
+struct Attention {
     typedef T Element;
+    typedef O Output;
     typedef I Index;
-    static constexpr int WIDTH = WIDTH_BOUND, VALUE_WIDTH = VALUE_WIDTH_BOUND;
+    static constexpr int WIDTH = WIDTH_BOUND, VALUE_WIDTH = VALUE_WIDTH_BOUND, WINDOW = SLIDING;
     static constexpr bool IS_CAUSAL = CAUSAL, HAS_DROPOUT = DROPS;
     static constexpr Mask MASK = MASK_KIND;
 
@@ -80,7 +83,7 @@ template <class T, class I, int WIDTH_BOUND, int VALUE_WIDTH_BOUND, bool ALIGNED
     Dropout dropout;
     Rows<T, Index, ALIGNED> query, key, value;
     Rows<float, Index, MASK == Mask::PAIRS> mask;
-    Rows<T, Index, ALIGNED> output;
+    Rows<O, Index, ALIGNED> output;
     Rows<float, Index, true> log_sum_exp;
     Rows<float, Index, false> delta;
     Rows<T, Index, ALIGNED> query_gradient, key_gradient, value_gradient;
@@ -89,6 +92,8 @@ template <class T, class I, int WIDTH_BOUND, int VALUE_WIDTH_BOUND, bool ALIGNED
 
     // How many keys the queries before `end` see. A later row of a cache may hold anything, so nothing reads it.
     DEVICE Index visible(Index end) const { return IS_CAUSAL ? minimum(diagonal + minimum(end, queries), keys) : keys; }
+
+    DEVICE Index first_visible(Index query) const { return WINDOW > 0 ? maximum(diagonal + query + 1 - WINDOW, Index(0)) : 0; }
 };
 
 // ROWS rows of a head in shared memory, padded with zeros to WIDTH. Without IS_USED it has no memory and copies nothing.

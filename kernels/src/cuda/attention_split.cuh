@@ -154,8 +154,10 @@ DEVICE void attend_by_merging(u8* shared, const A& a, const float* records, type
     if (R::team() > 0) return;
     merged.add_records(by_team, 0, R::TEAMS, 1);
     const float factor = merged.total == 0.0f ? 0.0f : 1.0f / merged.total;
-    UNROLL for (int part = 0; part < EACH; part += 16 / sizeof(T)) {
-        a.output.of(batch, head, a.queries, a.value_width).template store<16 / sizeof(T)>(merged.sums + part, factor, query, R::template column_of<T>(part));
+    constexpr int LOADED = 16 / sizeof(T), STORED = 16 / sizeof(typename A::Output);
+    UNROLL for (int part = 0; part < EACH; part += STORED) {
+        const int column = R::template column_of<T>(part / LOADED * LOADED) + part % LOADED;
+        a.output.of(batch, head, a.queries, a.value_width).template store<STORED>(merged.sums + part, factor, query, column);
     }
 }
 

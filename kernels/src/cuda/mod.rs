@@ -20,7 +20,10 @@ pub const TEMPLATES: &str = concat!(
     include_str!("attention_operands.cuh"),
     include_str!("attention_products.cuh"),
     include_str!("attention.cuh"),
-    include_str!("attention_split.cuh")
+    include_str!("attention_split.cuh"),
+    include_str!("attention_cached.cuh"),
+    include_str!("sort.cuh"),
+    include_str!("cutoff.cuh")
 );
 
 /// A kernel named `gather` that copies a strided view. It follows `TEMPLATES`.

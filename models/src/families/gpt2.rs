@@ -51,14 +51,16 @@ pub mod gpt2 {
         const EMBEDDING_STD: f32 = 0.02,
     > = Gpt2<VOCAB, CONTEXT, WIDTH, HEADS, LAYERS, false, "none", TIED, DROPOUT, EMBEDDING_STD>;
 
-    /// The keys and values of one text. It is apart from the model, so that several texts can share the weights.
+    /// The keys and values of a text in each slot. It is apart from the model, so that the weights can be shared.
     pub struct Cache<
         const CONTEXT: usize = CONTEXT_LENGTH,
         const WIDTH: usize = 768,
         const HEADS: usize = 12,
         const LAYERS: usize = 12,
+        const SLOTS: usize = 1,
+        const DTYPE: DType = f32,
     > {
-        layers: [KvCache![HEADS, CONTEXT, WIDTH / HEADS]; LAYERS],
+        layers: [KvCache![HEADS, CONTEXT, WIDTH / HEADS, SLOTS, DTYPE]; LAYERS],
     }
 
     impl Gpt2 {
@@ -79,13 +81,21 @@ pub mod gpt2 {
             if TIED { linear(x, self.wte.weight) } else { self.lm_head(x) }
         }
 
-        /// Appends `ids` to the cached text, and scores the token after them: from `[T]` to `[VOCAB]`.
-        fn decode(&self, cache: &mut Cache, ids: Tensor) -> Tensor {
-            let mut x = self.wte(ids) + self.wpe(arange(ids.size(0)) + cache.layers[0].len());
+        /// Appends each of `ids` to the cached text in its slot, and gives its features: from `[T]` to `[T, WIDTH]`.
+        fn append(&self, cache: &mut Cache, ids: Tensor, #[default(None)] slots: _) -> Tensor {
+            let first = cache.layers[0];
+            let positions =
+                if slots == None { arange(ids.size(0)) + first.len().amax() } else { first.positions(slots) };
+            let mut x = self.wte(ids) + self.wpe(positions);
             for i in 0..LAYERS {
-                x = self.h[i](x, |q, k, v| cache.layers[i].attend(q, k, v));
+                x = self.h[i](x, |q, k, v| cache.layers[i].attend(q, k, v, slots = slots));
             }
-            self.logits(x[-1])
+            x
+        }
+
+        /// Appends `ids` to the one cached text, and scores the token after them: from `[T]` to `[VOCAB]`.
+        fn decode(&self, cache: &mut Cache, ids: Tensor) -> Tensor {
+            self.logits(self.append(cache, ids)[-1])
         }
     }
 

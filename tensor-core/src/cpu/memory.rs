@@ -11,6 +11,8 @@ use tensor_kernels::{Gather, Isa, Pool};
 
 /// What the system's allocator gives at no extra cost.
 const SMALL_ALIGNMENT: usize = 16;
+#[cfg(target_os = "linux")]
+const HUGE_PAGE: usize = 2 << 20;
 
 pub struct CpuMemory {
     start: NonNull<u8>,
@@ -31,8 +33,9 @@ impl CpuMemory {
         let mut pool = Weak::new();
         if bytes >= Gather::SHARED_BYTES {
             pool = owner.pool.clone();
+            // With small pages, a kernel that streams through memory waits on address translation.
             #[cfg(target_os = "linux")]
-            prefer_huge_pages(start.as_ptr(), bytes);
+            advise::<HUGE_PAGE>(start.as_ptr(), bytes, libc::MADV_HUGEPAGE);
         }
         Ok(CpuMemory { start, bytes, owner: Owner { id: owner.id, pool } })
     }
@@ -47,6 +50,16 @@ impl Memory for CpuMemory {
 
     fn weight_encoding(&self, rank: usize) -> Encoding {
         Cpu::KIND.weight_encoding(rank)
+    }
+
+    #[cfg(target_os = "linux")]
+    fn expect_sparse_use(&self, bytes: std::ops::Range<usize>) {
+        // No system's pages are larger. Starting so much earlier leaves no gap between neighbouring ranges.
+        const PAGE: usize = 1 << 16;
+        if self.bytes >= HUGE_PAGE {
+            let start = self.pointer().wrapping_add(bytes.start.saturating_sub(PAGE));
+            advise::<PAGE>(start, bytes.end.min(self.bytes) - bytes.start.saturating_sub(PAGE), libc::MADV_NOHUGEPAGE);
+        }
     }
 
     unsafe fn read(&self, offset: usize, bytes: &mut [u8]) -> Result<()> {
@@ -126,14 +139,13 @@ fn zeroed(layout: Layout) -> Option<NonNull<u8>> {
     }
 }
 
-/// With small pages, a kernel that streams through memory waits on address translation.
+/// Gives advice on the whole units of `UNIT` bytes in a range of an allocation.
 #[cfg(target_os = "linux")]
-fn prefer_huge_pages(start: *mut u8, bytes: usize) {
-    const HUGE_PAGE: usize = 2 << 20;
-    let skipped = start.align_offset(HUGE_PAGE);
-    let length = bytes.saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+fn advise<const UNIT: usize>(start: *mut u8, bytes: usize, advice: libc::c_int) {
+    let skipped = start.align_offset(UNIT);
+    let length = bytes.saturating_sub(skipped) / UNIT * UNIT;
     if length > 0 {
-        // SAFETY: the range is inside the allocation. It is only advice, so a refusal does no harm.
-        unsafe { libc::madvise(start.add(skipped).cast(), length, libc::MADV_HUGEPAGE) };
+        // SAFETY: the range is inside the allocation. Advice on the size of pages changes no contents, and may be refused.
+        unsafe { libc::madvise(start.add(skipped).cast(), length, advice) };
     }
 }

@@ -4,6 +4,7 @@ use super::streams::Streams;
 use super::{Device, DeviceId, Location};
 use crate::entry::EntryInfo;
 use crate::error::Result;
+use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use tensor_abi::Encoding;
 use tensor_kernels::Gather;
@@ -62,6 +63,9 @@ pub trait Memory: Send + Sync {
 
     /// How its device stores a layer's weight that has so many dimensions.
     fn weight_encoding(&self, rank: usize) -> Encoding;
+
+    /// Says that those bytes fill from many places at once, so that they should take memory in small steps.
+    fn expect_sparse_use(&self, _bytes: Range<usize>) {}
 
     /// # Safety
     /// The range is inside the allocation, and nothing else uses it meanwhile.

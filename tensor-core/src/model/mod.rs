@@ -1,15 +1,15 @@
 //! What a model can do apart from its entry points.
 
+mod caches;
 mod start;
 #[doc(hidden)]
 pub(crate) mod stored;
 mod summary;
 
 use crate::checkpoint::{self, Contents, Saved, Section, Source};
-use crate::device::{Device, Memory};
+use crate::device::Device;
 use crate::element::Element;
 use crate::error::Result;
-use crate::slot::SlotRole;
 use std::fmt;
 use std::path::Path;
 use stored::{Store, Stored};
@@ -90,21 +90,44 @@ pub trait Model: Stored<Self::Device> + Sized + fmt::Debug + fmt::Display + Send
         store_mut(self).reset()
     }
 
-    /// Keeps the first `length` positions of each `KvCache`. One that holds fewer stays as it is.
+    /// Keeps the first `length` positions in every slot of each `KvCache`. One that holds fewer stays as it is.
     ///
     /// # Errors
     /// If the device fails.
     fn truncate(&mut self, length: usize) -> Result<()> {
-        let memory = &self.store().memory;
-        for slot in Self::info().slots.iter().filter(|slot| slot.role == SlotRole::CacheLength) {
-            let mut rows = [0; 4];
-            // SAFETY: the slot is the model's own and holds one `u32`, and the borrow is exclusive.
-            unsafe {
-                memory.read(slot.offset, &mut rows)?;
-                memory.upload(slot.offset, &(length.min(u32::from_ne_bytes(rows) as usize) as u32).to_ne_bytes())?;
-            }
-        }
-        Ok(())
+        store_mut(self).truncate(length)
+    }
+
+    /// Empties one slot of each `KvCache`.
+    ///
+    /// # Errors
+    /// If the model has no cache, one has no such slot, or the device fails.
+    fn reset_slot(&mut self, slot: usize) -> Result<()> {
+        self.truncate_slot(slot, 0)
+    }
+
+    /// As [`truncate`](Self::truncate), for one slot.
+    ///
+    /// # Errors
+    /// As for [`reset_slot`](Self::reset_slot).
+    fn truncate_slot(&mut self, slot: usize, length: usize) -> Result<()> {
+        store_mut(self).truncate_slot(slot, length)
+    }
+
+    /// Gives the slot `to` of each `KvCache` the sequence that `from` has. It costs that sequence's length.
+    ///
+    /// # Errors
+    /// As for [`reset_slot`](Self::reset_slot).
+    fn copy_slot(&mut self, from: usize, to: usize) -> Result<()> {
+        store_mut(self).copy_slot(from, to)
+    }
+
+    /// How many positions a slot holds, in the `KvCache` where it holds the most.
+    ///
+    /// # Errors
+    /// As for [`reset_slot`](Self::reset_slot).
+    fn slot_len(&self, slot: usize) -> Result<usize> {
+        self.store().slot_len(slot)
     }
 
     /// A parameter's or buffer's elements. Integers and `bool`s are converted.

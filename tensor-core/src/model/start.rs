@@ -2,7 +2,7 @@
 
 use super::stored::{ModelInfo, Seeds, Store};
 use crate::checkpoint::{Checkpoint, Contents, Item, Section, check_values, fill};
-use crate::device::{Device, streams};
+use crate::device::{Device, Memory, streams};
 use crate::error::Result;
 use crate::random::Rng;
 use crate::slot::{Slot, SlotRole};
@@ -15,7 +15,11 @@ impl<D: Device> Store<D> {
     fn zeroed(info: &'static ModelInfo, device: &D) -> Result<Self> {
         let random = info.slots.iter().filter(|slot| is_random_transient(slot));
         let seeds = random.zip(0..).map(|(slot, number)| (slot.key, streams::stream_seed(number))).collect();
-        Ok(Store { info, device: device.clone(), memory: device.allocate(info.bytes)?, seeds, unfilled: Vec::new() })
+        let memory = device.allocate(info.bytes)?;
+        for slot in info.slots.iter().filter(|slot| slot.role == SlotRole::CacheRows) {
+            memory.expect_sparse_use(slot.offset..slot.offset + slot.len() * slot.dtype.bytes());
+        }
+        Ok(Store { info, device: device.clone(), memory, seeds, unfilled: Vec::new() })
     }
 
     pub(super) fn init(info: &'static ModelInfo, device: &D, seed: u64) -> Result<Self> {

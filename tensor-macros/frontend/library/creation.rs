@@ -23,8 +23,8 @@ pub fn rand_like(input: Tensor) -> Tensor {
 pub fn randn(size: _) -> Tensor {
     let [first, second] = rand_digits(size);
     let rest = (1.0 - second) * rand_step();
-    let exponential = if_else(first == 0.0, rest, -if_else(first == 1.0 - rand_step(), rest, 1.0 - first).log());
-    (2.0 * exponential).sqrt() * (f32::consts::TAU * rand(size)).cos()
+    let half_square = if_else(first == 0.0, rest, -if_else(first == 1.0 - rand_step(), rest, 1.0 - first).log());
+    (2.0 * half_square).sqrt() * (f32::consts::TAU * rand(size)).cos()
 }
 
 // The distance between the numbers that `rand` gives.
@@ -32,9 +32,12 @@ fn rand_step() -> f32 {
     pow(0.5, 24)
 }
 
-// Draws exponential numbers that are neither zero nor infinite. The smallest decide rare events, so they have 48 bits.
 fn rand_exponential(size: _) -> Tensor {
-    let [first, second] = rand_digits(size);
+    exponential(rand_digits(size))
+}
+
+// Exponential numbers that are neither zero nor infinite. The smallest decide rare events, so they take two uniform digits.
+fn exponential([first, second]: _) -> Tensor {
     -(-minimum(first + (1.0 - second) * rand_step(), 1.0 - rand_step())).log1p()
 }
 

@@ -5,25 +5,60 @@ pub fn gather(input: Tensor, dim: isize, index: Tensor) -> Tensor {
     primitive::gather(trimmed(input, with_size(index, dim, input.size(dim))), dim, index)
 }
 
+// Of the elements that go to one place, the last stays.
+pub fn scatter(input: Tensor, dim: isize, index: Tensor, src: _) -> Tensor {
+    check_indices(input, dim, index, "scatter");
+    let source = if is_constant(src) { full(index.shape(), src, input.dtype()) } else { src };
+    let source =
+        if input.dtype() == i32 || input.dtype() == u32 { as_wide_integer(source, input.dtype()) } else { source };
+    scattered(input, dim, index, source, primitive::scatter_over)
+}
+
 pub fn scatter_add(input: Tensor, dim: isize, index: Tensor, src: Tensor) -> Tensor {
     check_indices(input, dim, index, "scatter_add");
+    if [[input.dtype(), src.dtype()], [src.dtype(), input.dtype()]].fold(false, |any, types| any || types == [u32, i32])
+    {
+        return scatter_add(input as i32, dim, index, src as i32);
+    }
+    scattered(input, dim, index, src, primitive::scatter_add)
+}
+
+pub fn index_copy(input: Tensor, dim: isize, index: Tensor, source: Tensor) -> Tensor {
+    scatter(input, dim, slices_at(input, dim, index, source), source)
+}
+
+pub fn index_add(input: Tensor, dim: isize, index: Tensor, source: Tensor, #[default(1)] alpha: _) -> Tensor {
+    scatter_add(
+        input,
+        dim,
+        slices_at(input, dim, index, source),
+        if is_proved(alpha == 1) { source } else { source * alpha },
+    )
+}
+
+fn as_wide_integer(input: Tensor, dtype: DType) -> Tensor {
+    if input.dtype() == i32 || input.dtype() == u32 { cast(input, dtype) } else { input }
+}
+
+// `put` is the primitive, whose index has the shape of its base on all other dimensions.
+fn scattered(input: Tensor, dim: isize, index: Tensor, src: Tensor, put: _) -> Tensor {
     assert!(
         src.dim() == index.dim(),
         "`src` needs as many dimensions as the index {}, but it is {}",
         index.shape(),
         src.shape()
     );
-    if [[input.dtype(), src.dtype()], [src.dtype(), input.dtype()]].fold(false, |any, types| any || types == [u32, i32])
-    {
-        return scatter_add(input as i32, dim, index, src as i32);
-    }
     assert!(src.dtype() == input.dtype(), "`src` holds {}, but the input holds {}", src.dtype(), input.dtype());
-    let (corner, terms) = (with_size(index, dim, input.size(dim)), trimmed(src, index.shape()));
-    if is_proved(corner == input.shape()) {
-        return primitive::scatter_add(input, dim, index, terms);
-    }
-    let sums = primitive::scatter_add(zeros_like(trimmed(input, corner)), dim, index, terms);
-    input + (0..input.dim()).fold(sums, |padded, axis| place(padded, axis, 0, input.size(axis), 0))
+    let corner = trimmed(input, with_size(index, dim, input.size(dim)));
+    with_part(input, corner, put(corner, dim, index, trimmed(src, index.shape())))
+}
+
+// The index that scatters each slice of `source` to its position along `dim`.
+fn slices_at(input: Tensor, dim: isize, index: Tensor, source: Tensor) -> Tensor {
+    assert!(index.dim() <= 1, "`index` is a vector of positions, not {}", index.shape());
+    let shape = with_size(input, dim, index.numel());
+    assert!(source.shape() == shape, "these positions need a `source` of shape {shape}, not {}", source.shape());
+    along(index, input, dim).expand(shape)
 }
 
 pub fn index_select(input: Tensor, dim: isize, index: Tensor) -> Tensor {

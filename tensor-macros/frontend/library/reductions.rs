@@ -108,3 +108,27 @@ pub fn log_softmax(input: Tensor, dim: isize) -> Tensor {
     let shifted = input - input.amax(dim, keepdim = true).detach();
     shifted - shifted.exp().sum(dim, keepdim = true).log()
 }
+
+// Within a run of 16 elements each sum is computed on its own. The runs' totals are then summed in the same way.
+pub fn cumsum(input: Tensor, dim: isize) -> Tensor {
+    if input.dim() == 0 {
+        return input.sum();
+    }
+    let (transposed, length) = (input.transpose(dim, -1), input.size(dim));
+    let rows = transposed.reshape([-1, length]);
+    let sums = if bound(length) <= 16 {
+        if_else(iota(length).unsqueeze(1) <= iota(length), rows.unsqueeze(2), 0).sum(1)
+    } else {
+        let runs = (length + 15) / 16;
+        let within = place(rows, 1, 0, 16 * runs, 0).reshape([-1, runs, 16]).cumsum(2);
+        let totals = within[[.., .., -1..]];
+        let ends = totals.cumsum(1);
+        let joined = within + place(ends, 1, 1, runs, 0);
+        // Rounding could carry a sum past the end of its run, where the next one starts. The sums would then fall.
+        let overshoots = ((within <= totals) & (joined > ends)) | ((within >= totals) & (joined < ends));
+        let held =
+            if joined.dtype() == f32 { custom_gradient(if_else(overshoots, ends, joined), joined) } else { joined };
+        place(held.flatten(1), 1, 0, length, 0)
+    };
+    sums.reshape(transposed.shape()).transpose(dim, -1)
+}

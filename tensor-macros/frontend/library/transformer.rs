@@ -75,11 +75,11 @@ impl MultiheadAttention {
         let mask = joined_masks(key_padding_mask, attn_mask, with_size(q, -1, k.size(2)), query.dim() == 3);
 
         // Unless the weights are used, they are never computed whole. With one key, both forms drop the same ones.
-        let (diagonal, drops) = (if is_causal { 0 } else { None }, DROPOUT != 0.0 && self.training());
+        let (is_seen, drops) = (causal_mask(q, k, is_causal), DROPOUT != 0.0 && self.training());
         let (dropout_p, random_key) = if drops { (DROPOUT, rand_key()) } else { (0.0, None) };
         let scores = q.matmul(k.transpose(2, 3)) * rsqrt(q.size(3) as f32);
-        let mut weights = keyed_dropout(attention_weights(scores, mask, diagonal), DROPOUT, drops, random_key);
-        let heads = attention((q, k, v), mask, (dropout_p, random_key), diagonal, None, false);
+        let mut weights = keyed_dropout(attention_weights(scores, mask, is_seen), DROPOUT, drops, random_key);
+        let heads = attention((q, k, v), mask, (dropout_p, random_key), is_causal, None, false);
         let output = self.out_proj(with_batch_as_in(query, 0, heads.transpose(1, 2).flatten(2), BATCH_FIRST));
         if average_attn_weights {
             weights = weights.mean(1);

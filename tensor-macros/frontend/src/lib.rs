@@ -1,8 +1,9 @@
 //! The front end: the only code that knows Rust syntax. It collects a module's items, evaluates each
 //! entry point into a graph, and expands the compiled plans to host types.
 //!
-//! A module uses only those before it here: `origin`, `diagnostic`, `nesting`, `syntax`, `grammar`, `imports`, `items`,
-//! `hosts`, `eval`, `builtins`, `declared`, `predefined`, `signature`, `inspection`, `trace`, `warnings`, `expand`.
+//! A module uses only those before it here: `origin`, `diagnostic`, `nesting`, `syntax`, `included`, `grammar`,
+//! `imports`, `items`, `hosts`, `eval`, `builtins`, `declared`, `predefined`, `signature`, `inspection`, `trace`,
+//! `warnings`, `expand`.
 //!
 //! This crate has no stable interface.
 
@@ -16,6 +17,7 @@ mod expand;
 mod grammar;
 mod hosts;
 mod imports;
+mod included;
 mod inspection;
 mod items;
 mod nesting;

@@ -29,10 +29,13 @@ struct Case {
     /// Further arguments, which may use the float `mask`.
     options: &'static str,
     is_autocast: bool,
+    has_gradients: bool,
     /// Whether it also runs in TF32.
     has_tf32: bool,
     /// If it attends through a cache, each call finds so many rows there.
     cached: Option<usize>,
+    /// The cache's further arguments.
+    cache: &'static str,
     /// `B` and `T` in each call.
     calls: &'static [[usize; 2]],
     /// What CUDA's source must have, to show that the case reaches the path that it is for.
@@ -50,8 +53,10 @@ const CAUSAL: Case = Case {
     value_width: 16,
     options: "is_causal = true",
     is_autocast: false,
+    has_gradients: true,
     has_tf32: false,
     cached: None,
+    cache: "",
     calls: &[[1, 40]],
     templates: &[],
 };
@@ -72,9 +77,12 @@ const CASES: &[Case] = &[
     Case { name: "bf16_everything", heads: 2, keys: "2 * T", width: 64, value_width: 72, options: "attn_mask = mask, dropout_p = 0.1", calls: &[[1, 35]], templates: &["<bf16"], ..AUTOCAST },
     Case { name: "bf16_odd_widths", width: 17, value_width: 21, templates: &["<bf16, Index, 17, 21, false"], ..AUTOCAST },
     Case { name: "bf16_wide", width: 256, value_width: 256, calls: &[[1, 20]], templates: &["<bf16", "SLICE"], ..AUTOCAST },
-    Case { name: "decoding", heads: 6, key_heads: 2, width: 64, value_width: 64, calls: &[[1, 1], [1, 8], [1, 40]], templates: &["to_part<16, 4, 8", "attend<"], ..CACHED },
-    Case { name: "decoding_long_parts", heads: 90, key_heads: 90, queries: "1", width: 3, value_width: 3, cached: Some(150), templates: &["to_part<8, 4, 1"], ..CACHED },
-    Case { name: "decoding_wide_heads", queries: "2", width: 136, value_width: 136, options: "attn_mask = mask", templates: &["to_part<32, 8, 2"], ..CACHED },
+    Case { name: "few_queries", heads: 6, key_heads: 2, keys: "300", width: 64, value_width: 64, options: "", has_gradients: false, calls: &[[1, 1], [2, 8], [1, 40]], templates: &["to_part<16, 4, 8", "attend<"], ..CAUSAL },
+    Case { name: "decoding", heads: 6, key_heads: 2, width: 64, value_width: 64, calls: &[[1, 1], [1, 8], [1, 40]], templates: &["cached_part<16, 4, 3", "by_runs<"], ..CACHED },
+    Case { name: "decoding_long_parts", heads: 90, key_heads: 90, queries: "1", width: 3, value_width: 3, cached: Some(150), templates: &["cached_part<8, 4, 1"], ..CACHED },
+    Case { name: "decoding_wide_heads", queries: "2", width: 136, value_width: 136, options: "attn_mask = mask", templates: &["cached_part<32, 8, 1"], ..CACHED },
+    Case { name: "slots_with_a_window", heads: 2, width: 21, value_width: 21, cache: "slots = 3", options: "attn_mask = mask, slots = (arange(T).square() >> 6) % 3, sliding_window = 70", calls: &[[1, 8], [1, 90]], templates: &["float, 70>"], ..CACHED },
+    Case { name: "bf16_slots", heads: 4, width: 40, value_width: 40, cache: "slots = 12, dtype = bf16", options: "slots = arange(T).minimum(11)", is_autocast: true, calls: &[[1, 12], [1, 80]], templates: &["<bf16"], ..CACHED },
 ];
 
 impl Case {
@@ -91,8 +99,14 @@ impl Case {
         );
         let (state, entry) = match self.cached {
             Some(_) => (
-                format!("KvCache![{key_heads}, {keys}, {width}]"),
+                format!("KvCache![{key_heads}, {keys}, {width}, {}]", self.cache),
                 format!("(&mut self, {inputs}) -> {y} {{ self.state.attend(q, k, v, {options}) }}"),
+            ),
+            None if !self.has_gradients => (
+                "Buffer![1]".into(),
+                format!(
+                    "(&self, {inputs}) -> {y} {{ scaled_dot_product_attention(q, k, v, enable_gqa = true, {options}) }}"
+                ),
             ),
             None => (
                 "Buffer![1]".into(),
@@ -145,7 +159,9 @@ impl Case {
 
 /// The CPU has no tilings to choose among, and autocast changes nothing there.
 fn cases() -> impl Iterator<Item = &'static Case> {
-    CASES.iter().filter(|case| ON_CUDA || ["dropout", "bf16_everything"].contains(&case.name))
+    CASES.iter().filter(|case| {
+        ON_CUDA || ["dropout", "bf16_everything", "slots_with_a_window", "bf16_slots"].contains(&case.name)
+    })
 }
 
 static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {

@@ -4,6 +4,7 @@ use super::*;
 use crate::gemm::bf16::{self, OnTiles, Unit, model::Model};
 
 fn routines() -> Vec<(&'static str, unsafe fn(&Task))> {
+    #[cfg_attr(not(target_arch = "x86_64"), expect(unused_mut))]
     let mut all: Vec<(_, unsafe fn(&Task))> = vec![
         ("a model of AVX-512 BF16", bf16::run::<Model>),
         ("a model of AMX", bf16::run::<OnTiles<crate::amx::Model, Model>>),

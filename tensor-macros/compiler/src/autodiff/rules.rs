@@ -46,7 +46,7 @@ pub(super) fn pull_back(graph: &mut Graph, node: &Node, result: Value, position:
         }
         Op::Scatter(axis, _) if position == 2 => graph.gather(gradient, node.inputs[1], *axis),
         Op::Scatter(axis, ScatterMode::Replace) => {
-            let zeros = graph.constant_like(0.0, node.inputs[2]);
+            let zeros = constant_gradient(graph, 0.0, node.inputs[2]);
             graph.scatter(ScatterMode::Replace, [gradient, node.inputs[1], zeros], *axis)
         }
         Op::Scatter(_, ScatterMode::Add) | Op::CustomGradient | Op::Defined | Op::LayoutLike | Op::Copy => gradient,

@@ -47,7 +47,10 @@ impl<'a> Buffers<'a> {
         let node = &self.graph[value];
         let buffer = match &node.op {
             Op::Concat(axis) => self.assemble(value, *axis, &node.inputs),
-            Op::Scatter(..) if !self.of_values.contains_key(&value) => self.assemble(value, 0, &node.inputs[..1]),
+            Op::Scatter(..) => match self.graph.overwritten_by(value) {
+                Some(storage) => self.reshaped(storage, &node.shape),
+                None => self.assemble(value, 0, &node.inputs[..1]),
+            },
             Op::Scan(scan) => {
                 for (position, &first) in node.inputs[..scan.carries].iter().enumerate() {
                     let buffer = self.assemble(first, 0, &[first]);
@@ -59,6 +62,16 @@ impl<'a> Buffers<'a> {
             _ => return,
         };
         self.of_values.insert(value, vec![buffer]);
+    }
+
+    /// The memory of a row-major `storage`, in a shape with as many elements.
+    fn reshaped(&mut self, storage: usize, shape: &[Size]) -> usize {
+        if self.storages[storage].shape == shape {
+            return storage;
+        }
+        let layout = Layout::Within { storage, whole: shape.to_vec(), axis: 0, start: Size::ZERO };
+        self.storages.push(Storage { shape: shape.to_vec(), layout, ..self.storages[storage].clone() });
+        self.storages.len() - 1
     }
 
     /// Adds a temporary with the shape and type of `whole`, and gives each of `pieces` a buffer within it.
@@ -79,8 +92,9 @@ impl<'a> Buffers<'a> {
         let shared: HashSet<Value> = all.groups.iter().flat_map(|group| group.sources.iter().copied()).collect();
         let strided = read_through_strides(all);
         let members = all.groups.iter().flat_map(|group| &group.draft.members);
-        for member in members.filter(|member| shared.contains(&member.value) && !self.graph[member.value].op.is_tuple())
-        {
+        let has_a_choice =
+            |value: Value| !self.graph[value].op.is_tuple() && self.graph.overwritten_by(value).is_none();
+        for member in members.filter(|member| shared.contains(&member.value) && has_a_choice(member.value)) {
             let (first, is_strided) = (self.all(member.value).first(), strided.contains(&member.value));
             let planned = layout_of(self.graph, member.value);
             if first.is_none_or(|&buffer| is_strided && self.storages[buffer].layout != *planned) {

@@ -2,20 +2,19 @@
 
 use super::group::Groups;
 use crate::HashMap;
-use crate::graph::{Op, Role, Value, written_before_guards};
+use crate::graph::{Op, Role, Value};
 use std::collections::BTreeSet;
 
 /// For each written value, the storages that its kernel stores it in.
 pub(super) type Written = HashMap<Value, Vec<usize>>;
 
 /// State is overwritten only after the guards and after every read of its old contents. Where the computing kernel
-/// cannot wait that long, the value goes to a temporary and a later kernel copies it.
+/// cannot wait that long, the value goes to a temporary and a later kernel copies it. A scatter that writes in place
+/// has been ordered already.
 pub(super) fn commit_writes(all: &mut Groups) -> Written {
     let owner = |all: &Groups, value: Value| all.owners[value.0].expect("a written value is a root");
-    let writes = all.graph.writes.clone();
-    let is_early = written_before_guards(&all.graph.storages, &all.graph.guards);
-    let guards: BTreeSet<usize> =
-        writes.iter().filter(|write| is_early[write.0]).map(|write| owner(all, write.1)).collect();
+    let (mut writes, guards) = (all.graph.writes.clone(), all.guards());
+    writes.retain(|&(_, value)| all.graph.overwritten_by(all.graph.base(value)).is_none());
     let mut readers = vec![BTreeSet::new(); all.graph.storages.len()];
     for (number, group) in all.groups.iter().enumerate() {
         for &source in &group.sources {

@@ -2,7 +2,7 @@
 
 use super::draft::{Draft, Scope};
 use super::roots::roots;
-use crate::graph::{Graph, Op, Role, Value};
+use crate::graph::{Graph, Op, Role, Value, written_before_guards};
 use crate::target::Fusion;
 use crate::{HashMap, HashSet};
 use std::collections::BTreeSet;
@@ -40,7 +40,12 @@ impl Groups {
             groups: Vec::new(),
             graph,
         };
-        let roots: Vec<Value> = all.graph.values().filter(|value| all.roots[value.0]).collect();
+        let mut roots: Vec<Value> = all.graph.values().filter(|value| all.roots[value.0]).collect();
+        if roots.iter().any(|&root| all.overwrites_state(root)) {
+            // Such a scatter waits for the guards' kernels, so those must exist before anything that follows it.
+            let is_early = all.graph.before_guards();
+            roots.sort_by_key(|root| !is_early[root.0]);
+        }
         let sources: Vec<BTreeSet<Value>> = roots.iter().map(|&root| all.sources(root)).collect();
         let mut first_users = HashMap::default();
         for (root, sources) in roots.iter().zip(&sources).rev() {
@@ -50,8 +55,31 @@ impl Groups {
         }
         for (&root, sources) in roots.iter().zip(&sources) {
             all.place(root, sources.clone(), first_users.get(&root).copied());
+            if let Some(storage) = all.graph.overwritten_by(root) {
+                all.wait_to_overwrite(root, storage);
+            }
         }
         all
+    }
+
+    /// The groups that compute what is written before the guards are tested.
+    pub fn guards(&self) -> BTreeSet<usize> {
+        let is_early = written_before_guards(&self.graph.storages, &self.graph.guards);
+        let early = self.graph.writes.iter().filter(|write| is_early[write.0]);
+        early.map(|write| self.owners[write.1.0].expect("a written value is a root")).collect()
+    }
+
+    fn overwrites_state(&self, root: Value) -> bool {
+        self.graph.overwritten_by(root).is_some_and(|storage| self.graph.storages[storage].role == Role::State)
+    }
+
+    /// Makes a scatter that writes `storage` in place follow the readers of the old contents, and perhaps the guards.
+    fn wait_to_overwrite(&mut self, scatter: Value, storage: usize) {
+        let base = self.graph.base(self.graph[scatter].inputs[0]);
+        let is_old = |source: &Value| *source == base || self.graph[*source].op == Op::Load(storage);
+        let mut earlier = if self.overwrites_state(scatter) { self.guards() } else { BTreeSet::new() };
+        earlier.extend((0..self.groups.len()).filter(|&group| self.groups[group].sources.iter().any(is_old)));
+        self.follow(self.groups.len() - 1, earlier);
     }
 
     /// Adds a group that only copies `value`, and gives the copy.

@@ -43,7 +43,7 @@ fn choose(graph: &Graph, cheap: &[bool]) -> Vec<bool> {
         let (node, demand) = (&graph[value], demands[value.0]);
         roots[value.0] = match node.op {
             Op::Load(_) | Op::Move(_) | Op::Im2col { .. } => false,
-            _ if is_whole(&node.op) => true,
+            _ if node.op.is_whole() => true,
             Op::Copy => true,
             // Storing a whole weight as floats would cost more than any number of its users do.
             Op::Dequantize(_) => demand.in_memory,
@@ -121,7 +121,7 @@ fn cheap_values(graph: &Graph, roots: &[bool]) -> Vec<bool> {
             Op::Apply(Function::Cast) if is_narrow(&graph[node.inputs[0]]) => inputs,
             Op::Load(storage) if graph.storages[storage].role == Role::Scalar => Cost::FREE,
             Op::Load(_) | Op::Literal(_) => Cost::LOAD,
-            _ if is_whole(&node.op) => Cost::LOAD,
+            _ if node.op.is_whole() => Cost::LOAD,
             Op::Gather(_) | Op::Dequantize(_) => Cost { loads: 2, ..Cost::FREE },
             Op::Copy => with_operations(1),
             // The source of a broadcast is small, and is itself either cheap or a root.
@@ -135,9 +135,4 @@ fn cheap_values(graph: &Graph, roots: &[bool]) -> Vec<bool> {
         is_cheap
     };
     graph.values().map(is_cheap).collect()
-}
-
-/// Whether `op` cannot be computed one element at a time.
-fn is_whole(op: &Op) -> bool {
-    matches!(op, Op::Reduce(..)) || op.is_matmul() || op.is_assembled()
 }

@@ -3,14 +3,18 @@
 
 use super::function::{Typing, differ_in_sign};
 use super::opaque::{AnyRoutine, Opaque, Routine};
-use super::{DType, Function, Graph, Movement, Node, Op, Reduction, Refusal, ScatterMode, Type, Value, Window};
+use super::{
+    DType, Function, Graph, Movement, Node, Op, Reduction, Refusal, Role, ScatterMode, Storage, Type, Value, Window,
+};
 use crate::size::{ShapeText, Size};
 use std::rc::Rc;
 use tensor_abi::Kind;
 
 impl Graph {
     pub fn load(&mut self, storage: usize) -> Value {
-        let (shape, dtype) = (self.storages[storage].shape.clone(), self.storages[storage].dtype.loaded());
+        let Storage { shape, dtype, role, .. } = self.storages[storage].clone();
+        // Only a routine reads a cache, and it reads the elements as they are stored.
+        let dtype = if role == Role::Cache { dtype } else { dtype.loaded() };
         self.push(Node { op: Op::Load(storage), inputs: Vec::new(), shape, dtype })
     }
 

@@ -9,6 +9,7 @@ mod movement;
 pub(crate) mod number;
 mod op;
 pub mod opaque;
+mod parts;
 mod print;
 mod provenance;
 pub mod ranges;

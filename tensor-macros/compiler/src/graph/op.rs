@@ -37,13 +37,13 @@ impl Reduction {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ScatterMode {
     Add,
-    /// No two elements may go to the same place, or the gradient is wrong.
+    /// Of the elements that go to one place, the last stays. Each gets that place's gradient, as in PyTorch.
     Replace,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
-    /// A storage's contents when the call begins. A narrow float is widened, except for autocast's operands.
+    /// A storage's contents when the call begins. A narrow float is widened, except for a cache and autocast's operands.
     Load(usize),
     /// One number, at every position.
     Constant(Number),
@@ -69,6 +69,7 @@ pub enum Op {
     /// counts as the last position, in `Scatter` too.
     Gather(usize),
     /// Takes `[base, indices, source]`, and puts each element of the source where `Gather` would read it.
+    /// In a legal graph, it overwrites its base, which is a `Copy` unless the scatter writes a storage in place.
     Scatter(usize, ScatterMode),
     /// One part of a convolution, from the other two in their order.
     Convolve(Part, Rc<Convolution>),
@@ -125,6 +126,11 @@ impl Op {
     /// Whether the result is complete only in memory, so that nothing can be fused after it.
     pub(crate) fn is_assembled(&self) -> bool {
         matches!(self, Op::Concat(_) | Op::Scatter(..) | Op::Opaque(_) | Op::Scan(_) | Op::Result(_))
+    }
+
+    /// Whether the result cannot be computed one element at a time.
+    pub(crate) fn is_whole(&self) -> bool {
+        matches!(self, Op::Reduce(..)) || self.is_matmul() || self.is_assembled()
     }
 
     /// Whether the input at `position` must be in memory, or be a view of something that is.

@@ -1,6 +1,6 @@
 //! The memory that a graph loads and writes, and the guards that can stop its writes.
 
-use super::{DType, Layout};
+use super::{DType, Graph, Layout, Op, Value};
 use crate::size::Size;
 use tensor_abi::ARENA;
 
@@ -58,4 +58,37 @@ pub(crate) fn written_before_guards(storages: &[Storage], guards: &[Guard]) -> V
         storages.iter().map(|storage| storage.role == Role::Intermediate && !guards.is_empty()).collect();
     guards.iter().for_each(|guard| early[guard.storage] = true);
     early
+}
+
+impl Graph {
+    /// The storage that `value` writes in place, if it is such a scatter. The graph is legal.
+    pub(crate) fn overwritten_by(&self, value: Value) -> Option<usize> {
+        let Op::Scatter(..) = self[value].op else { return None };
+        let mut base = value;
+        while let Op::Scatter(..) = self[base].op {
+            base = self.base(self[base].inputs[0]);
+        }
+        if let Op::Load(storage) = self[base].op { Some(storage) } else { None }
+    }
+
+    /// For each value of a legal graph, whether it must be computed before the guards are tested.
+    pub(crate) fn before_guards(&self) -> Vec<bool> {
+        let (is_tested, mut uses) = (written_before_guards(&self.storages, &self.guards), vec![0; self.node_count()]);
+        self.values().flat_map(|value| &self[value].inputs).for_each(|input| uses[input.0] += 1);
+        let mut is_early = vec![false; self.node_count()];
+        self.writes.iter().for_each(|&(storage, value)| is_early[value.0] |= is_tested[storage]);
+        for value in self.values().rev() {
+            if !is_early[value.0] {
+                continue;
+            }
+            self[value].inputs.iter().for_each(|input| is_early[input.0] = true);
+            // A cache's other readers must come first too, and every earlier value stands in for them.
+            let is_a_cache = |storage: usize| self.storages[storage].role == Role::Cache;
+            if self.overwritten_by(value).is_some_and(is_a_cache) && uses[self.base(self[value].inputs[0]).0] > 1 {
+                is_early[..value.0].fill(true);
+                break;
+            }
+        }
+        is_early
+    }
 }

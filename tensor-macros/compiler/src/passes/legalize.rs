@@ -35,7 +35,7 @@ pub(super) fn legalize(old: &Graph, target: &Target) -> Graph {
             {
                 return sum;
             }
-            Op::Scatter(axis, _) => legalizer.scatter(graph, &mut node.inputs, value, *axis),
+            Op::Scatter(axis, _) => scatter(graph, &mut node.inputs, *axis),
             _ => {}
         }
         graph.push(node)
@@ -122,20 +122,6 @@ impl Legalizer<'_> {
         }
     }
 
-    fn scatter(&self, graph: &mut Graph, inputs: &mut [Value], value: Value, axis: usize) {
-        let (old, base) = (self.old, self.old[value].inputs[0]);
-        let appends = matches!(old[base].op, Op::Load(storage)
-            if old.storages[storage].role == Role::Cache && self.uses[base.0] == 1 && old.writes.contains(&(storage, value)));
-        if !appends {
-            inputs[0] = graph.copy(inputs[0]);
-        }
-        // A kernel runs serially along the axis only if the indices vary along it, so repeated indices are copied out.
-        let (_, index) = graph.viewed(inputs[1], Size::point(&graph[inputs[1]].shape));
-        if index.iter().all(|at| at.axes() & 1 << axis == 0) {
-            inputs[1] = graph.copy(inputs[1]);
-        }
-    }
-
     /// Copies `operand` to one of `types`. Strides can transpose and repeat, so the copy is made beneath those
     /// movements, where a gradient can share it.
     fn strided_copy(&mut self, graph: &mut Graph, operand: Value, types: &[DType]) -> Value {
@@ -158,15 +144,20 @@ impl Legalizer<'_> {
     }
 }
 
+fn scatter(graph: &mut Graph, inputs: &mut [Value], axis: usize) {
+    inputs[0] = graph.copy(inputs[0]);
+    // A kernel runs serially along the axis only if the indices vary along it, so repeated indices are copied out.
+    let (_, index) = graph.viewed(inputs[1], Size::point(&graph[inputs[1]].shape));
+    if !graph[inputs[1]].shape[axis].is(1) && index.iter().all(|at| at.axes() & 1 << axis == 0) {
+        inputs[1] = graph.copy(inputs[1]);
+    }
+}
+
 fn make_writes_storable(graph: &mut Graph) {
     for position in 0..graph.writes.len() {
-        let (storage, value) = graph.writes[position];
+        let value = graph.writes[position].1;
         graph.provenance = graph.provenance_of(value);
-        let is_in_place =
-            matches!(graph[value].op, Op::Scatter(..)) && graph[graph[value].inputs[0]].op == Op::Load(storage);
-        if !is_in_place {
-            graph.writes[position].1 = storable(graph, value);
-        }
+        graph.writes[position].1 = storable(graph, value);
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod autocast;
 mod convolution;
+mod in_place;
 mod layout;
 mod legalize;
 mod loops;
@@ -31,7 +32,8 @@ pub(crate) fn laid_out(graph: Graph, target: &Target) -> Graph {
 }
 
 pub(crate) fn legal(graph: &Graph, target: &Target) -> Graph {
-    with_bodies(legalize::legalize(graph, target), &|body| legalize::legalize(&body, target))
+    let legal = in_place::scatter_in_place(legalize::legalize(graph, target));
+    with_bodies(legal, &|body| legalize::legalize(&body, target))
 }
 
 /// Applies `pass` to the body of each loop, from the outermost in, so that a body knows how its inputs are stored.

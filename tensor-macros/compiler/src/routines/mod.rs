@@ -1,7 +1,11 @@
 //! The opaque kernels. Each implements `graph::opaque::Routine`, and passes know no more of a call than that.
 
 mod attention;
+mod cutoff;
 mod round_groups;
+mod sort;
 
-pub use attention::Attention;
+pub use attention::{Attention, CachedAttention};
+pub use cutoff::Cutoff;
 pub(crate) use round_groups::RoundGroups;
+pub use sort::sorted_positions;

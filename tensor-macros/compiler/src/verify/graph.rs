@@ -1,6 +1,8 @@
 //! The type checker for graphs, at any stage.
 
-use crate::graph::{DType, Graph, Layout, Movement, Node, Op, Scan, Stage, Type, Value, Window, WindowAxis, agree_off};
+use crate::graph::{
+    DType, Graph, Layout, Movement, Node, Op, Scan, ScatterMode, Stage, Type, Value, Window, WindowAxis, agree_off,
+};
 use crate::kernel::views::{as_matrix, is_dense, is_legal_lhs, is_legal_rhs, is_legal_view};
 use crate::size::Size;
 use crate::target::Target;
@@ -97,7 +99,9 @@ fn is_well_typed(graph: &Graph, node: &Node) -> bool {
             let rest_follows = match inputs.get(2) {
                 None => indices.shape == *shape,
                 Some(source) => {
-                    is_number && whole.shape == *shape && (&source.shape, source.dtype) == (&indices.shape, *dtype)
+                    (is_number || *op == Op::Scatter(*axis, ScatterMode::Replace))
+                        && whole.shape == *shape
+                        && (&source.shape, source.dtype) == (&indices.shape, *dtype)
                 }
             };
             return agree_off(*axis, &whole.shape, &indices.shape)

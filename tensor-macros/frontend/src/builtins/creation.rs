@@ -24,6 +24,8 @@ pub const FOR_THE_LIBRARY: &[Definition] = &[
     define("rand_digits", "size key=None", |this, given| {
         Ok(Value::List(draw(this, &given[0], given[1].given(), 2)?.into()))
     }),
+    // The uniform numbers that two words give at those positions. All three broadcast.
+    define("keyed_uniform", "first second positions", |this, given| this.apply(Function::Uniform, given)),
     // Draws that are given one such key are equal.
     define("rand_key", "", |this, _| Ok(Value::List(new_key(this)?.into()))),
 ];

@@ -3,7 +3,9 @@
 mod attention;
 mod creation;
 mod integers;
+mod json;
 mod lists;
+mod ordering;
 mod placement;
 mod shapes;
 mod subscripts;
@@ -19,6 +21,7 @@ pub static BUILTINS: Builtins = Builtins {
     public: &[
         creation::PUBLIC,
         integers::PUBLIC,
+        json::PUBLIC,
         lists::PUBLIC,
         placement::PUBLIC,
         shapes::PUBLIC,
@@ -29,6 +32,7 @@ pub static BUILTINS: Builtins = Builtins {
         attention::FOR_THE_LIBRARY,
         creation::FOR_THE_LIBRARY,
         integers::FOR_THE_LIBRARY,
+        ordering::FOR_THE_LIBRARY,
         placement::FOR_THE_LIBRARY,
         subscripts::FOR_THE_LIBRARY,
         tensors::FOR_THE_LIBRARY,

@@ -26,13 +26,19 @@ pub const FOR_THE_LIBRARY: &[Definition] = &[
     }),
     define("scatter_add", "input dim index src", |this, given| scatter(this, given, ScatterMode::Add)),
     define("scatter_over", "input dim index src", |this, given| scatter(this, given, ScatterMode::Replace)),
+    // `view` is a chain of slices of `input`, and `part` has its shape and type.
+    define("with_part", "input view part", |this, given| {
+        let [input, view, part] = [this.tensor(&given[0])?, this.tensor(&given[1])?, this.tensor(&given[2])?];
+        Ok(Value::Tensor(this.graph.with_part(input, [input, view], part)?))
+    }),
 ];
 
 fn scatter(this: &mut Evaluator, given: &[Value], mode: ScatterMode) -> Result<Value> {
     let ((input, shape), index) = (shaped(this, &given[0])?, positions(this, &given[2])?);
     let dtype = this.graph[input].dtype;
     let (axis, source) = (axis(&given[1], &shape)?, this.tensor_as(&given[3], dtype.accumulator())?);
-    let base = this.graph.cast(input, dtype.accumulator());
+    let working = if mode == ScatterMode::Add { dtype.accumulator() } else { dtype };
+    let [base, source] = [input, source].map(|operand| this.graph.cast(operand, working));
     let result = this.graph.scatter(mode, [base, index, source], axis);
     if mode == ScatterMode::Add && dtype == dtype.accumulator() {
         let count = this.graph[source].shape[axis].bound();

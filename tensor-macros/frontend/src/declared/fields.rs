@@ -49,7 +49,13 @@ impl Builder<'_, '_> {
     }
 
     pub fn slot(&mut self, call: &syn::Macro, key: &str, attributes: &[Attribute], is_parameter: bool) -> Result<()> {
-        let (sizes, dtype) = TensorType::in_model(&call.tokens)?;
+        let (sizes, mut dtype) = TensorType::in_model(&call.tokens)?;
+        if let Some(rows) = attribute(attributes, "cache_rows") {
+            dtype = match self.evaluator.constant(&attribute_value(rows)?)? {
+                Value::DType(dtype) if dtype.is_float() => dtype,
+                other => refuse!("a cache holds `f32` or `bf16`, not {}", self.evaluator.describe(&other)),
+            };
+        }
         let mut shape = Vec::new();
         for written in &sizes {
             if syntax::declared_dimension(written).is_some() {

@@ -2,6 +2,7 @@
 
 use super::{Evaluator, Flow, Stop, Value};
 use crate::diagnostic::{Fault, Locate, Result, Topic, hint, refuse};
+use crate::included;
 use crate::origin::Origin;
 use crate::syntax::{bare, comma_separated};
 use quote::ToTokens;
@@ -12,9 +13,12 @@ use syn::{BinOp, Expr};
 impl Evaluator<'_> {
     pub(super) fn macro_call(&mut self, call: &syn::Macro) -> Flow {
         let name = call.path.to_token_stream().to_string();
+        if name == included::MACRO {
+            return Ok(Value::Text(included::read(&call.tokens, &mut Default::default())?.into()));
+        }
         if !["assert", "assert_eq"].contains(&&*name) {
-            let hint = hint(Topic::Macro, &name, ["assert", "assert_eq"]);
-            refuse!(at call.path, "a model has only the macros `assert!` and `assert_eq!`{hint}");
+            let hint = hint(Topic::Macro, &name, ["assert", "assert_eq", included::MACRO]);
+            refuse!(at call.path, "a model has only the macros `assert!`, `assert_eq!` and `include_json!`{hint}");
         }
         self.note_effect();
         match (&*name, &self.macro_arguments(call)?[..]) {

@@ -6,7 +6,7 @@ use super::{Arguments, BlockRef, Evaluator, Flow, Stop, Value, at_argument};
 use crate::diagnostic::{Fault, Locate, Result, refuse};
 use crate::hosts::MemberKind;
 use crate::origin::Origin;
-use crate::syntax::as_ident;
+use crate::syntax::{as_ident, bare};
 use syn::Expr;
 
 impl Evaluator<'_> {
@@ -33,6 +33,12 @@ impl Evaluator<'_> {
         let name = call.method.to_string();
         let receiver =
             if name == "assign" { self.place(&call.receiver).at(&call.receiver) } else { self.eval(&call.receiver) };
+        // A variable keeps the old elements when its field is written, so nothing is written through one.
+        if let (Ok(Value::Tensor(view)), "assign") = (&receiver, &*name)
+            && starts_from_a_field(&call.receiver)
+        {
+            self.state.assigned_parts.insert(*view);
+        }
         let method = match receiver {
             Ok(receiver) => self.method_of(receiver, &name).at(&call.method).map_err(Stop::from),
             Err(Stop::Fault(fault)) if self.looks_further(&fault) && !self.is_some_method(&name) => {
@@ -101,5 +107,13 @@ impl Evaluator<'_> {
             arguments.positional[0] = result.map_err(|fault| fault.followed_by(&note()))?;
         }
         Ok(arguments.positional.swap_remove(0))
+    }
+}
+
+fn starts_from_a_field(expr: &Expr) -> bool {
+    match bare(expr) {
+        Expr::Index(index) => starts_from_a_field(&index.expr),
+        Expr::MethodCall(call) => starts_from_a_field(&call.receiver),
+        other => matches!(other, Expr::Field(_)),
     }
 }

@@ -10,6 +10,7 @@ use std::cell::RefCell;
 use std::f64::consts;
 use std::rc::Rc;
 use syn::{Expr, Lit, RangeLimits};
+use tensor_compiler::graph::DType;
 
 impl Evaluator<'_> {
     pub(super) fn eval(&mut self, expr: &Expr) -> Flow {
@@ -133,6 +134,7 @@ impl Evaluator<'_> {
         }
         match (&*name, dtype_named(&name)) {
             ("None", _) => Ok(Value::None),
+            ("bf16", _) => Ok(Value::DType(DType::Bf16)),
             (_, Some(dtype)) => Ok(Value::DType(dtype)),
             _ => Err(self.unknown_variable(&name)),
         }

@@ -109,7 +109,7 @@ impl Evaluator<'_> {
     pub(super) fn known_argument(&mut self, written: &Expr) -> Result<Option<Value>> {
         let is_new = |name: &syn::Ident| {
             let name = name.to_string();
-            !self.knows(&name) && name != "None" && syntax::dtype_named(&name).is_none()
+            !self.knows(&name) && !["None", "bf16"].contains(&&*name) && syntax::dtype_named(&name).is_none()
         };
         match declared_dimension(written) {
             Some((name, _)) if is_new(name) => Ok(None),

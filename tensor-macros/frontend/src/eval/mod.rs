@@ -40,6 +40,7 @@ pub use block::BlockRef;
 pub use builtin::{Builtins, Definition, define};
 pub use integers::{Sum, are_wide_integers};
 pub use interface::{Interface, SlotRange, Training};
+pub use sizes::integer;
 pub use slicing::Overhangs;
 pub use value::{Range, Value};
 

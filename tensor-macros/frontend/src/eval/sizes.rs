@@ -8,7 +8,7 @@ use tensor_compiler::size::Size;
 /// Far beyond any tensor, and far from overflow.
 const MAX_INTEGER: i64 = 1 << 52;
 
-pub(super) fn integer(size: Size) -> Result<Value> {
+pub fn integer(size: Size) -> Result<Value> {
     let (low, high) = size.range();
     if low < -MAX_INTEGER || high > MAX_INTEGER {
         refuse!("this integer is too large: the limit is 2^52");

@@ -6,7 +6,7 @@
 use super::{BlockRef, Evaluator, Interface, SlotRange, Value, are_wide_integers};
 use crate::diagnostic::{Result, refuse};
 use crate::hosts::{HostType, MemberKind, Model, Optimizer, Slot, Transience};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::rc::Rc;
 use tensor_compiler::graph::{self, Graph, Role, Storage};
 use tensor_compiler::size::ShapeText;
@@ -23,6 +23,8 @@ pub(super) struct State {
     writes: BTreeMap<usize, graph::Value>,
     /// The field that each value was read from.
     fields: HashMap<graph::Value, BlockRef>,
+    /// The tensors that stand before an `.assign`, in an expression that starts from a field.
+    pub assigned_parts: HashSet<graph::Value>,
 }
 
 pub(super) struct BorrowedModel {
@@ -117,28 +119,44 @@ impl Evaluator<'_> {
         }
     }
 
+    /// `place` is a field, or a view of one.
     pub fn assign_place(&mut self, place: &Value, value: &Value) -> Result<()> {
-        let Some(storage) = self.storage_of(place) else {
-            refuse!("`assign` writes a field, as in `self.count.assign(..)`")
+        let part = match place {
+            Value::Tensor(view) if self.state.assigned_parts.contains(view) => {
+                let whole = self.graph.viewed_value(*view, |value| self.state.fields.contains_key(&value));
+                whole.map(|whole| [whole, *view])
+            }
+            _ => None,
         };
-        if let Value::Block(block) = place {
+        let field = part.and_then(|[whole, _]| self.field_behind(whole)).unwrap_or_else(|| place.clone());
+        let Some(storage) = self.storage_of(&field) else {
+            refuse!(
+                "`assign` writes a field or a part of one, as in `self.count.assign(..)` or `self.rows[0].assign(..)`"
+            )
+        };
+        if let Value::Block(block) = &field {
             self.check_writable(block)?;
             self.interface.training.written.push(self.slots_of(block));
         }
         let Storage { name, shape, dtype, .. } = self.graph.storages[storage].clone();
+        let (subject, shape) = part.map_or(("", shape), |[_, view]| ("this part of ", self.graph[view].shape.clone()));
         let tensor = if let Value::Tensor(tensor) = value { *tensor } else { self.tensor_as(value, dtype)? };
         let given = &self.graph[tensor];
         let is_held = given.dtype.promote(dtype) == dtype || are_wide_integers(given.dtype, dtype);
         if !is_held || graph::broadcast_shapes(&[&given.shape, &shape]).ok().as_ref() != Some(&shape) {
             refuse!(
-                "`{name}` holds {} of shape {}, so it cannot take {}",
+                "{subject}`{name}` holds {} of shape {}, so it cannot take {}",
                 dtype.name(),
                 ShapeText(&shape),
                 self.describe(value)
             );
         }
         let tensor = self.converted(tensor, dtype);
-        let tensor = self.graph.expand(tensor, &shape);
+        let mut tensor = self.graph.expand(tensor, &shape);
+        if let Some(part) = part {
+            let contents = self.read(storage);
+            tensor = self.graph.with_part(contents, part, tensor)?;
+        }
         self.write(storage, tensor);
         Ok(())
     }

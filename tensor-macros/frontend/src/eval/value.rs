@@ -165,8 +165,12 @@ impl Value {
         if let Value::Text(text) = self { Ok(text) } else { self.mismatch("a string") }
     }
 
+    /// The type of a tensor. Only a cache holds `bf16`.
     pub fn as_dtype(&self) -> Result<DType> {
-        if let Value::DType(dtype) = self { Ok(*dtype) } else { self.mismatch("`f32`, `i32`, `u32`, `u8` or `bool`") }
+        match self {
+            Value::DType(dtype) if *dtype != DType::Bf16 => Ok(*dtype),
+            _ => self.mismatch("`f32`, `i32`, `u32`, `u8` or `bool`"),
+        }
     }
 
     pub fn as_list(&self) -> Result<&[Value]> {

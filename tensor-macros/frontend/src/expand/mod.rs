@@ -38,7 +38,8 @@ pub fn expand_model(arguments: TokenStream, item: TokenStream, with_cuda: bool) 
     if let Err(error) = report.into_result() {
         return error.into_compile_error();
     }
-    let module = match repair::parse(item) {
+    let mut tracked = TokenStream::new();
+    let module = match repair::parse(crate::included::replace_calls(item, &mut tracked)) {
         Ok(_) if !arguments.is_empty() => {
             return syn::Error::new_spanned(arguments, "`#[model]` takes no arguments").into_compile_error();
         }
@@ -54,7 +55,7 @@ pub fn expand_model(arguments: TokenStream, item: TokenStream, with_cuda: bool) 
     quote! {
         #(#[#attributes])*
         #[allow(dead_code, unused, private_interfaces, clippy::all, clippy::pedantic, clippy::nursery, clippy::restriction)]
-        #visibility mod #name { #contents }
+        #visibility mod #name { #contents #tracked }
     }
 }
 

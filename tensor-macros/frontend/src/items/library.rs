@@ -10,6 +10,7 @@ use syn::{ImplItem, Item};
 
 const SOURCES: &[&str] = &[
     include_str!("../../library/attention.rs"),
+    include_str!("../../library/cache.rs"),
     include_str!("../../library/contraction.rs"),
     include_str!("../../library/convolution.rs"),
     include_str!("../../library/creation.rs"),
@@ -22,10 +23,10 @@ const SOURCES: &[&str] = &[
     include_str!("../../library/movement.rs"),
     include_str!("../../library/normalization.rs"),
     include_str!("../../library/optimizers.rs"),
-    include_str!("../../library/ordering.rs"),
     include_str!("../../library/pooling.rs"),
     include_str!("../../library/recurrent.rs"),
     include_str!("../../library/reductions.rs"),
+    include_str!("../../library/sampling.rs"),
     include_str!("../../library/sorting.rs"),
     include_str!("../../library/transformer.rs"),
 ];

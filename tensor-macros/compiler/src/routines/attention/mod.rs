@@ -1,9 +1,12 @@
 //! FlashAttention: `softmax(scale * q @ k.T + mask) @ v` and its gradients, with no matrix of scores in memory.
 
+mod cached;
 mod cpu;
 mod cuda;
 mod reference;
 mod tiling;
+
+pub use cached::CachedAttention;
 
 use crate::graph::opaque::{Array, Code, Cost, Routine, View, Views};
 use crate::graph::{DType, Function, Graph, Number, Op, Reduction, Type, Value};
@@ -13,14 +16,13 @@ use tensor_abi::Backend;
 use tiling::SplitKeys;
 
 /// Its operands are the queries `[N, H, L, D]`, the keys `[N, G, S, D]`, the values `[N, G, S, E]`, perhaps an additive
-/// mask `[N, H, L, S]`, perhaps a `u32` scalar that moves the diagonal, and perhaps the two `u32` words of dropout's key.
+/// mask `[N, H, L, S]`, and perhaps the two `u32` words of dropout's key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Attention {
     pub scale: Number,
     pub has_mask: bool,
-    /// Whether query `i` sees only the keys up to `i` plus the diagonal, which is zero if it is no operand.
+    /// Whether query `i` sees only the keys up to `i`.
     pub is_causal: bool,
-    pub has_diagonal: bool,
     /// A weight is dropped if `Function::Uniform` of its row-major position is below this, which is below 1.
     pub dropout: Option<Number>,
 }
@@ -52,7 +54,6 @@ struct Operands<'a, T> {
     key: &'a T,
     value: &'a T,
     mask: Option<&'a T>,
-    diagonal: Option<&'a T>,
     random_key: Option<[&'a T; 2]>,
     output_gradient: Option<&'a T>,
     log_sum_exp: Option<&'a T>,
@@ -100,7 +101,6 @@ impl Flash {
             key,
             value,
             mask: next_if(self.attention.has_mask)?,
-            diagonal: next_if(self.attention.has_diagonal)?,
             random_key: next_if(has_dropout)?.zip(next_if(has_dropout)?).map(<[_; 2]>::from),
             output_gradient: next_if(self.is_backward())?,
             log_sum_exp: next_if(self.is_backward())?,
@@ -112,13 +112,13 @@ impl Flash {
 
     /// Whether that operand is one of the matrices that are multiplied: the queries, keys, values or output's gradient.
     fn is_factor(&self, operand: usize) -> bool {
-        let Attention { has_mask, has_diagonal, dropout, .. } = self.attention;
-        let further = usize::from(has_mask) + usize::from(has_diagonal) + 2 * usize::from(dropout.is_some());
+        let Attention { has_mask, dropout, .. } = self.attention;
+        let further = usize::from(has_mask) + 2 * usize::from(dropout.is_some());
         operand < 3 || (self.is_backward() && operand == 3 + further)
     }
 
     fn arguments(&self, views: &Views) -> Arguments {
-        let Operands { query, key, value, mask, diagonal, random_key, output_gradient, log_sum_exp, delta, .. } =
+        let Operands { query, key, value, mask, random_key, output_gradient, log_sum_exp, delta, .. } =
             self.named(&views.inputs).expect("the operands have been checked");
         let (heads, key_heads, keys) = (&query.shape[1], &key.shape[1], &key.shape[2]);
         let read = |view: Option<&View>| view.map(Rows::of_heads);
@@ -139,12 +139,7 @@ impl Flash {
                 ("value_width", value.shape[3].clone()),
             ],
             scale: self.attention.scale.get(),
-            diagonal: match diagonal {
-                Some(scalar) => scalar.offset.looked_up(scalar.operand, &(keys + 1)),
-                None if self.attention.is_causal => Size::ZERO,
-                // Every query sees the keys up to there.
-                None => keys.clone(),
-            },
+            diagonal: if self.attention.is_causal { Size::ZERO } else { keys.clone() },
             dropout: self.attention.dropout.zip(random_key).map(|(probability, key)| Dropout::new(probability, key)),
             tensors: [
                 ("query", read(Some(query))),
@@ -166,6 +161,7 @@ impl Flash {
 struct Arguments {
     sizes: [(&'static str, Size); 7],
     scale: f64,
+    /// Query `i` sees the keys up to this plus `i`.
     diagonal: Size,
     dropout: Option<Dropout>,
     tensors: [(&'static str, Option<Rows>); 10],
@@ -188,6 +184,7 @@ impl Dropout {
 /// A tensor by batches, heads and rows, with each row's elements side by side.
 struct Rows {
     operand: usize,
+    dtype: DType,
     offset: Size,
     batch_stride: Size,
     head_stride: Size,
@@ -195,9 +192,9 @@ struct Rows {
 }
 
 impl Rows {
-    fn of_heads(View { operand, offset, strides, .. }: &View) -> Rows {
+    fn of_heads(View { operand, dtype, offset, strides, .. }: &View) -> Rows {
         let [batch_stride, head_stride, row_stride] = [0, 1, 2].map(|axis| strides[axis].clone());
-        Rows { operand: *operand, offset: offset.clone(), batch_stride, head_stride, row_stride }
+        Rows { operand: *operand, dtype: *dtype, offset: offset.clone(), batch_stride, head_stride, row_stride }
     }
 
     fn of_merged(view: &View, heads: &Size) -> Rows {
@@ -215,7 +212,7 @@ impl Routine for Flash {
     }
 
     fn results(&self, operands: &[Type]) -> Option<Vec<Type>> {
-        let Operands { query, key, value, mask, diagonal, random_key, output_gradient, log_sum_exp, delta, parts } =
+        let Operands { query, key, value, mask, random_key, output_gradient, log_sum_exp, delta, parts } =
             self.named(operands)?;
         let ([batches, _, _, width], [_, key_heads, keys, value_width]) =
             (query.shape.as_array()?, value.shape.as_array()?);
@@ -230,7 +227,6 @@ impl Routine for Flash {
             (Some(key), &of_keys(width)),
             (Some(value), &of_keys(value_width)),
             (mask, &of_queries(keys, DType::F32)),
-            (diagonal, &word),
             (random_key.map(|words| words[0]), &word),
             (random_key.map(|words| words[1]), &word),
             (output_gradient, &output),
@@ -285,8 +281,7 @@ impl Routine for Flash {
     }
 
     fn may_round(&self, operand: usize) -> bool {
-        // Only a cache moves the diagonal, and rounding would copy all of it in every call.
-        self.is_factor(operand) && !self.attention.has_diagonal
+        self.is_factor(operand)
     }
 
     fn rewrite(&self, graph: &mut Graph, operands: &[Value], used_results: usize, backend: Backend) -> Option<Value> {
@@ -318,16 +313,12 @@ impl Routine for Flash {
         let (scores, width, value_width) = (Size::product(&axes), &query[3], &value[3]);
         let terms = if self.is_backward() { width * 3 + value_width * 2 } else { width + value_width };
         let operations = &scores * terms * if self.attention.is_causal { 1 } else { 2 };
-        Cost {
-            axes,
-            work: scores * (2 * widest(views)),
-            operations: (!self.attention.has_diagonal && self.pass != Pass::Split).then_some(operations),
-        }
+        Cost { axes, work: scores * (2 * widest(views)), operations: (self.pass != Pass::Split).then_some(operations) }
     }
 
     fn code(&self, views: &Views, backend: Backend) -> Code {
         match backend {
-            Backend::Cpu => cpu::code(&self.arguments(views), self.is_backward(), widest(views)),
+            Backend::Cpu => cpu::code(self, views),
             Backend::Cuda => cuda::code(self, views),
         }
     }

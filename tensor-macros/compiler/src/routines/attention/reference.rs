@@ -1,15 +1,15 @@
 //! What the kernels compute, plainly and in `f64`, so that the interpreter can run a graph that has lost its definitions.
 
-use super::{Attention, Operands};
+use super::{Attention, CachedAttention, Operands};
 use crate::graph::opaque::Array;
 use crate::graph::{DType, Function};
 
 pub(super) fn evaluate(attention: Attention, operands: &Operands<&Array>) -> Vec<Vec<f64>> {
-    let Operands { query, key, value, mask, diagonal, random_key, output_gradient, log_sum_exp, delta, .. } = *operands;
+    let Operands { query, key, value, mask, random_key, output_gradient, log_sum_exp, delta, .. } = *operands;
     let (&[batches, heads, queries, _], &[_, key_heads, keys, _]) = (&query.shape[..], &value.shape[..]) else {
         unreachable!("the operands have four axes")
     };
-    let diagonal = diagonal.map_or(if attention.is_causal { 0 } else { keys }, |scalar| scalar.elements[0] as usize);
+    let diagonal = if attention.is_causal { 0 } else { keys };
     let scale = attention.scale.get();
     let dropout = |position: usize| match attention.dropout.zip(random_key) {
         Some((probability, [first, second])) => {
@@ -60,6 +60,32 @@ pub(super) fn evaluate(attention: Attention, operands: &Operands<&Array>) -> Vec
     } else {
         vec![output.elements, logarithms]
     }
+}
+
+/// The `operands` are as `CachedAttention` says.
+pub(super) fn evaluate_cached(attention: CachedAttention, operands: &[&Array]) -> Vec<f64> {
+    let ([query, key, value, places], mask) = ([0, 1, 2, 3].map(|at| operands[at]), operands.get(4));
+    let (&[_, heads, queries, width], &[slots, key_heads, rows, _]) = (&query.shape[..], &key.shape[..]) else {
+        unreachable!("the operands have four axes")
+    };
+    let mut output = Merged { elements: vec![0.0; queries * heads * width], heads, rows: queries, width };
+    for at in (0..heads * queries).map(|position| [0, position / queries, position % queries]) {
+        let place = (places.elements[at[2]] as usize).min(slots * rows - 1);
+        let (slot, end) = (place / rows, (place % rows + 1).min(rows - 1));
+        let seen = attention.window.map_or(0, |window| end.saturating_sub(window))..end;
+        let key_at = |number: usize| [slot, at[1] / (heads / key_heads), number];
+        let score = |number: usize| {
+            let product = dot(row(query, at), row(key, key_at(number)));
+            attention.scale.get() * product + mask.map_or(0.0, |mask| row(mask, at)[number])
+        };
+        if seen.clone().all(|number| score(number) == f64::NEG_INFINITY) {
+            continue;
+        }
+        let largest = seen.clone().map(score).fold(f64::NEG_INFINITY, f64::max);
+        let total: f64 = seen.clone().map(|number| (score(number) - largest).exp()).sum();
+        seen.for_each(|number| output.add(at, (score(number) - largest).exp() / total, row(value, key_at(number))));
+    }
+    output.elements
 }
 
 fn row(array: &Array, [batch, head, row]: [usize; 3]) -> &[f64] {
