@@ -281,6 +281,10 @@ pub mod llama {
         } else if kind == "linear" {
             return (kind, required(rope, "factor") as f32);
         }
+        assert!(
+            kind == "llama3" || kind == "yarn",
+            "the config's rotary scaling is {kind}, but only \"linear\", \"llama3\" and \"yarn\" are supported"
+        );
         let key = "original_max_position_embeddings";
         let longest = required(config, "max_position_embeddings");
         let context = json_value(config, key, json_value(rope, key, longest));
@@ -289,10 +293,6 @@ pub mod llama {
                 ["factor", "low_freq_factor", "high_freq_factor"].map(|key| required(rope, key) as f32);
             return (kind, factor, context, low, high);
         }
-        assert!(
-            kind == "yarn",
-            "the config's rotary scaling is {kind}, but only \"linear\", \"llama3\" and \"yarn\" are supported"
-        );
         let factor = or(json_value(rope, "factor"), longest as f32 / context as f32) as f32;
         let [fast, slow, above, below] =
             ["beta_fast", "beta_slow", "mscale", "mscale_all_dim"].map(|key| or(json_value(rope, key), 0.0) as f32);

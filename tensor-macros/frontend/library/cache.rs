@@ -69,7 +69,8 @@ impl KvCache {
             assert!(slots.shape() == [count], "{count} tokens need `slots` of shape [{count}], not {}", slots.shape());
             positions = self.positions(slots);
             check_below(positions.amax(), CAPACITY, full);
-            starts = (slots.clamp(0, SLOTS - 1) as u32).wrapping_mul(rows);
+            // A slot that does not exist counts as the last, here as in `positions`, so its rows land on none that are in use.
+            starts = select(iota(SLOTS) * rows, 0, slots);
             added = (iota(SLOTS).unsqueeze(1) == slots).sum(1).reshape(self.length.shape());
         }
         let places = minimum(positions, CAPACITY).wrapping_add(starts);

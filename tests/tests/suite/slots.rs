@@ -68,9 +68,10 @@ const TEXTS: [[u32; 11]; 3] =
 
 /// Prompts of 1, 3 and 7 tokens in one call, and four steps, between which the second text starts again.
 fn check_independence<C: Model<Device = Target>>(
+    target: &Target,
     mut read: impl FnMut(&mut C, &[u32], &[u32]) -> Result<Vec<f32>>,
 ) -> Result<()> {
-    let mut cache = C::init(&device(), 0)?;
+    let mut cache = C::init(target, 0)?;
     let mut alone = Vec::new();
     for text in TEXTS {
         alone.push(read(&mut cache, &text, &[0; 11])?);
@@ -101,9 +102,9 @@ fn check_independence<C: Model<Device = Target>>(
 fn a_sequence_does_not_depend_on_its_neighbours() -> Result<()> {
     let target = device();
     let (model, mut ws) = (net::Learned::init(&target, 0)?, Workspace::new(&target)?);
-    check_independence(|cache, ids, slots| model.read(&mut ws, cache, ids, slots)?.to_vec())?;
+    check_independence(&target, |cache, ids, slots| model.read(&mut ws, cache, ids, slots)?.to_vec())?;
     let (model, mut ws) = (net::Rotary::init(&target, 0)?, Workspace::new(&target)?);
-    check_independence(|cache, ids, slots| model.read(&mut ws, cache, ids, slots)?.to_vec())
+    check_independence(&target, |cache, ids, slots| model.read(&mut ws, cache, ids, slots)?.to_vec())
 }
 
 const TOKEN: usize = 8 * 16;

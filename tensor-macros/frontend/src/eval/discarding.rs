@@ -9,11 +9,16 @@ use std::collections::BTreeSet;
 use syn::{Expr, Local, Stmt};
 
 impl Evaluator<'_> {
-    /// Evaluates a statement. It may drop `()`, or a constant or size if it has also done something else.
+    /// Evaluates a statement. It may drop `()`, or a constant or size if it has also done something else. It
+    /// may drop tensors if it has appended to a cache, as reading a prompt does.
     pub(super) fn discard(&mut self, expr: &Expr) -> Flow {
-        let before = self.effects;
+        let (before, cache_writes) = (self.effects, self.state.cache_writes);
         let value = self.eval(expr)?;
-        let is_plain = |part: &Value| matches!(part, Value::Int(_)) || part.is_constant();
+        let has_appended = self.state.cache_writes > cache_writes;
+        let is_plain = |part: &Value| match part {
+            Value::Tensor(_) => has_appended,
+            _ => matches!(part, Value::Int(_)) || part.is_constant(),
+        };
         let had_effect = self.effects > before || self.origin() == Origin::Library;
         if !any_part(&value, &|part| !(had_effect && is_plain(part))) {
             return Ok(Value::unit());

@@ -21,6 +21,7 @@ pub(super) struct State {
     /// Every value that a storage has had, oldest first.
     pub versions: HashMap<usize, Vec<graph::Value>>,
     writes: BTreeMap<usize, graph::Value>,
+    pub cache_writes: usize,
     /// The field that each value was read from.
     fields: HashMap<graph::Value, BlockRef>,
     /// The tensors that stand before an `.assign`, in an expression that starts from a field.
@@ -73,6 +74,7 @@ impl Evaluator<'_> {
         self.state.versions.entry(storage).or_default().push(value);
         self.state.writes.insert(storage, value);
         self.effects += 1;
+        self.state.cache_writes += usize::from(self.graph.storages[storage].role == Role::Cache);
     }
 
     pub fn borrow_model(&mut self, name: &str, host: &Rc<HostType>, mutable: bool) -> BlockRef {

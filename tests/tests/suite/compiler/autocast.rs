@@ -114,7 +114,7 @@ fn the_cpus_matmuls_may_round_all_but_positions_and_angles() {
         tensor_compiler::kernel::Kernel::Matmul(matmul, _) => Some(matmul.may_round),
         _ => None,
     });
-    assert_eq!(Vec::from_iter(rounds), [false, true, false, false, false], "{plan:#}");
+    assert_eq!(Vec::from_iter(rounds), [true, false, false, false, false], "{plan:#}");
 }
 
 #[test]
