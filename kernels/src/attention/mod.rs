@@ -3,6 +3,7 @@
 mod backward;
 mod blocks;
 mod cached;
+mod cached_block;
 mod forward;
 mod operands;
 mod runs;

@@ -3,7 +3,6 @@
 use super::blocks::{BAND, KEYS, QUERIES};
 use super::cached::CachedAttention;
 use crate::call::Call;
-use crate::gemm::MAX_ROWS;
 use crate::ranges::pieces;
 use std::ops::Range;
 
@@ -21,6 +20,7 @@ pub struct Run {
 }
 
 /// Some rows of a key head's queries, against some blocks of its keys.
+#[derive(Clone)]
 pub struct Job {
     pub run: Run,
     pub key_head: usize,
@@ -36,19 +36,24 @@ impl CachedAttention {
         end.saturating_sub(self.window)..end
     }
 
-    /// Calls `work` with each job of this thread's.
+    /// Calls `work` with each job of this thread's, and with the one after it if that is known.
     ///
     /// # Safety
     /// Each query has a readable place.
-    pub(super) unsafe fn for_each_job(&self, call: &Call, is_splitting: bool, mut work: impl FnMut(Job)) {
+    pub(super) unsafe fn for_each_job(
+        &self,
+        call: &Call,
+        is_splitting: bool,
+        mut work: impl FnMut(&Job, Option<&Job>),
+    ) {
         let places = unsafe { std::slice::from_raw_parts(self.places, self.attention.queries) };
         // Jobs with more rows copy each block of keys less often, and those with fewer are easier to share.
         let bands = (places.len() * self.attention.heads / (4 * call.threads * BAND)).clamp(1, QUERIES / BAND);
         let jobs = || self.jobs(places, bands * BAND).filter(move |(job, _)| job.run.is_split || !is_splitting);
-        // A job costs about one for each key, for up to a tile of rows. Merging a record costs as much as a few keys do.
+        // A job costs about one for each key, for up to eight rows. Merging a record costs as much as a few keys do.
         let cost = |job: &Job, keys: usize| match (is_splitting, job.run.is_split) {
             (false, true) => job.blocks.len() * job.rows.len(),
-            _ => keys * job.rows.len().div_ceil(MAX_ROWS),
+            _ => keys * job.rows.len().div_ceil(8),
         };
         let total: usize = jobs().map(|(job, keys)| cost(&job, keys)).sum();
         if total == 0 {
@@ -57,7 +62,7 @@ impl CachedAttention {
         for share in
             call.parts(total as isize, KEYS as isize / 2, total >= STEALING_COST * call.threads).into_iter().flatten()
         {
-            let (share, mut start) = (share.start as usize..share.end as usize, 0);
+            let (share, mut start, mut pending) = (share.start as usize..share.end as usize, 0, None);
             for (mut job, keys) in jobs() {
                 // A piece belongs to the share that has its middle. It is a block if keys are split, and otherwise the job.
                 let (cost, count) = (cost(&job, keys), if is_splitting { job.blocks.len() } else { 1 });
@@ -67,13 +72,15 @@ impl CachedAttention {
                     job.blocks = job.blocks.start + own.start..job.blocks.start + own.end;
                 }
                 if !own.is_empty() {
-                    work(job);
+                    pending.iter().for_each(|earlier| work(earlier, Some(&job)));
+                    pending = Some(job);
                 }
                 start += cost;
                 if start >= share.end {
                     break;
                 }
             }
+            pending.iter().for_each(|last| work(last, None));
         }
     }
 

@@ -15,7 +15,7 @@ use crate::lanes::Stored;
 use crate::ranges::{even_piece, pieces};
 use crate::simd::Vector;
 use std::ops::Range;
-use tensor_abi::{PANEL, THIN_ROWS};
+use tensor_abi::PANEL;
 
 /// The epilogue gets about this many sums at once, while they are in the first-level cache. It gets three times as many
 /// from a matmul that takes several strips at once.
@@ -55,7 +55,7 @@ fn grid(&Matmul { batches, m, k, n, lhs, rhs, rhs_padded, .. }: &Matmul, blocks:
     let rhs_stays =
         k * n <= 2 * blocks.mc_by_kc && rhs.in_place(n, rhs_padded).is_some_and(|rhs| rhs.rows.element <= strip);
     let least_columns = match lhs {
-        _ if m <= THIN_ROWS => thin::MAX_COLUMNS,
+        _ if thin::suits(m, k, n) => thin::MAX_COLUMNS,
         Lhs::Matrix(lhs) if !should_pack(&lhs, k.min(blocks.kc), strip + 1, strip) => strip,
         _ => REPACKED,
     };
@@ -87,11 +87,11 @@ unsafe fn multiply_part<V: Vector>(task: &Task, part: Part, strip: usize) {
             let batch = task.batch(batch);
             let prefetches_rhs = part.rows.len() <= mc || batch.k.len() * part.columns.len() > blocks.mc_by_kc;
             let worker = Worker { batch, strip, width, prefetches_rhs, buffers };
-            if let (Lhs::Matrix(lhs), ..=THIN_ROWS) = (&worker.batch.lhs, m) {
+            if let (Lhs::Matrix(lhs), true) = (&worker.batch.lhs, thin::suits(m, k, n)) {
                 let (rows, columns) = (part.rows.clone(), part.columns.clone());
                 let is_done = match &worker.batch.rhs {
-                    Rhs::F32(rhs) => worker.multiply_thin::<V, _>(lhs, rhs, rows, columns),
-                    Rhs::Bf16(rhs) => worker.multiply_thin::<V, _>(lhs, rhs, rows, columns),
+                    Rhs::F32(rhs) => worker.multiply_thin::<V, _>(lhs, rhs, rows, columns, kc),
+                    Rhs::Bf16(rhs) => worker.multiply_thin::<V, _>(lhs, rhs, rows, columns, kc),
                 };
                 if is_done {
                     continue;
@@ -255,7 +255,7 @@ impl Worker<'_> {
     /// Computes and finishes those results if the operands' layouts suit `thin`, and says whether they did.
     ///
     /// # Safety
-    /// The operands are the batch's, and the results are this thread's part of it, with at most `THIN_ROWS` rows.
+    /// The operands are the batch's, and the results are this thread's part of it, and `thin` suits their sizes.
     #[inline(always)]
     unsafe fn multiply_thin<V: Vector, T: Stored>(
         &self,
@@ -263,9 +263,10 @@ impl Worker<'_> {
         rhs: &Matrix<T>,
         rows: Range<usize>,
         columns: Range<usize>,
+        kc: usize,
     ) -> bool {
         let task = self.batch.task;
-        let Some(thin) = Thin::new(lhs, rhs, task.matmul.rhs_padded, task.call.iteration) else { return false };
+        let Some(thin) = Thin::new(lhs, rhs, task.matmul.rhs_padded, task.call.iteration, kc) else { return false };
         for columns in pieces(columns.clone(), even_piece(columns.len(), thin::MAX_COLUMNS, PANEL)) {
             let pitch = columns.len().next_multiple_of(PANEL);
             let sums = self.buffers.sums.span(0, rows.len() * pitch);

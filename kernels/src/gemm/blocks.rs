@@ -3,10 +3,10 @@
 use super::im2col::{MAX_PIXELS, Packed};
 use super::matmul::MatmulBounds;
 use super::microkernel::MAX_STRIP;
-use super::{pack, thin};
+use super::{low, pack, thin};
 use crate::ranges::{larger, smaller};
 use crate::scratch::{Region, Scratch};
-use tensor_abi::{PANEL, THIN_ROWS};
+use tensor_abi::PANEL;
 
 /// With a short k, much of the time goes into writing results, and long rows of those are cheaper. So such a matmul takes
 /// several strips of the right operand at once, of up to so many floats in all.
@@ -49,7 +49,7 @@ impl BlockSizes {
             && self.kc.is_multiple_of(PANEL)
             && self.kc <= MAX_PIXELS
             && self.mc_by_kc >= PANEL * self.kc
-            && self.mc_by_nc >= larger(MAX_PIXELS * MAX_STRIP * PANEL, THIN_ROWS * thin::MAX_COLUMNS)
+            && self.mc_by_nc >= larger(MAX_PIXELS * MAX_STRIP * PANEL, low::MAX_ROWS * thin::MAX_COLUMNS)
     }
 
     /// What `take_buffers` uses. It never falls when a bound or a block size rises.

@@ -1,10 +1,13 @@
 //! Matmuls of a few rows with a large matrix. They wait on memory, so they read the matrix once, in the order that
 //! it lies, and never pack it.
 
+use super::low::{Ahead, LowMatmul, MAX_ROWS, PANELS, tile_shape};
 use super::operands::Matrix;
+use super::panels::Strided;
 use crate::lanes::{self, Stored, prefetch};
 use crate::ranges::pieces;
-use crate::simd::{MIN_LANES, Vector};
+use crate::simd::Vector;
+use std::mem::MaybeUninit;
 use std::ops::Range;
 use tensor_abi::{PANEL, THIN_ROWS};
 
@@ -12,10 +15,17 @@ use tensor_abi::{PANEL, THIN_ROWS};
 pub const MAX_COLUMNS: usize = 2048;
 /// So many runs of the matrix are read side by side.
 const STREAMS: usize = 8;
-/// So many panels are read side by side.
-const PANELS: usize = 4;
-/// The steps of k that are read from those panels at once. They stay in the first-level cache for the next row.
+/// The steps of k that several tiles read from the same panels. They stay in the first-level cache for the next tile.
 const PANEL_STEPS: usize = 32;
+/// Likewise, the columns that several rows read from the same runs.
+const RUN_COLUMNS: usize = 256;
+
+/// Whether a matmul of those sizes is best computed here. More than a few rows need a matrix that no near cache holds, and
+/// sums long enough to repay adding up their lanes.
+#[inline(always)]
+pub fn suits(m: usize, k: usize, n: usize) -> bool {
+    m <= THIN_ROWS || (m <= MAX_ROWS && k >= 256 && k * n >= 3 << 15)
+}
 
 /// How the right operand lies.
 #[derive(Clone, Copy)]
@@ -33,6 +43,9 @@ pub struct Thin<'a, T> {
     order: Order,
     /// A loop goes through the panels backwards in every other iteration, and so starts with those that a cache still has.
     backwards: bool,
+    /// The steps of k in the blocked routine's sums. Panels are summed alike, so that a row's bits do not depend on how
+    /// many rows there are.
+    kc: usize,
 }
 
 /// Elements, or the starts of runs of elements, that lie `stride` apart.
@@ -44,7 +57,7 @@ struct Spaced<T> {
 
 impl<'a, T: Stored> Thin<'a, T> {
     #[inline(always)]
-    pub fn new(lhs: &'a Matrix, rhs: &'a Matrix<T>, rhs_padded: bool, iteration: usize) -> Option<Self> {
+    pub fn new(lhs: &'a Matrix, rhs: &'a Matrix<T>, rhs_padded: bool, iteration: usize, kc: usize) -> Option<Self> {
         let order = match (rhs.rows.element, rhs.columns.element) {
             _ if !lhs.columns.is_even() || !rhs.rows.is_even() => return None,
             (1, _) if rhs.columns.is_even() && lhs.columns.element == 1 => Order::Columns,
@@ -52,7 +65,7 @@ impl<'a, T: Stored> Thin<'a, T> {
             (PANEL, 1) if rhs_padded => Order::Panels,
             _ => return None,
         };
-        Some(Thin { lhs, rhs, order, backwards: iteration % 2 == 1 })
+        Some(Thin { lhs, rhs, order, backwards: iteration % 2 == 1, kc })
     }
 
     /// Writes the sums of each of `rows`, `pitch` floats apart.
@@ -69,59 +82,124 @@ impl<'a, T: Stored> Thin<'a, T> {
         sums: *mut f32,
         pitch: usize,
     ) {
-        debug_assert!(rows.len() <= THIN_ROWS && columns.start.is_multiple_of(PANEL));
+        debug_assert!(rows.len() <= MAX_ROWS && columns.start.is_multiple_of(PANEL));
         debug_assert!(columns.len().next_multiple_of(PANEL) <= pitch);
-        let Thin { lhs, rhs, order, backwards } = self;
-        let groups = |width: usize| {
-            let (Range { start, end }, count) = (columns.clone(), columns.len().div_ceil(width));
-            let firsts = (0..count).map(move |group| start + width * if backwards { count - 1 - group } else { group });
-            firsts.map(move |first| first..end.min(first + width))
-        };
-        let each_row = || rows.clone().map(|row| (row, sums.wrapping_add((row - rows.start) * pitch)));
-        let k_stride = lhs.columns.element;
         unsafe {
             sums.write_bytes(0, rows.len() * pitch);
-            match order {
-                Order::Columns => {
-                    // Each stream goes through neighbouring columns, so that it is one long run of memory.
-                    let (apart, stride) = (columns.len().div_ceil(STREAMS), rhs.columns.element);
-                    for first in 0..apart {
-                        let count = (columns.len() - first).div_ceil(apart);
-                        let runs = runs(rhs.at(k.start, columns.start + first), apart * stride, count);
-                        for (row, sums) in each_row() {
-                            let dots = dots::<V, T>(lhs.at(row, k.start), runs, stride, k.len());
-                            (0..count).for_each(|run| *sums.add(first + run * apart) = dots[run]);
-                        }
+            let sums = Spaced { first: sums.cast_const(), stride: pitch };
+            match self.order {
+                Order::Columns => self.by_columns::<V>(rows, k, columns, sums),
+                Order::Rows => self.by_rows::<V>(rows, k, columns, sums),
+                Order::Panels => self.by_panels::<V>(rows, k, columns, sums),
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for `multiply`, with sums of zero.
+    #[inline(always)]
+    unsafe fn by_columns<V: Vector>(
+        self,
+        rows: Range<usize>,
+        k: Range<usize>,
+        columns: Range<usize>,
+        sums: Spaced<f32>,
+    ) {
+        // Each stream goes through neighbouring columns, so that it is one long run of memory.
+        let (apart, stride) = (columns.len().div_ceil(STREAMS), self.rhs.columns.element);
+        let registers = V::ACCUMULATORS * PANEL / V::LANES;
+        for first in 0..apart {
+            let dots = Dots {
+                vectors: Spaced { first: self.lhs.at(rows.start, k.start), stride: self.lhs.rows.element },
+                rows: rows.len(),
+                runs: Spaced { first: self.rhs.at(k.start, columns.start + first), stride: apart * stride },
+                count: (columns.len() - first).div_ceil(apart),
+                length: k.len(),
+                ahead: stride,
+                sums: Spaced { first: sums.first.wrapping_add(first), ..sums },
+                apart,
+            };
+            match rows.len() {
+                1 => unsafe { dots.run::<V, 1, STREAMS>() },
+                2 => unsafe { dots.run::<V, 2, 4>() },
+                _ if registers >= 16 => unsafe { dots.run::<V, 4, 4>() },
+                _ => unsafe { dots.run::<V, 4, 2>() },
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for `by_columns`.
+    #[inline(always)]
+    unsafe fn by_rows<V: Vector>(self, rows: Range<usize>, k: Range<usize>, columns: Range<usize>, sums: Spaced<f32>) {
+        let Thin { lhs, rhs, .. } = self;
+        let (k_stride, shift) = (lhs.columns.element, rows.len().ilog2());
+        for steps in pieces(k, STREAMS) {
+            for part in pieces(0..columns.len(), if rows.len() == 1 { columns.len() } else { RUN_COLUMNS }) {
+                let runs = Spaced { first: rhs.at(steps.start, columns.start + part.start), stride: rhs.rows.element };
+                for (number, row) in rows.clone().enumerate() {
+                    let factors = Spaced { first: lhs.at(row, steps.start), stride: k_stride };
+                    let (sums, share) = (sums.at(number).wrapping_add(part.start), Share { number, shift });
+                    if steps.len() == STREAMS {
+                        unsafe { add_runs::<V, T, STREAMS>(factors, runs, sums, part.len(), share) };
+                        continue;
+                    }
+                    for at in 0..steps.len() {
+                        let (factor, run) =
+                            (Spaced { first: factors.at(at), stride: 0 }, Spaced { first: runs.at(at), stride: 0 });
+                        unsafe { add_runs::<V, T, 1>(factor, run, sums, part.len(), share) };
                     }
                 }
-                Order::Rows => {
-                    for steps in pieces(k, STREAMS) {
-                        let runs = Spaced { first: rhs.at(steps.start, columns.start), stride: rhs.rows.element };
-                        for (row, sums) in each_row() {
-                            let factors = Spaced { first: lhs.at(row, steps.start), stride: k_stride };
-                            if steps.len() == STREAMS {
-                                add_runs::<V, T, STREAMS>(factors, runs, sums, columns.len());
-                                continue;
-                            }
-                            for at in 0..steps.len() {
-                                let factor = Spaced { first: factors.first.add(at * k_stride), stride: 0 };
-                                let run = Spaced { first: runs.first.add(at * runs.stride), stride: 0 };
-                                add_runs::<V, T, 1>(factor, run, sums, columns.len());
-                            }
-                        }
-                    }
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for `by_columns`.
+    #[inline(always)]
+    unsafe fn by_panels<V: Vector>(
+        self,
+        rows: Range<usize>,
+        k: Range<usize>,
+        columns: Range<usize>,
+        sums: Spaced<f32>,
+    ) {
+        let Thin { lhs, rhs, backwards, kc, .. } = self;
+        // Each stream goes through neighbouring panels, so that it is one long run of memory.
+        let count = columns.len().div_ceil(PANEL);
+        let (apart, is_one_tile) = (count.div_ceil(PANELS), tile_shape::<V>(rows.len()) == (rows.len(), PANELS));
+        let mut partial = MaybeUninit::<[f32; MAX_ROWS * PANELS * PANEL]>::uninit();
+        let partial = Spaced { first: partial.as_mut_ptr().cast::<f32>().cast_const(), stride: PANELS * PANEL };
+        for first in (0..apart).map(|turn| if backwards { apart - 1 - turn } else { turn }) {
+            let panels = (count - first).div_ceil(apart);
+            for block in pieces(k.clone(), kc) {
+                for steps in pieces(block.clone(), if is_one_tile { kc } else { PANEL_STEPS }) {
+                    let (row_stride, column_stride) = (lhs.rows.element, lhs.columns.element);
+                    let (start, panel_stride) =
+                        (rhs.at(steps.start, columns.start + first * PANEL), apart * rhs.columns.panel);
+                    let matmul = LowMatmul {
+                        rows: rows.len(),
+                        steps: steps.len(),
+                        panels,
+                        lhs: Strided { first: lhs.at(rows.start, steps.start), row_stride, column_stride },
+                        rhs: start,
+                        panel_stride,
+                        step_stride: PANEL,
+                        sums: partial.at(0),
+                        pitch: partial.stride,
+                        continues: steps.start > block.start,
+                        ahead: Ahead {
+                            first: start.cast::<u8>().wrapping_add(2048),
+                            stride: panel_stride * size_of::<T>(),
+                            bytes: steps.len() * PANEL * size_of::<T>(),
+                        },
+                    };
+                    unsafe { matmul.run::<V, true>() };
                 }
-                Order::Panels => {
-                    for group in groups(PANELS * PANEL) {
-                        let count = group.len().div_ceil(PANEL);
-                        for steps in pieces(k.clone(), if rows.len() == 1 { k.len() } else { PANEL_STEPS }) {
-                            let panels = runs(rhs.at(steps.start, group.start), rhs.columns.panel, count);
-                            for (row, sums) in each_row() {
-                                let factors = Spaced { first: lhs.at(row, steps.start), stride: k_stride };
-                                let sums = sums.add(group.start - columns.start);
-                                add_panels::<V, T>(factors, panels, steps.len(), sums, count);
-                            }
-                        }
+                for row in 0..rows.len() {
+                    for at in (0..panels * PANEL).step_by(V::LANES) {
+                        let place = sums.at(row).wrapping_add((first + at / PANEL * apart) * PANEL + at % PANEL);
+                        unsafe { (V::load(place) + V::load(partial.at(row).add(at))).store(place) };
                     }
                 }
             }
@@ -129,41 +207,88 @@ impl<'a, T: Stored> Thin<'a, T> {
     }
 }
 
-/// The starts of `count` runs. The last is repeated for any that are missing.
-#[inline(always)]
-fn runs<T, const RUNS: usize>(first: *const T, stride: usize, count: usize) -> [*const T; RUNS] {
-    std::array::from_fn(|run| first.wrapping_add(run.min(count - 1) * stride))
+impl<T> Spaced<T> {
+    #[inline(always)]
+    fn at(self, index: usize) -> *mut T {
+        self.first.wrapping_add(index * self.stride).cast_mut()
+    }
 }
 
-/// The dot product of `vector` with each run. It prefetches what lies `stride` beyond the runs.
-///
-/// # Safety
-/// The vector and each run have `length` readable elements.
-#[inline(always)]
-unsafe fn dots<V: Vector, T: Stored>(
-    vector: *const f32,
-    runs: [*const T; STREAMS],
-    stride: usize,
-    length: usize,
-) -> [f32; STREAMS] {
-    let mut sums = [V::splat(0.0); STREAMS];
-    lanes::sweep::<V, false>(
-        0,
-        length as isize,
-        #[inline(always)]
-        |at, count| unsafe {
-            let factor: V = lanes::load(vector.offset(at), count);
-            for (sum, run) in sums.iter_mut().zip(runs) {
-                prefetch(run.offset(at).wrapping_add(stride));
-                *sum = factor.mul_add(lanes::load(run.offset(at), count), *sum);
-            }
-        },
-    );
-    let mut dots = [0.0; STREAMS];
-    for (dot, sum) in dots.iter_mut().zip(sums) {
-        *dot = lanes::first_lane(lanes::fold(sum, V::add));
+/// Several passes read the same elements, and each prefetches a part of the next ones, so that memory is never idle.
+#[derive(Clone, Copy)]
+struct Share {
+    number: usize,
+    /// There are two to the power of this many parts.
+    shift: u32,
+}
+
+impl Share {
+    /// The element that this pass prefetches when it is `at` that one of `length`.
+    #[inline(always)]
+    fn of(self, at: isize, length: usize) -> usize {
+        self.number.wrapping_mul(length).wrapping_add(at as usize) >> self.shift
     }
-    dots
+}
+
+/// The dot product of each of `rows` vectors with each of `count` runs. All have `length` elements.
+#[derive(Clone, Copy)]
+struct Dots<T> {
+    vectors: Spaced<f32>,
+    rows: usize,
+    runs: Spaced<T>,
+    count: usize,
+    length: usize,
+    /// What lies so far beyond the runs is prefetched.
+    ahead: usize,
+    /// A row's results lie `apart` from each other.
+    sums: Spaced<f32>,
+    apart: usize,
+}
+
+impl<T: Stored> Dots<T> {
+    /// A tile repeats its last row and run for any that are missing.
+    ///
+    /// # Safety
+    /// The vectors and runs are readable, and the results writable.
+    #[inline(always)]
+    unsafe fn run<V: Vector, const ROWS: usize, const RUNS: usize>(self) {
+        V::apart(
+            #[inline(always)]
+            move || unsafe {
+                for runs in pieces(0..self.count, RUNS) {
+                    let runs: [usize; RUNS] = std::array::from_fn(|run| (runs.start + run).min(runs.end - 1));
+                    for (number, rows) in pieces(0..self.rows, ROWS).enumerate() {
+                        let rows: [usize; ROWS] = std::array::from_fn(|row| (rows.start + row).min(rows.end - 1));
+                        let (vectors, starts) =
+                            (rows.map(|row| self.vectors.at(row)), runs.map(|run| self.runs.at(run)));
+                        let share = Share { number, shift: self.rows.div_ceil(ROWS).ilog2() };
+                        let mut sums = [[V::splat(0.0); RUNS]; ROWS];
+                        lanes::sweep::<V, false>(
+                            0,
+                            self.length as isize,
+                            #[inline(always)]
+                            |at, count| {
+                                let ahead = self.ahead.wrapping_add(share.of(at, self.length));
+                                for (run, start) in starts.into_iter().enumerate() {
+                                    prefetch(start.wrapping_add(ahead));
+                                    let terms: V = lanes::load(start.offset(at), count);
+                                    for (sums, vector) in sums.iter_mut().zip(vectors) {
+                                        sums[run] =
+                                            lanes::load::<V, _>(vector.offset(at), count).mul_add(terms, sums[run]);
+                                    }
+                                }
+                            },
+                        );
+                        for (sums, row) in sums.into_iter().zip(rows) {
+                            for (sum, run) in sums.into_iter().zip(runs) {
+                                *self.sums.at(row).add(run * self.apart) = lanes::first_lane(lanes::fold(sum, V::add));
+                            }
+                        }
+                    }
+                }
+            },
+        );
+    }
 }
 
 /// Adds each of `RUNS` runs, times its factor, to `sums`.
@@ -176,6 +301,7 @@ unsafe fn add_runs<V: Vector, T: Stored, const RUNS: usize>(
     runs: Spaced<T>,
     sums: *mut f32,
     length: usize,
+    share: Share,
 ) {
     let mut splats = [V::splat(0.0); RUNS];
     for (run, splat) in splats.iter_mut().enumerate() {
@@ -188,44 +314,10 @@ unsafe fn add_runs<V: Vector, T: Stored, const RUNS: usize>(
         |at, count| unsafe {
             let mut sum = V::load(sums.offset(at));
             for (run, factor) in splats.iter().enumerate() {
-                let source = runs.first.add(run * runs.stride).offset(at);
-                prefetch(source.wrapping_add(RUNS * runs.stride));
-                sum = factor.mul_add(lanes::load(source, count), sum);
+                prefetch(runs.at(RUNS + run).wrapping_add(share.of(at, length)));
+                sum = factor.mul_add(lanes::load(runs.at(run).offset(at), count), sum);
             }
             sum.store(sums.offset(at));
         },
     );
-}
-
-/// Adds to the sums of the first `count` panels.
-///
-/// # Safety
-/// `steps` factors are readable, and so are as many whole rows of every panel. `sums` has `count` whole panels.
-#[inline(always)]
-unsafe fn add_panels<V: Vector, T: Stored>(
-    factors: Spaced<f32>,
-    panels: [*const T; PANELS],
-    steps: usize,
-    sums: *mut f32,
-    count: usize,
-) {
-    let mut totals = [[V::splat(0.0); PANEL / MIN_LANES]; PANELS];
-    unsafe {
-        for step in 0..steps {
-            let factor = V::splat(*factors.first.add(step * factors.stride));
-            for (totals, panel) in totals.iter_mut().zip(panels) {
-                let source = panel.add(step * PANEL);
-                prefetch(source.wrapping_byte_add(2048));
-                for (vector, total) in totals[..PANEL / V::LANES].iter_mut().enumerate() {
-                    *total = factor.mul_add(lanes::load(source.add(vector * V::LANES), V::LANES), *total);
-                }
-            }
-        }
-        for (panel, totals) in totals.iter().enumerate().filter(|(panel, _)| *panel < count) {
-            for (vector, &total) in totals[..PANEL / V::LANES].iter().enumerate() {
-                let place = sums.add(panel * PANEL + vector * V::LANES);
-                (V::load(place) + total).store(place);
-            }
-        }
-    }
 }
