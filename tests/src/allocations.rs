@@ -9,12 +9,22 @@ static PEAK_BYTES: AtomicUsize = AtomicUsize::new(0);
 
 pub struct Counting;
 
+fn count(layout: Layout) {
+    ALLOCATIONS.fetch_add(1, Relaxed);
+    PEAK_BYTES.fetch_max(LIVE_BYTES.fetch_add(layout.size(), Relaxed) + layout.size(), Relaxed);
+}
+
 // SAFETY: every call goes to `System` unchanged.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.fetch_add(1, Relaxed);
-        PEAK_BYTES.fetch_max(LIVE_BYTES.fetch_add(layout.size(), Relaxed) + layout.size(), Relaxed);
+        count(layout);
         unsafe { System.alloc(layout) }
+    }
+
+    /// The default would write the zeros, and so touch every page.
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        count(layout);
+        unsafe { System.alloc_zeroed(layout) }
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {

@@ -110,6 +110,8 @@ mod manual {
     struct HostApi;
     #[doc = include_str!("../../docs/language.md")]
     struct Language;
+    #[doc = include_str!("../../docs/language-models.md")]
+    struct LanguageModels;
     #[doc = include_str!("../../docs/limits.md")]
     struct Limits;
     #[doc = include_str!("../../docs/models.md")]

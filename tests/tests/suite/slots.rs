@@ -60,6 +60,14 @@ mod net {
         }
     }
 
+    pub struct Layers(Linear<450, 250>, #[int8] Linear<450, 250>, #[int4] Linear<450, 250>);
+
+    impl Layers {
+        pub fn each(&self, x: Tensor![B <= 40, 450]) -> Tensor![B, 750] {
+            cat([self.0(x), self.1(x), self.2(x)], 1)
+        }
+    }
+
     pub struct Plain(Param![2]);
 }
 
@@ -171,6 +179,20 @@ fn long_sequences_are_right_and_on_the_cpu_no_bit_depends_on_the_calls_or_thread
                 assert_close(&found[96..], &expected[96..], if ON_CUDA { 2e-2 } else { 2e-5 }, "the output in bf16");
             }
             assert!(ON_CUDA || *first.get_or_insert_with(|| results.clone()) == results, "{target:?} gives other bits");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+#[cfg(not(feature = "cuda"))]
+fn no_bit_of_a_layers_row_depends_on_the_other_rows() -> Result<()> {
+    let x = random(0, 40 * 450);
+    for target in families().iter().map(|family| &family[0]) {
+        let (model, mut ws) = (net::Layers::init(target, 0)?, Workspace::new(target)?);
+        let all = model.each(&mut ws, &x)?.to_vec()?;
+        for rows in [1, 3, 8, 16, 17] {
+            assert!(model.each(&mut ws, &x[..rows * 450])?.to_vec()? == all[..rows * 750], "{rows} rows on {target:?}");
         }
     }
     Ok(())

@@ -310,6 +310,15 @@ fn thin_matmuls_around_every_vector() {
     }
 }
 
+#[test]
+fn up_to_sixteen_rows_stream_a_large_matrix() {
+    for (rows, lhs) in [(5, Form::RowPanels), (7, Form::RowMajor), (10, Form::ColumnMajor), (16, Form::RowMajor)] {
+        for rhs in [Form::RowMajor, Form::ColumnMajor, Form::ColumnPanels] {
+            check([1, rows, 290 + rows, 339 + rows], [lhs, rhs], 1 + rows % 2);
+        }
+    }
+}
+
 const FORMS: [Form; 6] =
     [Form::RowMajor, Form::ColumnMajor, Form::Crowded, Form::ColumnPanels, Form::RowPanels, Form::EveryOther];
 
