@@ -192,7 +192,7 @@ class Check:
                 peer = [sys.executable, "-m", "driver.gpu_peers", folder, *runs, *["--untimed"] * self.is_small]
                 self.run_items("workloads", [Item("workloads in PyTorch", peer, 180, PEER_ENVIRONMENT)])
             for name in names:
-                command = [self.bundle / "gpu", "time", name, *[Path(folder, name)] * has_peer]
+                command: list[str | Path] = [self.bundle / "gpu", "time", name, *[Path(folder, name)] * has_peer]
                 ours = Item(f"workload: {name}", command, 60, must_print='"ms"')
                 if has_peer and not Path(folder, name, "expected.safetensors").exists():
                     ours.obstacle = "PyTorch gave no results to compare with"

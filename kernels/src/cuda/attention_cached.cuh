@@ -24,8 +24,8 @@ template <class A, int MOST_SPLIT> struct Cached {
         return token < minimum(all.queries, Index(MOST_SPLIT)) && (all.queries <= MOST_SPLIT || end_of_run(token, MOST_SPLIT + 1) <= MOST_SPLIT);
     }
 
-    DEVICE A run(Index first, Index end) const {
-        A a = all;
+    DEVICE auto run(Index first, Index end) const {
+        auto a = all;
         const Index slot = place(first) / (all.keys + 1);
         a.batches = 1, a.queries = end - first, a.diagonal = minimum(place(first) % (all.keys + 1), all.keys - 1);
         a.query.data += first * a.query.row_stride, a.mask.data += first * a.mask.row_stride, a.output.data += first * a.output.row_stride;
@@ -34,8 +34,8 @@ template <class A, int MOST_SPLIT> struct Cached {
     }
 
     // The keys start where the token's window does.
-    DEVICE A alone(Index token) const {
-        A a = run(token, token + 1);
+    DEVICE auto alone(Index token) const {
+        auto a = run(token, token + 1);
         const Index skipped = a.first_visible(0);
         a.keys -= skipped, a.diagonal -= skipped;
         a.key.data += skipped * a.key.row_stride, a.value.data += skipped * a.value.row_stride;
