@@ -46,10 +46,12 @@ impl<'a> Engine<'a> {
             let start = &request.prompt[..request.prompt.len() - 1];
             let shared =
                 self.cached.each_ref().map(|tokens| tokens.iter().zip(start).take_while(|(a, b)| a == b).count());
-            let source = (0..SLOTS).max_by_key(|&slot| shared[slot]).expect("there are slots");
+            let best = (0..SLOTS).max_by_key(|&slot| shared[slot]).expect("there are slots");
             let free = (0..SLOTS).filter(|slot| self.replies.iter().all(|(taken, _)| taken != slot));
-            let loss = |&slot: &usize| (self.cached[slot].len() - shared[slot], slot != source);
+            let loss = |&slot: &usize| (self.cached[slot].len() - shared[slot], slot != best);
             let slot = free.min_by_key(loss).expect("a slot is free");
+            // Reading a token takes about as long as copying a hundred.
+            let source = if shared[best] > shared[slot] + self.cached[best].len() / 100 { best } else { slot };
             self.cached[slot] = start[..shared[source]].to_vec();
             self.replies.push((slot, Reply::new(request, self.template)));
             self.cache.copy_slot(source, slot)?;

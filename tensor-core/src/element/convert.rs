@@ -227,7 +227,7 @@ fn pass(from: NumberFormat, to: NumberFormat) -> Option<Pass> {
         (I8, I64) => each!(number: i8 => i64::from(number)),
         (I16, I64) => each!(number: i16 => i64::from(number)),
         (I32, I64) => each!(number: i32 => i64::from(number)),
-        (I64, BOOL) => checked!(number: i64 => bool::try_from(number).ok().map(u8::from)),
+        (I64, BOOL) => checked!(number: i64 => u8::try_from(number).ok().filter(|&truth| truth <= 1)),
         (I64, U8) => checked!(number: i64 => u8::try_from(number).ok()),
         (I64, U32) => checked!(number: i64 => u32::try_from(number).ok()),
         (I64, I32) => checked!(number: i64 => i32::try_from(number).ok()),

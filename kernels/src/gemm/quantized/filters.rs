@@ -92,6 +92,7 @@ pub struct Run {
 }
 
 /// Some pixels, words and panels. It is valid if the operands have all of those, and `sums` has their rows `STRIP` apart.
+#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code, reason = "only AMX reads some fields"))]
 pub struct Band<'a> {
     pub corners: &'a [*const u8],
     pub runs: &'a [Run],
