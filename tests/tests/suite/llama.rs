@@ -81,9 +81,8 @@ fn a_setting_that_would_change_the_numbers_is_an_error() {
         (r#""hidden_size": null"#, "the config lacks `hidden_size`"),
     ] {
         let config = format!(r#"{{"model_type": "llama", {sizes}, {settings}}}"#);
-        let error = tensor_frontend::graphs(&format!("{items} pub type Net = FromConfig<{config:?}>; }}"))
-            .err()
-            .expect(settings);
+        let error =
+            tensor_frontend::graphs(&format!("{items} pub type Net = FromConfig<{config:?}>; }}")).expect_err(settings);
         assert!(error.to_string().contains(cause), "{error}");
     }
 }

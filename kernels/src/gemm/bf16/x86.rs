@@ -32,13 +32,6 @@ impl Unit for Avx512Bf16 {
 
     #[inline(always)]
     unsafe fn multiply(&mut self, operands: [*const f32; 2], steps: usize, sums: *mut f32, adds: bool) {
-        #[inline(always)]
-        fn dot(sums: Avx512, lhs: Avx512, rhs: Avx512) -> Avx512 {
-            unsafe {
-                let (lhs, rhs) = (transmute::<Avx512, __m512bh>(lhs), transmute::<Avx512, __m512bh>(rhs));
-                Avx512::from_bits(_mm512_castps_si512(_mm512_dpbf16_ps(_mm512_castsi512_ps(sums.bits()), lhs, rhs)))
-            }
-        }
         Self::apart(
             #[inline(always)]
             || unsafe {
@@ -47,7 +40,11 @@ impl Unit for Avx512Bf16 {
                     steps,
                     (sums, adds),
                     #[inline(always)]
-                    |sums, lhs, rhs| dot(sums, lhs, rhs),
+                    |sums: Avx512, lhs, rhs| {
+                        let (lhs, rhs) = (transmute::<Avx512, __m512bh>(lhs), transmute::<Avx512, __m512bh>(rhs));
+                        let sums = _mm512_dpbf16_ps(_mm512_castsi512_ps(sums.bits()), lhs, rhs);
+                        Avx512::from_bits(_mm512_castps_si512(sums))
+                    },
                 )
             },
         );
@@ -55,6 +52,8 @@ impl Unit for Avx512Bf16 {
 
     #[inline(always)]
     fn apart(work: impl FnOnce()) {
+        /// # Safety
+        /// The processor has these features.
         #[inline(never)]
         #[target_feature(enable = "avx512f,avx512bw,avx512bf16,avx2,fma")]
         fn enabled(work: impl FnOnce()) {

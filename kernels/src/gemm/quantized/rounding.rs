@@ -53,13 +53,13 @@ impl Routine<(RoundGroups, Call)> for Round {
             let (mut row, mut column) = (part.start / in_a_row, part.start % in_a_row * GROUP);
             for batch in pieces(part, V::LANES) {
                 let mut sources = [std::ptr::null(); MAX_LANES];
-                for lane in 0..batch.len() {
-                    sources[lane] = task.source.wrapping_offset(row as isize * task.row_stride).wrapping_add(column);
+                for (lane, source) in sources[..batch.len()].iter_mut().enumerate() {
+                    *source = task.source.wrapping_offset(row as isize * task.row_stride).wrapping_add(column);
                     if task.length - column < GROUP {
                         let copy = padded.as_mut_ptr().cast::<f32>().wrapping_add(lane * GROUP);
                         unsafe { copy.write_bytes(0, GROUP) };
-                        unsafe { copy.copy_from_nonoverlapping(sources[lane], task.length - column) };
-                        sources[lane] = copy;
+                        unsafe { copy.copy_from_nonoverlapping(*source, task.length - column) };
+                        *source = copy;
                     }
                     (row, column) = if column + GROUP < task.length { (row, column + GROUP) } else { (row + 1, 0) };
                 }

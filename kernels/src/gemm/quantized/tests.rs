@@ -156,8 +156,9 @@ fn each_group_of_a_row_is_rounded_by_itself() {
         Isa::available().flat_map(|isa| [[1, 1], [3, 45], [17, 32], [31, 600]].map(|sizes| (isa, sizes)))
     {
         // Each group has a 127, times a power of two of its own, and NaNs lie between the rows.
-        let whole =
-            |row: usize, k: usize| if k % GROUP == 0 { [127, -127][row % 2] } else { scattered(row, k, [-127, 127]) };
+        let whole = |row: usize, k: usize| {
+            if k.is_multiple_of(GROUP) { [127, -127][row % 2] } else { scattered(row, k, [-127, 127]) }
+        };
         let scale = |row: usize, group: usize| 2f32.powi(scattered(group, row, [-60, 60]));
         let element = |row, k| if k < length { whole(row, k) as f32 * scale(row, k / GROUP) } else { f32::NAN };
         let source: Vec<f32> =

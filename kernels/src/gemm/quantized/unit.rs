@@ -74,6 +74,8 @@ pub trait Tile {
 /// As for `Tile::run`.
 #[inline(always)]
 pub unsafe fn cover<U: Unit>(tile: &impl Tile, first: usize, end: usize, panels: usize) {
+    /// # Safety
+    /// As for `cover`.
     #[inline(always)]
     unsafe fn column<U: Unit, const VECTORS: usize>(tile: &impl Tile, mut row: usize, end: usize, panel: usize) {
         macro_rules! rows {

@@ -9,6 +9,8 @@ macro_rules! apart {
     ($features:literal) => {
         #[inline(always)]
         fn apart(work: impl FnOnce()) {
+            /// # Safety
+            /// The processor has these features.
             #[inline(never)]
             #[target_feature(enable = $features)]
             fn enabled(work: impl FnOnce()) {

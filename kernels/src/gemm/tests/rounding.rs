@@ -3,7 +3,9 @@
 use super::*;
 use crate::gemm::bf16::{self, OnTiles, Unit, model::Model};
 
-fn routines() -> Vec<(&'static str, unsafe fn(&Task))> {
+type Routine = unsafe fn(&Task);
+
+fn routines() -> Vec<(&'static str, Routine)> {
     #[cfg_attr(not(target_arch = "x86_64"), expect(unused_mut))]
     let mut all: Vec<(_, unsafe fn(&Task))> = vec![
         ("a model of AVX-512 BF16", bf16::run::<Model>),
