@@ -88,7 +88,8 @@ def norm_error(got: Tensor, exact: Tensor) -> float:
 def typical_error(got: Tensor, exact: Tensor) -> float:
     """The 90th percentile, because Adam turns rounding near a zero gradient into a full step."""
     miss, size = (got - exact).abs(), exact.square().mean().sqrt().clamp_min(1e-12)
-    return float(miss.quantile(0.9, interpolation="lower") / size) if miss.isfinite().all() else math.nan
+    typical = miss.flatten().kthvalue(int(0.9 * (miss.numel() - 1)) + 1).values
+    return float(typical / size) if miss.isfinite().all() else math.nan
 
 
 def read_outcome(folder: Path, workload: Workload) -> Outcome:

@@ -32,7 +32,9 @@ def prepare(name: str, peer: str, threads: int, folder: Path) -> Call:
 
 
 def training(workload: Training, peer: str) -> Call:
-    model = workload.model().to(memory_format=torch.channels_last)
+    model = workload.model()
+    for parameter in model.parameters():
+        (parameter.data,) = channels_last((parameter.data,))
     batches = itertools.cycle([channels_last(workload.inputs()) for _ in range(TIMED_BATCHES)])
     optimizer = workload.optimizer(model.parameters(), fused=True)
 
@@ -92,4 +94,5 @@ def compiled(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 def channels_last(tensors: Tensors) -> Tensors:
     """PyTorch's faster layout for convolutions."""
-    return tuple(t.to(memory_format=torch.channels_last) if t.dim() == 4 else t for t in tensors)
+    formats = {4: torch.channels_last, 5: torch.channels_last_3d}
+    return tuple(t.to(memory_format=formats[t.dim()]) if t.dim() in formats else t for t in tensors)

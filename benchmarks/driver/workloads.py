@@ -1,6 +1,6 @@
 """What is timed. Our side of a workload is the program of its name in `ours/src/bin`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar
@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from . import models
+from . import applications, models
 
 Tensors = tuple[Tensor, ...]
 
@@ -60,7 +60,7 @@ class Decoding(Workload):
 class Training(Workload):
     """Its inputs are a batch and its targets."""
 
-    python_peers = ("eager", "compile", "xla")
+    python_peers: ClassVar[tuple[str, ...]] = ("eager", "compile", "xla")
 
     loss: Callable[[Tensor, Tensor], Tensor] = F.cross_entropy
     optimizer: Callable[..., torch.optim.Optimizer] = torch.optim.Adam
@@ -68,6 +68,19 @@ class Training(Workload):
     gradient_error: float = 5e-2
     # After three steps. Batch norm with ReLU and Adam needs far more.
     update_error: float = 2e-2
+
+
+@dataclass(frozen=True)
+class Application(Training):
+    """A training step that has no twin in JAX."""
+
+    python_peers = ("eager", "compile")
+    gradient_error: float = 1e-4
+
+
+def sparse_sgd(parameters: Iterator[nn.Parameter], fused: bool = False) -> torch.optim.Optimizer:
+    """The fused step takes no sparse gradient."""
+    return torch.optim.SGD(parameters, lr=10.0)
 
 
 def padded_sentences() -> Tensors:
@@ -131,6 +144,37 @@ WORKLOADS: dict[str, Workload] = {
         lambda: (torch.randint(256, (32, 64)), torch.randint(256, (32, 64))),
         loss=token_loss,
         gradient_error=1e-4,
+    ),
+    "unet3d-train": Application(
+        "a 3-D U-Net of widths 16 to 64 on 32×48×48 volumes, batch 2, Adam",
+        applications.UNet3d,
+        lambda: (torch.rand(2, 1, 32, 48, 48), torch.rand(2, 1, 32, 48, 48).round()),
+        loss=F.binary_cross_entropy_with_logits,
+    ),
+    "gat-train": Application(
+        "two graph attention layers of width 64, 10,000 nodes and 100,000 edges, Adam",
+        applications.Gat,
+        lambda: (torch.randint(applications.NODES, (100_000, 2)), torch.rand(100_000).round()),
+        loss=F.binary_cross_entropy_with_logits,
+    ),
+    "ctc-train": Application(
+        "five 1-D convolutions of width 128 and CTC, 16 × 400 frames, Adam",
+        applications.Speech,
+        lambda: (torch.randn(16, 80, 400), applications.padded(16, 50, 32)),
+        loss=applications.transcription_loss,
+    ),
+    "recommender-train": Application(
+        "a sparse table of a million rows of 32 and a perceptron, 1,024 × 32 lookups, SGD",
+        applications.Recommender,
+        lambda: (torch.randint(applications.ROWS, (1024, 8, 4)), torch.rand(1024, 1).round()),
+        loss=F.binary_cross_entropy_with_logits,
+        optimizer=sparse_sgd,
+    ),
+    "lora-train": Application(
+        "adapters of rank 8 in DistilBERT, 8 × 64 tokens, AdamW",
+        applications.Lora,
+        lambda: (applications.padded(8, 64, 30522), torch.randint(4, (8,))),
+        optimizer=torch.optim.AdamW,
     ),
     "policy-infer": Inference(
         "a 32-64-64-8 policy with tanh and softmax, batch 1",

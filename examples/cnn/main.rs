@@ -1,16 +1,13 @@
-//! Trains a small convolutional network on a folder of IDX files, such as Fashion-MNIST's, and
-//! prints its accuracy on images it has not seen.
+//! Trains a small convolutional network on a folder of IDX files, by default Fashion-MNIST's: with augmentation,
+//! validation, a log for TensorBoard and early stopping. Started again, it resumes from `target/cnn`.
 
-use anyhow::Result;
-use clap::Parser;
 use std::path::{Path, PathBuf};
-use tensor_core::data::{DataLoader, Dataset};
+use tensor_core::data::{DataLoader, random_split};
 use tensor_core::prelude::*;
-use tensor_examples::mnist::{self, Images};
-use tensor_examples::training::run_epochs;
+use tensor_core::train::{EarlyStopping, Parts, Run, epoch};
+use tensor_examples::mnist;
 
-const EPOCHS: usize = 2;
-const LEARNING_RATE: f32 = 4e-3;
+const EPOCHS: usize = 6;
 
 #[model]
 mod net {
@@ -25,7 +22,8 @@ mod net {
 
     impl Cnn {
         fn scores(&self, images: Tensor) -> Tensor {
-            let x = (images.unsqueeze(1) as f32 / 255.0 - 0.29) / 0.35;
+            let images = images.unsqueeze(1).random_crop(28, padding = 1).random_horizontal_flip();
+            let x = (images as f32 / 255.0 - 0.29) / 0.35;
             let x = self.conv1(x).relu().max_pool2d(2);
             let x = self.conv2(x).relu().max_pool2d(2);
             self.fc2(self.fc1(x.flatten(1)).relu())
@@ -42,59 +40,51 @@ mod net {
             loss
         }
 
-        pub fn count_correct(
+        pub fn accuracy(
             &self,
             images: Tensor![B <= BATCH, 28, 28, dtype = u8],
             labels: Tensor![B, dtype = u32],
-        ) -> u32 {
-            self.scores(images).argmax(-1).eq(labels).sum()
+        ) -> f32 {
+            self.scores(images).argmax(-1).eq(labels).mean()
         }
     }
 }
 
-/// Trains a convolutional network for two epochs, and prints its test accuracy.
-#[derive(Parser)]
-#[command(name = "cnn")]
-struct Options {
-    /// A folder of IDX files
-    #[arg(default_value = mnist::DEBIAN_FASHION_MNIST)]
-    folder: PathBuf,
-    /// Where to write the trained weights
-    #[arg(long, value_name = "FILE")]
-    save: Option<PathBuf>,
-}
-
-fn main() -> Result<()> {
-    let Options { folder, save } = Options::parse();
-    println!("Test accuracy: {:.2}%", 100.0 * trained_accuracy(mnist::read_folder(&folder)?, save.as_deref())?);
+fn main() -> anyhow::Result<()> {
+    let folder: PathBuf = std::env::args_os().nth(1).unwrap_or(mnist::DEBIAN_FASHION_MNIST.into()).into();
+    let out = Path::new("target/cnn").join(folder.canonicalize()?.file_name().unwrap_or_default());
+    println!("Test accuracy: {:.2}%", 100.0 * trained_accuracy(&folder, &out)?);
     Ok(())
 }
 
-fn trained_accuracy([training, test]: [Images; 2], save: Option<&Path>) -> Result<f64> {
-    let cpu = Cpu::new();
-    let mut model = net::Cnn::init(&cpu, 42)?;
-    let (mut opt, mut ws) = (Adam::new(&model)?, Workspace::new(&cpu)?);
-    let loader = DataLoader::builder(training).batch_size(net::BATCH).shuffle(true).build()?;
-    run_epochs(loader, EPOCHS, |(pixels, labels), lr_share| {
-        opt.lr = LEARNING_RATE * lr_share;
-        model.train(&mut ws, &mut opt, pixels, labels)
-    })?;
-    if let Some(path) = save {
-        model.save(path)?;
+fn trained_accuracy(folder: &Path, out: &Path) -> anyhow::Result<f64> {
+    let ([images, test], cpu) = (mnist::read_folder(folder)?, Cpu::new());
+    let [training, held_out] = random_split(images, [0.9, 0.1], 42)?;
+    let mut loader = DataLoader::builder(training).batch_size(net::BATCH).shuffle(true).build()?;
+    let mut validation = DataLoader::builder(held_out).batch_size(net::BATCH).build()?;
+    let (mut model, steps) = (net::Cnn::init(&cpu, 42)?, EPOCHS * loader.len());
+    let (mut opt, mut ws, mut scoring) = (Adam::new(&model)?, Workspace::new(&cpu)?, Workspace::new(&cpu)?);
+    let parts: Parts = &mut [("model", &mut model), ("opt", &mut opt), ("ws", &mut ws), ("data", &mut loader)];
+    let mut run = Run::open(out, EarlyStopping::maximizing(2), parts)?;
+    while run.goes_on(EPOCHS) {
+        let loss = epoch("loss", &mut loader, |(pixels, labels), step| {
+            opt.lr = 4e-3 * schedule::cosine_with_warm_up(step, steps / 20, steps);
+            model.train(&mut ws, &mut opt, pixels, labels)
+        })?;
+        let accuracy = epoch("accuracy", &mut validation, |(x, y), _| model.accuracy(&mut scoring, x, y))?;
+        run.report(&[("loss", loss), ("accuracy", accuracy)])?;
+        run.keep_best(accuracy, &model)?;
+        run.end_epoch(&[("model", &model), ("opt", &opt), ("ws", &ws), ("data", &loader)])?;
     }
-
-    let (mut ws, mut correct, count) = (Workspace::new(&cpu)?, 0, test.len());
-    let mut loader = DataLoader::builder(test).batch_size(net::BATCH).build()?;
-    while let Some((pixels, labels)) = loader.next_batch()? {
-        correct += model.count_correct(&mut ws, pixels, labels)?;
-    }
-    Ok(f64::from(correct) / count as f64)
+    let best = net::Cnn::load(&cpu, run.best_path())?;
+    let mut test = DataLoader::builder(test).batch_size(net::BATCH).build()?;
+    Ok(epoch("accuracy", &mut test, |(x, y), _| best.accuracy(&mut scoring, x, y))?)
 }
 
 #[test]
 #[ignore = "needs Debian's dataset-fashion-mnist"]
-fn fashion_mnist_is_recognised() -> Result<()> {
-    let accuracy = trained_accuracy(mnist::read_folder(mnist::DEBIAN_FASHION_MNIST.as_ref())?, None)?;
+fn fashion_mnist_is_recognised() -> anyhow::Result<()> {
+    let accuracy = trained_accuracy(mnist::DEBIAN_FASHION_MNIST.as_ref(), tempfile::tempdir()?.path())?;
     assert!(accuracy >= 0.9, "{accuracy}");
     Ok(())
 }

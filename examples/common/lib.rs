@@ -8,4 +8,3 @@ pub mod minilm;
 pub mod mnist;
 #[cfg(feature = "images")]
 pub mod pretrained;
-pub mod training;

@@ -10,8 +10,8 @@ mod tests;
 use anyhow::{Result, bail};
 use tensor_core::data::{DataLoader, Dataset};
 use tensor_core::prelude::*;
+use tensor_core::train::epoch;
 use tensor_examples::mnist::{self, Images};
-use tensor_examples::training::{progress_bar, schedule};
 
 const EPOCHS: usize = 20;
 const LEARNING_RATE: f32 = 2e-3;
@@ -46,12 +46,12 @@ mod net {
             loss
         }
 
-        pub fn count_correct(
+        pub fn accuracy(
             &self,
             images: Tensor![B <= BATCH, SIDE, SIDE, dtype = u8],
             labels: Tensor![B, dtype = u32],
-        ) -> u32 {
-            self.scores(images).argmax(-1).eq(labels).sum()
+        ) -> f32 {
+            self.scores(images).argmax(-1).eq(labels).mean()
         }
     }
 }
@@ -74,30 +74,19 @@ fn train(cpu: &Cpu, images: Images) -> Result<net::Classifier> {
     let mut model = net::Classifier::init(cpu, 42)?;
     let mut opt = AdamW::new(&model)?;
     let mut ws = Workspace::new(cpu)?;
-    let count = images.len();
     let mut loader = DataLoader::builder(images).batch_size(net::BATCH).shuffle(true).build()?;
 
     let steps = EPOCHS * loader.len();
-    let progress = progress_bar(steps);
-    for epoch in 1..=EPOCHS {
-        let (mut batches, mut total_loss) = (loader.epoch(epoch), 0.0);
-        while let Some((pixels, labels)) = batches.next_batch()? {
-            opt.lr = LEARNING_RATE * schedule(progress.position() as usize, steps);
-            total_loss += model.train(&mut ws, &mut opt, pixels, labels)? * labels.len() as f32;
-            progress.inc(1);
-        }
-        progress.set_message(format!("epoch {epoch}: loss {:.4}", total_loss / count as f32));
+    for _ in 0..EPOCHS {
+        epoch("loss", &mut loader, |(pixels, labels), step| {
+            opt.lr = LEARNING_RATE * schedule::cosine_with_warm_up(step, steps / 20, steps);
+            model.train(&mut ws, &mut opt, pixels, labels)
+        })?;
     }
-    progress.finish();
     Ok(model)
 }
 
 fn accuracy(cpu: &Cpu, model: &net::Classifier, images: Images) -> Result<f64> {
-    let (mut ws, mut correct, count) = (Workspace::new(cpu)?, 0, images.len());
-    let mut loader = DataLoader::builder(images).batch_size(net::BATCH).build()?;
-    let mut batches = loader.epoch(0);
-    while let Some((pixels, labels)) = batches.next_batch()? {
-        correct += model.count_correct(&mut ws, pixels, labels)?;
-    }
-    Ok(f64::from(correct) / count as f64)
+    let (mut ws, mut loader) = (Workspace::new(cpu)?, DataLoader::builder(images).batch_size(net::BATCH).build()?);
+    Ok(epoch("accuracy", &mut loader, |(pixels, labels), _| model.accuracy(&mut ws, pixels, labels))?)
 }

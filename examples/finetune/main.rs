@@ -9,8 +9,8 @@ use std::num::NonZero;
 use std::path::PathBuf;
 use tensor_core::data::{DataLoader, Dataset, ImageFolder, Subset, random_split};
 use tensor_core::prelude::*;
+use tensor_core::train::epoch;
 use tensor_examples::pretrained::{TRANSFORM, Weights};
-use tensor_examples::training::run_epochs;
 
 const LEARNING_RATE: f32 = 2e-2;
 
@@ -48,12 +48,12 @@ mod net {
             loss
         }
 
-        pub fn count_correct(
+        pub fn accuracy(
             &self,
             pixels: Tensor![B <= BATCH, 3, SIDE, SIDE, dtype = u8],
             labels: Tensor![B, dtype = u32],
-        ) -> u32 {
-            self.scores(pixels).argmax(-1).eq(labels).sum()
+        ) -> f32 {
+            self.scores(pixels).argmax(-1).eq(labels).mean()
         }
     }
 }
@@ -107,19 +107,19 @@ fn run(options: &Options) -> Result<f64> {
 
 fn train(cpu: &Cpu, model: &mut net::Tuned, images: Subset<ImageFolder>, epochs: usize) -> Result<()> {
     let (mut opt, mut ws) = (Adam::new(model)?, Workspace::new(cpu)?);
-    let loader = DataLoader::builder(images).batch_size(net::BATCH).shuffle(true).num_workers(1).build()?;
-    run_epochs(loader, epochs, |(pixels, labels), lr_share| {
-        opt.lr = LEARNING_RATE * lr_share;
-        model.train(&mut ws, &mut opt, pixels, labels)
-    })
+    let mut loader = DataLoader::builder(images).batch_size(net::BATCH).shuffle(true).num_workers(1).build()?;
+    let steps = epochs * loader.len();
+    for _ in 0..epochs {
+        epoch("loss", &mut loader, |(pixels, labels), step| {
+            opt.lr = LEARNING_RATE * schedule::cosine_with_warm_up(step, steps / 20, steps);
+            model.train(&mut ws, &mut opt, pixels, labels)
+        })?;
+    }
+    Ok(())
 }
 
 fn accuracy(cpu: &Cpu, model: &net::Tuned, images: Subset<ImageFolder>) -> Result<f64> {
-    let (mut ws, mut correct, count) = (Workspace::new(cpu)?, 0, images.len());
+    let mut ws = Workspace::new(cpu)?;
     let mut loader = DataLoader::builder(images).batch_size(net::BATCH).num_workers(1).build()?;
-    let mut batches = loader.epoch(0);
-    while let Some((pixels, labels)) = batches.next_batch()? {
-        correct += model.count_correct(&mut ws, pixels, labels)?;
-    }
-    Ok(f64::from(correct) / count as f64)
+    Ok(epoch("accuracy", &mut loader, |(pixels, labels), _| model.accuracy(&mut ws, pixels, labels))?)
 }

@@ -10,7 +10,7 @@ use model::net;
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use tensor_core::prelude::*;
-use tensor_examples::training::progress_bar;
+use tensor_core::train::Progress;
 
 const LEARNING_RATE: f32 = 5e-3;
 const TEMPERATURE: f32 = 0.6;
@@ -48,23 +48,21 @@ fn train(cpu: &Cpu, text: &[u8], steps: usize) -> Result<net::Gpt> {
     let mut model = net::Gpt::init(cpu, 42)?;
     let (mut opt, mut ws) = (AdamW::new(&model)?, Workspace::new(cpu)?);
     let (mut rng, mut windows) = (fastrand::Rng::with_seed(42), [0; net::BATCH * WINDOW]);
-    let progress = progress_bar(steps);
+    let progress = Progress::new(0, steps);
     for step in 0..steps {
         for window in windows.chunks_mut(WINDOW) {
             window.copy_from_slice(&training[rng.usize(..=training.len() - WINDOW)..][..WINDOW]);
         }
         opt.lr = LEARNING_RATE * schedule::warm_up(step, steps / 20, 0.01) * schedule::cosine(step, steps, 0.1);
         let loss = model.train(&mut ws, &mut opt, &windows)?;
-        progress.set_message(format!("loss {loss:.3}"));
-        progress.inc(1);
+        progress.step(format_args!("loss {loss:.3}"));
 
         let done = step + 1;
         if done % steps.div_ceil(REPORTS) == 0 || done == steps {
             let (held_out_loss, sample) = (mean_loss(cpu, &model, held_out)?, sample(cpu, &model, b"The ")?);
-            progress.suspend(|| println!("\n--- step {done}: loss {loss:.3}, held out {held_out_loss:.3}\n{sample}"));
+            progress.println(format_args!("\n--- step {done}: loss {loss:.3}, held out {held_out_loss:.3}\n{sample}"));
         }
     }
-    progress.finish_and_clear();
     Ok(model)
 }
 

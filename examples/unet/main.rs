@@ -20,7 +20,7 @@ use tensor_core::checkpoint;
 use tensor_core::data::{ConcatDataset, DataLoader, Dataset, MaskFolder, Transform, random_split};
 use tensor_core::distributed::ProcessGroup;
 use tensor_core::prelude::*;
-use tensor_examples::training::{progress_bar, schedule};
+use tensor_core::train::{Mean, Progress};
 use validation::Validation;
 
 const LEARNING_RATE: f32 = 5e-3;
@@ -78,30 +78,30 @@ fn run(options: &Options) -> Result<Option<f64>> {
     let mut validation = Validation::new(&cpu, held_out)?;
     let (mut gradients, mut updating) = (Gradients::new(&state.model)?, Workspace::new(&cpu)?);
     let epochs = options.epochs.map_or(DEFAULT_IMAGES.div_ceil(per_epoch), NonZero::get);
-    let (total, stop) = (per_epoch * epochs, options.stop_at.unwrap_or(usize::MAX));
-    let progress = progress_bar(epochs * state.loader.len()).with_position(state.step as u64);
+    let (steps, stop) = ((per_epoch * epochs).div_ceil(BATCH), options.stop_at.unwrap_or(usize::MAX));
+    let progress = Progress::new(state.step, epochs * state.loader.len());
     while state.loader.current_epoch() < epochs && state.step < stop {
-        let epoch = state.loader.current_epoch();
+        let (epoch, mut loss) = (state.loader.current_epoch(), Mean::default());
         while state.step < stop {
             let seen = state.loader.position();
             let Some((images, masks)) = state.loader.next_batch()? else { break };
-            if !masks.is_empty() {
-                let loss = state.model.backward(&mut state.ws, &mut gradients, images, masks)?;
-                progress.set_message(format!("loss {loss:.4}"));
+            let count = masks.len() / (SIDE * SIDE);
+            if count > 0 {
+                loss.add(state.model.backward(&mut state.ws, &mut gradients, images, masks)?, count);
             }
-            state.opt.lr = LEARNING_RATE * schedule(seen / BATCH, total.div_ceil(BATCH));
-            group.average_gradients(&mut gradients, masks.len() / (SIDE * SIDE))?;
+            state.opt.lr = LEARNING_RATE * schedule::cosine_with_warm_up(seen / BATCH, steps / 20, steps);
+            group.average_gradients(&mut gradients, count)?;
             state.model.update(&mut updating, &mut state.opt, &gradients)?;
             state.step += 1;
-            progress.inc(1);
+            progress.step(format_args!("loss {loss}"));
         }
         if group.rank() == 0 {
             state.save(&path)?;
             let dice = validation.dice(&state.model)?;
-            progress.suspend(|| println!("epoch {}, step {}: Dice {dice:.3}", epoch + 1, state.step));
+            progress.println(format_args!("epoch {}, step {}: Dice {dice:.3}", epoch + 1, state.step));
         }
     }
-    progress.finish_and_clear();
+    drop(progress);
     if group.rank() != 0 {
         return Ok(None);
     }

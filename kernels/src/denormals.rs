@@ -15,6 +15,13 @@ impl FlushDenormals {
         mode::write(saved | mode::FLUSH);
         FlushDenormals(saved)
     }
+
+    /// Does the opposite until it is dropped, for code that has not agreed to flushing.
+    pub(crate) fn suspended() -> Self {
+        let saved = mode::read();
+        mode::write(saved & !mode::FLUSH);
+        FlushDenormals(saved)
+    }
 }
 
 impl Drop for FlushDenormals {

@@ -6,6 +6,7 @@ pub use crate::attention::{
 pub use crate::call::{Call, Place, spans};
 pub use crate::cutoff::Cutoff;
 pub use crate::dispatch::{Dispatch, Routine};
+pub use crate::foreign;
 pub use crate::gemm::{
     Batch, Block, Epilogue, FilterMatmul, GroupedMatmul, Im2col, Lhs, Matmul, MatmulBounds, Matrix, PrefetchQueue, Rhs,
     RoundGroups, Stride, WindowAxis, matmul_scratch_bytes, quantized_scratch_bytes,

@@ -11,6 +11,7 @@ mod cutoff;
 mod denormals;
 mod dispatch;
 mod features;
+pub mod foreign;
 mod gather;
 mod gemm;
 pub mod generated;

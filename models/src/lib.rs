@@ -8,10 +8,11 @@
 // `#[model]` needs an inline module, so each of these files holds one.
 mod families {
     pub mod bert;
+    pub mod distilbert;
     pub mod gpt2;
     pub mod llama;
     pub mod resnet;
     pub mod unet;
 }
 
-pub use families::{bert::bert, gpt2::gpt2, llama::llama, resnet::resnet, unet::unet};
+pub use families::{bert::bert, distilbert::distilbert, gpt2::gpt2, llama::llama, resnet::resnet, unet::unet};

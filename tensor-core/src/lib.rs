@@ -71,6 +71,8 @@ pub mod shape;
 mod slot;
 mod tensor;
 mod text;
+#[cfg(feature = "train")]
+pub mod train;
 mod workspace;
 
 pub use argument::{Input, Output};
@@ -83,7 +85,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use executor::{Executor, Lease};
 pub use gradients::Gradients;
 pub use intermediate::Intermediate;
-pub use model::Model;
+pub use model::{Model, Trained};
 pub use optimizer::Optimizer;
 pub use plan::{Kernel, Plan};
 pub use profile::{KernelProfile, Profile};

@@ -59,7 +59,7 @@ impl Rng {
 
     /// Lemire's method, which rejects the few draws that would favour some results.
     #[inline]
-    fn below(&mut self, end: u64) -> u64 {
+    pub fn below(&mut self, end: u64) -> u64 {
         loop {
             let (low, high) = self.u64().carrying_mul(end, 0);
             if low >= end || low >= end.wrapping_neg() % end {

@@ -27,6 +27,13 @@ pub fn warm_up(step: usize, steps: usize, start_factor: f32) -> f32 {
     if step < steps { between(start_factor, step as f64 / steps as f64) } else { 1.0 }
 }
 
+/// Rises in a line from 0 over `warm_up_steps`, and falls along a cosine to 0 at `steps`, as the transformers library's
+/// `get_cosine_schedule_with_warmup`.
+pub fn cosine_with_warm_up(step: usize, warm_up_steps: usize, steps: usize) -> f32 {
+    warm_up(step, warm_up_steps, 0.0)
+        * cosine(step.saturating_sub(warm_up_steps), steps.saturating_sub(warm_up_steps), 0.0)
+}
+
 /// That `share` of the way from `low` to 1.
 fn between(low: f32, share: f64) -> f32 {
     (f64::from(low) + (1.0 - f64::from(low)) * share) as f32

@@ -130,6 +130,10 @@ mod manual {
     struct Pytorch;
     #[doc = include_str!("../../docs/testing.md")]
     struct Testing;
+    #[doc = include_str!("../../docs/training.md")]
+    struct Training;
+    #[doc = include_str!("../../docs/extending.md")]
+    struct Extending;
     #[doc = include_str!("../../docs/tutorial.md")]
     struct Tutorial;
 }

@@ -51,6 +51,7 @@ pub(crate) use contents::{Contents, Item};
 pub(crate) use fit::check_values;
 pub(crate) use load::fill;
 pub(crate) use part::Saved;
+pub(crate) use run::save_alone;
 pub(crate) use section::Section;
 pub(crate) use tensors::{TensorInfo, Tensors};
 pub(crate) use write::write;
@@ -62,6 +63,6 @@ fn file_error(action: &str, file: impl Display, why: impl Display) -> Error {
     Error::new(ErrorKind::Checkpoint, format!("cannot {action} {file}: {why}"))
 }
 
-fn io_error(action: &str, file: impl Display, cause: std::io::Error) -> Error {
+pub(crate) fn io_error(action: &str, file: impl Display, cause: std::io::Error) -> Error {
     file_error(action, file, &cause).caused_by(cause)
 }

@@ -6,7 +6,7 @@ use crate::error::Result;
 /// In a run's metadata, this and a part's name give its kind.
 pub(super) const KIND_PREFIX: &str = "part:";
 
-/// What [`save`](super::save) takes: a model, an optimizer, [`Gradients`](crate::Gradients), a
+/// What [`save`](super::save) takes: a model or its [`Trained`](crate::Trained) part, an optimizer, [`Gradients`](crate::Gradients), a
 /// [`Workspace`](crate::Workspace) for its random state, a [`Device`](crate::Device) for the streams that it has given
 /// out, a [`DataLoader`](crate::data::DataLoader) for its position, or a `usize`, `u64`, `u32`, `f32`, `f64`
 /// or `String`.

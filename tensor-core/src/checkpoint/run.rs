@@ -49,6 +49,27 @@ fn restore_from(file: &Checkpoint, parts: &mut [(&str, &mut dyn Part)]) -> Resul
     Ok(())
 }
 
+/// Writes the file that a part has on its own.
+pub(crate) fn save_alone(path: &Path, part: &dyn Part) -> Result<()> {
+    // SAFETY: the items are the part's own, and a shared borrow keeps writers away.
+    unsafe { write(path, part.contents()) }
+}
+
+impl Checkpoint<'_> {
+    /// Fills a part from a file of its own, or else changes nothing.
+    pub(crate) fn restore_alone(&self, part: &mut dyn Part) -> Result<()> {
+        self.check_is_no_run()?;
+        part.check(&self.section(""))?;
+        let mut contents = part.contents();
+        contents.items.iter_mut().for_each(|item| item.key = self.stored_key(&item.key).into());
+        fit::check(self, &contents)?;
+        // SAFETY: the items are the part's own, and the borrow is exclusive.
+        unsafe { fill(self, &contents.items) }?;
+        drop(contents);
+        part.adopt(&self.section(""))
+    }
+}
+
 fn check_names(names: Vec<&str>) -> Result<()> {
     for (position, name) in names.iter().enumerate() {
         if name.is_empty() || name.contains('.') {

@@ -9,9 +9,9 @@ use super::graph::Kernels;
 use super::ladder::{self, Rung};
 use crate::device::Launch;
 use crate::entry::EntryInfo;
-use crate::error::Result;
+use crate::error::{Result, fail};
 use std::sync::Arc;
-use tensor_kernels::{Stopwatch, cuda};
+use tensor_kernels::Stopwatch;
 
 /// About how many of a graph's idle nodes take as long as one direct launch. This is an estimate, not a measurement.
 const NODES_FOR_A_LAUNCH: usize = 4;
@@ -44,16 +44,14 @@ struct Reply {
 }
 
 pub(super) fn working_bytes(entry: &EntryInfo) -> usize {
-    program_of(entry).arena_bytes + Frame::room_bytes(entry)
-}
-
-fn program_of(entry: &EntryInfo) -> &'static cuda::Program {
-    entry.cuda.expect("the `cuda` feature turns on the macro's")
+    entry.cuda.map_or(0, |program| program.arena_bytes) + Frame::room_bytes(entry)
 }
 
 impl Replay {
     pub(super) fn new(gpu: &Arc<Gpu>, entry: &EntryInfo, workspace: u64, tf32: bool) -> Result<Replay> {
-        let program = program_of(entry);
+        let Some(program) = entry.cuda else {
+            fail!(Device, "`{}` calls Rust through `rust!`, so it runs only on the CPU", entry.name);
+        };
         let image = gpu.compiler.compile(program.source, tf32)?;
         let frame = Frame::new(entry, workspace + (entry.result_bytes + program.arena_bytes) as u64);
         let words = entry.writes_words.then(|| Pinned::new(gpu, entry.words)).transpose()?;

@@ -12,7 +12,8 @@ pub trait Dataset: Send + Sync + 'static {
     /// The number of samples.
     fn len(&self) -> usize;
 
-    /// The shape of each tensor of one sample, in the batch's order. A scalar's is empty.
+    /// The shape of each tensor of one sample, in the batch's order. A scalar's is empty, and that of a
+    /// [`Padded`](super::Padded) starts with the greatest length.
     fn shapes(&self) -> Vec<Vec<usize>>;
 
     /// Appends the elements of sample `index` to `batch`. Several threads may call this at once.

@@ -3,6 +3,7 @@
 use super::order::Order;
 use super::position::Position;
 use super::prefetch::Prefetcher;
+use super::sampler::Sampler;
 use super::share::Share;
 use super::{Batch, Dataset};
 use crate::checkpoint::{Contents, Saved, Section};
@@ -23,6 +24,8 @@ pub struct DataLoader<B: Batch> {
     samples: usize,
     position: Position,
     order: Order,
+    /// If it is used, it takes the place of `order`.
+    sampler: Sampler,
     /// The epoch that `order` was drawn for.
     ordered_epoch: Option<usize>,
     /// The samples of the epoch from the position up to this place are with the prefetcher.
@@ -37,6 +40,7 @@ pub struct DataLoader<B: Batch> {
 pub struct DataLoaderBuilder<D> {
     dataset: D,
     options: Options,
+    sampler: Sampler,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -54,7 +58,7 @@ impl<B: Batch> DataLoader<B> {
     pub fn builder<D: Dataset<Batch = B>>(dataset: D) -> DataLoaderBuilder<D> {
         let options =
             Options { batch_size: 1, shuffle: false, seed: 0, drop_last: false, num_workers: 0, prefetch_factor: 2 };
-        DataLoaderBuilder { dataset, options }
+        DataLoaderBuilder { dataset, options, sampler: Sampler::default() }
     }
 
     /// The number of batches in an epoch. It is the same on every rank.
@@ -76,6 +80,17 @@ impl<B: Batch> DataLoader<B> {
     /// How many samples of the run lie behind, over all ranks. An earlier epoch counts whole, even with `drop_last`.
     pub fn position(&self) -> usize {
         self.position.count(self.samples).try_into().unwrap_or(usize::MAX)
+    }
+
+    /// How many batches of the run lie behind, as a schedule counts them.
+    pub fn steps(&self) -> usize {
+        self.position.epoch.saturating_mul(self.len()).saturating_add(self.position.done.div_ceil(self.share.joined()))
+    }
+
+    /// The samples in the next batch, over all ranks.
+    #[cfg(feature = "train")]
+    pub(crate) fn next_length(&self) -> usize {
+        self.step_length(self.position.done)
     }
 
     /// The next batch of the current epoch. After the last it gives `None` once, and moves on to the next epoch.
@@ -128,13 +143,19 @@ impl<B: Batch> DataLoader<B> {
         if self.ordered_epoch.replace(epoch) != Some(epoch) {
             // The seeds are scrambled, so that seed 1's epoch 0 is not seed 0's epoch 1.
             let scrambled = |seed| Rng::with_seed(seed).u64();
-            self.order.shuffle(self.samples, scrambled(scrambled(self.options.seed) ^ epoch as u64));
+            let seed = scrambled(scrambled(self.options.seed) ^ epoch as u64);
+            if self.sampler.is_used() {
+                self.sampler.draw(self.samples, self.share.joined(), self.options.shuffle, seed);
+            }
+            self.order.shuffle(self.samples, seed);
         }
         while self.prefetcher.has_room()
             && let length @ 1.. = self.step_length(self.requested)
         {
             let start = self.requested;
-            self.prefetcher.request(start, self.share.of(length).map(|place| self.order.sample(start + place)));
+            let sample =
+                |place| if self.sampler.is_used() { self.sampler.sample(place) } else { self.order.sample(place) };
+            self.prefetcher.request(start, self.share.of(length).map(|place| sample(start + place)));
             self.requested += length;
         }
         self.position.done += self.step_length(done);
@@ -152,6 +173,19 @@ impl<D: Dataset> DataLoaderBuilder<D> {
     /// Whether each epoch has a random order of its own. The default is the dataset's order.
     pub fn shuffle(mut self, shuffle: bool) -> Self {
         self.options.shuffle = shuffle;
+        self
+    }
+
+    /// Draws each sample of an epoch anew, in proportion to its weight, as `WeightedRandomSampler` does with replacement.
+    pub fn weights(mut self, weights: impl IntoIterator<Item = f64>) -> Self {
+        self.sampler.weights = Some(weights.into_iter().collect());
+        self
+    }
+
+    /// Puts samples of similar lengths in one batch, so that it needs little padding. The samples of 50 batches are
+    /// sorted together, and with `shuffle` or `weights` the batches are then shuffled.
+    pub fn group_by_length(mut self, lengths: impl IntoIterator<Item = usize>) -> Self {
+        self.sampler.lengths = Some(lengths.into_iter().collect());
         self
     }
 
@@ -183,8 +217,8 @@ impl<D: Dataset> DataLoaderBuilder<D> {
     ///
     /// # Errors
     /// If `batch_size` or `prefetch_factor` is 0, the dataset does not give one shape for each
-    /// tensor, or memory or threads run out.
-    pub fn build(self) -> Result<DataLoader<D::Batch>> {
+    /// tensor, the weights or lengths do not fit it, or memory or threads run out.
+    pub fn build(mut self) -> Result<DataLoader<D::Batch>> {
         let Options { batch_size, num_workers, prefetch_factor, .. } = self.options;
         for (name, value) in [("batch_size", batch_size), ("prefetch_factor", prefetch_factor)] {
             if value == 0 {
@@ -193,13 +227,21 @@ impl<D: Dataset> DataLoaderBuilder<D> {
         }
         let samples = self.dataset.len();
         let ahead = num_workers.saturating_mul(prefetch_factor).min(samples.div_ceil(batch_size));
-        let order = if self.options.shuffle { Order::with_room_for(samples)? } else { Order::Sequential };
+        if self.sampler.is_used() {
+            self.sampler.prepare(samples)?;
+        }
+        let order = if self.options.shuffle && !self.sampler.is_used() {
+            Order::with_room_for(samples)?
+        } else {
+            Order::Sequential
+        };
         let prefetcher = Prefetcher::new(Arc::new(self.dataset), batch_size.min(samples), num_workers, ahead)?;
         Ok(DataLoader {
             options: self.options,
             samples,
             position: Position::default(),
             order,
+            sampler: self.sampler,
             ordered_epoch: None,
             requested: 0,
             share: Share::new(&[batch_size], 0),
@@ -213,7 +255,7 @@ impl<D: Dataset> DataLoaderBuilder<D> {
     /// an epoch, and all ranks have as many batches. A rank's last one is empty if too few samples are left.
     ///
     /// # Errors
-    /// As for `build`, or if the ranks differ in their dataset's length or shapes, `shuffle`, `seed` or `drop_last`.
+    /// As for `build`, or if the ranks differ in their dataset's length or shapes, or in any option but the batch size and the workers.
     pub fn build_sharded(self, group: &ProcessGroup) -> Result<DataLoader<D::Batch>> {
         let Options { batch_size, shuffle, seed, drop_last, .. } = self.options;
         let facts = [
@@ -222,6 +264,7 @@ impl<D: Dataset> DataLoaderBuilder<D> {
             format!("`shuffle({shuffle})`"),
             format!("`seed({seed})`"),
             format!("`drop_last({drop_last})`"),
+            format!("weights and lengths with the digest {:x}", self.sampler.digest()),
         ];
         let loader = self.build()?;
         group.compare(Call::BuildSharded, "their loaders", &facts)?;

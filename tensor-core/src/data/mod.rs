@@ -29,8 +29,11 @@ mod npy;
 #[cfg(any(feature = "idx", feature = "npy"))]
 mod numbers;
 mod order;
+mod padded;
 mod position;
 mod prefetch;
+mod sampler;
+mod sequences;
 mod share;
 mod stack;
 mod subset;
@@ -42,6 +45,8 @@ pub use dataset::Dataset;
 #[cfg(feature = "image")]
 pub use images::{ImageFolder, MaskFolder, Transform};
 pub use loader::{DataLoader, DataLoaderBuilder, Epoch};
+pub use padded::Padded;
+pub use sequences::SequenceDataset;
 pub use stack::StackDataset;
 pub use subset::{Subset, random_split};
 pub use tensor::TensorDataset;

@@ -7,7 +7,6 @@ use super::batch::Batch;
 use super::dataset::Dataset;
 use super::order::room_for;
 use crate::error::{Result, fail};
-use crate::shape::element_count;
 use std::collections::VecDeque;
 use std::panic::{self, AssertUnwindSafe};
 use std::process;
@@ -31,8 +30,7 @@ pub(super) struct Prefetcher<B: Batch> {
 
 struct Shared<B> {
     dataset: Arc<dyn Dataset<Batch = B>>,
-    /// The elements in each tensor of one sample.
-    lengths: Vec<usize>,
+    shapes: Vec<Vec<usize>>,
     queues: Mutex<Queues<B>>,
     requested: Condvar,
     finished: Condvar,
@@ -61,14 +59,14 @@ impl<B: Batch> Prefetcher<B> {
         if shapes.len() != tensors {
             fail!(Shape, "the dataset's batch has {tensors} tensors, but its shapes are {shapes:?}");
         }
-        let lengths: Vec<usize> = shapes.iter().map(|shape| element_count(shape).unwrap_or(usize::MAX)).collect();
+
         let capacity = ahead.min(MAX_AHEAD) + 1;
-        let Some(idle) = (0..capacity).map(|_| Job::new(batch_size, &lengths)).collect() else {
+        let Some(idle) = (0..capacity).map(|_| Job::new(batch_size, &shapes)).collect() else {
             fail!(OutOfMemory, "there is no memory for batches of {batch_size} samples of shapes {shapes:?}");
         };
         let (waiting, finished) = (VecDeque::with_capacity(capacity), Vec::with_capacity(capacity));
         let queues = Mutex::new(Queues { waiting, finished, is_closed: false });
-        let shared = Arc::new(Shared { dataset, lengths, queues, requested: Condvar::new(), finished: Condvar::new() });
+        let shared = Arc::new(Shared { dataset, shapes, queues, requested: Condvar::new(), finished: Condvar::new() });
         let mut prefetcher =
             Prefetcher { shared, workers: Vec::new(), idle, capacity, batch_size, process: process::id() };
         for _ in 0..workers.min(capacity).min(MAX_WORKERS) {
@@ -151,10 +149,10 @@ impl<B: Batch> Drop for Prefetcher<B> {
 }
 
 impl<B: Batch> Job<B> {
-    fn new(batch_size: usize, lengths: &[usize]) -> Option<Self> {
-        let (mut batch, mut lengths, mut has_room) = (B::default(), lengths.iter(), true);
+    fn new(batch_size: usize, shapes: &[Vec<usize>]) -> Option<Self> {
+        let (mut batch, mut shapes, mut has_room) = (B::default(), shapes.iter(), true);
         batch.for_each(&mut |buffer| {
-            has_room &= lengths.next().is_some_and(|length| buffer.make_room(length.saturating_mul(batch_size)));
+            has_room &= shapes.next().is_some_and(|shape| buffer.make_room(batch_size, shape));
         });
         has_room.then_some(Job { number: 0, samples: room_for(batch_size)?, batch })
     }
@@ -194,15 +192,15 @@ impl<B: Batch> Shared<B> {
             // One sample of the wrong length would silently shift all that follow it.
             let (mut tensor, mut misfit) = (0, None);
             batch.for_each(&mut |buffer| {
-                let added = buffer.length() as i128 - (earlier * self.lengths[tensor]) as i128;
-                misfit = misfit.or((added != self.lengths[tensor] as i128).then_some((tensor, added)));
+                misfit = misfit.or(buffer.misfit(earlier, &self.shapes[tensor]).map(|added| (tensor, added)));
                 tensor += 1;
             });
             if let Some((tensor, added)) = misfit {
-                let shape = &self.dataset.shapes()[tensor];
+                let shape = &self.shapes[tensor];
                 fail!(Shape, "sample {index} added {added} elements to tensor {tensor}, whose shape is {shape:?}");
             }
         }
+        batch.for_each(&mut |buffer| buffer.finish());
         Ok(())
     }
 }

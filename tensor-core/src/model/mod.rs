@@ -5,6 +5,9 @@ mod start;
 #[doc(hidden)]
 pub(crate) mod stored;
 mod summary;
+mod trained;
+
+pub use trained::Trained;
 
 use crate::checkpoint::{self, Contents, Saved, Section, Source};
 use crate::device::Device;
@@ -80,6 +83,25 @@ pub trait Model: Stored<Self::Device> + Sized + fmt::Debug + fmt::Display + Send
     fn to<D: Device>(&self, device: &D) -> Result<Self::On<D>> {
         // SAFETY: a model has the same description on every device.
         self.store().copy_on(device).map(|store| unsafe { <Self::On<D>>::from_store(store) })
+    }
+
+    /// A copy on the same device.
+    ///
+    /// # Errors
+    /// If the device has no memory for it.
+    fn try_clone(&self) -> Result<Self> {
+        // SAFETY: the copy has this model's description.
+        self.store().copy_on(&self.store().device).map(|store| unsafe { Self::from_store(store) })
+    }
+
+    /// The keys of the parameters and saved buffers, in the model's order, as PyTorch's `state_dict` has them.
+    fn keys(&self) -> Vec<&'static str> {
+        Self::info().saved().map(|slot| slot.key).collect()
+    }
+
+    /// The tensors that are not frozen, such as adapters and a new head, to save and load them alone.
+    fn trained(&mut self) -> Trained<'_, Self::Device> {
+        Trained(store_mut(self))
     }
 
     /// Returns each `#[transient]` buffer to its first contents, and empties each `KvCache`.

@@ -37,7 +37,7 @@ fn word_for(role: SlotRole) -> &'static str {
     match role {
         SlotRole::Trained => "trained",
         SlotRole::Frozen => "frozen",
-        SlotRole::Buffer => "buffer",
+        SlotRole::Buffer | SlotRole::FrozenBuffer => "buffer",
         SlotRole::Transient | SlotRole::CacheLength | SlotRole::CacheRows => "transient",
     }
 }

@@ -15,11 +15,12 @@ use crate::checkpoint::{Saved, Source};
 use crate::error::Result;
 use crate::model::Model;
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::path::Path;
 
 /// What the library's optimizers and your own have in common, for code that works with any of them.
 ///
-/// Each also has `new`, `load`, `save` and `group` as methods of its own. Only `#[model]` implements this trait.
+/// Each also has all of these but `lr_mut` as methods of its own. Only `#[model]` implements this trait.
 ///
 /// ```
 /// use tensor_core::{Optimizer, Result};
@@ -61,6 +62,15 @@ pub trait Optimizer: Saved + Sized + fmt::Debug + Send + Sync + 'static {
     /// # Errors
     /// If the pattern matches no trained parameter.
     fn group(&mut self, pattern: &str) -> Result<&mut Self::Group>;
+
+    /// As [`group`](Self::group), for the parameters among those whose number of dimensions is in `ranks`.
+    ///
+    /// # Errors
+    /// If there is no such trained parameter.
+    fn group_by_rank(&mut self, pattern: &str, ranks: RangeInclusive<usize>) -> Result<&mut Self::Group>;
+
+    /// Each group's pattern and the keys that it has matched, in the order in which the groups were made.
+    fn groups(&self) -> Vec<(&str, Vec<&'static str>)>;
 
     /// The field `lr`, if it has one that a group's `lr_scale` multiplies, as all of the library's do.
     fn lr_mut(&mut self) -> Option<&mut f32>;

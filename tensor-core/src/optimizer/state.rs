@@ -1,6 +1,6 @@
 //! An optimizer's state, and its file.
 
-use super::groups::{Group, Groups};
+use super::groups::{Group, Groups, Ranks};
 use super::info::{OptimizerInfo, StateInfo};
 use crate::checkpoint::{self, Contents, Item, Section, Source};
 use crate::device::{Backend, Buffer};
@@ -66,8 +66,12 @@ impl<M: Model, G: Group> OptimizerState<M, G> {
         Ok(words)
     }
 
-    pub fn group(&mut self, pattern: &str) -> Result<&mut G> {
-        self.groups.find_or_add(M::info(), pattern)
+    pub fn group(&mut self, pattern: &str, ranks: Ranks) -> Result<&mut G> {
+        self.groups.find_or_add(M::info(), pattern, ranks)
+    }
+
+    pub fn groups(&self) -> Vec<(&str, Vec<&'static str>)> {
+        self.groups.listing(M::info())
     }
 
     /// Checks the optimizer's `settings`, and fills `words` with them and then with each

@@ -39,6 +39,7 @@ pub enum SlotRole {
     Trained,
     Frozen,
     Buffer,
+    FrozenBuffer,
     Transient,
     /// A `u32` that counts a cache's rows.
     CacheLength,
@@ -48,7 +49,12 @@ pub enum SlotRole {
 
 impl SlotRole {
     pub(crate) fn is_saved(self) -> bool {
-        matches!(self, SlotRole::Trained | SlotRole::Frozen | SlotRole::Buffer)
+        matches!(self, SlotRole::Trained | SlotRole::Frozen | SlotRole::Buffer | SlotRole::FrozenBuffer)
+    }
+
+    /// Whether it is saved, and training can change it.
+    pub(crate) fn is_learned(self) -> bool {
+        matches!(self, SlotRole::Trained | SlotRole::Buffer)
     }
 }
 
@@ -73,7 +79,8 @@ impl Slot {
 
     /// Whether it is a batch norm's count of batches. PyTorch accepts a file without one, as older models have none.
     pub(crate) fn counts_batches(&self) -> bool {
-        let is_counter = self.role == SlotRole::Buffer && self.dtype == DType::U32 && self.shape.is_empty();
+        let is_buffer = matches!(self.role, SlotRole::Buffer | SlotRole::FrozenBuffer);
+        let is_counter = is_buffer && self.dtype == DType::U32 && self.shape.is_empty();
         is_counter && self.key.rsplit('.').next() == Some("num_batches_tracked")
     }
 }

@@ -13,6 +13,7 @@ mod npy;
 #[cfg(feature = "image")]
 mod pictures;
 mod position;
+mod sampling;
 
 use tensor_core::Result;
 use tensor_core::data::{Dataset, TensorDataset};

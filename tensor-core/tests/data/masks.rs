@@ -6,7 +6,7 @@ use image::{ExtendedColorType, GrayImage, ImageFormat, Luma, Rgb, RgbImage, Rgba
 use std::error::Error;
 use std::io;
 use std::ops::Range;
-use tensor_core::data::MaskFolder;
+use tensor_core::data::{Dataset, MaskFolder, Transform};
 
 const BLACK: [u8; 3] = [0; 3];
 const GREY: [u8; 3] = [128; 3];
@@ -201,4 +201,33 @@ fn a_bad_pair_is_named() {
     let cause = missing.source().and_then(|cause| cause.downcast_ref::<io::Error>());
     assert_eq!(cause.map(io::Error::kind), Some(io::ErrorKind::NotFound));
     assert!(failure(MaskFolder::open("all", "all/", WHOLE)).contains("need a folder each"));
+}
+
+#[test]
+fn classes_are_read_as_they_are_and_never_blended() {
+    let read = |file: &[u8], transform, classes: fn(MaskFolder) -> MaskFolder| {
+        let folder = folder_with(&[("images/a.png", &grey(0, 0)), ("masks/a.png", file)]);
+        let dataset =
+            classes(MaskFolder::open(folder.path().join("images"), folder.path().join("masks"), transform).unwrap());
+        let mut batch = Default::default();
+        assert_eq!(dataset.shapes()[1].len(), 2);
+        dataset.read(0, &mut batch).map(|()| batch.1).map_err(|error| error.to_string())
+    };
+    let numbered = |folder: MaskFolder| folder.with_classes(4, Some(255));
+    let colored = |folder: MaskFolder| folder.with_colors([(RED, 3), (WHITE, 1)]);
+    let painted = png(drawn(Rgb(WHITE), Rgb(RED)));
+    for file in [grey(1, 3), png(drawn(Luma([1u16]), Luma([3]))), with_palette(&[9; 12], &plane(1, 3))] {
+        assert_eq!(read(&file, WHOLE, numbered), Ok(plane(1, 3)));
+    }
+    assert_eq!(read(&painted, WHOLE, colored), Ok(plane(1, 3)));
+    let small = read(&grey(1, 255), Transform::resize([5, 7]), numbered).unwrap();
+    assert_eq!((small.len(), std::collections::BTreeSet::from_iter(small)), (35, [1, 255].into()));
+    for (outcome, cause) in [
+        (read(&grey(1, 4), WHOLE, numbered), "it has the value 4, but there are 4 classes"),
+        (read(&painted, WHOLE, numbered), "list the classes' colours with `with_colors`"),
+        (read(&grey(0, 255), WHOLE, colored), "it has the colour [0, 0, 0]"),
+        (read(&encoded(drawn(Luma([0u8]), Luma([1])), ImageFormat::Jpeg), WHOLE, numbered), "JPEG changes values"),
+    ] {
+        assert!(outcome.as_ref().is_err_and(|error| error.contains(cause)), "{outcome:?}");
+    }
 }

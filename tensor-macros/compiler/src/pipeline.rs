@@ -68,7 +68,7 @@ fn run_passes(traced: &Graph, target: &Target, last: Stage, verifies: bool) -> G
 
 /// Refuses a finished graph whose plan would keep too large a tensor in memory.
 pub fn check_memory(graph: &Graph, target: &Target) -> Result<(), Refusal> {
-    if !graph.has_huge_values() {
+    if !graph.has_huge_values() || !graph.runs_on(target.backend) {
         return Ok(());
     }
     let plan = compile(graph, target);

@@ -26,7 +26,7 @@ impl KvCache {
         check_positions(slots, SLOTS, "slot");
         let tokens = iota(slots.size(0));
         let earlier = ((slots.unsqueeze(1) == slots) & (tokens < tokens.unsqueeze(1))).sum(1);
-        minimum(select(self.length.flatten(), 0, slots), CAPACITY) + earlier
+        minimum(chosen_along(self.length.flatten(), 0, slots), CAPACITY) + earlier
     }
 
     fn attend(
@@ -70,7 +70,7 @@ impl KvCache {
             positions = self.positions(slots);
             check_below(positions.amax(), CAPACITY, full);
             // A slot that does not exist counts as the last, here as in `positions`, so its rows land on none that are in use.
-            starts = select(iota(SLOTS) * rows, 0, slots);
+            starts = chosen_along(iota(SLOTS) * rows, 0, slots);
             added = (iota(SLOTS).unsqueeze(1) == slots).sum(1).reshape(self.length.shape());
         }
         let places = minimum(positions, CAPACITY).wrapping_add(starts);
@@ -90,7 +90,7 @@ impl KvCache {
             // The rows that no token sees may hold anything.
             let joined =
                 |cached| if_else(is_seen.any(0).unsqueeze(1), cached.transpose(0, 1).flatten(1, 2) as f32, 0.0);
-            let bias = if bias == None { None } else { select(bias, -1, iota(SLOTS * rows) % rows) };
+            let bias = if bias == None { None } else { chosen_along(bias, -1, iota(SLOTS * rows) % rows) };
             let operands = [queries, joined(keys).unsqueeze(0), joined(values).unsqueeze(0)];
             plain_attention(operands, factor, bias, is_seen, |weights| weights)
         };

@@ -83,6 +83,9 @@ fn convolution(axes: usize, input: Tensor, weight: Tensor, bias: _, settings: _,
         ((padded - reach(axis) - 1) / steps[axis] + 1, weight.size(axis - axes), steps[axis], gaps[axis], sides[axis].0)
     });
     let shape = resized(input, weight.size(0), window_axes.map(|window_axis| window_axis.0));
+    if axes == 3 {
+        return with_bias(convolve_volumes(image, weight, window_axes, groups, shape).reshape(shape), bias, axes);
+    }
     let output = convolve(
         as_images(image, axes),
         as_images(weight, axes),
@@ -106,10 +109,17 @@ fn transposed_convolution(axes: usize, input: Tensor, weight: Tensor, bias: _, s
         assert!(whole > 2 * cut, "a padding of {cut} leaves nothing of the output's size {whole}");
         whole - 2 * cut
     });
-    let (shape, image) = (resized(input, weight.size(1) * groups, sizes), as_images(input, axes));
+    let shape = resized(input, weight.size(1) * groups, sizes);
+    if axes == 3 {
+        return with_bias(
+            convolve_volumes_transposed(weight, input, window_axes, groups, shape).reshape(shape),
+            bias,
+            axes,
+        );
+    }
     let output = convolve_transposed(
         as_images(weight, axes),
-        image,
+        as_images(input, axes),
         two_window_axes(window_axes),
         groups,
         image_shape(shape, axes),
@@ -118,7 +128,7 @@ fn transposed_convolution(axes: usize, input: Tensor, weight: Tensor, bias: _, s
 }
 
 fn check_operands(axes: usize, input: Tensor, weight: Tensor, groups: usize, is_transposed: bool) {
-    let sizes = if axes == 1 { "length" } else { "height, width" };
+    let sizes = axis_names(axes);
     assert!(
         input.dtype() == f32 && weight.dtype() == f32,
         "a convolution takes f32, but its input holds {} and its weight {}; convert with `as f32`",
@@ -155,7 +165,10 @@ fn per_axis(value: _, axes: usize, least: usize, name: &str) -> _ {
 // The strides are limited, since the input's gradient has a phase for each position within a stride.
 fn strides(stride: _, axes: usize) -> _ {
     let steps = per_axis(stride, axes, 1, "stride");
-    assert!(steps[0] * steps[-1].pow(axes - 1) <= 4096, "`stride` has a product of at most 4096, but it is {stride}");
+    assert!(
+        steps.fold(1, |product, step| product * step) <= 4096,
+        "`stride` has a product of at most 4096, but it is {stride}"
+    );
     steps
 }
 

@@ -65,3 +65,37 @@ pub fn arange(
     // The sum comes before the cast, since a float would round an offset or a start.
     if dtype == u32 { offsets + first } else { cast(offsets + first, dtype) }
 }
+
+pub fn full_like(input: Tensor, fill_value: _, #[default(input.dtype())] dtype: DType) -> Tensor {
+    full(input.shape(), fill_value, dtype)
+}
+
+pub fn linspace(start: f32, end: f32, steps: usize) -> Tensor {
+    lerp(start, end, iota(steps) / (steps - 1).max(1))
+}
+
+pub fn hann_window(window_length: usize, #[default(true)] periodic: bool) -> Tensor {
+    cosine_window(window_length, periodic, [0.5, -0.5])
+}
+
+pub fn hamming_window(
+    window_length: usize,
+    #[default(true)] periodic: bool,
+    #[default(0.54)] alpha: f32,
+    #[default(0.46)] beta: f32,
+) -> Tensor {
+    cosine_window(window_length, periodic, [alpha, -beta])
+}
+
+pub fn blackman_window(window_length: usize, #[default(true)] periodic: bool) -> Tensor {
+    cosine_window(window_length, periodic, [0.42, -0.5, 0.08])
+}
+
+fn cosine_window(length: usize, is_periodic: bool, weights: _) -> Tensor {
+    let angles = iota(length) * f32::consts::TAU / (length - 1 + is_periodic as usize).max(1);
+    if_else(
+        length == 1,
+        1.0,
+        weights.enumerate().fold(0.0, |sum, (turns, weight)| sum + weight * (angles * turns).cos()),
+    )
+}

@@ -41,6 +41,21 @@ pub fn floor_divide(input: _, other: _) -> Tensor {
     if_else(other == 0.0, (input / other).floor(), below + (near - below > 0.5) as f32)
 }
 
+pub fn div(input: _, other: _, #[default(None)] rounding_mode: _) -> Tensor {
+    if rounding_mode == None {
+        return primitive::div(input, other);
+    }
+    check_option("rounding_mode", rounding_mode, ["trunc", "floor"]);
+    if rounding_mode == "floor" {
+        floor_divide(input, other)
+    } else if are_whole(input, other) {
+        check_divisor(input, other);
+        quotient(input, other)
+    } else {
+        trunc(input / other)
+    }
+}
+
 // The digits of a random fraction are multiplied by the span from the lowest up, and what carries out is the draw.
 pub fn randint(low: isize, high: isize, size: _, #[default(u32)] dtype: DType) -> Tensor {
     assert!(low < high, "`randint` needs `low` below `high`, not {low} and {high}");

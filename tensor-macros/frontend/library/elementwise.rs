@@ -1,6 +1,14 @@
 // Elementwise operations that are not primitives. Where a branch could overflow, its input is
 // replaced as well, so that the unused side puts no NaN into the gradient.
 
+pub fn add(input: _, other: _, #[default(1)] alpha: _) -> Tensor {
+    input + if is_proved(alpha == 1) { other } else { alpha * other }
+}
+
+pub fn sub(input: _, other: _, #[default(1)] alpha: _) -> Tensor {
+    input - if is_proved(alpha == 1) { other } else { alpha * other }
+}
+
 pub fn gt(input: _, other: _) -> Tensor {
     lt(other, input)
 }

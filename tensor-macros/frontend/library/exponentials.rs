@@ -42,3 +42,30 @@ fn nearest_power(base: f32, exponent: _, limit: f32) -> _ {
     });
     (power, if_else(exponent < 0.0, -whole, whole))
 }
+
+pub fn ldexp(input: _, other: _) -> Tensor {
+    input * exp2(other)
+}
+
+pub fn logaddexp(input: Tensor, other: Tensor) -> Tensor {
+    let (a, b) = (input as f32, other as f32);
+    // Equal infinities have no gap.
+    let (is_first, gap) = (a >= b, if_else(a.isinf() & (a == b), 0.0, a - b));
+    if_else(is_first, a, b) + if_else(is_first, -gap, gap).exp().log1p()
+}
+
+pub fn logaddexp2(input: Tensor, other: Tensor) -> Tensor {
+    logaddexp(input * f32::consts::LN_2, other * f32::consts::LN_2) / f32::consts::LN_2
+}
+
+pub fn xlogy(input: Tensor, other: Tensor) -> Tensor {
+    input * if_else((input == 0.0) & ((other <= 0.0) | other.isinf()), 1.0, other).log()
+}
+
+pub fn logit(input: Tensor, #[default(None)] eps: _) -> Tensor {
+    let mut p = input as f32;
+    if eps != None {
+        p = if_else(p < eps, eps, if_else(p > 1.0 - eps, 1.0 - eps, p));
+    }
+    (p / (1.0 - p)).log()
+}

@@ -64,7 +64,7 @@ fn slices_at(input: Tensor, dim: isize, index: Tensor, source: Tensor) -> Tensor
 pub fn index_select(input: Tensor, dim: isize, index: Tensor) -> Tensor {
     assert!(index.dim() <= 1, "`index_select` takes a vector of indices, not {}", index.shape());
     check_positions(index, input.size(dim), "index");
-    select(input, dim, index)
+    chosen_along(input, dim, index)
 }
 
 // The row `padding_idx` gets no gradient.
@@ -77,7 +77,7 @@ pub fn embedding(
 ) -> Tensor {
     assert!(weight.dim() == 2, "an embedding's weight is [rows, width], not {}", weight.shape());
     check_positions(input, weight.size(0), "index");
-    let mut rows = select(weight, 0, input.flatten()).reshape(input.shape().chain([weight.size(1)]));
+    let mut rows = chosen_along(weight, 0, input.flatten()).reshape(input.shape().chain([weight.size(1)]));
     if max_norm != None {
         // PyTorch renormalises the weight's rows in place, so the scaling has no part in the gradient.
         rows = custom_gradient(shortened(rows, max_norm, norm_type), rows);
@@ -131,9 +131,17 @@ fn trimmed(input: Tensor, shape: _) -> Tensor {
 }
 
 // `index_select` with no check: positions are rounded down, and held within the dimension.
-fn select(input: Tensor, dim: isize, positions: Tensor) -> Tensor {
+fn chosen_along(input: Tensor, dim: isize, positions: Tensor) -> Tensor {
     let indices = along(if positions.dtype() == f32 { positions as u32 } else { positions }, input, dim);
     primitive::gather(input, dim, indices.expand(with_size(input, dim, positions.numel())))
+}
+
+// Sums the gradients of the lookups that met in one row. Gives what the evaluator's `Rows` holds.
+fn coalesced(indices: Tensor, terms: Tensor) -> _ {
+    let (sorted, order) = indices.flatten().sort();
+    let starts_a_run = (sorted != place(sorted, 0, 1, sorted.size(0), 0)) & (iota(sorted.size(0)) > 0);
+    let [rows, runs] = [sorted, starts_a_run.cumsum(0)].map(|column| column.unsqueeze(1).expand(terms.shape()));
+    (rows, runs, primitive::scatter_add(zeros_like(terms), 0, runs, chosen_along(terms, 0, order)))
 }
 
 pub struct Embedding<
@@ -142,10 +150,12 @@ pub struct Embedding<
     const PADDING_IDX: _ = None,
     const MAX_NORM: _ = None,
     const NORM_TYPE: f32 = 2.0,
+    const SPARSE: bool = false,
 > {
     #[init(normal())]
     #[zero_row(if PADDING_IDX == None { None } else { row_number(PADDING_IDX, NUM_EMBEDDINGS) })]
     #[summed_dim(-1)]
+    #[sparse(SPARSE)]
     weight: Param![NUM_EMBEDDINGS, EMBEDDING_DIM],
 }
 

@@ -33,6 +33,39 @@ impl Linear {
     }
 }
 
+// Low-rank adaptation (Hu and others, 2021), with the names and first values of the peft library. A rank of 0 leaves a
+// plain `Linear`.
+pub struct LoraLinear<
+    const IN_FEATURES: usize,
+    const OUT_FEATURES: usize,
+    const R: usize = 8,
+    const LORA_ALPHA: f32 = 8.0,
+    const LORA_DROPOUT: f32 = 0.0,
+    const BIAS: bool = true,
+> {
+    #[key = ""]
+    #[frozen(R > 0)]
+    base: Linear![IN_FEATURES, OUT_FEATURES, BIAS],
+    #[when(R > 0)]
+    #[trained]
+    #[key = "lora_A"]
+    lora_a: Linear![IN_FEATURES, R, bias = false],
+    #[when(R > 0)]
+    #[trained]
+    #[key = "lora_B"]
+    #[init(weight = zeros)]
+    lora_b: Linear![R, OUT_FEATURES, bias = false],
+}
+
+impl LoraLinear {
+    fn forward(&self, input: Tensor) -> Tensor {
+        if R == 0 {
+            return self.base(input);
+        }
+        self.base(input) + self.lora_b(self.lora_a(input.dropout(LORA_DROPOUT)) * (LORA_ALPHA / R))
+    }
+}
+
 pub struct Relu;
 
 impl Relu {

@@ -212,11 +212,8 @@ pub fn binary_cross_entropy_with_logits(
 ) -> Tensor {
     check_same_shape(input, target, "binary_cross_entropy_with_logits");
     let input = input as f32;
-    // Each side of zero has a form that neither overflows nor has a kink.
-    let is_negative = input < 0.0;
-    let log_sigmoid = if_else(is_negative, input, 0.0) - if_else(is_negative, input, -input).exp().log1p();
     let emphasis = if pos_weight == None { 1.0 } else { (pos_weight.expand(input.shape()) - 1.0) * target + 1.0 };
-    let losses = (1.0 - target) * input - emphasis * log_sigmoid;
+    let losses = (1.0 - target) * input - emphasis * input.logsigmoid();
     reduce_losses(if weight == None { losses } else { losses * weight.expand(input.shape()) }, reduction, input.numel())
 }
 
@@ -228,4 +225,74 @@ fn check_same_shape(input: Tensor, target: Tensor, loss: &str) {
         input.shape(),
         target.shape()
     );
+}
+
+pub fn huber_loss(
+    input: Tensor,
+    target: Tensor,
+    #[default("mean")] reduction: &str,
+    #[default(1.0)] delta: f32,
+) -> Tensor {
+    check_same_shape(input, target, "huber_loss");
+    assert!(is_constant(delta) && delta > 0.0, "`delta` is a positive constant, not {delta}");
+    delta * smooth_l1_loss(input, target, reduction, delta)
+}
+
+pub fn gaussian_nll_loss(
+    input: Tensor,
+    target: Tensor,
+    var: Tensor,
+    #[default(false)] full: bool,
+    #[default(1e-6)] eps: f32,
+    #[default("mean")] reduction: &str,
+) -> Tensor {
+    check((var >= 0.0).all(), "a variance cannot be negative");
+    let given = if var.dim() > 0 && var.dim() == input.dim() - 1 && is_proved(var.shape() == input.shape()[..-1]) {
+        var.unsqueeze(-1)
+    } else {
+        var
+    };
+    // As in PyTorch, a variance that is raised to `eps` keeps its gradient.
+    let variance = custom_gradient(maximum(given, eps), given as f32);
+    let losses = 0.5 * (variance.log() + (input as f32 - target).square() / variance);
+    weighted_losses(if full { losses + 0.5 * ln(f32::consts::TAU) } else { losses }, reduction, None)
+}
+
+pub fn poisson_nll_loss(
+    input: Tensor,
+    target: Tensor,
+    #[default(true)] log_input: bool,
+    #[default(false)] full: bool,
+    #[default(1e-8)] eps: f32,
+    #[default("mean")] reduction: &str,
+) -> Tensor {
+    let mut losses = if log_input { input.exp() - target * input } else { input - target * (input + eps).log() };
+    if full {
+        let count = if_else(target <= 1.0, 1.0, target);
+        losses += if_else(target <= 1.0, 0.0, count * count.log() - count + 0.5 * (f32::consts::TAU * count).log());
+    }
+    weighted_losses(losses, reduction, None)
+}
+
+// The classes are the first dimension of `linear_weight`, and the features its last.
+pub fn linear_cross_entropy(
+    input: Tensor,
+    linear_weight: Tensor,
+    target: Tensor,
+    #[default(None)] linear_bias: _,
+    #[default(None)] weight: _,
+    #[default("mean")] reduction: &str,
+    #[default(None)] ignore_index: _,
+    #[default(0.0)] label_smoothing: f32,
+) -> Tensor {
+    let scores =
+        linear(input, linear_weight.flatten(0, -2), if linear_bias == None { None } else { linear_bias.flatten() });
+    cross_entropy(
+        scores.unflatten(-1, linear_weight.shape()[..-1]),
+        target,
+        weight,
+        ignore_index,
+        reduction,
+        label_smoothing,
+    )
 }

@@ -1,6 +1,9 @@
 // The last piece is shorter if the size does not divide, and then there may be fewer than `chunks`.
 pub fn chunk(input: Tensor, chunks: usize, #[default(0)] dim: isize) -> _ {
     assert!(chunks > 0, "`chunk` needs at least one piece");
+    if is_proved(input.size(dim) % chunks == 0) {
+        return input.split([input.size(dim) / chunks; chunks], dim);
+    }
     input.split((input.size(dim) + chunks - 1) / chunks, dim)
 }
 
@@ -53,10 +56,24 @@ pub fn repeat(input: Tensor, repeats: _) -> Tensor {
     })
 }
 
-pub fn repeat_interleave(input: Tensor, repeats: usize, #[default(None)] dim: _) -> Tensor {
+// A tensor of counts needs their sum as `output_size`, since no shape can depend on values.
+pub fn repeat_interleave(
+    input: Tensor,
+    repeats: _,
+    #[default(None)] dim: _,
+    #[default(None)] output_size: _,
+) -> Tensor {
     if dim == None {
-        return input.flatten().repeat_interleave(repeats, 0);
+        return input.flatten().repeat_interleave(repeats, 0, output_size);
     }
+    if !is_integer(repeats) {
+        assert!(output_size != None, "no shape can depend on values, so a tensor of `repeats` needs `output_size`");
+        check_positions(repeats, output_size + 1, "count");
+        let ends = repeats.expand([input.size(dim)]).cumsum(0);
+        check(ends[-1] == output_size, "the `repeats` must add up to `output_size`");
+        return chosen_along(input, dim, searchsorted(ends, iota(output_size), right = true));
+    }
+    assert!(output_size == None || output_size == input.size(dim) * repeats, "`output_size` is not that of the result");
     assert!(input.size(dim) * repeats > 0, "`repeats` is at least 1, not {repeats}");
     let axis = if dim < 0 { dim + input.dim() } else { dim };
     let single = input.unsqueeze(axis + 1);
@@ -131,7 +148,7 @@ pub fn pad(input: Tensor, pad: _, #[default("constant")] mode: &str, #[default(N
         } else {
             maximum(positions, 0)
         };
-        select(padded, dim, sources)
+        chosen_along(padded, dim, sources)
     })
 }
 

@@ -248,3 +248,179 @@ impl BatchNorm2d {
         batch_norm_layer(self, input, EPS, MOMENTUM, AFFINE, TRACK_RUNNING_STATS)
     }
 }
+
+pub struct BatchNorm3d<
+    const NUM_FEATURES: usize,
+    const EPS: f32 = 1e-5,
+    const MOMENTUM: _ = 0.1,
+    const AFFINE: bool = true,
+    const TRACK_RUNNING_STATS: bool = true,
+> {
+    #[when(AFFINE)]
+    #[init(ones)]
+    weight: Param![NUM_FEATURES],
+    #[when(AFFINE)]
+    bias: Param![NUM_FEATURES],
+    #[when(TRACK_RUNNING_STATS)]
+    running_mean: Buffer![NUM_FEATURES],
+    #[when(TRACK_RUNNING_STATS)]
+    #[init(ones)]
+    running_var: Buffer![NUM_FEATURES],
+    #[when(TRACK_RUNNING_STATS)]
+    num_batches_tracked: Buffer![dtype = u32],
+}
+
+impl BatchNorm3d {
+    fn forward(&self, input: Tensor) -> Tensor {
+        assert!(
+            input.dim() == 5 && input.size(1) == NUM_FEATURES,
+            "this `BatchNorm3d` takes inputs of shape [batch, {NUM_FEATURES}, depth, height, width], not {}",
+            input.shape()
+        );
+        batch_norm_layer(self, input, EPS, MOMENTUM, AFFINE, TRACK_RUNNING_STATS)
+    }
+}
+
+pub fn instance_norm(
+    input: Tensor,
+    #[default(None)] running_mean: _,
+    #[default(None)] running_var: _,
+    #[default(None)] weight: _,
+    #[default(None)] bias: _,
+    #[default(true)] use_input_stats: bool,
+    #[default(0.1)] momentum: f32,
+    #[default(1e-5)] eps: f32,
+) -> Tensor {
+    if !use_input_stats {
+        return batch_norm(input, running_mean, running_var, weight, bias, false, momentum, eps);
+    }
+    assert!(input.dim() >= 3, "`instance_norm` takes inputs of shape [batch, channels, ..], not {}", input.shape());
+    let dims = (2..input.dim()).map(|dim| dim);
+    let (count, (mean, variance)) =
+        (reduced_count(input, dims), moments(input, |values| values.mean(dims, keepdim = true)));
+    assert!(count > 1, "instance norm needs more than one value a channel, but its input is {}", input.shape());
+    for (buffer, seen) in [(running_mean, mean), (running_var, variance * (count as f32 / (count - 1) as f32))] {
+        if buffer != None {
+            overwrite(buffer, mixed(buffer, seen.mean(0).flatten(), momentum));
+        }
+    }
+    standardised(input, (mean, variance), weight, bias, eps)
+}
+
+pub fn local_response_norm(
+    input: Tensor,
+    size: usize,
+    #[default(1e-4)] alpha: f32,
+    #[default(0.75)] beta: f32,
+    #[default(1.0)] k: f32,
+) -> Tensor {
+    assert!(
+        input.dim() >= 3 && size >= 1,
+        "`local_response_norm` takes a positive size and [batch, channels, ..], not {}",
+        input.shape()
+    );
+    let squares = windows((input as f32).square().movedim(1, -1), [(input.size(1), size, 1, 1, size / 2)], 0.0);
+    input * (-beta * (k + alpha * squares.mean(-1).movedim(-1, 1)).log()).exp()
+}
+
+// An input without a batch counts as a batch of one.
+fn instance_norm_layer(
+    layer: _,
+    input: Tensor,
+    (axes, channels): _,
+    eps: f32,
+    momentum: f32,
+    (is_affine, tracks): _,
+) -> Tensor {
+    let sizes = axis_names(axes);
+    assert!(
+        (input.dim() == axes + 1 || input.dim() == axes + 2) && input.size(-1 - axes) == channels,
+        "this instance norm takes inputs of shape [batch, {channels}, {sizes:words}], not {}",
+        input.shape()
+    );
+    let (weight, bias) = if is_affine { (layer.weight, layer.bias) } else { (None, None) };
+    let (mean, variance) = if tracks { (layer.running_mean, layer.running_var) } else { (None, None) };
+    instance_norm(raised_to(input, axes + 2), mean, variance, weight, bias, layer.training() || !tracks, momentum, eps)
+        .reshape(input.shape())
+}
+
+pub struct InstanceNorm1d<
+    const NUM_FEATURES: usize,
+    const EPS: f32 = 1e-5,
+    const MOMENTUM: f32 = 0.1,
+    const AFFINE: bool = false,
+    const TRACK_RUNNING_STATS: bool = false,
+> {
+    #[when(AFFINE)]
+    #[init(ones)]
+    weight: Param![NUM_FEATURES],
+    #[when(AFFINE)]
+    bias: Param![NUM_FEATURES],
+    #[when(TRACK_RUNNING_STATS)]
+    running_mean: Buffer![NUM_FEATURES],
+    #[when(TRACK_RUNNING_STATS)]
+    #[init(ones)]
+    running_var: Buffer![NUM_FEATURES],
+    #[when(TRACK_RUNNING_STATS)]
+    num_batches_tracked: Buffer![dtype = u32],
+}
+
+impl InstanceNorm1d {
+    fn forward(&self, input: Tensor) -> Tensor {
+        instance_norm_layer(self, input, (1, NUM_FEATURES), EPS, MOMENTUM, (AFFINE, TRACK_RUNNING_STATS))
+    }
+}
+
+pub struct InstanceNorm2d<
+    const NUM_FEATURES: usize,
+    const EPS: f32 = 1e-5,
+    const MOMENTUM: f32 = 0.1,
+    const AFFINE: bool = false,
+    const TRACK_RUNNING_STATS: bool = false,
+> {
+    #[when(AFFINE)]
+    #[init(ones)]
+    weight: Param![NUM_FEATURES],
+    #[when(AFFINE)]
+    bias: Param![NUM_FEATURES],
+    #[when(TRACK_RUNNING_STATS)]
+    running_mean: Buffer![NUM_FEATURES],
+    #[when(TRACK_RUNNING_STATS)]
+    #[init(ones)]
+    running_var: Buffer![NUM_FEATURES],
+    #[when(TRACK_RUNNING_STATS)]
+    num_batches_tracked: Buffer![dtype = u32],
+}
+
+impl InstanceNorm2d {
+    fn forward(&self, input: Tensor) -> Tensor {
+        instance_norm_layer(self, input, (2, NUM_FEATURES), EPS, MOMENTUM, (AFFINE, TRACK_RUNNING_STATS))
+    }
+}
+
+pub struct InstanceNorm3d<
+    const NUM_FEATURES: usize,
+    const EPS: f32 = 1e-5,
+    const MOMENTUM: f32 = 0.1,
+    const AFFINE: bool = false,
+    const TRACK_RUNNING_STATS: bool = false,
+> {
+    #[when(AFFINE)]
+    #[init(ones)]
+    weight: Param![NUM_FEATURES],
+    #[when(AFFINE)]
+    bias: Param![NUM_FEATURES],
+    #[when(TRACK_RUNNING_STATS)]
+    running_mean: Buffer![NUM_FEATURES],
+    #[when(TRACK_RUNNING_STATS)]
+    #[init(ones)]
+    running_var: Buffer![NUM_FEATURES],
+    #[when(TRACK_RUNNING_STATS)]
+    num_batches_tracked: Buffer![dtype = u32],
+}
+
+impl InstanceNorm3d {
+    fn forward(&self, input: Tensor) -> Tensor {
+        instance_norm_layer(self, input, (3, NUM_FEATURES), EPS, MOMENTUM, (AFFINE, TRACK_RUNNING_STATS))
+    }
+}

@@ -22,6 +22,10 @@ tensor_tests::cases! {
     conv_transpose2d_uneven(x: [B, 2, 3, 4], w: [2, 3, 3, 2]) -> [B, 3, 6, 13] = conv_transpose2d(x, w, stride = [2, 3], padding = [1, 0], output_padding = [1, 2]);
     conv_transpose2d_dilated(x: [2, 2, B + 1, 3], w: [2, 3, 3, 3]) -> [2, 3, 2 * B + 6, 9] = conv_transpose2d(x, w, stride = [2, 1], output_padding = [1, 0], dilation = [2, 3]);
     conv_transpose1d(x: [B, 3, 7], w: [3, 1, 3]) -> [B, 3, 14] = conv_transpose1d(x, w, stride = 2, padding = 1, output_padding = 1, groups = 3);
+    conv3d(x: [B, 2, 4, 5, 3], w: [3, 2, 3, 2, 3], b: [3]) -> [B, 3, 2, 6, 3] = conv3d(x, w, b, stride = [2, 1, 1], padding = 1);
+    conv_transpose3d(x: [B, 2, 3, 2, 2], w: [2, 3, 3, 2, 2]) -> [B, 3, 7, 4, 4] = conv_transpose3d(x, w, stride = 2);
+    grid_sample(x: [B, 9, 4, 5], g: [B, 3, 6, 2]) -> [B, 9, 3, 6] = grid_sample(x, (g + 0.13).tanh() * 1.07, padding_mode = "border");
+    ctc_loss(x: [9, B, 4], y: [B, 3, 3]) -> [B] = ctc_loss((x / 32).log_softmax(2), y.argmax(2) + 1, y.argmax(2).sum(1) % 3 + 7, y.argmin(2).amax(1) + 1, reduction = "none");
     conv2d_twice_differentiated(x: [B, 2, 5, 5], w: [3, 2, 3, 3]) -> [B, 2, 5, 5] = grad(conv2d(x / 16, w / 16, stride = 2).square().sum(), x);
     weight_gradient_differentiated(x: [B, 2, 5, 5], w: [3, 2, 3, 3]) -> [3, 2, 3, 3] = grad(conv2d(x / 16, w / 16, padding = 1).square().sum(), w);
 
@@ -34,6 +38,7 @@ tensor_tests::cases! {
 
     #[check_everything]
     max_pool2d(x: [B, 3, 7, 6]) -> [B, 3, 3, 3] = max_pool2d(x, 2);
+    scatter_extremes(x: [3, B, 5], y: [19, B, 5], z: [19, 3]) -> [3, B, 5] = index_reduce(x, 0, z.argmax(1), y, "amax") - index_reduce(x, 0, z.argmin(1), y, "amin");
     max_pool2d_overlapping(x: [B, 2, 7, 6]) -> [B, 2, 4, 3] = max_pool2d(x, 3, stride = 2, padding = 1);
     max_pool2d_rounded_up(x: [2, 2 * B + 3, 9]) -> [2, B + 2, 3] = max_pool2d(x, [2, 3], [2, 3], [1, 0], [1, 2], ceil_mode = true);
     max_pool2d_positions(x: [B, 2, 5, 6]) -> [B, 2, 3, 3] = max_pool2d(x.masked_fill(x.isnan(), 0.0), 3, 2, 1, return_indices = true)[1];

@@ -1,6 +1,7 @@
 //! The host API and the language, in one binary so that it links once.
 
 mod arguments;
+mod augmentation;
 mod bf16;
 mod build_cost;
 mod checkpoints;
@@ -9,11 +10,14 @@ mod compiler;
 mod convolutional;
 mod debugging;
 mod effects;
+mod extending;
+mod finetuning;
 mod generated;
 mod hazards;
 mod hoisting;
 mod host;
 mod integers;
+mod kit;
 mod language;
 mod layers;
 mod llama;

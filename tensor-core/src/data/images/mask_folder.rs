@@ -1,4 +1,5 @@
 use super::decode::Picture;
+use super::labels::Labels;
 use super::{Transform, files, mask};
 use crate::data::dataset::{Dataset, check_index};
 use crate::data::reading;
@@ -12,11 +13,13 @@ use std::path::{Path, PathBuf};
 /// Needs the cargo feature `image`.
 ///
 /// The mask of `a.jpg` is `a` or `a_mask`, with any image extension. Its background is black, transparent or
-/// a palette's index 0, and its foreground is any one other value, colour or index.
+/// a palette's index 0, and its foreground is any one other value, colour or index. For more classes there are
+/// [`with_classes`](Self::with_classes) and [`with_colors`](Self::with_colors).
 #[derive(Clone, Debug)]
 pub struct MaskFolder {
     pairs: Vec<[PathBuf; 2]>,
     transform: Transform,
+    labels: Option<Labels>,
 }
 
 impl MaskFolder {
@@ -46,7 +49,22 @@ impl MaskFolder {
                 (None, _) => fail!(Data, "{} has no mask in {}", image.display(), masks.display()),
             }
         };
-        Ok(MaskFolder { pairs: files::images_in(images)?.into_iter().map(pair).collect::<Result<_>>()?, transform })
+        Ok(MaskFolder {
+            pairs: files::images_in(images)?.into_iter().map(pair).collect::<Result<_>>()?,
+            transform,
+            labels: None,
+        })
+    }
+
+    /// Reads each pixel's palette index or grey value as its class, which is below `count` or else `ignored`. A mask
+    /// is then `[height, width]`, as `cross_entropy` takes it.
+    pub fn with_classes(self, count: usize, ignored: Option<u8>) -> Self {
+        MaskFolder { labels: Some(Labels::Numbers { count, ignored }), ..self }
+    }
+
+    /// As [`with_classes`](Self::with_classes), for masks in which each red, green and blue stands for a class.
+    pub fn with_colors(self, classes: impl IntoIterator<Item = ([u8; 3], u8)>) -> Self {
+        MaskFolder { labels: Some(Labels::Colors(classes.into_iter().collect())), ..self }
     }
 }
 
@@ -65,14 +83,17 @@ impl Dataset for MaskFolder {
     }
 
     fn shapes(&self) -> Vec<Vec<usize>> {
-        vec![self.transform.image_shape(), self.transform.mask_shape()]
+        vec![self.transform.image_shape(), self.transform.mask_shape()[usize::from(self.labels.is_some())..].into()]
     }
 
     fn read(&self, index: usize, (pixels, masks): &mut Self::Batch) -> Result<()> {
         check_index(index, self.len())?;
         let [image_path, mask_path] = &self.pairs[index];
         let image = reading(image_path, || Picture::read(image_path))?.image;
-        let mask = reading(mask_path, || mask::binarize(Picture::read(mask_path)?))?;
+        let mask = reading(mask_path, || match &self.labels {
+            Some(labels) => labels.read(Picture::read(mask_path)?),
+            None => mask::binarize(Picture::read(mask_path)?),
+        })?;
         if mask.dimensions() != image.dimensions() {
             let [mask_size, image_size] = [mask.dimensions(), image.dimensions()].map(|(x, y)| format!("{x}×{y}"));
             fail!(
@@ -83,6 +104,10 @@ impl Dataset for MaskFolder {
             );
         }
         reading(image_path, || self.transform.append_image(image, pixels))?;
+        if self.labels.is_some() {
+            self.transform.append_classes(&mask, masks);
+            return Ok(());
+        }
         reading(mask_path, || self.transform.append_mask(mask, masks))
     }
 }

@@ -5,6 +5,7 @@ mod decode;
 mod files;
 mod image_folder;
 mod jpeg;
+mod labels;
 mod mask;
 mod mask_folder;
 mod orientation;

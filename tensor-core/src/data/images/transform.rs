@@ -89,15 +89,33 @@ impl Transform {
         Ok(())
     }
 
+    /// A pixel of the result has the class at its centre, since classes cannot be blended.
+    pub(super) fn append_classes(&self, mask: &GrayImage, classes: &mut Vec<u8>) {
+        let ([left, top, kept_width, kept_height], [height, width]) = (self.kept(mask.dimensions()), self.size);
+        let centre = |at: usize, of: usize, kept: u32| ((2 * at as u64 + 1) * u64::from(kept) / (2 * of as u64)) as u32;
+        for row in (0..height).map(|row| top + centre(row, height, kept_height)) {
+            classes.extend((0..width).map(|column| mask[(left + centre(column, width, kept_width), row)][0]));
+        }
+    }
+
+    /// The left, top, width and height of the part that stays of an image of this size.
+    fn kept(&self, (whole_width, whole_height): (u32, u32)) -> [u32; 4] {
+        let Some(fraction) = self.crop else { return [0, 0, whole_width, whole_height] };
+        let [height, width] = self.size.map(|side| side as f64);
+        let scale = fraction * f64::min(f64::from(whole_width) / width, f64::from(whole_height) / height);
+        let [width, height] = [width, height].map(|side| ((side * scale).round() as u32).max(1));
+        [(whole_width - width) / 2, (whole_height - height) / 2, width, height]
+    }
+
     fn fit<P: Pixel<Subpixel = u8> + 'static>(
         &self,
         image: ImageBuffer<P, Vec<u8>>,
     ) -> Unnamed<ImageBuffer<P, Vec<u8>>> {
         let [height, width] = self.size.map(|side| side as u32);
-        let Some(fraction) = self.crop else { return resized(&image, width, height) };
-        let scale = fraction * f64::min(image.width() as f64 / width as f64, image.height() as f64 / height as f64);
-        let [kept_width, kept_height] = [width, height].map(|side| ((side as f64 * scale).round() as u32).max(1));
-        let (left, top) = ((image.width() - kept_width) / 2, (image.height() - kept_height) / 2);
+        if self.crop.is_none() {
+            return resized(&image, width, height);
+        }
+        let [left, top, kept_width, kept_height] = self.kept(image.dimensions());
         let kept = imageops::crop_imm(&image, left, top, kept_width, kept_height).to_image();
         resized(&kept, width, height)
     }

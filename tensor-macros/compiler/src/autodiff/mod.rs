@@ -1,8 +1,13 @@
 //! Reverse-mode differentiation. Gradients are ordinary nodes, so they can be differentiated again.
 
+mod custom;
 mod reach;
+mod rows;
 mod rules;
 mod scan;
+
+pub use custom::{cotangent, follows_from, with_gradient};
+pub use rows::looked_up_rows;
 
 use crate::HashMap;
 use crate::graph::opaque::Opaque;
@@ -63,6 +68,10 @@ fn propagate(graph: &mut Graph, seeds: &[(Value, Value)], sources: &[Value]) -> 
                 Op::Move(Movement::Slice(window @ Window { step: 1, shear: None, .. })) => {
                     sums.of_values.entry(input).or_default().pieces.push((window.clone(), gradient));
                 }
+                Op::Pullback => {
+                    let share = custom::pull_back(graph, &node, position, gradient);
+                    sums.add(graph, input, share);
+                }
                 _ => {
                     let share = rules::pull_back(graph, &node, value, position, gradient);
                     sums.add(graph, input, share);
@@ -77,7 +86,8 @@ fn propagate(graph: &mut Graph, seeds: &[(Value, Value)], sources: &[Value]) -> 
 /// The inputs that a gradient passes to, and their positions.
 fn differentiated(node: &Node) -> impl Iterator<Item = (usize, &Value)> {
     node.inputs.iter().enumerate().filter(|&(position, _)| match &node.op {
-        Op::Detach | Op::Placeholder => false,
+        Op::Detach | Op::Placeholder | Op::Cotangent => false,
+        Op::Pullback => (1..=node.inputs.len() / 2).contains(&position),
         Op::CustomGradient | Op::Defined => position == 1,
         Op::LayoutLike => position == 0,
         Op::Opaque(opaque) if node.inputs.len() > opaque.operands => position >= opaque.operands,
@@ -134,7 +144,9 @@ impl Sums {
     ) -> Result<Vec<(usize, Value)>, Refusal> {
         let inputs = graph[call].inputs.clone();
         let given: Vec<Option<Value>> = (0..types.len()).map(|result| results.get(&result).copied()).collect();
-        let missing = || format!("`{}` has no gradient; `detach` its result or its operands", routine.name());
+        let missing = || {
+            format!("`{}` has no gradient; `detach` its result, or give it one with `with_gradient`", routine.name())
+        };
         let (operands, definitions) = inputs.split_at(*operands);
         if definitions.is_empty() {
             let shares = routine.gradient(graph, call, &given).ok_or_else(missing)?;

@@ -44,7 +44,9 @@ pub(super) fn pull_back(graph: &mut Graph, node: &Node, result: Value, position:
             let zeros = constant_gradient(graph, 0.0, input);
             graph.scatter(ScatterMode::Add, [zeros, node.inputs[1], gradient], *axis)
         }
-        Op::Scatter(axis, _) if position == 2 => graph.gather(gradient, node.inputs[1], *axis),
+        Op::Scatter(axis, ScatterMode::Add | ScatterMode::Replace) if position == 2 => {
+            graph.gather(gradient, node.inputs[1], *axis)
+        }
         Op::Scatter(axis, ScatterMode::Replace) => {
             let zeros = constant_gradient(graph, 0.0, node.inputs[2]);
             graph.scatter(ScatterMode::Replace, [gradient, node.inputs[1], zeros], *axis)
@@ -73,6 +75,9 @@ pub(super) fn pull_back(graph: &mut Graph, node: &Node, result: Value, position:
         | Op::Iota
         | Op::Detach
         | Op::Placeholder
+        | Op::Cotangent
+        | Op::Pullback
+        | Op::Scatter(_, ScatterMode::Max | ScatterMode::Min)
         | Op::Im2col { .. }
         | Op::SplitKMatmul { .. }
         | Op::Dequantize(_)

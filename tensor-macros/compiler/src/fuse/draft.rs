@@ -1,6 +1,6 @@
 //! A kernel under construction: its axes, and its roots as expressions of one point of them.
 
-use crate::graph::{DType, Function, Graph, Layout, Op, ScatterMode, Value};
+use crate::graph::{DType, Function, Graph, Layout, Op, Value};
 use crate::kernel::views::Element;
 use crate::kernel::{Expr, ExprKind};
 use crate::size::{Axes, Size};
@@ -174,9 +174,9 @@ impl Draft {
                 let term = self.element(scope, node.inputs[2], &index)?;
                 reduced = index[*axis].axes();
                 index[*axis] = self.look_up(scope, node.inputs[1], &index, &node.shape[*axis])?;
-                if *mode == ScatterMode::Add {
-                    let sum = self.push(scope, root, ExprKind::Load((root, index.clone())), node.dtype);
-                    self.push(scope, root, ExprKind::Apply(Function::Add, vec![sum, term]), node.dtype)
+                if let Some(combine) = mode.function() {
+                    let old = self.push(scope, root, ExprKind::Load((root, index.clone())), node.dtype);
+                    self.push(scope, root, ExprKind::Apply(combine, vec![old, term]), node.dtype)
                 } else {
                     term
                 }

@@ -39,6 +39,21 @@ pub enum ScatterMode {
     Add,
     /// Of the elements that go to one place, the last stays. Each gets that place's gradient, as in PyTorch.
     Replace,
+    /// These two have no derivative. Who shares a place's gradient depends on the operation, so the library defines that.
+    Max,
+    Min,
+}
+
+impl ScatterMode {
+    /// The function that combines the two, unless one replaces the other.
+    pub(crate) fn function(self) -> Option<Function> {
+        match self {
+            ScatterMode::Add => Some(Function::Add),
+            ScatterMode::Replace => None,
+            ScatterMode::Max => Some(Function::Maximum),
+            ScatterMode::Min => Some(Function::Minimum),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -77,6 +92,11 @@ pub enum Op {
     Detach,
     /// The first input, with the gradient of the second, which is the same function written another way.
     CustomGradient,
+    /// Stands for the gradient of its first input while a user's backward function is built. It also takes that
+    /// function's sources, so that it stays inside any loop in which they vary.
+    Cotangent,
+    /// Takes a `Cotangent`, some sources, and the gradient that each has from it. It is only ever an equivalent.
+    Pullback,
     /// The first input, which a routine computes. The second is its definition, for the interpreter and for gradients.
     Defined,
     /// The first input, a matmul that is best computed in the order in which the second lies in memory.
@@ -166,7 +186,7 @@ impl Node {
     /// The node's inputs, without the definitions and equivalents that only autodiff and the interpreter read.
     pub(crate) fn needed(&self) -> &[Value] {
         match &self.op {
-            Op::CustomGradient | Op::Defined => &self.inputs[..1],
+            Op::CustomGradient | Op::Cotangent | Op::Defined => &self.inputs[..1],
             Op::Opaque(opaque) => &self.inputs[..opaque.operands],
             _ => &self.inputs,
         }

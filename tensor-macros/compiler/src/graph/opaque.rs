@@ -2,7 +2,7 @@
 //!
 //! A [`Routine`] says all that the passes, the interpreter and the emitters need. `routines/` has the implementations.
 
-use super::{DType, Graph, Type, Value};
+use super::{DType, Graph, Op, Type, Value};
 use crate::size::Size;
 use std::any::Any;
 use std::fmt::Debug;
@@ -47,6 +47,10 @@ pub trait Routine: Debug + Comparable {
         _backend: Backend,
     ) -> Option<Value> {
         None
+    }
+
+    fn runs_on(&self, _backend: Backend) -> bool {
+        true
     }
 
     fn cost(&self, views: &Views) -> Cost;
@@ -105,6 +109,17 @@ pub struct Opaque {
     pub routine: AnyRoutine,
     pub operands: usize,
     pub results: Vec<Type>,
+}
+
+impl Graph {
+    /// Whether `backend` has code for every routine that the graph needs.
+    pub fn runs_on(&self, backend: Backend) -> bool {
+        self.values().zip(self.live()).filter(|(_, is_live)| *is_live).all(|(value, _)| match &self[value].op {
+            Op::Opaque(opaque) => opaque.routine.runs_on(backend),
+            Op::Scan(scan) => scan.body.runs_on(backend),
+            _ => true,
+        })
+    }
 }
 
 /// Lets CSE and the sharing of code compare routines of any types.

@@ -37,6 +37,8 @@ impl fmt::Display for Graph {
                 Op::Convolve(part, _) => format!("convolve[{part:?}]").to_lowercase(),
                 Op::Detach => "detach".into(),
                 Op::CustomGradient => "custom_gradient".into(),
+                Op::Cotangent => "cotangent".into(),
+                Op::Pullback => "pullback".into(),
                 Op::Defined => "defined".into(),
                 Op::LayoutLike => "layout_like".into(),
                 Op::Copy => "copy".into(),

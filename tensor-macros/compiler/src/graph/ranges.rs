@@ -46,7 +46,7 @@ impl Ranges {
                 let count = graph[node.inputs[2]].shape[*axis].bound().into();
                 corners(input(0), corners(input(2), (0, count), |x, y| x * y), |x, y| x + y)
             }
-            Op::Scatter(_, ScatterMode::Replace) => union(input(0), input(2)),
+            Op::Scatter(..) => union(input(0), input(2)),
             Op::Pad(_, filler) => union(input(0), point(filler.get())),
             Op::Concat(_) => (0..node.inputs.len()).map(input).reduce(union)?,
             Op::Placeholder if node.inputs.is_empty() => return None,

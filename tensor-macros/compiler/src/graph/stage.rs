@@ -21,6 +21,8 @@ impl Stage {
         match op {
             Op::Detach
             | Op::CustomGradient
+            | Op::Cotangent
+            | Op::Pullback
             | Op::Defined
             | Op::LayoutLike
             | Op::Move(Movement::Alias)

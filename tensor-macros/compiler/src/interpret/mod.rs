@@ -7,7 +7,9 @@ mod quantized;
 
 use crate::graph::number::{rounded, wrapped};
 use crate::graph::opaque::Array;
-use crate::graph::{Convolution, DType, Graph, Movement, Node, Op, Part, Scan, ScatterMode, Value, Window, WindowAxis};
+use crate::graph::{
+    Convolution, DType, Function, Graph, Movement, Node, Op, Part, Scan, ScatterMode, Value, Window, WindowAxis,
+};
 use crate::size::Size;
 use index::{Index, indices, position_of};
 use std::collections::BTreeMap;
@@ -34,7 +36,7 @@ pub fn interpret_rounded(graph: &Graph, dims: &[usize], inputs: &Tensors, roundi
     // A definition is evaluated in place of what it defines.
     let is_needed = graph.reachable(|node| match node.op {
         Op::Defined => &node.inputs[1..],
-        Op::CustomGradient | Op::LayoutLike => &node.inputs[..1],
+        Op::CustomGradient | Op::Cotangent | Op::LayoutLike => &node.inputs[..1],
         _ => &node.inputs,
     });
     for value in graph.values() {
@@ -88,6 +90,7 @@ pub fn interpret_rounded(graph: &Graph, dims: &[usize], inputs: &Tensors, roundi
             Op::Move(Movement::Alias | Movement::Reshape)
             | Op::Detach
             | Op::CustomGradient
+            | Op::Cotangent
             | Op::LayoutLike
             | Op::Copy => given[0].elements.clone(),
             Op::Defined => given[1].elements.clone(),
@@ -134,7 +137,11 @@ fn scatter(axis: usize, mode: ScatterMode, inputs: &[&Array], round: Rounding) -
     for (term, mut index) in indices(&source.shape).enumerate() {
         index[axis] = (positions.elements[term] as usize).min(base.shape[axis] - 1);
         let place = &mut sums[position_of(&index, &base.shape)];
-        *place = if mode == ScatterMode::Add { round(*place + source.elements[term]) } else { source.elements[term] };
+        *place = match mode.function() {
+            Some(Function::Add) => round(*place + source.elements[term]),
+            Some(extreme) => extreme.evaluate(&[*place, source.elements[term]], DType::F32),
+            None => source.elements[term],
+        };
     }
     sums
 }

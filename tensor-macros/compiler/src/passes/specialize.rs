@@ -12,7 +12,9 @@ pub(super) fn specialize(traced: &Graph, target: &Target) -> Graph {
     });
     traced.rebuild_over(storages.collect(), |graph, node, _| match node.op {
         Op::LayoutLike if lies_by_columns(graph, node.inputs[1]) => by_columns(graph, node.inputs[0]),
-        Op::Detach | Op::CustomGradient | Op::Defined | Op::LayoutLike | Op::Move(Movement::Alias) => node.inputs[0],
+        Op::Detach | Op::CustomGradient | Op::Cotangent | Op::Defined | Op::LayoutLike | Op::Move(Movement::Alias) => {
+            node.inputs[0]
+        }
         _ => graph.push(node),
     })
 }

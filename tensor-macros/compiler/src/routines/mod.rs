@@ -2,10 +2,12 @@
 
 mod attention;
 mod cutoff;
+mod foreign;
 mod round_groups;
 mod sort;
 
 pub use attention::{Attention, CachedAttention};
 pub use cutoff::Cutoff;
+pub use foreign::Foreign;
 pub(crate) use round_groups::RoundGroups;
 pub use sort::sorted_positions;

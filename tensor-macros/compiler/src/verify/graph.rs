@@ -67,6 +67,12 @@ fn is_well_typed(graph: &Graph, node: &Node) -> bool {
         Op::Detach | Op::CustomGradient | Op::Defined | Op::Copy | Op::Move(Movement::Alias | Movement::Flip(_)) => {
             inputs.iter().all(|input| input.shape == *shape)
         }
+        Op::Cotangent => return inputs[0].ty() == node.ty(),
+        Op::Pullback => {
+            let (sources, gradients) = inputs[1..].split_at(inputs.len() / 2);
+            return inputs[0].ty() == node.ty()
+                && sources.iter().map(|source| source.ty()).eq(gradients.iter().map(|gradient| gradient.ty()));
+        }
         Op::LayoutLike => return inputs[0].ty() == node.ty() && inputs[1].shape == *shape,
         Op::Concat(axis) => {
             inputs.iter().all(|input| agree_off(*axis, &input.shape, shape))

@@ -45,7 +45,8 @@ pub const PUBLIC: &[Definition] = &[
         items.try_fold(given[1].clone(), |total, item| {
             this.call_value(&given[2], Arguments::positional(vec![total, item]))
         })
-    }),
+    })
+    .or_for_a_tensor("col2im"),
     define("scan", "combine_fn init xs dim=0 reverse=false", |this, given| {
         this.scan(&given[0], &given[1], &given[2], given[3].as_integer()?, given[4].as_bool()?)
     }),

@@ -26,6 +26,9 @@ pub const FOR_THE_LIBRARY: &[Definition] = &[
     }),
     define("scatter_add", "input dim index src", |this, given| scatter(this, given, ScatterMode::Add)),
     define("scatter_over", "input dim index src", |this, given| scatter(this, given, ScatterMode::Replace)),
+    // No gradient passes through these two.
+    define("scatter_max", "input dim index src", |this, given| scatter(this, given, ScatterMode::Max)),
+    define("scatter_min", "input dim index src", |this, given| scatter(this, given, ScatterMode::Min)),
     // `view` is a chain of slices of `input`, and `part` has its shape and type.
     define("with_part", "input view part", |this, given| {
         let [input, view, part] = [this.tensor(&given[0])?, this.tensor(&given[1])?, this.tensor(&given[2])?];
@@ -37,8 +40,11 @@ fn scatter(this: &mut Evaluator, given: &[Value], mode: ScatterMode) -> Result<V
     let ((input, shape), index) = (shaped(this, &given[0])?, positions(this, &given[2])?);
     let dtype = this.graph[input].dtype;
     let (axis, source) = (axis(&given[1], &shape)?, this.tensor_as(&given[3], dtype.accumulator())?);
-    let working = if mode == ScatterMode::Add { dtype.accumulator() } else { dtype };
-    let [base, source] = [input, source].map(|operand| this.graph.cast(operand, working));
+    let working = if mode == ScatterMode::Replace { dtype } else { dtype.accumulator() };
+    let [base, source] = [input, source].map(|operand| {
+        let operand = this.graph.cast(operand, working);
+        if matches!(mode, ScatterMode::Max | ScatterMode::Min) { this.graph.detach(operand) } else { operand }
+    });
     let result = this.graph.scatter(mode, [base, index, source], axis);
     if mode == ScatterMode::Add && dtype == dtype.accumulator() {
         let count = this.graph[source].shape[axis].bound();

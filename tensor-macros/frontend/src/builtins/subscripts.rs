@@ -64,9 +64,7 @@ fn labels(term: &str, elided: usize) -> Result<Vec<Label>> {
             refuse!("subscripts are letters, with at most one `...`, but these are {term:?}");
         }
         if term.matches(letter).count() > 1 {
-            refuse!(
-                "{term:?} has `{letter}` twice; for a square matrix's diagonal, write `x.flatten()[(0..).step_by(x.size(0) + 1)]`"
-            );
+            refuse!("{term:?} has `{letter}` twice; take the diagonal first, as in `x.diagonal()`");
         }
     }
     let middle = (-elided..0).map(Label::Elided);

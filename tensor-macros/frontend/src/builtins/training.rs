@@ -10,6 +10,16 @@ pub const PUBLIC: &[Definition] = &[
         loss(this, &given[0]).and_then(|loss| this.backward(loss))
     }),
     define("grad", "output input", grad),
+    define("with_gradient", "output inputs backward", |this, given| {
+        this.with_gradient(&given[0], &given[1], &given[2])
+    }),
+    define("parameters", "block", |this, given| {
+        Ok(Value::List(this.parameters(&given[0])?.into_iter().map(|(_, tensor)| tensor).collect()))
+    }),
+    define("named_parameters", "block", |this, given| {
+        let pair = |(key, tensor): (String, Value)| Value::List([Value::Text(key.into()), tensor].into());
+        Ok(Value::List(this.parameters(&given[0])?.into_iter().map(pair).collect()))
+    }),
     define("detach", "input", |this, given| {
         this.tensor(&given[0]).map(|tensor| Value::Tensor(this.graph.detach(tensor)))
     }),

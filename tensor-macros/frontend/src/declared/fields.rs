@@ -45,6 +45,12 @@ impl Builder<'_, '_> {
                 suffixes.push(suffix);
             }
         }
+        if self.flag(&field.attrs, "trained")? {
+            if member.is_frozen {
+                refuse!(at attribute(&field.attrs, "trained"), "this field is frozen, so it cannot be `#[trained]`");
+            }
+            self.slots[member.slots.clone()].iter_mut().for_each(|slot| slot.is_adapter = !slot.is_frozen);
+        }
         Ok(Some(Rc::new(member)))
     }
 
@@ -86,6 +92,8 @@ impl Builder<'_, '_> {
             shape,
             is_parameter,
             is_frozen: false,
+            is_adapter: false,
+            is_sparse: self.flag(attributes, "sparse")?,
             transience: [
                 ("transient", Transience::Plain),
                 ("cache_length", Transience::CacheLength),
@@ -112,8 +120,11 @@ impl Builder<'_, '_> {
         };
         // A tensor whose `#[when]` does not hold needs no values.
         let mut found = suffix.strip_prefix('.').is_some_and(|name| leaves_out(member, name));
-        let is_meant = |slot: &&mut Slot| format!(".{}", slot.key).ends_with(&suffix);
-        for slot in self.slots[member.slots.clone()].iter_mut().filter(is_meant) {
+        let (slots, has_the_name) =
+            (&mut self.slots[member.slots.clone()], |slot: &Slot| format!(".{}", slot.key).ends_with(&suffix));
+        // An adapter must start by changing nothing, so only a name that fits nothing else reaches it.
+        let only_adapters = slots.iter().filter(|slot| has_the_name(slot)).all(|slot| slot.is_adapter);
+        for slot in slots.iter_mut().filter(|slot| has_the_name(slot) && slot.is_adapter == only_adapters) {
             slot.init = init::evaluate(self.evaluator, initialiser, &slot.shape)?;
             let is_exact = |value: f64| Function::Cast.evaluate(&[(value as f32).into()], slot.dtype) == value;
             if !slot.dtype.is_float() && !matches!(slot.init, Init::Constant(value) if is_exact(value)) {

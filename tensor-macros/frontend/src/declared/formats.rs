@@ -2,10 +2,11 @@
 
 use super::blocks::Builder;
 use crate::diagnostic::{Locate, Result, refuse};
-use crate::hosts::{Format, Member, Slot};
+use crate::hosts::{Format, Member, MemberKind, Slot};
 use crate::items::Items;
 use crate::origin::Origin;
 use crate::syntax::{as_ident, attribute, attribute_value, attribute_values, bare, dtype_named, type_name};
+use std::rc::Rc;
 use syn::{Attribute, Expr, ItemType};
 use tensor_abi::{GROUP, Lines, Quantization};
 use tensor_compiler::graph::{DType, Layout};
@@ -22,7 +23,9 @@ impl Builder<'_, '_> {
             }
             self.freeze(member);
             // Biases and norms' scales are few, and their rounding would reach every result.
-            let is_a_weight = |slot: &&mut Slot| slot.is_parameter && slot.shape.len() >= 2 && slot.format.is_none();
+            let is_a_weight = |slot: &&mut Slot| {
+                slot.is_parameter && !slot.is_adapter && slot.shape.len() >= 2 && slot.format.is_none()
+            };
             for slot in self.slots[member.slots.clone()].iter_mut().filter(is_a_weight) {
                 let (shape, lines) =
                     (Vec::from_iter(slot.shape.iter().map(|&size| size as usize)), slot.summed.unwrap_or(lines));
@@ -88,8 +91,25 @@ impl Builder<'_, '_> {
     }
 
     pub fn freeze(&mut self, member: &mut Member) {
+        let slots = &mut self.slots[member.slots.clone()];
+        slots.iter_mut().for_each(|slot| slot.is_frozen = !slot.is_adapter);
+        if slots.iter().any(|slot| slot.is_adapter) {
+            freeze_around_adapters(member, &self.slots);
+        } else {
+            member.is_frozen = true;
+        }
+    }
+}
+
+/// A block with adapters keeps following the mode, so that its dropout stays on. Only its tensors are frozen, and the
+/// blocks that would write a buffer of their own in training, as a batch norm does.
+fn freeze_around_adapters(member: &mut Member, slots: &[Slot]) {
+    let is_a_tensor = |member: &Member| matches!(member.kind, MemberKind::Tensor);
+    let has_a_buffer = member.kind.children().any(|child| is_a_tensor(child) && !slots[child.slots.start].is_parameter);
+    if (is_a_tensor(member) || has_a_buffer) && !slots[member.slots.clone()].iter().any(|slot| slot.is_adapter) {
         member.is_frozen = true;
-        self.slots[member.slots.clone()].iter_mut().for_each(|slot| slot.is_frozen = true);
+    } else {
+        member.kind.children_mut().for_each(|child| freeze_around_adapters(Rc::make_mut(child), slots));
     }
 }
 

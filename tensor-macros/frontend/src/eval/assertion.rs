@@ -16,9 +16,12 @@ impl Evaluator<'_> {
         if name == included::MACRO {
             return Ok(Value::Text(included::read(&call.tokens, &mut Default::default())?.into()));
         }
+        if name == "rust" {
+            return self.foreign_call(call);
+        }
         if !["assert", "assert_eq"].contains(&&*name) {
-            let hint = hint(Topic::Macro, &name, ["assert", "assert_eq", included::MACRO]);
-            refuse!(at call.path, "a model has only the macros `assert!`, `assert_eq!` and `include_json!`{hint}");
+            let hint = hint(Topic::Macro, &name, ["assert", "assert_eq", included::MACRO, "rust"]);
+            refuse!(at call.path, "a model has only the macros `assert!`, `assert_eq!`, `include_json!` and `rust!`{hint}");
         }
         self.note_effect();
         match (&*name, &self.macro_arguments(call)?[..]) {

@@ -66,6 +66,7 @@ fn expected(operation: &str, parameter: &str, value: &Value) -> Option<&'static 
         ("input", _) => (is_tensor(value), "a tensor"),
         (_, Value::None) => return None,
         ("other", _) if ["zip", "chain"].contains(&operation) => return None,
+        ("dims", _) if operation == "tensordot" => return None,
         ("target", _) if operation == "lerp_" => return None,
         ("other" | "target" | "weight" | "bias" | "mask" | "attn_mask" | "min" | "max" | "exponent", _) => {
             (is_tensor(value), "a tensor or a number")

@@ -1,9 +1,8 @@
 //! `lerp_`: moves one block's tensors toward another's.
 
-use super::{Arguments, BlockRef, Evaluator, Value};
+use super::{BlockRef, Evaluator, Value};
 use crate::diagnostic::{Result, refuse};
 use crate::hosts::{Member, MemberKind, Slot, Transience};
-use crate::origin::Origin;
 use std::rc::Rc;
 
 impl Evaluator<'_> {
@@ -19,7 +18,7 @@ impl Evaluator<'_> {
         }
         self.interface.training.written.push(self.slots_of(target));
         self.count_steps(target.member.slots.len())?;
-        let blended = self.items.library_function("blended", Origin::Library).expect("the library has `blended`");
+
         let [target_model, source_model] =
             [target, source].map(|block| Rc::clone(&self.state.models[block.model].model));
         for (to, from) in target.member.slots.clone().zip(source.member.slots.clone()) {
@@ -34,7 +33,7 @@ impl Evaluator<'_> {
             let mut new = self.read(from);
             if slot.dtype.is_float() {
                 let arguments = vec![Value::Tensor(self.read(to)), Value::Tensor(new), weight.clone()];
-                let moved = self.call_function(blended, None, Arguments::positional(arguments))?;
+                let moved = self.call_library("blended", arguments)?;
                 new = self.tensor(&moved)?;
             }
             self.write(to, new);

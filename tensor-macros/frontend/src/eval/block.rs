@@ -68,6 +68,14 @@ impl BlockRef {
         Ok(members.iter().map(|member| self.child(member)).collect())
     }
 
+    /// Its parameters and buffers, in the order of their declarations.
+    pub(super) fn tensors(&self) -> Vec<BlockRef> {
+        match &self.member.kind {
+            MemberKind::Tensor => vec![self.clone()],
+            kind => kind.children().flat_map(|member| self.child(member).tensors()).collect(),
+        }
+    }
+
     fn child(&self, member: &Rc<Member>) -> BlockRef {
         let thawed = !member.is_frozen;
         BlockRef {

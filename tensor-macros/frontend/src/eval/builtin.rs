@@ -24,6 +24,14 @@ pub struct Definition {
     /// The parameters' names, separated by spaces. A default is `None`, a `bool` or an integer, as in `dim=-1`.
     parameters: &'static str,
     run: fn(&mut Evaluator, &[Value]) -> Result<Value>,
+    /// The library's function that the name means instead if the first argument is a tensor.
+    for_a_tensor: Option<&'static str>,
+}
+
+impl Definition {
+    pub const fn or_for_a_tensor(self, function: &'static str) -> Definition {
+        Definition { for_a_tensor: Some(function), ..self }
+    }
 }
 
 pub const fn define(
@@ -31,7 +39,7 @@ pub const fn define(
     parameters: &'static str,
     run: fn(&mut Evaluator, &[Value]) -> Result<Value>,
 ) -> Definition {
-    Definition { name, parameters, run }
+    Definition { name, parameters, run, for_a_tensor: None }
 }
 
 impl Builtins {
@@ -91,6 +99,12 @@ impl Builtin {
     }
 
     pub fn call(self, evaluator: &mut Evaluator, arguments: Arguments) -> Result<Value> {
+        if let Builtin::Listed(Definition { for_a_tensor: Some(name), .. }) = self
+            && let Some(Value::Tensor(_)) = arguments.positional.first()
+        {
+            let function = evaluator.items.library_function(name, Origin::Library).expect("the library has it");
+            return evaluator.call_function(function, None, arguments);
+        }
         let (name, parameters) = self.signature();
         let names: Vec<&str> = parameters.iter().map(|(name, _)| *name).collect();
         let given = (evaluator.origin() != Origin::Library).then(|| arguments.clone());

@@ -49,8 +49,13 @@ impl Evaluator<'_> {
             slots: slot..slot + 1,
         });
         self.interface.training.differentiated.extend(reached);
-        let gradient = |((model, slot), value)| Gradient { owner: Owner::Model(model), slot, value, is_reached: None };
-        Ok(computed(sums.into_iter().map(gradient).collect()))
+        let mut all = Vec::new();
+        for ((model, slot), value) in sums {
+            let rows =
+                if self.state.models[model].model.slots[slot].is_sparse { self.sparse_rows(value)? } else { None };
+            all.push(Gradient { owner: Owner::Model(model), slot, value, is_reached: None, rows });
+        }
+        Ok(computed(all))
     }
 
     /// The parameters of the gradients' method `name`, if they have one.
@@ -58,6 +63,7 @@ impl Evaluator<'_> {
         match name {
             "norm" | "zero" => Some(&[]),
             "clip_norm" => Some(&["max_norm"]),
+            "only_if" => Some(&["condition"]),
             "of" => Some(&["block"]),
             "add" => Some(&["other"]),
             _ => None,
@@ -73,6 +79,7 @@ impl Evaluator<'_> {
         match (name, &given[..]) {
             ("norm", []) => self.norm(receiver).map(Value::Tensor),
             ("clip_norm", [max]) => self.clip_norm(receiver, max),
+            ("only_if", [condition]) => self.only_if(receiver, condition),
             ("of", [block]) => {
                 let block = self.block_behind(block)?;
                 let within = self.gradients_within(receiver, &block);
@@ -118,7 +125,7 @@ impl Evaluator<'_> {
                 }
             };
             let storage = self.kept_storage(kept, slot);
-            all.push(Gradient { owner: Owner::Kept(kept), slot, value: self.read(storage), is_reached });
+            all.push(Gradient { owner: Owner::Kept(kept), slot, value: self.read(storage), is_reached, rows: None });
         }
         all
     }
@@ -135,7 +142,8 @@ impl Evaluator<'_> {
 
     fn norm(&mut self, gradients: &Gradients) -> Result<graph::Value> {
         let (all, mut total) = (self.each_gradient(gradients), self.graph.constant(0.0, &[], DType::F32));
-        for Gradient { value, .. } in self.without_bystanders(all) {
+        for Gradient { value, rows, .. } in self.without_bystanders(all) {
+            let value = rows.map_or(value, |rows| rows.sums);
             let axes: Vec<usize> = (0..self.graph[value].shape.len()).collect();
             let squares = self.graph.broadcast(Function::Mul, &[value, value])?;
             let sum = self.graph.reduce(Reduction::Sum, squares, &axes);
@@ -164,8 +172,24 @@ impl Evaluator<'_> {
         let factor = self.apply(Function::Div, &[max, norm])?;
         let factor = self.apply(Function::Minimum, &[factor, Value::Float(1.0)])?;
         let (factor, mut all) = (self.tensor(&factor)?, self.each_gradient(gradients));
+        for value in all.iter_mut().flat_map(Gradient::forms) {
+            *value = self.graph.broadcast(Function::Mul, &[*value, factor])?;
+        }
+        Ok(computed(all))
+    }
+
+    /// Where `condition` is false, the gradients count as absent.
+    fn only_if(&mut self, gradients: &Gradients, condition: &Value) -> Result<Value> {
+        let condition =
+            self.conform(condition.clone(), &syn::parse_quote!(Tensor![dtype = bool]), "`condition` of `only_if`")?;
+        let (condition, zero) = (self.tensor(&condition)?, self.graph.constant(0.0, &[], DType::F32));
+        let mut all = self.each_gradient(gradients);
         for gradient in &mut all {
-            gradient.value = self.graph.broadcast(Function::Mul, &[gradient.value, factor])?;
+            let both = |earlier| self.graph.broadcast(Function::And, &[earlier, condition]);
+            gradient.is_reached = Some(gradient.is_reached.map_or(Ok(condition), both)?);
+            for value in gradient.forms() {
+                *value = self.graph.broadcast(Function::Select, &[condition, *value, zero])?;
+            }
         }
         Ok(computed(all))
     }
@@ -231,7 +255,7 @@ impl Evaluator<'_> {
         };
         let BorrowedGradients { name, writable, .. } = &self.state.gradients[kept];
         if !self.iterations.is_empty() {
-            refuse!("this writes to `{name}` inside a `scan`; write it after the loop");
+            refuse!("this writes to `{name}` inside a `scan` or a backward function; write it afterwards");
         }
         if !writable {
             refuse!("this writes to `{name}`, so the entry point must borrow it as `&mut`");

@@ -24,6 +24,26 @@ pub struct Gradient {
     pub(super) value: graph::Value,
     /// A scalar that says whether there is a gradient, where that is known only at run time.
     pub(super) is_reached: Option<graph::Value>,
+    /// The same gradient, for a sparse embedding.
+    pub(super) rows: Option<Rows>,
+}
+
+impl Gradient {
+    /// The tensors that hold its numbers, which must change together.
+    pub(super) fn forms(&mut self) -> impl Iterator<Item = &mut graph::Value> {
+        [&mut self.value].into_iter().chain(self.rows.as_mut().map(|rows| &mut rows.sums))
+    }
+}
+
+/// Each has the shape `[lookups, width]`.
+#[derive(Clone, Copy)]
+pub(super) struct Rows {
+    /// The table's row, for each lookup.
+    pub indices: graph::Value,
+    /// Where that row's gradient is in `sums`.
+    pub runs: graph::Value,
+    /// The gradient of each distinct row, and then zeros.
+    pub sums: graph::Value,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

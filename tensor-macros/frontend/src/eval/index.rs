@@ -8,8 +8,7 @@ use syn::ext::IdentExt;
 use tensor_compiler::graph::{self, Window};
 use tensor_compiler::size::{ShapeText, Size};
 
-const BY_LIST: &str =
-    "reverse a slice with `x[0..2].flip(0)`, or choose rows with `x.index_select(0, stack(positions))`";
+const BY_LIST: &str = "reverse a slice with `x[0..2].flip(0)`, or choose rows with `x[stack(positions)]`";
 
 impl Evaluator<'_> {
     pub(super) fn access(&mut self, expr: &Expr) -> Flow {
@@ -78,7 +77,7 @@ impl Evaluator<'_> {
         if used > shape.len() {
             refuse!("{used} indices are too many for a tensor of shape {}", ShapeText(&shape));
         }
-        let (mut axis, mut result) = (0, Vec::new());
+        let (mut axis, mut result, mut by_tensors) = (0, Vec::new(), Vec::new());
         for selector in selectors {
             let (window, length) = match selector {
                 Value::None => {
@@ -100,19 +99,25 @@ impl Evaluator<'_> {
                     result.push(length.clone());
                     (Window::new(axis, start, range.step), length)
                 }
-                Value::Tensor(_) => refuse!(
-                    "an index is an integer, a range or `None`, not {}; choose by a tensor with `index_select`, `gather` or `masked_fill`",
-                    self.describe(selector)
-                ),
-                Value::List(_) => refuse!("an index is an integer, a range or `None`, not a list; {BY_LIST}"),
-                other => refuse!("an index is an integer, a range or `None`, not {}", self.describe(other)),
+                Value::Tensor(_) => {
+                    by_tensors.push(Value::List([Value::int(result.len()), selector.clone()].into()));
+                    result.push(shape[axis].clone());
+                    (Window::new(axis, Size::ZERO, 1), shape[axis].clone())
+                }
+                Value::List(_) => refuse!("an index is an integer, a range, a tensor or `None`, not a list; {BY_LIST}"),
+                other => refuse!("an index is an integer, a range, a tensor or `None`, not {}", self.describe(other)),
             };
             tensor = self.graph.slice(tensor, window, &length);
             axis += 1;
         }
         result.extend_from_slice(&shape[axis..]);
         self.graph.check_shape(&result)?;
-        Ok(self.graph.reshape(tensor, &result))
+        let sliced = self.graph.reshape(tensor, &result);
+        if by_tensors.is_empty() {
+            return Ok(sliced);
+        }
+        let chosen = self.call_library("indexed", vec![Value::Tensor(sliced), Value::List(by_tensors.into())])?;
+        self.tensor(&chosen)
     }
 }
 

@@ -11,8 +11,10 @@ mod builtin;
 mod call;
 mod conform;
 mod counted;
+mod custom_gradient;
 mod discarding;
 mod expr;
+mod foreign;
 mod gradients;
 mod handles;
 mod index;
@@ -29,6 +31,7 @@ mod recovery;
 mod scan;
 mod sizes;
 mod slicing;
+mod sparse;
 mod state;
 mod statement;
 mod unknown;
@@ -78,7 +81,7 @@ pub struct Evaluator<'a> {
     effects: usize,
     steps: usize,
     nesting: usize,
-    /// The current iteration of each `scan` that is being evaluated, from the outermost in.
+    /// The body of each `scan` or backward function that is being evaluated, from the outermost in.
     iterations: Vec<scan::Iteration>,
 }
 

@@ -4,6 +4,7 @@ use super::sizes::{integer, on_sizes};
 use super::value::{holding, holds};
 use super::{Arguments, Evaluator, Flow, Value};
 use crate::diagnostic::{Result, refuse};
+use crate::origin::Origin;
 use crate::syntax::{bare, dtype_named, type_advice, type_name};
 use syn::spanned::Spanned;
 use syn::{BinOp, Expr, UnOp};
@@ -17,7 +18,7 @@ impl Evaluator<'_> {
         self.mark_line(unary.op.span());
         Ok(match (unary.op, &operand) {
             (UnOp::Neg(_), _) => self.apply(Neg, &[operand])?,
-            (UnOp::Not(_), _) if self.holds_integers(&operand) => self.call_operation("bitwise_not", vec![operand])?,
+            (UnOp::Not(_), _) if self.holds_integers(&operand) => self.call_library("bitwise_not", vec![operand])?,
             (UnOp::Not(_), _) => self.logic(Not, &[operand])?,
             _ => operand,
         })
@@ -53,7 +54,7 @@ impl Evaluator<'_> {
             (BinOp::Rem(_) | BinOp::RemAssign(_), Value::Int(a), Value::Int(b)) => {
                 integer(a.remainder(self.divisor(&b)?))
             }
-            (BinOp::Rem(_) | BinOp::RemAssign(_), a, b) => self.call_operation("remainder", vec![a, b]),
+            (BinOp::Rem(_) | BinOp::RemAssign(_), a, b) => self.call_library("remainder", vec![a, b]),
             (BinOp::Shl(_) | BinOp::ShlAssign(_), a, b) => self.shift(ShiftLeft, a, b),
             (BinOp::Shr(_) | BinOp::ShrAssign(_), a, b) => self.shift(ShiftRight, a, b),
             (BinOp::BitAnd(_) | BinOp::BitAndAssign(_), a, b) if self.are_bits(&a, &b) => self.apply(BitAnd, &[a, b]),
@@ -79,10 +80,10 @@ impl Evaluator<'_> {
         }
     }
 
-    /// Calls one of the library's operations, whatever names the user's module has.
-    fn call_operation(&mut self, name: &str, arguments: Vec<Value>) -> Result<Value> {
-        let operation = self.operation_named(name).expect("the library has it");
-        self.call_value(&Value::Callable(operation), Arguments::positional(arguments))
+    /// Calls one of the library's functions, whatever names the user's module has.
+    pub(super) fn call_library(&mut self, name: &str, arguments: Vec<Value>) -> Result<Value> {
+        let function = self.items.library_function(name, Origin::Library).expect("the library has it");
+        self.call_function(function, None, Arguments::positional(arguments))
     }
 
     fn shift(&mut self, function: Function, value: Value, amount: Value) -> Result<Value> {

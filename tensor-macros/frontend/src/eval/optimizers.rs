@@ -106,16 +106,28 @@ impl Evaluator<'_> {
         for gradient in reached {
             let receiver = OptimizerRef { slot: Some(gradient.slot), ..optimizer.clone() };
             let parameter = self.slot_storage(block.model, gradient.slot);
-            let mut earlier = vec![(parameter, self.read(parameter))];
-            for state in 0..kinds.states.len() {
+            let (mut shaped, mut scalars) = (vec![parameter], Vec::new());
+            for (state, kind) in kinds.states.iter().enumerate() {
                 let chosen = OptimizerRef { state: Some(state), ..receiver.clone() };
                 let storage = self.optimizer_storage(&chosen).expect("a state was chosen");
-                earlier.push((storage, self.read(storage)));
+                if kind.is_scalar { scalars.push(storage) } else { shaped.push(storage) }
             }
-            let new = self.updated(update, receiver, earlier[0].1, gradient.value)?;
-            self.write(parameter, new);
-            if let Some(is_reached) = gradient.is_reached {
-                self.undo_unless(is_reached, &earlier)?;
+            let step = |this: &mut Self, value: graph::Value| {
+                let earlier: Vec<_> =
+                    shaped.iter().chain(&scalars).map(|&storage| (storage, this.read(storage))).collect();
+                let new = this.updated(update, receiver, earlier[0].1, value)?;
+                this.write(parameter, new);
+                gradient.is_reached.map_or(Ok(()), |is_reached| this.undo_unless(is_reached, &earlier))
+            };
+            let slot = &self.state.models[block.model].model.slots[gradient.slot];
+            match gradient.rows {
+                Some(rows) => self.update_rows(rows, &shaped, step)?,
+                None if slot.is_sparse => refuse!(
+                    "`{}` is sparse, so its gradient must come straight from `backward()`, through lookups alone, and \
+                     none inside a `scan`; remove `sparse = true`",
+                    slot.key
+                ),
+                None => step(self, gradient.value)?,
             }
         }
         Ok(())

@@ -8,18 +8,19 @@ use tensor_compiler::size::{ShapeText, Size};
 /// Kernels have counters for this many nested loops.
 const MAX_DEPTH: usize = 8;
 
-/// What the body of a `scan` needs while it is evaluated.
+/// What the body of a `scan`, or a backward function, needs while it is evaluated.
 pub(super) struct Iteration {
-    number: graph::Value,
+    /// A backward function has none.
+    pub number: Option<graph::Value>,
     /// The body's guards, which are checked for all iterations at once, after the loop.
-    guards: Vec<DeferredGuard>,
+    pub guards: Vec<DeferredGuard>,
 }
 
 /// Fails the call with `message` unless `value` is below `limit` in every iteration.
-struct DeferredGuard {
-    value: graph::Value,
-    limit: Size,
-    message: String,
+pub(super) struct DeferredGuard {
+    pub value: graph::Value,
+    pub limit: Size,
+    pub message: String,
 }
 
 impl Evaluator<'_> {
@@ -46,7 +47,7 @@ impl Evaluator<'_> {
         let mut open = OpenScan::new(&self.graph, length, is_reversed);
         let carry = self.map_tensors(&init, &mut |this, first| Ok(open.carry(&mut this.graph, first)))?;
         let elements = self.map_tensors(&sequences, &mut |this, whole| Ok(open.element(&mut this.graph, whole)))?;
-        self.iterations.push(Iteration { number: open.element(&mut self.graph, numbers), guards: Vec::new() });
+        self.iterations.push(Iteration { number: Some(open.element(&mut self.graph, numbers)), guards: Vec::new() });
         let line = self.graph.provenance.line;
         let returned = self.call_value(combine, Arguments::positional(vec![carry, elements]));
         self.graph.provenance.line = line;
@@ -107,7 +108,7 @@ impl Evaluator<'_> {
 
     /// For each `scan` that is being evaluated, a scalar that counts its iterations.
     pub fn iteration_numbers(&self) -> Vec<graph::Value> {
-        self.iterations.iter().map(|iteration| iteration.number).collect()
+        self.iterations.iter().filter_map(|iteration| iteration.number).collect()
     }
 
     fn match_carry(&mut self, before: &Value, after: &Value, carried: &mut Vec<graph::Value>) -> Result<()> {

@@ -20,6 +20,8 @@ pub(super) struct State {
     pub storages: HashMap<(usize, usize), usize>,
     /// Every value that a storage has had, oldest first.
     pub versions: HashMap<usize, Vec<graph::Value>>,
+    /// During a sparse step, the rows that stand for the whole of a storage.
+    pub rows: HashMap<usize, graph::Value>,
     writes: BTreeMap<usize, graph::Value>,
     pub cache_writes: usize,
     /// The field that each value was read from.
@@ -71,6 +73,10 @@ impl Evaluator<'_> {
         // The new contents start a fresh history, as they do after an in-place update in PyTorch.
         let value = self.graph.cast(value, self.graph.storages[storage].dtype);
         let value = self.graph.detach(value);
+        if let Some(rows) = self.state.rows.get_mut(&storage) {
+            *rows = value;
+            return;
+        }
         self.state.versions.entry(storage).or_default().push(value);
         self.state.writes.insert(storage, value);
         self.effects += 1;
@@ -141,7 +147,8 @@ impl Evaluator<'_> {
             self.interface.training.written.push(self.slots_of(block));
         }
         let Storage { name, shape, dtype, .. } = self.graph.storages[storage].clone();
-        let (subject, shape) = part.map_or(("", shape), |[_, view]| ("this part of ", self.graph[view].shape.clone()));
+        let view = part.map(|[_, view]| view).or(self.state.rows.get(&storage).copied());
+        let (subject, shape) = view.map_or(("", shape), |view| ("this part of ", self.graph[view].shape.clone()));
         let tensor = if let Value::Tensor(tensor) = value { *tensor } else { self.tensor_as(value, dtype)? };
         let given = &self.graph[tensor];
         let is_held = given.dtype.promote(dtype) == dtype || are_wide_integers(given.dtype, dtype);
@@ -163,6 +170,20 @@ impl Evaluator<'_> {
         Ok(())
     }
 
+    /// Each parameter of a block, with its key within the model.
+    pub fn parameters(&mut self, block: &Value) -> Result<Vec<(String, Value)>> {
+        let block = self.block_behind(block)?;
+        let (model, mut found) = (Rc::clone(&self.state.models[block.model].model), Vec::new());
+        self.count_steps(block.member.slots.len())?;
+        for tensor in block.tensors() {
+            let slot = &model.slots[tensor.member.slots.start];
+            if slot.is_parameter {
+                found.push((slot.key.clone(), self.read_place(Value::Block(tensor))));
+            }
+        }
+        Ok(found)
+    }
+
     /// The slots of `block` within its host type.
     pub(super) fn slots_of(&self, block: &BlockRef) -> SlotRange {
         SlotRange { host_id: self.state.models[block.model].host.address.id, slots: block.member.slots.clone() }
@@ -170,6 +191,9 @@ impl Evaluator<'_> {
 
     pub(super) fn check_writable(&self, block: &BlockRef) -> Result<()> {
         let name = &self.state.models[block.model].name;
+        if self.iterations.last().is_some_and(|body| body.number.is_none()) {
+            refuse!("a backward function cannot write to `{name}`");
+        }
         if !self.iterations.is_empty() {
             refuse!("this writes to `{name}` inside a `scan`; carry the value, and write it after the loop");
         }
@@ -183,6 +207,9 @@ impl Evaluator<'_> {
     }
 
     pub(super) fn read(&mut self, storage: usize) -> graph::Value {
+        if let Some(&rows) = self.state.rows.get(&storage) {
+            return rows;
+        }
         *self
             .state
             .versions

@@ -93,7 +93,7 @@ fn tables(
     emitter: &mut Emitter,
     with_cuda: bool,
 ) -> Tables {
-    let targets = if with_cuda { &[&CPU, &CUDA][..] } else { &[&CPU] };
+    let targets = if with_cuda && graph.runs_on(CUDA.backend) { &[&CPU, &CUDA][..] } else { &[&CPU] };
     let plans: Vec<_> = targets.iter().map(|target| compile(graph, target)).collect();
     let function = |size: &Size| tokens_of(&size_function(size, signature.dims.len()));
     let program = tokens_of(&emitter.program(&plans[0], signature.dims.len()));

@@ -5,6 +5,7 @@ mod constant;
 mod description;
 mod entry;
 mod exports;
+mod family;
 mod group;
 mod imports;
 mod inspection;
@@ -100,6 +101,7 @@ fn items_or_questions(module: &syn::ItemMod, answers: &[Group], with_cuda: bool)
     let models = traced.hosts.iter().map(|host| model::host_type(host));
     let optimizers = traced.optimizers.iter().map(|optimizer| optimizer::host_type(optimizer));
     let methods = traced.entries.iter().map(method::methods);
+    let families = family::traits(&traced, module);
     let mut emitter = Emitter::default();
     let tables: Vec<TokenStream> =
         traced.entries.iter().map(|entry| entry::table(entry, &mut emitter, with_cuda)).collect();
@@ -112,6 +114,7 @@ fn items_or_questions(module: &syn::ItemMod, answers: &[Group], with_cuda: bool)
         #(#models)*
         #(#optimizers)*
         #(#methods)*
+        #families
         #exports
         // A module of its own, where no name of the user's can shadow the runtime's.
         mod __compiled {

@@ -82,6 +82,7 @@ fn slot(slot: &Slot) -> TokenStream {
         (_, Some(Transience::CacheLength)) => quote!(CacheLength),
         (_, Some(Transience::CacheRows)) => quote!(CacheRows),
         (_, None) if slot.is_parameter => quote!(Frozen),
+        (_, None) if slot.is_frozen => quote!(FrozenBuffer),
         (_, None) => quote!(Buffer),
     };
     quote! {

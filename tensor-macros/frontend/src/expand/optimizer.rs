@@ -95,7 +95,20 @@ pub fn host_type(optimizer: &Optimizer) -> TokenStream {
             /// # Errors
             /// If the pattern matches no trained parameter.
             pub fn group(&mut self, pattern: &str) -> ::tensor_core::Result<&mut #group> {
-                self.__state.group(pattern)
+                self.__state.group(pattern, None)
+            }
+
+            /// As `group`, for the parameters among those whose number of dimensions is in `ranks`.
+            ///
+            /// # Errors
+            /// If there is no such trained parameter.
+            pub fn group_by_rank(&mut self, pattern: &str, ranks: ::core::ops::RangeInclusive<usize>) -> ::tensor_core::Result<&mut #group> {
+                self.__state.group(pattern, Some(ranks))
+            }
+
+            /// Each group's pattern and the keys that it has matched, in the order in which the groups were made.
+            pub fn groups(&self) -> ::std::vec::Vec<(&str, ::std::vec::Vec<&'static str>)> {
+                self.__state.groups()
             }
 
             #[doc(hidden)]
@@ -149,6 +162,14 @@ pub fn host_type(optimizer: &Optimizer) -> TokenStream {
 
             fn group(&mut self, pattern: &str) -> ::tensor_core::Result<&mut #group> {
                 Self::group(self, pattern)
+            }
+
+            fn group_by_rank(&mut self, pattern: &str, ranks: ::core::ops::RangeInclusive<usize>) -> ::tensor_core::Result<&mut #group> {
+                Self::group_by_rank(self, pattern, ranks)
+            }
+
+            fn groups(&self) -> ::std::vec::Vec<(&str, ::std::vec::Vec<&'static str>)> {
+                Self::groups(self)
             }
 
             fn lr_mut(&mut self) -> ::core::option::Option<&mut f32> {

@@ -16,7 +16,7 @@ pub const OF_A_BLOCK: &[&str] = &["optimizer", "ignore_keys", "bf16", "int8", "i
 pub const OF_AN_ALIAS: &[&str] = &["bf16", "int8", "int4"];
 pub const OF_AN_OPTIMIZER: &[&str] = &["optimizer", "requires"];
 pub const OF_A_FIELD: &[&str] =
-    &["init", "when", "frozen", "bf16", "int8", "int4", "summed_dim", "fewest_bits", "key", "transient"];
+    &["init", "when", "frozen", "trained", "bf16", "int8", "int4", "summed_dim", "fewest_bits", "key", "transient"];
 pub const OF_A_HYPERPARAMETER: &[&str] = &["default"];
 pub const OF_A_STATE: &[&str] = &["if_absent"];
 
@@ -46,7 +46,7 @@ pub fn check_last(attributes: &[Attribute], known: &[&str]) -> Result<()> {
         }
     } else if earlier.iter().any(|other| other.path().is_ident(name)) {
         let hint = match name {
-            "when" | "frozen" | "bf16" | "int8" | "int4" => "; join the conditions with `&&` or `||`",
+            "when" | "frozen" | "trained" | "bf16" | "int8" | "int4" => "; join the conditions with `&&` or `||`",
             "check" => refuse!(at attribute, "an entry point has one `#[check(..)]`; `finite` includes `not_nan`"),
             _ => "",
         };

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use syn::Ident;
 use tensor_compiler::graph::DType;
 
+#[derive(Clone)]
 pub struct Member {
     pub kind: MemberKind,
     /// The slots of all tensors within this member.
@@ -17,30 +18,36 @@ pub struct Member {
 impl Member {
     /// A copy whose slots come `distance` later.
     pub fn moved(&self, distance: usize) -> Rc<Member> {
-        let kind = match &self.kind {
-            MemberKind::Tensor => MemberKind::Tensor,
-            MemberKind::Sequence(members) => {
-                MemberKind::Sequence(members.iter().map(|child| child.moved(distance)).collect())
-            }
-            MemberKind::Block(instance) => {
-                let mut copy = instance.clone();
-                copy.fields.iter_mut().flat_map(|field| &mut field.1).for_each(|child| *child = child.moved(distance));
-                MemberKind::Block(copy)
-            }
-        };
-        Rc::new(Member {
-            kind,
-            slots: self.slots.start + distance..self.slots.end + distance,
-            is_frozen: self.is_frozen,
-        })
+        let mut copy = Member { slots: self.slots.start + distance..self.slots.end + distance, ..self.clone() };
+        copy.kind.children_mut().for_each(|child| *child = child.moved(distance));
+        Rc::new(copy)
     }
 }
 
+#[derive(Clone)]
 pub enum MemberKind {
     Tensor,
     Block(Instance),
     /// An array or a tuple.
     Sequence(Vec<Rc<Member>>),
+}
+
+impl MemberKind {
+    pub fn children(&self) -> Box<dyn Iterator<Item = &Rc<Member>> + '_> {
+        match self {
+            MemberKind::Tensor => Box::new(std::iter::empty()),
+            MemberKind::Block(instance) => Box::new(instance.fields.iter().flat_map(|field| &field.1)),
+            MemberKind::Sequence(members) => Box::new(members.iter()),
+        }
+    }
+
+    pub fn children_mut(&mut self) -> Box<dyn Iterator<Item = &mut Rc<Member>> + '_> {
+        match self {
+            MemberKind::Tensor => Box::new(std::iter::empty()),
+            MemberKind::Block(instance) => Box::new(instance.fields.iter_mut().flat_map(|field| &mut field.1)),
+            MemberKind::Sequence(members) => Box::new(members.iter_mut()),
+        }
+    }
 }
 
 /// A struct with values for its const parameters.

@@ -62,6 +62,10 @@ pub struct Slot {
     pub zero_row: Option<usize>,
     pub is_parameter: bool,
     pub is_frozen: bool,
+    /// Whether it is inside a `#[trained]` field, which no attribute further out freezes.
+    pub is_adapter: bool,
+    /// Whether a step changes only the rows that were looked up.
+    pub is_sparse: bool,
     pub transience: Option<Transience>,
     pub offset: usize,
 }

@@ -78,8 +78,12 @@ impl Visit<'_> for Found {
     }
 
     fn visit_macro(&mut self, call: &syn::Macro) {
-        self.mention(&call.path);
-        for argument in comma_separated(&call.tokens).unwrap_or_default() {
+        // The path in a `rust!` is for rustc to resolve.
+        let is_foreign = call.path.is_ident("rust");
+        if !is_foreign {
+            self.mention(&call.path);
+        }
+        for argument in comma_separated(&call.tokens).unwrap_or_default().into_iter().skip(is_foreign.into()) {
             let is_tensor = call.path.is_ident("Tensor");
             if is_tensor || self.in_entry_signature {
                 let matched = as_ident(&argument).filter(|_| !self.in_entry_signature);
@@ -103,6 +107,7 @@ impl Visit<'_> for Found {
             "int8",
             "key",
             "summed_dim",
+            "trained",
             "when",
         ];
         if evaluated.iter().any(|name| attribute.path().is_ident(name)) {

@@ -48,7 +48,7 @@ fn advised_code_gives_the_values_of_pytorch() {
 #[test]
 fn each_formula_among_the_habits_has_a_case() {
     // Their advice leaves a gap, or computes no tensor.
-    const WITHOUT_VALUES: [&str; 6] = ["backward_step", "clip_grad_norm", "clamp_min", "clamp_max", "mm", "range"];
+    const WITHOUT_VALUES: [&str; 4] = ["backward_step", "clip_grad_norm", "mm", "range"];
     let habits = include_str!("../../src/diagnostic/habits.txt").lines();
     let operations = habits.skip_while(|line| *line != "[Operation]").take_while(|line| !line.is_empty());
     let formulas = operations.filter_map(|line| line.split_once(": ").filter(|(_, advice)| advice.contains("write `")));

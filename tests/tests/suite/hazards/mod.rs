@@ -7,6 +7,7 @@ mod infinities;
 mod memory;
 mod numerics;
 mod positions;
+mod recomputation;
 mod sums;
 mod windows;
 mod winograd;

@@ -83,7 +83,8 @@ impl OpenScan {
     fn close(mut self, graph: &Graph, next: &[Value], stacked: &[Value]) -> (Scan, Vec<Value>) {
         let before: Vec<Value> = self.carries.iter().map(|carry| carry.placeholder).collect();
         let (inside, constants) = self.divide(graph, &[next, stacked, &before].concat());
-        let kept_matmuls: Vec<Value> = inside.iter().copied().filter(|&value| self.has_weight(graph, value)).collect();
+        let mut kept_matmuls: Vec<Value> = (&inside - &in_backward_functions(graph, &inside)).into_iter().collect();
+        kept_matmuls.retain(|&value| self.has_weight(graph, value));
         self.sequences.retain(|sequence| inside.contains(&sequence.placeholder));
 
         let (mut body, mut moved) = (Graph::default(), HashMap::default());
@@ -170,6 +171,19 @@ impl OpenScan {
         let Node { op, inputs, shape, .. } = &graph[value];
         *op == Op::Matmul && shape.len() == 2 && self.varying.contains(&inputs[0]) && !self.varying.contains(&inputs[1])
     }
+}
+
+/// Those of `values` that depend on a stand-in for a gradient, and so have no value in the forward loop.
+fn in_backward_functions(graph: &Graph, values: &BTreeSet<Value>) -> BTreeSet<Value> {
+    let mut found = BTreeSet::new();
+    for &value in values {
+        let Node { op, inputs, .. } = &graph[value];
+        let passes_it_on = |input: &Value| found.contains(input) && *op != Op::Pullback;
+        if *op == Op::Cotangent || inputs.iter().any(passes_it_on) {
+            found.insert(value);
+        }
+    }
+    found
 }
 
 fn add_storage(body: &mut Graph, role: Role, like: &Node, is_element: bool) -> usize {
