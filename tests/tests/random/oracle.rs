@@ -141,7 +141,7 @@ impl<'a> Trial<'a> {
                 Precision::Bf16 => Function::Cast.evaluate(&[exact * (1.0 + error * 1e-2)], DType::Bf16),
             }
         };
-        interpret_rounded(self.reference, &self.dims, &self.given, &round)
+        interpret_rounded(self.reference, &self.dims, &self.given, &round, run as usize)
     }
 
     /// The interpreter and the kernels share their derivatives, so each `slope_x` is also compared with

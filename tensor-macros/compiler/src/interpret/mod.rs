@@ -8,7 +8,8 @@ mod quantized;
 use crate::graph::number::{rounded, wrapped};
 use crate::graph::opaque::Array;
 use crate::graph::{
-    Convolution, DType, Function, Graph, Movement, Node, Op, Part, Scan, ScatterMode, Value, Window, WindowAxis,
+    Convolution, DType, Function, Graph, Movement, Node, Op, Part, Reduction, Scan, ScatterMode, Value, Window,
+    WindowAxis,
 };
 use crate::size::Size;
 use index::{Index, indices, position_of};
@@ -22,14 +23,15 @@ pub type Tensors = BTreeMap<String, Vec<f64>>;
 /// # Panics
 /// If an input is missing or has the wrong length.
 pub fn interpret(graph: &Graph, dims: &[usize], inputs: &Tensors) -> Tensors {
-    interpret_rounded(graph, dims, inputs, &|exact| exact)
+    interpret_rounded(graph, dims, inputs, &|exact| exact, 0)
 }
 
 /// Rounds each float that arithmetic gives.
 type Rounding<'a> = &'a dyn Fn(f64) -> f64;
 
 /// Runs as [`interpret`] does, in less precision. That shows how much of a difference rounding explains.
-pub fn interpret_rounded(graph: &Graph, dims: &[usize], inputs: &Tensors, rounding: Rounding) -> Tensors {
+/// A reduction begins at its term `first` and wraps around, since a sum may be exact in one order alone.
+pub fn interpret_rounded(graph: &Graph, dims: &[usize], inputs: &Tensors, rounding: Rounding, first: usize) -> Tensors {
     let number = |size: &Size| size.evaluate(&|dim| dims[dim.index] as i64);
     let mut arrays: Vec<Array> = Vec::with_capacity(graph.node_count());
     let mut tuples: BTreeMap<Value, Vec<Vec<f64>>> = BTreeMap::new();
@@ -59,7 +61,7 @@ pub fn interpret_rounded(graph: &Graph, dims: &[usize], inputs: &Tensors, roundi
                 if node.dtype.is_float() { rounding(sum) } else { wrapped(sum as i64, node.dtype) }
             }),
             Op::Scan(scan) => {
-                tuples.insert(value, repeat(scan, number(&scan.length) as usize, dims, &given, rounding));
+                tuples.insert(value, repeat(scan, number(&scan.length) as usize, dims, &given, rounding, first));
                 Vec::new()
             }
             Op::Opaque(_) => Vec::new(),
@@ -94,6 +96,9 @@ pub fn interpret_rounded(graph: &Graph, dims: &[usize], inputs: &Tensors, roundi
             | Op::LayoutLike
             | Op::Copy => given[0].elements.clone(),
             Op::Defined => given[1].elements.clone(),
+            Op::Reduce(reduction, axes) => indices(&shape)
+                .map(|index| reduce(*reduction, axes, given[0], index, node.dtype, (&round, first)))
+                .collect(),
             _ => indices(&shape)
                 .enumerate()
                 .map(|(position, index)| element(node, &given, (position, index), &number, &round))
@@ -111,7 +116,14 @@ impl Array {
     }
 }
 
-fn repeat(scan: &Scan, length: usize, dims: &[usize], inputs: &[&Array], round: Rounding) -> Vec<Vec<f64>> {
+fn repeat(
+    scan: &Scan,
+    length: usize,
+    dims: &[usize],
+    inputs: &[&Array],
+    round: Rounding,
+    first: usize,
+) -> Vec<Vec<f64>> {
     let name = |storage: usize| scan.body.storages[storage].name.clone();
     let mut state: Tensors =
         inputs.iter().enumerate().map(|(storage, input)| (name(storage), input.elements.clone())).collect();
@@ -121,7 +133,7 @@ fn repeat(scan: &Scan, length: usize, dims: &[usize], inputs: &[&Array], round: 
             let size = whole.elements.len() / length;
             state.insert(name(storage), whole.elements[iteration * size..][..size].to_vec());
         }
-        state.extend(interpret_rounded(&scan.body, dims, &state, round));
+        state.extend(interpret_rounded(&scan.body, dims, &state, round, first));
         for (stack, storage) in stacks.iter_mut().zip(scan.stacks()) {
             // A body no longer writes the stacks that nothing reads.
             stack[iteration] = state.remove(&name(storage)).unwrap_or_default();
@@ -129,6 +141,25 @@ fn repeat(scan: &Scan, length: usize, dims: &[usize], inputs: &[&Array], round: 
     }
     let carries = (0..scan.carries).map(|storage| state[&name(storage)].clone());
     carries.chain(stacks.iter().map(|stack| stack.concat())).collect()
+}
+
+fn reduce(
+    reduction: Reduction,
+    axes: &[usize],
+    input: &Array,
+    mut index: Index,
+    dtype: DType,
+    (round, first): (Rounding, usize),
+) -> f64 {
+    let extents: Vec<usize> = axes.iter().map(|&axis| input.shape[axis]).collect();
+    let first = first % extents.iter().product::<usize>().max(1);
+    indices(&extents).skip(first).chain(indices(&extents).take(first)).fold(
+        reduction.identity(dtype),
+        |total, inner| {
+            axes.iter().zip(&*inner).for_each(|(&axis, &at)| index[axis] = at);
+            round(reduction.function().evaluate(&[total, input.at(&index)], dtype))
+        },
+    )
 }
 
 fn scatter(axis: usize, mode: ScatterMode, inputs: &[&Array], round: Rounding) -> Vec<f64> {
@@ -218,13 +249,6 @@ fn element(
         Op::Size(size) if node.dtype.is_float() => number(size) as f64,
         Op::Size(size) => wrapped(number(size), node.dtype),
         Op::Iota => position as f64,
-        Op::Reduce(reduction, axes) => {
-            let extents: Vec<usize> = axes.iter().map(|&axis| inputs[0].shape[axis]).collect();
-            indices(&extents).fold(reduction.identity(node.dtype), |total, inner| {
-                axes.iter().zip(&*inner).for_each(|(&axis, &at)| index[axis] = at);
-                round(reduction.function().evaluate(&[total, inputs[0].at(&index)], node.dtype))
-            })
-        }
         Op::Move(Movement::Permute(order)) => {
             let mut source = index;
             order.iter().zip(&*index).for_each(|(&axis, &at)| source[axis] = at);

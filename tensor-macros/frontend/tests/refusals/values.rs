@@ -24,7 +24,7 @@ pub fn call(graph: &Graph, dims: &[usize], given: &[(&str, &[f64])]) -> Result<T
         let values = given.iter().find(|(name, _)| *name == storage.name);
         (storage.name.clone(), values.map_or(vec![filler; length], |(_, values)| values[..length].to_vec()))
     });
-    Ok(interpret_rounded(graph, dims, &inputs.collect(), &|exact| (exact as f32).into()))
+    Ok(interpret_rounded(graph, dims, &inputs.collect(), &|exact| (exact as f32).into(), 0))
 }
 
 /// Whole numbers must be equal, and others within a few roundings.
