@@ -192,7 +192,9 @@ class Smoothing(TorchFunctionMode):
     ) -> Any:
         if func.__name__ in ("relu", "relu6"):
             return F.silu(args[0])
-        return F.avg_pool2d(*args[:2]) if "max_pool2d" in func.__name__ else func(*args, **(kwargs or {}))
+        if "max_pool" in func.__name__:
+            return (F.avg_pool3d if "3d" in func.__name__ else F.avg_pool2d)(*args[:2])
+        return func(*args, **(kwargs or {}))
 
 
 def smooth_twin(network: Any) -> Callable[[], nn.Module]:

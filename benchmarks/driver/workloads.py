@@ -150,6 +150,8 @@ WORKLOADS: dict[str, Workload] = {
         applications.UNet3d,
         lambda: (torch.rand(2, 1, 32, 48, 48), torch.rand(2, 1, 32, 48, 48).round()),
         loss=F.binary_cross_entropy_with_logits,
+        # Rounding changes which element of a few windows is the largest.
+        gradient_error=5e-2,
     ),
     "gat-train": Application(
         "two graph attention layers of width 64, 10,000 nodes and 100,000 edges, Adam",

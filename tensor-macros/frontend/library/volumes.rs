@@ -27,10 +27,11 @@ pub fn conv_transpose3d(
 
 fn convolve_volumes(input: Tensor, weight: Tensor, window_axes: _, groups: usize, shape: _) -> Tensor {
     let slabs = windows(raised_to(input, 5).movedim(2, -1), window_axes[..1], 0.0).permute([0, 4, 1, 5, 2, 3]);
-    let images = slabs.flatten(2, 3).flatten(0, 1);
+    // A group's channels stay next to each other at each depth, so that a slab is copied in whole vectors.
+    let images = slabs.unflatten(2, [groups, -1]).transpose(3, 4).flatten(2, 4).flatten(0, 1);
     let planes = convolve(
         images,
-        weight.flatten(1, 2),
+        weight.transpose(1, 2).flatten(1, 2),
         window_axes[1..],
         groups,
         [images.size(0), shape[-4], shape[-2], shape[-1]],

@@ -7,6 +7,7 @@ mod elementwise;
 mod kinks;
 mod recurrent;
 mod transformer;
+mod volumes;
 
 pub use classifiers::{cnn, mlp};
 pub use depthwise::mobilenet;
@@ -14,3 +15,4 @@ pub use elementwise::chain;
 pub use kinks::kinked;
 pub use recurrent::lstm;
 pub use transformer::gpt;
+pub use volumes::unet3d;
