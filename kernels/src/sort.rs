@@ -4,12 +4,15 @@ use crate::call::Call;
 use crate::dispatch::{Dispatch, Routine};
 use crate::lanes::{self, Stored, splat_u32, to_bits};
 use crate::simd::Vector;
+use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 const SIGN: u32 = 1 << 31;
 /// A thread takes rows of no fewer elements than this in all.
 const THREAD_ELEMENTS: usize = 1024;
 /// Selection waits for at least so many candidates beyond those that it keeps.
 const FEWEST_SPARE: usize = 64;
+/// A row of at least so many elements that is wanted whole is first dealt into at most so many buckets.
+const BUCKETS: usize = 4096;
 
 /// An element's position and its key. As a number it has the key above the position, so no two of a row are equal.
 type Ranked = [u32; 2];
@@ -95,6 +98,42 @@ impl Task {
         };
         rising.xor_bits(splat_u32(if self.sort.is_descending { u32::MAX } else { 0 }))
     }
+
+    /// Gives `visit` each vector of the row's keys, with the position of its first.
+    #[inline(always)]
+    fn for_keys<V: Vector>(&self, row: &[u32], mut visit: impl FnMut(u32, &[u32])) {
+        lanes::sweep::<V, false>(
+            0,
+            row.len() as isize,
+            #[inline(always)]
+            |first, lanes| {
+                // SAFETY: the sweep stays inside the row.
+                let bits = unsafe { lanes::load(row.as_ptr().offset(first), lanes) };
+                visit(first as u32, &to_bits(self.keys::<V>(bits))[..lanes])
+            },
+        )
+    }
+
+    /// Deals a row into buckets of neighbouring keys, which takes no comparisons, and then sorts each bucket.
+    #[inline(always)]
+    fn bucket_sort<V: Vector>(&self, row: &[u32], target: &mut [Ranked]) {
+        let (mut least, mut most) = (u32::MAX, 0);
+        self.for_keys::<V>(row, |_, keys| keys.iter().for_each(|&key| (least, most) = (least.min(key), most.max(key))));
+        let shift = ((most - least) | 1).ilog2().saturating_sub(BUCKETS.ilog2() - 1);
+        let (bucket, mut ends) = (|key: u32| ((key - least) >> shift) as usize, [0u32; BUCKETS]);
+        self.for_keys::<V>(row, |_, keys| keys.iter().for_each(|&key| ends[bucket(key)] += 1));
+        ends.iter_mut().fold(0, |start, end| start + std::mem::replace(end, start));
+        self.for_keys::<V>(row, |first, keys| {
+            for (position, &key) in (first..).zip(keys) {
+                target[ends[bucket(key)] as usize] = [position, key];
+                ends[bucket(key)] += 1;
+            }
+        });
+        ends.iter().fold(0, |start, &end| {
+            sort_first(&mut target[start..end as usize], end as usize - start);
+            end as usize
+        });
+    }
 }
 
 impl Routine<Task> for Task {
@@ -105,6 +144,10 @@ impl Routine<Task> for Task {
         let room = count + count.max(FEWEST_SPARE);
         for row in task.call.share_stealing(rows as isize, grain).into_iter().flatten().flatten() {
             let (source, target) = unsafe { (source.offset(row * row_stride), target.add(row as usize * length)) };
+            if count == length && length >= BUCKETS {
+                unsafe { task.bucket_sort::<V>(from_raw_parts(source, length), from_raw_parts_mut(target, length)) };
+                continue;
+            }
             // Once `count` elements are known, a later one is a candidate only if its key is below the last of theirs.
             let (mut found, mut limit) = (0, None::<u32>);
             lanes::sweep::<V, false>(
@@ -121,12 +164,12 @@ impl Routine<Task> for Task {
                         found += usize::from(limit.is_none_or(|limit| key < limit));
                     }
                     if found >= room {
-                        limit = Some(keep_first(std::slice::from_raw_parts_mut(target, found), count));
+                        limit = Some(keep_first(from_raw_parts_mut(target, found), count));
                         found = count;
                     }
                 },
             );
-            sort_first(unsafe { std::slice::from_raw_parts_mut(target, found) }, count);
+            sort_first(unsafe { from_raw_parts_mut(target, found) }, count);
         }
     }
 }

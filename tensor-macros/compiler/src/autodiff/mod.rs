@@ -7,7 +7,7 @@ mod rules;
 mod scan;
 
 pub use custom::{cotangent, follows_from, with_gradient};
-pub use rows::looked_up_rows;
+pub use rows::{looked_up_rows, with_rows};
 
 use crate::HashMap;
 use crate::graph::opaque::Opaque;

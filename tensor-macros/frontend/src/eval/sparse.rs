@@ -3,8 +3,8 @@
 use super::handles::Rows;
 use super::{Evaluator, Value};
 use crate::diagnostic::Result;
-use tensor_compiler::autodiff::looked_up_rows;
-use tensor_compiler::graph::{self, ScatterMode};
+use tensor_compiler::autodiff::{looked_up_rows, with_rows};
+use tensor_compiler::graph;
 
 impl Evaluator<'_> {
     /// The rows of `gradient` that can differ from zero, if lookups alone have made it.
@@ -30,12 +30,12 @@ impl Evaluator<'_> {
         for (&storage, &table) in storages.iter().zip(&tables) {
             self.state.rows.insert(storage, self.graph.gather(table, indices, 0));
         }
-        let gradients = self.graph.gather(sums, runs, 0);
+        let (old, gradients) = (self.state.rows.clone(), self.graph.gather(sums, runs, 0));
         let outcome = update(self, gradients);
         let rows = std::mem::take(&mut self.state.rows);
         // The copies of a row that was looked up several times are all equal.
         for (&storage, &table) in storages.iter().zip(&tables) {
-            let new = self.graph.scatter(ScatterMode::Replace, [table, indices, rows[&storage]], 0);
+            let new = with_rows(&mut self.graph, table, indices, [old[&storage], rows[&storage]]);
             self.write(storage, new);
         }
         outcome
