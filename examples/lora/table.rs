@@ -6,8 +6,9 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
+#[group(skip)]
 pub struct Options {
-    /// A CSV file whose first row names its columns
+    /// A table whose first row names its columns, with commas, semicolons or tabs between them
     pub csv: PathBuf,
     /// The column of texts
     #[arg(long, value_name = "COLUMN", default_value = "text")]
@@ -15,9 +16,6 @@ pub struct Options {
     /// The column of labels
     #[arg(long, value_name = "COLUMN", default_value = "label")]
     label: String,
-    /// What stands between two fields
-    #[arg(long, value_name = "CHARACTER", default_value = ",")]
-    delimiter: char,
     /// The file's encoding, unless it starts with a byte order mark
     #[arg(long, default_value = "utf-8", value_parser = |name: &str| Encoding::for_label(name.as_bytes()).ok_or("unknown encoding"))]
     encoding: &'static Encoding,
@@ -37,17 +35,23 @@ impl Options {
     }
 
     fn parse(&self) -> Result<Table> {
-        ensure!(self.delimiter.is_ascii(), "the delimiter must be an ASCII character");
         let bytes = std::fs::read(&self.csv)?;
         let (text, encoding, is_malformed) = self.encoding.decode(&bytes);
         ensure!(!is_malformed, "it is not {}; name its encoding, as in `--encoding windows-1252`", encoding.name());
-        let mut builder = csv::ReaderBuilder::new();
-        let mut reader = builder.delimiter(self.delimiter as u8).trim(csv::Trim::All).from_reader(text.as_bytes());
+        let reader = |delimiter: u8| {
+            csv::ReaderBuilder::new()
+                .delimiter(delimiter)
+                .flexible(true)
+                .trim(csv::Trim::All)
+                .from_reader(text.as_bytes())
+        };
+        let columns = |delimiter: &u8| reader(*delimiter).headers().map_or(0, csv::StringRecord::len);
+        let mut reader = reader(b"\t;,".iter().copied().max_by_key(columns).unwrap_or(b','));
         let header = reader.headers()?.clone();
         let [text_column, label_column] = [&self.text, &self.label].map(|name| {
             header.iter().position(|own| own.eq_ignore_ascii_case(name)).with_context(|| {
                 let names = Vec::from_iter(&header);
-                format!("it has no column {name:?}, only {names:?}; see `--text`, `--label` and `--delimiter`")
+                format!("it has no column {name:?}, only {names:?}; see `--text` and `--label`")
             })
         });
         let (text_column, label_column) = (text_column?, label_column?);
@@ -58,11 +62,13 @@ impl Options {
             if record.iter().all(str::is_empty) {
                 continue;
             }
+            let (line, fields) = (record.position().map_or(0, csv::Position::line), record.len());
             ensure!(
-                !record[label_column].is_empty(),
-                "line {} has no label",
-                record.position().map_or(0, csv::Position::line)
+                fields == header.len(),
+                "line {line} has {fields} fields, but the first row names {}",
+                header.len()
             );
+            ensure!(!record[label_column].is_empty(), "line {line} has no label");
             texts.push(record[text_column].to_string());
             names.push(record[label_column].to_string());
         }

@@ -50,7 +50,7 @@ fn a_table_is_read_as_spreadsheets_save_it() {
     let read = |bytes: &[u8], more: &[&str]| {
         options(folder.path(), bytes, more).table.read().map_err(|error| format!("{error:#}"))
     };
-    let text = "\u{feff}id,Label,Text\r\n1,b,\"café, \"\"so\"\"\nso\"\r\n\r\n2, a ,x\r\n,,\r\n";
+    let text = "\u{feff}id,Label,Text\r\n1,b,\"café, \"\"so\"\"\nso\"\r\n  \r\n2, a ,x\r\n,,\r\n";
     let expected = table::Table {
         texts: vec!["café, \"so\"\nso".into(), "x".into()],
         labels: vec![1, 0],
@@ -59,12 +59,12 @@ fn a_table_is_read_as_spreadsheets_save_it() {
     let wide: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
     assert_eq!([text.as_bytes(), &wide].map(|bytes| read(bytes, &[]).unwrap() == expected), [true; 2]);
     let legacy = b"text;label\ncaf\xe9;a\n";
-    assert_eq!(read(legacy, &["--delimiter", ";", "--encoding", "windows-1252"]).unwrap().texts, ["café"]);
+    assert_eq!(read(legacy, &["--encoding", "windows-1252"]).unwrap().texts, ["café"]);
     for (bytes, cause) in [
         (&legacy[..], "it is not UTF-8"),
-        (b"text;label\nx;a\n", r#"it has no column "text", only ["text;label"]"#),
+        (b"body\tlabel\nx\ta\n", r#"it has no column "text", only ["body", "label"]"#),
         (b"text,label\nx,a\ny,\n", "line 3 has no label"),
-        (b"text,label\nx,y,a\n", "line: 2"),
+        (b"text,label\nx,y,a\n", "line 2 has 3 fields"),
     ] {
         let error = read(bytes, &[]).unwrap_err();
         assert!(error.contains("table.csv") && error.contains(cause), "{error}");

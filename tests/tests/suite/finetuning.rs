@@ -100,11 +100,12 @@ fn adapters_train_inside_a_quantised_block_whose_dropout_stays_on() -> Result<()
 
 #[test]
 fn sparse_sgd_is_dense_sgd() -> Result<()> {
-    fn trained<M: net::AnyTable>(device: &M::Device) -> Result<Vec<f32>> {
+    fn trained<M: net::AnyTable>(device: &M::Device, momentum: f32) -> Result<Vec<f32>> {
         let mut model = M::init(device, 0)?;
         let (mut opt, mut ws) = (Sgd::new(&model)?, Workspace::new(device)?);
-        opt.lr = 0.5;
-        let batches = [&[7, 999, 7, 1, 9, 7][..], &[0]];
+        (opt.lr, opt.momentum) = (0.5, momentum);
+        // Momentum moves only the rows that a step looks up, so then the second has all of the first's.
+        let batches = [&[7, 999, 7, 1, 9, 7][..], if momentum == 0.0 { &[0] } else { &[7, 0, 999] }];
         let norms = batches.map(|ids| model.descend(&mut ws, &mut opt, ids)).into_iter().collect::<Result<Vec<_>>>()?;
         let before = values(&model)?;
         assert!(
@@ -113,7 +114,10 @@ fn sparse_sgd_is_dense_sgd() -> Result<()> {
         );
         Ok([norms, before.concat()].concat())
     }
-    assert_close(&trained::<net::Sparse<_>>(&device())?, &trained::<net::Dense<_>>(&device())?, 1e-6, "the run");
+    for momentum in [0.0, 0.9] {
+        let [sparse, dense] = [trained::<net::Sparse<_>>, trained::<net::Dense<_>>].map(|run| run(&device(), momentum));
+        assert_close(&sparse?, &dense?, 1e-6, "the run");
+    }
     Ok(())
 }
 
