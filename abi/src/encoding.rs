@@ -14,6 +14,8 @@ pub enum Encoding {
     RowMajor,
     /// `[N, rest..]` is stored as `[ceil(N / PANEL), rest.., PANEL]`, padded with zeros.
     Panels,
+    /// As `Panels`, for this later axis: `[K, N]` is stored as `[ceil(N / PANEL), K, PANEL]`.
+    InnerPanels(usize),
     /// `[N, C, rest..]` is stored as `[N, rest.., C]`.
     ChannelsLast,
 }
@@ -33,11 +35,23 @@ impl Backend {
 }
 
 impl Encoding {
+    /// The encoding of a weight whose outputs are along `axis`, if this is that of one whose outputs come first.
+    pub const fn along(self, axis: usize) -> Encoding {
+        match (self, axis) {
+            (_, 0) => self,
+            (Encoding::Panels, _) => Encoding::InnerPanels(axis),
+            _ => Encoding::RowMajor,
+        }
+    }
+
     /// With padding.
     pub fn elements(self, shape: &[usize]) -> usize {
         match (self, shape) {
             (Encoding::Panels, [outputs, rest @ ..]) => {
                 outputs.next_multiple_of(PANEL) * rest.iter().product::<usize>()
+            }
+            (Encoding::InnerPanels(axis), _) => {
+                shape.iter().product::<usize>() / shape[axis] * shape[axis].next_multiple_of(PANEL)
             }
             _ => shape.iter().product(),
         }

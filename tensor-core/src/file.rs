@@ -52,9 +52,14 @@ pub(crate) fn wrong_kind_of(start: &[u8], wanted: Wanted) -> Option<String> {
     Some(format!("it is {what}; {advice}"))
 }
 
+pub(crate) fn is_onnx(start: &[u8]) -> bool {
+    matches!(Format::of(&start[..start.len().min(START_BYTES)]), Some(Format::Onnx))
+}
+
 #[derive(Clone, Copy)]
 enum Format {
     Safetensors,
+    Onnx,
     Npy,
     Npz,
     Idx,
@@ -90,8 +95,8 @@ impl Format {
             _ if has(0, b"\x89HDF\r\n") => Format::Foreign("an HDF5 file"),
             _ if has(4, b"TFL3") => Format::Foreign("a TensorFlow Lite model"),
             _ if has(0, b"PAR1") => Format::Foreign("a Parquet table"),
-            // These are the fields `ir_version` and `producer_name` of a protocol buffer.
-            [0x08, 1..=20, 0x12, _, letter, ..] if letter.is_ascii_graphic() => Format::Foreign("an ONNX model"),
+            // These are the field `ir_version` of a protocol buffer, and the tag of a later one.
+            [0x08, 1..=20, 0x12 | 0x1a | 0x22 | 0x28 | 0x32 | 0x3a | 0x42, ..] => Format::Onnx,
             _ if has(0, b"\x89PNG") => Format::Image("a PNG image"),
             _ if has(0, b"\xff\xd8\xff") => Format::Image("a JPEG image"),
             _ if has(0, b"GIF8") => Format::Image("a GIF image"),
@@ -120,6 +125,7 @@ impl Format {
     fn explain(self, wanted: Wanted) -> Option<(&'static str, &'static str)> {
         let what = match self {
             Format::Safetensors => "a safetensors file",
+            Format::Onnx => "an ONNX model",
             Format::Npy => "one NumPy array",
             Format::Npz => "a NumPy .npz archive",
             Format::Idx => "an IDX array",
@@ -131,7 +137,7 @@ impl Format {
             Format::Image(name) | Format::Foreign(name) | Format::Archive(name) => name,
         };
         let advice = match (self, wanted) {
-            (Format::Safetensors, Wanted::Checkpoint)
+            (Format::Safetensors | Format::Onnx, Wanted::Checkpoint)
             | (Format::Npy, Wanted::Npy)
             | (Format::Idx | Format::Gzip, Wanted::Idx)
             | (Format::Image(_), Wanted::Image) => return None,
@@ -151,7 +157,7 @@ impl Format {
             (Format::Npy, _) => "`TensorDataset::read_npy` reads that",
             (Format::Idx, _) => "`TensorDataset::read_idx` reads that",
             (Format::Image(_), _) => "`Transform::read` and `ImageFolder` read that",
-            (Format::Safetensors, _) => "a model's `load` reads that",
+            (Format::Safetensors | Format::Onnx, _) => "a model's `load` reads that",
             (_, Wanted::Checkpoint) => "use the model's .safetensors file if it has one, or save its tensors as one",
             (_, Wanted::Idx | Wanted::Npy) => {
                 "save each array with `numpy.save`, and read that with `TensorDataset::read_npy`"

@@ -207,7 +207,6 @@ fn a_file_of_another_kind_is_named_with_what_to_do() {
         (LFS_POINTER.into(), "a Git LFS pointer", "git lfs pull"),
         (b"\n<!DOCTYPE html>".into(), "a web page", "download"),
         (b"GGUF\x03\0\0\0\x01".into(), "a GGUF model", ".safetensors"),
-        (b"\x08\x08\x12\x07pytorch".into(), "an ONNX model", ".safetensors"),
         (b"\x93NUMPY\x01\0v\0{".into(), "one NumPy array", "read_npy"),
     ] {
         for path in ["model.safetensors", "model.safetensors.index.json"].map(|name| folder.path().join(name)) {

@@ -30,6 +30,7 @@ mod folder;
 mod header;
 mod load;
 mod matching;
+mod onnx;
 mod open;
 pub(crate) mod part;
 mod quantized;

@@ -1,8 +1,9 @@
 //! Opens a file, bytes, or the shards that an index names, as one set of named tensors.
 //!
-//! Another format of file implements `Tensors`, and `open_path` passes that to `of_file`.
+//! Each format of file implements `Tensors`, and `open_path` passes that to `of_file`.
 
 use super::header::{self, MAX_BYTES};
+use super::onnx::{GRAPH_ENTRY, OnnxFile};
 use super::part::KIND_PREFIX;
 use super::quantized::WithScales;
 use super::section::Section;
@@ -56,7 +57,7 @@ struct Place {
 }
 
 impl<'a> Checkpoint<'a> {
-    /// Opens a safetensors file, the `.json` index of a sharded one, or a model's folder that has either.
+    /// Opens a safetensors file, the `.json` index of a sharded one, a model's folder that has either, or an ONNX file.
     ///
     /// # Errors
     /// If a file cannot be read, is damaged, or has another format.
@@ -64,11 +65,14 @@ impl<'a> Checkpoint<'a> {
         Checkpoint::open_path(path.as_ref())
     }
 
-    /// Borrows the bytes of a safetensors file, as from `include_bytes!` or a download. They need not be aligned.
+    /// Borrows the bytes of a safetensors or ONNX file, as from `include_bytes!` or a download. They need not be aligned.
     ///
     /// # Errors
     /// If they are damaged, or have another format.
     pub fn from_bytes(bytes: &'a [u8]) -> Result<Self> {
+        if file::is_onnx(bytes) {
+            return Checkpoint::of_onnx("the checkpoint in memory".into(), tensor_onnx::Model::from_bytes(bytes));
+        }
         Shard::of_bytes(bytes).and_then(Checkpoint::of_shard)
     }
 
@@ -114,7 +118,15 @@ impl<'a> Checkpoint<'a> {
         if path.extension().is_some_and(|extension| extension == "json") {
             return Checkpoint::open_index(path);
         }
+        let start = file::open(path).and_then(|(file, _)| file::start_of(file)).unwrap_or_default();
+        if file::is_onnx(&start) {
+            return Checkpoint::of_onnx(path.display().to_string(), tensor_onnx::Model::open(path));
+        }
         Shard::open(path, MAX_BYTES).and_then(Checkpoint::of_shard)
+    }
+
+    fn of_onnx(origin: String, opened: tensor_onnx::Result<tensor_onnx::Model<'a>>) -> Result<Self> {
+        OnnxFile::new(origin, opened).map(|(file, metadata)| Checkpoint::of_file(Box::new(file), metadata))
     }
 
     fn of_shard(Opened { shard, metadata }: Opened<'a>) -> Result<Self> {
@@ -167,6 +179,18 @@ impl<'a> Checkpoint<'a> {
 
     pub(crate) fn section<'s>(&'s self, prefix: &'s str) -> Section<'s> {
         Section::new(&self.origin, &self.metadata, prefix)
+    }
+
+    /// An ONNX file's nodes and small constants are compiled in, so only a file that has the same may fill that `block`.
+    pub(crate) fn check_graph(&self, owner: &str, graphs: &[(&str, &str)], block: &str) -> Result<()> {
+        let mut own = graphs.iter().filter(|(key, _)| *key == block.trim_end_matches('.')).peekable();
+        match self.metadata.get(GRAPH_ENTRY) {
+            Some(found) if own.peek().is_some() && own.all(|(_, fingerprint)| fingerprint != found) => fail!(
+                Checkpoint,
+                "{} has other nodes or constants than the file that `{owner}` was built from; only the weights may differ", self.origin
+            ),
+            _ => Ok(()),
+        }
     }
 
     pub(super) fn check_is_no_run(&self) -> Result<()> {

@@ -37,6 +37,7 @@ impl<D: Device> Store<D> {
     }
 
     pub(super) fn load(info: &'static ModelInfo, device: &D, file: &Checkpoint) -> Result<Self> {
+        file.check_graph(info.name, info.onnx_graphs, "")?;
         let mut store = Store::zeroed(info, device)?;
         store.seeds = store.seeds_in(&file.section(""))?;
         let mut contents = store.contents();
@@ -48,6 +49,7 @@ impl<D: Device> Store<D> {
     }
 
     pub(super) fn load_matching(&mut self, file: &Checkpoint, prefix: &str) -> Result<Vec<String>> {
+        file.check_graph(self.info.name, self.info.onnx_graphs, prefix)?;
         let slots = self.info.saved_under(prefix)?.into_iter();
         let items = slots.map(|(key, &slot)| Item::new(file.stored_key(key).into(), slot, &self.memory));
         let (fitting, skipped) = file.matching(self.info.name, prefix, items.collect())?;

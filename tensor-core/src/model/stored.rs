@@ -31,6 +31,8 @@ pub struct ModelInfo {
     pub bytes: usize,
     pub trained_bytes: usize,
     pub ignored_keys: &'static [&'static str],
+    /// The key of each block that an ONNX file has made, and the fingerprint of that file's graph.
+    pub onnx_graphs: &'static [(&'static str, &'static str)],
 }
 
 impl ModelInfo {

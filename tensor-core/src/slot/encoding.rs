@@ -19,6 +19,7 @@ pub(super) struct Encoded<'a> {
     /// The bytes of an element.
     width: usize,
     filters: Filters,
+    shape: &'static [usize],
     pub encoding: Encoding,
     /// The stored bytes of the latest piece, unless they are its row-major elements.
     scratch: Vec<u8>,
@@ -27,12 +28,20 @@ pub(super) struct Encoded<'a> {
 impl<'a> Encoded<'a> {
     pub fn new(slot: &Slot, memory: &'a dyn Memory) -> Self {
         let (filters, encoding) = (Filters::of(slot), slot.encoding(memory));
-        Encoded { memory, offset: slot.offset, width: slot.dtype.bytes(), filters, encoding, scratch: Vec::new() }
+        Encoded {
+            memory,
+            offset: slot.offset,
+            width: slot.dtype.bytes(),
+            filters,
+            shape: slot.shape,
+            encoding,
+            scratch: Vec::new(),
+        }
     }
 
     pub fn of_matrix(memory: &'a dyn Memory, offset: usize, dtype: DType, columns: usize) -> Self {
         let (filters, encoding) = (Filters { channels: columns, taps: 1 }, memory.weight_encoding(2));
-        Encoded { memory, offset, width: dtype.bytes(), filters, encoding, scratch: Vec::new() }
+        Encoded { memory, offset, width: dtype.bytes(), filters, shape: &[], encoding, scratch: Vec::new() }
     }
 
     /// The bytes of the allocation that it uses, with its padding.
@@ -43,7 +52,7 @@ impl<'a> Encoded<'a> {
     /// The cut whose pieces follow one another in memory.
     pub fn preferred_cut(&self) -> Cut {
         match self.encoding {
-            Encoding::RowMajor => Cut::Consecutive,
+            Encoding::RowMajor | Encoding::InnerPanels(_) => Cut::Consecutive,
             Encoding::Panels => Cut::Bands,
             Encoding::ChannelsLast => Cut::Rows,
         }
@@ -53,8 +62,8 @@ impl<'a> Encoded<'a> {
     /// The memory has the slot, `elements` are valid, and nothing else uses the slot meanwhile.
     pub unsafe fn write(&mut self, piece: &Piece, elements: &[u8]) -> Result<()> {
         match self.encoding {
-            Encoding::RowMajor => piece
-                .runs(self.width)
+            Encoding::RowMajor | Encoding::InnerPanels(_) => self
+                .runs(piece)
                 .try_for_each(|run| unsafe { self.memory.upload(self.offset_of(run.first), &elements[run.bytes]) }),
             Encoding::Panels => {
                 let offset = self.make_room_for_panels(piece);
@@ -76,8 +85,8 @@ impl<'a> Encoded<'a> {
     /// The memory has the slot, and nothing writes it meanwhile.
     pub unsafe fn read(&mut self, piece: &Piece, elements: &mut [u8]) -> Result<()> {
         match self.encoding {
-            Encoding::RowMajor => piece
-                .runs(self.width)
+            Encoding::RowMajor | Encoding::InnerPanels(_) => self
+                .runs(piece)
                 .try_for_each(|run| unsafe { self.memory.read(self.offset_of(run.first), &mut elements[run.bytes]) }),
             Encoding::Panels => {
                 let offset = self.make_room_for_panels(piece);
@@ -97,6 +106,23 @@ impl<'a> Encoded<'a> {
         }
     }
 
+    /// The parts of the piece that are contiguous in memory, for an encoding that needs no transposing in between.
+    fn runs(&self, piece: &Piece) -> impl Iterator<Item = Run> {
+        let (width, shape, encoding) = (self.width, self.shape, self.encoding);
+        piece.runs(width).flat_map(move |mut rest| {
+            std::iter::from_fn(move || {
+                let (first, most) = match encoding {
+                    _ if rest.bytes.is_empty() => return None,
+                    Encoding::InnerPanels(axis) => in_inner_panels(shape, axis, rest.first),
+                    _ => (rest.first, usize::MAX),
+                };
+                let (start, count) = (rest.bytes.start, most.min(rest.bytes.len() / width));
+                (rest.first, rest.bytes.start) = (rest.first + count, start + count * width);
+                Some(Run { first, bytes: start..rest.bytes.start })
+            })
+        })
+    }
+
     fn offset_of(&self, stored_position: usize) -> usize {
         self.offset + stored_position * self.width
     }
@@ -106,6 +132,14 @@ impl<'a> Encoded<'a> {
         self.scratch.resize(Encoding::Panels.elements(&[rows.len(), columns.len()]) * self.width, 0);
         self.offset_of(rows.start * stride + columns.start * PANEL)
     }
+}
+
+/// Where the element at a row-major `position` is stored, and how many from there on are neighbours in both orders.
+fn in_inner_panels(shape: &[usize], axis: usize, position: usize) -> (usize, usize) {
+    let [outer, inner] = [&shape[..axis], &shape[axis + 1..]].map(|sizes| sizes.iter().product::<usize>());
+    let (before, along) = (position / inner / shape[axis], position / inner % shape[axis]);
+    let stored = ((along / PANEL * outer + before) * inner + position % inner) * PANEL + along % PANEL;
+    (stored, if inner == 1 { (PANEL - along % PANEL).min(shape[axis] - along) } else { 1 })
 }
 
 /// A row of a weight is a filter of `[channels, taps]`, which `Encoding::ChannelsLast` transposes.

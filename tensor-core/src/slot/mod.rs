@@ -22,8 +22,8 @@ pub struct Slot {
     pub key: &'static str,
     pub shape: &'static [usize],
     pub dtype: DType,
-    /// Whether it is a layer's weight, whose encoding the device chooses.
-    pub is_weight: bool,
+    /// A layer's weight has its outputs along this axis, and the device chooses its encoding.
+    pub packed_axis: Option<usize>,
     /// With this, its elements are `f32` outside and are stored as codes and scales.
     pub quantization: Option<Quantization>,
     /// The room that starts at this byte suffices for every encoding. What an encoding leaves unused stays zero.
@@ -69,12 +69,12 @@ impl Slot {
     }
 
     pub(crate) fn encoding(&self, memory: &dyn Memory) -> Encoding {
-        if self.is_weight { memory.weight_encoding(self.shape.len()) } else { Encoding::RowMajor }
+        self.packed_axis.map_or(Encoding::RowMajor, |axis| memory.weight_encoding(self.shape.len()).along(axis))
     }
 
     /// One number about this slot, such as its count of steps, at the byte `offset` of another allocation.
     pub(crate) fn scalar_at(&self, offset: usize) -> Slot {
-        Slot { shape: &[], is_weight: false, offset, ..*self }
+        Slot { shape: &[], packed_axis: None, offset, ..*self }
     }
 
     /// Whether it is a batch norm's count of batches. PyTorch accepts a file without one, as older models have none.

@@ -17,7 +17,7 @@ pub fn weight(dtype: DType, shape: &'static [usize]) -> Slot {
         key: "w",
         shape,
         dtype,
-        is_weight: true,
+        packed_axis: Some(0),
         quantization: None,
         offset: ALIGNMENT,
         init,

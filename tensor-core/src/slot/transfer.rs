@@ -176,6 +176,7 @@ mod tests {
                     let (row, column) = (position / columns, position % columns);
                     let place = match encoding {
                         Encoding::RowMajor => position,
+                        Encoding::InnerPanels(_) => unreachable!("these weights have their outputs first"),
                         Encoding::Panels => (row / PANEL * columns + column) * PANEL + row % PANEL,
                         Encoding::ChannelsLast => (row * taps + column % taps) * (columns / taps) + column / taps,
                     };

@@ -72,8 +72,15 @@ fn convolution(axes: usize, input: Tensor, weight: Tensor, bias: _, settings: _,
         image = input.pad((0..2 * axes).map(|end| sides[axes - 1 - end / 2][end % 2]), mode);
         sides = [(0, 0); axes];
     }
+    padded_convolution(image, weight, bias, (steps, gaps, sides), groups)
+}
+
+// `sides` has the zeros before and after each axis.
+fn padded_convolution(input: Tensor, weight: Tensor, bias: _, (steps, gaps, sides): _, groups: usize) -> Tensor {
+    let axes = sides.len();
+    let reach = |axis| gaps[axis] * (weight.size(axis - axes) - 1);
     let window_axes = (0..axes).map(|axis| {
-        let padded = image.size(axis - axes) + sides[axis].0 + sides[axis].1;
+        let padded = input.size(axis - axes) + sides[axis].0 + sides[axis].1;
         assert!(
             padded > reach(axis),
             "a window of {} does not fit the input {}, whose size with padding is {padded}",
@@ -84,10 +91,10 @@ fn convolution(axes: usize, input: Tensor, weight: Tensor, bias: _, settings: _,
     });
     let shape = resized(input, weight.size(0), window_axes.map(|window_axis| window_axis.0));
     if axes == 3 {
-        return with_bias(convolve_volumes(image, weight, window_axes, groups, shape).reshape(shape), bias, axes);
+        return with_bias(convolve_volumes(input, weight, window_axes, groups, shape).reshape(shape), bias, axes);
     }
     let output = convolve(
-        as_images(image, axes),
+        as_images(input, axes),
         as_images(weight, axes),
         two_window_axes(window_axes),
         groups,

@@ -7,7 +7,7 @@ use crate::syntax::{bare, comma_separated};
 use proc_macro2::{Group, Literal, TokenStream, TokenTree};
 use quote::quote;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use syn::Expr;
 
 pub const MACRO: &str = "include_json";
@@ -52,7 +52,7 @@ fn has_a_call(tokens: TokenStream) -> bool {
 /// The JSON of the file that a call's `arguments` name, relative to the crate's manifest.
 pub fn read(arguments: &TokenStream, tracked: &mut TokenStream) -> Result<String> {
     let [written] = &comma_separated(arguments)?[..] else { refuse!("`{MACRO}!` takes the path of a file") };
-    let path = Path::new(&std::env::var_os("CARGO_MANIFEST_DIR").unwrap_or_default()).join(text_of(written)?);
+    let path = path_of(written)?;
     let (name, mut bytes) = (path.to_string_lossy(), Vec::new());
     match std::fs::File::open(&path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes)) {
         Err(error) => refuse!(at written, "cannot read {name}: {error}"),
@@ -70,6 +70,11 @@ pub fn read(arguments: &TokenStream, tracked: &mut TokenStream) -> Result<String
         }
         Err(error) => refuse!(at written, "{name} is not JSON: {error}"),
     }
+}
+
+/// The path that `written` names, which is absolute or relative to the crate's manifest.
+pub fn path_of(written: &Expr) -> Result<PathBuf> {
+    Ok(Path::new(&std::env::var_os("CARGO_MANIFEST_DIR").unwrap_or_default()).join(text_of(written)?))
 }
 
 /// Evaluates a string, `env!(..)` or `concat!(..)`, as rustc would.

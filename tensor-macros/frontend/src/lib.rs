@@ -1,8 +1,8 @@
 //! The front end: the only code that knows Rust syntax. It collects a module's items, evaluates each
 //! entry point into a graph, and expands the compiled plans to host types.
 //!
-//! A module uses only those before it here: `origin`, `diagnostic`, `nesting`, `syntax`, `included`, `grammar`,
-//! `imports`, `items`, `hosts`, `eval`, `builtins`, `declared`, `predefined`, `signature`, `inspection`, `trace`,
+//! A module uses only those before it here: `origin`, `diagnostic`, `nesting`, `syntax`, `included`, `onnx`,
+//! `grammar`, `imports`, `items`, `hosts`, `eval`, `builtins`, `declared`, `predefined`, `signature`, `inspection`, `trace`,
 //! `warnings`, `expand`.
 //!
 //! This crate has no stable interface.
@@ -21,6 +21,7 @@ mod included;
 mod inspection;
 mod items;
 mod nesting;
+mod onnx;
 mod origin;
 mod predefined;
 mod signature;
@@ -41,7 +42,9 @@ pub fn builtin_signatures() -> Vec<String> {
 /// by its path (`Mlp::train`), for tests.
 pub fn graphs(module: &str) -> syn::Result<Vec<(String, Graph)>> {
     let mut report = diagnostic::Report::default();
-    let items = items::Items::collect(&syn::parse_str(module)?, &Default::default(), &mut report);
+    let mut module = syn::parse_str(module)?;
+    onnx::replace_structs(&mut module, &mut Default::default());
+    let items = items::Items::collect(&module, &Default::default(), &mut report);
     let traced = trace::trace_module(&items, &mut report);
     report.into_result()?;
     Ok(traced.entries.into_iter().filter_map(|entry| Some((entry.signature.path(), entry.body?.graph))).collect())

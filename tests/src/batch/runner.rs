@@ -179,7 +179,7 @@ fn places(storage: &Storage, dims: &[usize]) -> impl Iterator<Item = std::ops::R
     (0..length).map(move |at| {
         let position = match &storage.layout {
             Layout::RowMajor => at,
-            Layout::Panels => (at / row / PANEL * row + at % row) * PANEL + at / row % PANEL,
+            Layout::Panels(0) => (at / row / PANEL * row + at % row) * PANEL + at / row % PANEL,
             // The only such storage that a caller sees is a weight with its channels last.
             Layout::Nested(_) => at / row * row + at % taps * (row / taps) + at % row / taps,
             other => unreachable!("a caller's storage is not in {other:?}"),

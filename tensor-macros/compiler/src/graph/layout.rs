@@ -12,12 +12,12 @@ pub enum Layout {
     Nested(Vec<usize>),
     /// Row-major, with each row of the last axis padded to this many elements.
     Pitched(Size),
-    /// A layer's weight, before a target has chosen its encoding.
-    Weight,
+    /// A layer's weight, with its outputs along this axis, before a target has chosen its encoding.
+    Weight(usize),
     /// A quantised weight, before it is split into its tables. Its elements are counted as words.
     Quantized(Quantization),
-    /// The axis of rows is cut into panels, as `Encoding::Panels` defines.
-    Panels,
+    /// This axis is cut into panels, as `Encoding::Panels` defines.
+    Panels(usize),
     /// A range along one axis of another storage, which is row-major.
     Within {
         storage: usize,
@@ -30,13 +30,11 @@ pub enum Layout {
 impl Layout {
     /// The layout that a tensor of this `rank` has on `backend`.
     pub fn on(&self, backend: Backend, rank: usize) -> Layout {
-        match (self, backend.weight_encoding(rank)) {
-            (Layout::Weight, Encoding::RowMajor) => Layout::RowMajor,
-            (Layout::Weight, Encoding::Panels) => Layout::Panels,
-            (Layout::Weight, Encoding::ChannelsLast) => {
-                Layout::Nested([0].into_iter().chain(2..rank).chain([1]).collect())
-            }
-            _ => self.clone(),
+        let &Layout::Weight(axis) = self else { return self.clone() };
+        match backend.weight_encoding(rank).along(axis) {
+            Encoding::RowMajor => Layout::RowMajor,
+            Encoding::Panels | Encoding::InnerPanels(_) => Layout::Panels(axis),
+            Encoding::ChannelsLast => Layout::Nested([0].into_iter().chain(2..rank).chain([1]).collect()),
         }
     }
 
@@ -48,7 +46,9 @@ impl Layout {
             Layout::Pitched(pitch) => Size::product(&shape[..shape.len() - 1]) * pitch,
             Layout::Within { whole, .. } => Size::product(whole),
             Layout::Quantized(quantization) => Size::from(quantization.bytes(&constant_shape(shape)) as i64 / 4),
-            Layout::Weight | Layout::Panels => shape[0].quotient_up(PANEL) * PANEL * Size::product(&shape[1..]),
+            Layout::Weight(axis) | Layout::Panels(axis) => {
+                shape[*axis].quotient_up(PANEL) * PANEL * Size::product(shape[..*axis].iter().chain(&shape[axis + 1..]))
+            }
         }
     }
 
@@ -62,10 +62,10 @@ impl Layout {
             Layout::Within { whole, axis, start, .. } => {
                 Layout::RowMajor.address(whole, index) + start * Size::product(whole.iter().skip(axis + 1))
             }
-            Layout::Weight | Layout::Quantized(_) => unreachable!("a weight has addresses only on a target"),
-            Layout::Panels => {
-                let (panel, lane) = (index[0].quotient(&PANEL.into()), index[0].remainder(&PANEL.into()));
-                ((1..shape.len()).fold(panel, nest) * PANEL + lane).recombined()
+            Layout::Weight(_) | Layout::Quantized(_) => unreachable!("a weight has addresses only on a target"),
+            Layout::Panels(axis) => {
+                let (panel, lane) = (index[*axis].quotient(&PANEL.into()), index[*axis].remainder(&PANEL.into()));
+                ((0..shape.len()).filter(|other| other != axis).fold(panel, nest) * PANEL + lane).recombined()
             }
         }
     }

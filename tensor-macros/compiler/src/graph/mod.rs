@@ -3,6 +3,7 @@
 mod build;
 mod convolution;
 mod function;
+mod known;
 pub(crate) mod layout;
 mod limits;
 mod movement;
@@ -21,6 +22,7 @@ mod windows;
 pub use build::{agree_off, broadcast_shapes};
 pub use convolution::{Convolution, Part, WindowAxis};
 pub use function::Function;
+pub use known::Known;
 pub use layout::Layout;
 pub(crate) use limits::check_elements;
 pub(crate) use movement::inverse;

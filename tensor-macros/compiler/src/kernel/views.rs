@@ -51,8 +51,8 @@ pub(crate) fn as_matrix(graph: &Graph, view: Value, operand: usize) -> Option<Ma
         let panel = if extent.bound() <= PANEL { &lane * PANEL } else { element.stride(parts[offset])? };
         Some(Stride { panel, element: lane })
     };
-    let is_padded = *layout_of(graph, element.base) == Layout::Panels
-        && element.index[0] == in_panels(&shape[batch_rank + 1], parts[1], parts[1] + 1);
+    let is_padded = matches!(*layout_of(graph, element.base), Layout::Panels(axis)
+        if element.index[axis] == in_panels(&shape[batch_rank + 1], parts[1], parts[1] + 1));
     Some(Matrix { operand, offset: element.offset(batch_rank), rows: stride(0)?, columns: stride(1)?, is_padded })
 }
 

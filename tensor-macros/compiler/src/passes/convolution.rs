@@ -253,8 +253,7 @@ impl Lowering<'_> {
     /// The weight in the axes of `sum_of_windows`, with neighbouring channels side by side in memory.
     fn depthwise_weight(&mut self, weight: Value) -> Value {
         let [_, _, down, across] = self.image_shape(weight);
-        let is_packed =
-            matches!(self.graph[weight].op, Op::Load(storage) if self.graph.storages[storage].layout == Layout::Panels);
+        let is_packed = matches!(self.graph[weight].op, Op::Load(storage) if self.graph.storages[storage].layout == Layout::Panels(0));
         let permuted = self.graph.permute(weight, &[1, 2, 3, 0]);
         let permuted = if is_packed { permuted } else { self.graph.copy(permuted) };
         let (groups, outputs) = (self.groups.clone(), self.group_outputs.clone());

@@ -13,11 +13,15 @@ mod specialize;
 mod split;
 
 use crate::graph::{Graph, Op, Scan};
+use crate::routines::fuse_attention;
 use crate::target::Target;
 use std::rc::Rc;
 
 pub(crate) fn simplified(traced: &Graph, target: &Target) -> Graph {
-    let pass = |graph: &Graph| rematerialize::rematerialize(simplify::simplify(&specialize::specialize(graph, target)));
+    let pass = |graph: &Graph| {
+        let simple = simplify::simplify(&specialize::specialize(graph, target));
+        rematerialize::rematerialize(fuse_attention(&simple).map_or(simple, |fused| simplify::simplify(&fused)))
+    };
     with_bodies(pass(quantized::split_weights(traced).as_ref().unwrap_or(traced)), &|body| pass(&body))
 }
 

@@ -6,6 +6,7 @@ mod foreign;
 mod round_groups;
 mod sort;
 
+pub(crate) use attention::fuse_attention;
 pub use attention::{Attention, CachedAttention};
 pub use cutoff::Cutoff;
 pub use foreign::Foreign;

@@ -15,7 +15,7 @@ pub fn graph(graph: &Graph, stage: Stage, target: &Target) -> Result<(), String>
     for value in graph.values().filter(|value| is_reached[value.0]) {
         let node = &graph[value];
         let is_unsettled = node.needed().len() < node.inputs.len()
-            || matches!(node.op, Op::Load(storage) if matches!(graph.storages[storage].layout, Layout::Weight | Layout::Quantized(_)));
+            || matches!(node.op, Op::Load(storage) if matches!(graph.storages[storage].layout, Layout::Weight(_) | Layout::Quantized(_)));
         if !stage.allows(&node.op) || (stage != Stage::Traced && is_unsettled) {
             return fault(value, "is not allowed");
         }

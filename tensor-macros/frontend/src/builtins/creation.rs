@@ -20,6 +20,16 @@ pub const FOR_THE_LIBRARY: &[Definition] = &[
         this.graph.check_shape(std::slice::from_ref(&length))?;
         Ok(Value::Tensor(this.graph.iota(&length)))
     }),
+    // The elements of a tensor as constants and sizes, or `None` if they depend on more than those.
+    define("known", "input", |this, given| this.known(&given[0])),
+    define("size_vector", "sizes", |this, given| {
+        let sizes = given[0]
+            .as_list()?
+            .iter()
+            .map(|size| this.tensor_as(size, DType::I32).map(|scalar| this.graph.reshape(scalar, &[Size::ONE])));
+        let sizes = sizes.collect::<Result<Vec<_>>>()?;
+        Ok(Value::Tensor(this.graph.concat(&sizes, 0)))
+    }),
     // Gives the numbers of `rand`, and the next 24 bits of the same draws as a second tensor.
     define("rand_digits", "size key=None", |this, given| {
         Ok(Value::List(draw(this, &given[0], given[1].given(), 2)?.into()))

@@ -4,7 +4,7 @@ use crate::diagnostic::{Blame, Fault, Locate, Result, Topic, hint, refuse};
 use crate::eval::{Arguments, Callee, Evaluator, Value};
 use crate::hosts::{Constant, Instance, Member, MemberKind, Model, Slot};
 use crate::items::Struct;
-use crate::syntax::{attribute_values, bare_type, parameter_names, type_name};
+use crate::syntax::{attribute, attribute_value, attribute_values, bare_type, parameter_names, type_name};
 use quote::ToTokens;
 use std::collections::HashSet;
 use std::rc::Rc;
@@ -16,7 +16,14 @@ const MAX_MEMBERS: usize = 100_000;
 
 /// Gives the model, and any mistakes in its fields. Entry points can still be checked against the sound fields.
 pub(super) fn read(evaluator: &mut Evaluator, ty: &Type) -> Result<(Model, Option<Fault>)> {
-    let mut builder = Builder { evaluator, slots: Vec::new(), ignored_keys: Vec::new(), members: 0, fault: None };
+    let mut builder = Builder {
+        evaluator,
+        slots: Vec::new(),
+        ignored_keys: Vec::new(),
+        onnx_graphs: Vec::new(),
+        members: 0,
+        fault: None,
+    };
     let root = builder.member(ty, "", &[]).map_err(|fault| builder.with_earlier(fault))?;
     let mut keys = HashSet::new();
     if let Some(twin) = builder.slots.iter().find(|slot| !keys.insert(&slot.key)) {
@@ -30,13 +37,14 @@ pub(super) fn read(evaluator: &mut Evaluator, ty: &Type) -> Result<(Model, Optio
         ));
         return Err(builder.with_earlier(fault.at(ty)));
     }
-    Ok((Model::new(root, builder.slots, builder.ignored_keys), builder.fault))
+    Ok((Model::new(root, builder.slots, builder.ignored_keys, builder.onnx_graphs), builder.fault))
 }
 
 pub(super) struct Builder<'a, 'items> {
     pub evaluator: &'a mut Evaluator<'items>,
     pub slots: Vec<Slot>,
     ignored_keys: Vec<String>,
+    onnx_graphs: Vec<(String, String)>,
     members: usize,
     pub fault: Option<Fault>,
 }
@@ -119,7 +127,9 @@ impl Builder<'_, '_> {
             return Ok(MemberKind::Sequence(members));
         }
         let (first_key, members_before, ignored_before) = (joined(key, "0"), self.members, self.ignored_keys.len());
+        let graphs_before = self.onnx_graphs.len();
         let first = Rc::new(self.member(ty, &first_key, attributes)?);
+        let graphs = self.onnx_graphs[graphs_before..].to_vec();
         let (count, ignored) = (self.members - members_before, self.ignored_keys[ignored_before..].to_vec());
         members.push(Rc::clone(&first));
         for index in 1..length {
@@ -131,6 +141,7 @@ impl Builder<'_, '_> {
                 self.slots.push(Slot { key: renamed(&self.slots[slot].key), ..self.slots[slot].clone() });
             }
             self.ignored_keys.extend(ignored.iter().map(|key| renamed(key)));
+            self.onnx_graphs.extend(graphs.iter().map(|(key, fingerprint)| (renamed(key), fingerprint.clone())));
         }
         Ok(MemberKind::Sequence(members))
     }
@@ -156,6 +167,10 @@ impl Builder<'_, '_> {
         self.evaluator.enter(declaration.origin, Vec::new())?;
         let instance = self.constants(declaration, arguments.clone()).and_then(|constants| {
             self.ignore_keys(&declaration.item.attrs, key)?;
+            if let Some(found) = attribute(&declaration.item.attrs, "onnx_graph") {
+                let fingerprint = self.evaluator.constant(&attribute_value(found)?)?.as_text().at(found)?.to_string();
+                self.onnx_graphs.push((key.into(), fingerprint));
+            }
             let (fields, aliases, poisoned) = (Vec::new(), Vec::new(), Vec::new());
             let mut instance = Instance { declaration: Rc::clone(declaration), constants, aliases, fields, poisoned };
             self.fields(&mut instance, key)?;

@@ -27,6 +27,9 @@ impl Builder<'_, '_> {
         if let Some(misplaced) = attribute(&field.attrs, "summed_dim").filter(|_| !holds_only_tensors(&member)) {
             refuse!(at misplaced, "`#[summed_dim]` goes on a `Param![..]`; for those of a block, write `#[int8(dim = 0)]`");
         }
+        if let Some(misplaced) = attribute(&field.attrs, "packed").filter(|_| !holds_only_tensors(&member)) {
+            refuse!(at misplaced, "`#[packed]` goes on a `Param![..]`; the library's layers pack their own weights");
+        }
         self.apply_fewest_bits(&field.attrs, &member)?;
         self.apply_format(&field.attrs, &mut member)?;
         if self.flag(&field.attrs, "frozen")? {
@@ -80,14 +83,16 @@ impl Builder<'_, '_> {
             refuse!(at transient, "only a `Buffer![..]` can be transient");
         }
         let zero_row = attribute(attributes, "zero_row").map(|row| self.evaluator.constant(&attribute_value(row)?));
+        let packed =
+            attribute(attributes, "packed").map(|found| self.packed_axis(found, shape.len(), dtype)).transpose()?;
         let slot = Slot {
             zero_row: zero_row.transpose()?.and_then(|row| row.as_count().ok()),
             key: key.into(),
             dtype,
             format: None,
             fewest_bits: 0,
-            summed: self.declared_lines(attributes, shape.len())?,
-            layout: if attribute(attributes, "packed").is_some() { Layout::Weight } else { Layout::RowMajor },
+            summed: self.declared_lines(attributes, packed, shape.len())?,
+            layout: packed.map_or(Layout::RowMajor, Layout::Weight),
             init: if is_parameter { init::default_for(&shape) } else { Init::Constant(0.0) },
             shape,
             is_parameter,

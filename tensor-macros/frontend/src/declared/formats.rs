@@ -24,7 +24,11 @@ impl Builder<'_, '_> {
             self.freeze(member);
             // Biases and norms' scales are few, and their rounding would reach every result.
             let is_a_weight = |slot: &&mut Slot| {
-                slot.is_parameter && !slot.is_adapter && slot.shape.len() >= 2 && slot.format.is_none()
+                slot.is_parameter
+                    && !slot.is_adapter
+                    && slot.shape.len() >= 2
+                    && slot.format.is_none()
+                    && slot.fewest_bits < 32
             };
             for slot in self.slots[member.slots.clone()].iter_mut().filter(is_a_weight) {
                 let (shape, lines) =
@@ -44,19 +48,38 @@ impl Builder<'_, '_> {
     pub fn apply_fewest_bits(&mut self, attributes: &[Attribute], member: &Member) -> Result<()> {
         let Some(found) = attribute(attributes, "fewest_bits") else { return Ok(()) };
         let written = attribute_value(found)?;
-        let bits @ (8 | 16) = self.evaluator.constant(&written)?.as_count().at(&written)? else {
-            refuse!(at written, "`#[fewest_bits]` is 8 or 16");
+        let bits @ (8 | 16 | 32) = self.evaluator.constant(&written)?.as_count().at(&written)? else {
+            refuse!(at written, "`#[fewest_bits]` is 8, 16 or 32");
         };
         self.slots[member.slots.clone()].iter_mut().for_each(|slot| slot.fewest_bits = slot.fewest_bits.max(bits));
         Ok(())
     }
 
     /// The axis that a field's own attributes say products sum along.
-    pub fn declared_lines(&mut self, attributes: &[Attribute], rank: usize) -> Result<Option<Lines>> {
-        match (attribute(attributes, "summed_dim"), attribute(attributes, "packed")) {
+    pub fn declared_lines(
+        &mut self,
+        attributes: &[Attribute],
+        packed: Option<usize>,
+        rank: usize,
+    ) -> Result<Option<Lines>> {
+        match (attribute(attributes, "summed_dim"), packed) {
             (Some(declared), _) => self.lines_along(&attribute_value(declared)?).map(Some),
-            (None, packed) => Ok(packed.map(|_| if rank > 2 { Lines::Filters } else { Lines::Last })),
+            (None, Some(0)) if rank > 2 => Ok(Some(Lines::Filters)),
+            (None, packed) => Ok(packed.map(|axis| if axis + 1 == rank { Lines::First } else { Lines::Last })),
         }
+    }
+
+    /// The axis of outputs that `#[packed]` names, by default the first.
+    pub fn packed_axis(&mut self, found: &Attribute, rank: usize, dtype: DType) -> Result<usize> {
+        let axis = if attribute_values(found)?.is_empty() {
+            0
+        } else {
+            self.evaluator.constant(&attribute_value(found)?)?.as_count().at(found)?
+        };
+        if rank < 2 || axis >= rank || dtype != DType::F32 {
+            refuse!(at found, "`#[packed]` goes on `f32`s of two or more dimensions, and may name the one that counts the outputs");
+        }
+        Ok(axis)
     }
 
     /// The lines of a weight that declares none, or `None` if the attribute's condition does not hold.

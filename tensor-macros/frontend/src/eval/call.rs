@@ -3,7 +3,7 @@
 use super::lookup::Method;
 use super::value::Callable;
 use super::{Arguments, BlockRef, Evaluator, Flow, Stop, Value, at_argument};
-use crate::diagnostic::{Fault, Locate, Result, refuse};
+use crate::diagnostic::{Fault, Locate, Result, listed, refuse};
 use crate::hosts::MemberKind;
 use crate::origin::Origin;
 use crate::syntax::{as_ident, bare};
@@ -26,7 +26,12 @@ impl Evaluator<'_> {
         };
         let arguments = self.arguments(&call.args)?;
         self.mark_line(call.paren_token.span.open());
-        Ok(self.call_value(&callee, arguments).map_err(|fault| self.at_argument(fault, &call.args))?)
+        let result = self.call_value(&callee, arguments);
+        let result = match onnx_operator(&call.func) {
+            Some(operator) => result.map(|value| self.folded(value)).map_err(|fault| in_node(fault, operator, call)),
+            None => result,
+        };
+        Ok(result.map_err(|fault| self.at_argument(fault, &call.args))?)
     }
 
     pub(super) fn method_call(&mut self, call: &syn::ExprMethodCall) -> Flow {
@@ -107,6 +112,22 @@ impl Evaluator<'_> {
             arguments.positional[0] = result.map_err(|fault| fault.followed_by(&note()))?;
         }
         Ok(arguments.positional.swap_remove(0))
+    }
+}
+
+/// The `Name` of `onnx::Name`.
+fn onnx_operator(callee: &Expr) -> Option<&syn::Ident> {
+    let Expr::Path(syn::ExprPath { path, .. }) = callee else { return None };
+    (path.segments.len() == 2 && path.segments[0].ident == "onnx").then(|| &path.segments[1].ident)
+}
+
+/// An imported file has no lines to point at, so the error names the node by its operator and its inputs.
+fn in_node(fault: Fault, operator: &syn::Ident, call: &syn::ExprCall) -> Fault {
+    let inputs = Vec::from_iter(call.args.iter().filter_map(as_ident).map(|input| format!("`{input}`")));
+    if inputs.is_empty() {
+        fault
+    } else {
+        fault.followed_by(&format!("\nin ONNX's {operator} of {}", listed(&inputs, "and")))
     }
 }
 

@@ -124,6 +124,9 @@ impl Evaluator<'_> {
             ["primitive", name] if self.origin() == Origin::Library => {
                 return self.builtins.named(name, Origin::Library).map(Callable::Builtin);
             }
+            ["onnx", name] if self.items.library.onnx.contains(name) => {
+                return self.items.library_function(name, Origin::Library).cloned().map(Callable::Function);
+            }
             ["f32" | "Tensor", name] => return self.operation_named(name),
             ["Self", _] => Rc::clone(&self.self_block()?.instance()?.declaration),
             [owner, _] => Rc::clone(self.items.structure(owner, self.origin())?),

@@ -22,6 +22,7 @@ mod inline;
 mod instances;
 mod integers;
 mod interface;
+mod known;
 mod limits;
 mod lookup;
 mod modes;

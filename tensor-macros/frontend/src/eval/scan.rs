@@ -98,8 +98,12 @@ impl Evaluator<'_> {
         Ok(Value::List([last, stacks].into()))
     }
 
-    /// Adds a guard as `guard` does, and also works inside a `scan`.
+    /// Adds a guard as `guard` does, unless it is known to pass. It also works inside a `scan`.
     pub fn guard_each_iteration(&mut self, value: graph::Value, limit: Size, message: String) {
+        let largest = self.graph.known(value, 1).and_then(|only| only[0].size());
+        if largest.is_some_and(|largest| (&limit - largest).range().0 > 0) {
+            return self.note_effect();
+        }
         match self.iterations.last_mut() {
             Some(iteration) => iteration.guards.push(DeferredGuard { value, limit, message }),
             None => self.guard(value, limit, message),

@@ -40,7 +40,7 @@ pub fn expand_model(arguments: TokenStream, item: TokenStream, with_cuda: bool) 
         return error.into_compile_error();
     }
     let mut tracked = TokenStream::new();
-    let module = match repair::parse(crate::included::replace_calls(item, &mut tracked)) {
+    let mut module = match repair::parse(crate::included::replace_calls(item, &mut tracked)) {
         Ok(_) if !arguments.is_empty() => {
             return syn::Error::new_spanned(arguments, "`#[model]` takes no arguments").into_compile_error();
         }
@@ -51,6 +51,7 @@ pub fn expand_model(arguments: TokenStream, item: TokenStream, with_cuda: bool) 
         }
         Err(error) => return error.into_compile_error(),
     };
+    crate::onnx::replace_structs(&mut module, &mut tracked);
     let (visibility, name, contents) = (&module.vis, &module.ident, contents(&module, &[], with_cuda));
     let attributes = module.attrs.iter().map(|attribute| &attribute.meta);
     quote! {

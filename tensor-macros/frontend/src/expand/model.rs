@@ -14,6 +14,8 @@ pub fn host_type(host: &HostType) -> TokenStream {
     let (docs, label, id) = (docs(&host.attributes), name.to_string(), host.address.id);
     let slots = host.model.iter().flat_map(|model| &model.slots).map(slot);
     let ignored_keys = host.model.iter().flat_map(|model| &model.ignored_keys);
+    let graphs =
+        host.model.iter().flat_map(|model| &model.onnx_graphs).map(|(key, fingerprint)| quote!((#key, #fingerprint)));
     let (bytes, trained_bytes) = host.model.as_ref().map_or((0, 0), |model| (model.bytes, model.trained_bytes));
     quote! {
         #docs
@@ -45,6 +47,7 @@ pub fn host_type(host: &HostType) -> TokenStream {
                     bytes: #bytes,
                     trained_bytes: #trained_bytes,
                     ignored_keys: &[#(#ignored_keys),*],
+                    onnx_graphs: &[#(#graphs),*],
                 };
                 &INFO
             }
@@ -67,7 +70,8 @@ pub fn host_type(host: &HostType) -> TokenStream {
 fn slot(slot: &Slot) -> TokenStream {
     let Slot { key, offset, .. } = slot;
     let shape = slot.shape.iter().map(|&size| size as usize);
-    let (dtype, is_weight, init) = (dtype(slot.dtype), slot.layout == Layout::Weight, init(slot.init));
+    let (dtype, init) = (dtype(slot.dtype), init(slot.init));
+    let packed_axis = if let Layout::Weight(axis) = slot.layout { quote!(Some(#axis)) } else { quote!(None) };
     let zero_row = slot.zero_row.map_or(quote!(None), |row| quote!(Some(#row)));
     let quantization = match slot.layout {
         Layout::Quantized(Quantization { bits, lines }) => {
@@ -90,7 +94,7 @@ fn slot(slot: &Slot) -> TokenStream {
             key: #key,
             shape: &[#(#shape),*],
             dtype: #dtype,
-            is_weight: #is_weight,
+            packed_axis: #packed_axis,
             quantization: #quantization,
             offset: #offset,
             init: #init,

@@ -12,11 +12,23 @@ const WITHOUT_VALUES: [&str; 4] = ["checkpoint", "transient", "optimizer", "insp
 
 pub const OF_A_FUNCTION: &[&str] = &["autocast", "check", "checkpoint", "inspect", "mode"];
 pub const OF_A_PARAMETER: &[&str] = &["default"];
-pub const OF_A_BLOCK: &[&str] = &["optimizer", "ignore_keys", "bf16", "int8", "int4"];
+pub const OF_A_BLOCK: &[&str] = &["optimizer", "ignore_keys", "onnx", "onnx_graph", "bf16", "int8", "int4"];
 pub const OF_AN_ALIAS: &[&str] = &["bf16", "int8", "int4"];
 pub const OF_AN_OPTIMIZER: &[&str] = &["optimizer", "requires"];
-pub const OF_A_FIELD: &[&str] =
-    &["init", "when", "frozen", "trained", "bf16", "int8", "int4", "summed_dim", "fewest_bits", "key", "transient"];
+pub const OF_A_FIELD: &[&str] = &[
+    "init",
+    "when",
+    "frozen",
+    "trained",
+    "bf16",
+    "int8",
+    "int4",
+    "packed",
+    "summed_dim",
+    "fewest_bits",
+    "key",
+    "transient",
+];
 pub const OF_A_HYPERPARAMETER: &[&str] = &["default"];
 pub const OF_A_STATE: &[&str] = &["if_absent"];
 

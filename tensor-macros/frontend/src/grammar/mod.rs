@@ -69,6 +69,7 @@ impl Checker<'_> {
             Item::Struct(item) => {
                 self.in_optimizer = attribute(&item.attrs, "optimizer").is_some();
                 self.attributes(&item.attrs, if self.in_optimizer { OF_AN_OPTIMIZER } else { OF_A_BLOCK });
+                self.report.keep(crate::onnx::check(item));
                 self.declared_generics(&item.generics);
                 self.visit_fields(&item.fields);
             }

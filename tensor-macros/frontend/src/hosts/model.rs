@@ -20,11 +20,18 @@ pub struct Model {
     pub bytes: usize,
     /// Each block's `#[ignore_keys]`, under that block's key.
     pub ignored_keys: Vec<String>,
+    /// The key of each block that an ONNX file has made, and the fingerprint of that file's graph.
+    pub onnx_graphs: Vec<(String, String)>,
 }
 
 impl Model {
     /// Gives each of `slots` its offset.
-    pub fn new(root: Member, mut slots: Vec<Slot>, ignored_keys: Vec<String>) -> Model {
+    pub fn new(
+        root: Member,
+        mut slots: Vec<Slot>,
+        ignored_keys: Vec<String>,
+        onnx_graphs: Vec<(String, String)>,
+    ) -> Model {
         let mut bytes = 0;
         let [trained_bytes, bytes] = [true, false].map(|trained| {
             for slot in slots.iter_mut().filter(|slot| slot.is_trained() == trained) {
@@ -35,7 +42,7 @@ impl Model {
             bytes
         });
         let trained = (0..slots.len()).filter(|&slot| slots[slot].is_trained()).collect();
-        Model { root: Rc::new(root), slots, trained, trained_bytes, bytes, ignored_keys }
+        Model { root: Rc::new(root), slots, trained, trained_bytes, bytes, ignored_keys, onnx_graphs }
     }
 
     /// How many trained parameters come before `slot`.

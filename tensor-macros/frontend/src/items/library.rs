@@ -4,7 +4,7 @@ use super::{Function, ImplHeader, Struct};
 use crate::origin::Origin;
 use crate::syntax::tokens_of;
 use std::cell::OnceCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use syn::{ImplItem, Item};
 
@@ -55,6 +55,8 @@ const SOURCES: &[&str] = &[
 pub struct Library {
     pub functions: BTreeMap<&'static str, Lazy<Function>>,
     pub structs: BTreeMap<&'static str, Lazy<Struct>>,
+    /// The functions that a model calls as `onnx::name`.
+    pub onnx: BTreeSet<&'static str>,
 }
 
 pub struct Lazy<T> {
@@ -66,12 +68,18 @@ pub struct Lazy<T> {
 impl Library {
     pub fn read() -> Library {
         let mut library = Library::default();
-        for source in SOURCES.iter().flat_map(|file| items(file)) {
+        let files =
+            SOURCES.iter().map(|file| (file, false)).chain(tensor_onnx::LIBRARY.iter().map(|file| (file, true)));
+        for (source, is_onnx) in
+            files.flat_map(|(file, is_onnx)| items(file).into_iter().map(move |item| (item, is_onnx)))
+        {
             let is_opening = |line: &&str| ["pub ", "fn ", "struct "].iter().any(|word| line.starts_with(word));
             let Some(opening) = source.lines().find(is_opening) else { continue };
             let (kind, rest) = opening.trim_start_matches("pub ").split_once(' ').expect("an item has a name");
             let (name, is_public) =
                 (rest.split(['(', '<', ';', ' ']).next().unwrap_or(rest), opening.starts_with("pub "));
+            library.onnx.extend((is_onnx && is_public).then_some(name));
+            let is_public = is_public && !is_onnx;
             let is_new = match kind {
                 "fn" => library.functions.insert(name, Lazy { is_public, source, parsed: OnceCell::new() }).is_none(),
                 _ => library.structs.insert(name, Lazy { is_public, source, parsed: OnceCell::new() }).is_none(),

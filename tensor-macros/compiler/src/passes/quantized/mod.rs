@@ -102,7 +102,7 @@ fn over_floats(graph: &mut Graph, view: Value) -> Value {
         return graph.push(Node { inputs, ..node });
     }
     let (lines, lanes) = (&node.shape[0], Size::from(PANEL));
-    if *layout_of(graph, node.inputs[0]) != Layout::Panels || !lines.remainder(&lanes).is(0) {
+    if *layout_of(graph, node.inputs[0]) != Layout::Panels(0) || !lines.remainder(&lanes).is(0) {
         return graph.copy(view);
     }
     // The copy has panels too, so that its vectors read whole words of neighbouring lines.

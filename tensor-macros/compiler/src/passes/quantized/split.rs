@@ -18,7 +18,7 @@ pub(in crate::passes) fn split_weights(old: &Graph) -> Option<Graph> {
             name: format!("{}.{}", whole.name, table.name),
             shape: sizes(&[geometry.lines, table.columns]),
             dtype: table.dtype,
-            layout: Layout::Weight,
+            layout: Layout::Weight(0),
             offset: whole.offset + table.offset,
             ..whole.clone()
         }));

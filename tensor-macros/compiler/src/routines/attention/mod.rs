@@ -3,10 +3,12 @@
 mod cached;
 mod cpu;
 mod cuda;
+mod recognize;
 mod reference;
 mod tiling;
 
 pub use cached::CachedAttention;
+pub(crate) use recognize::fuse_attention;
 
 use crate::graph::opaque::{Array, Code, Cost, Routine, View, Views};
 use crate::graph::{DType, Function, Graph, Number, Op, Reduction, Type, Value};
