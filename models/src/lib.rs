@@ -12,7 +12,10 @@ mod families {
     pub mod gpt2;
     pub mod llama;
     pub mod resnet;
+    pub mod text;
     pub mod unet;
 }
 
-pub use families::{bert::bert, distilbert::distilbert, gpt2::gpt2, llama::llama, resnet::resnet, unet::unet};
+pub use families::{
+    bert::bert, distilbert::distilbert, gpt2::gpt2, llama::llama, resnet::resnet, text::text, unet::unet,
+};

@@ -116,6 +116,8 @@ mod manual {
     struct Limits;
     #[doc = include_str!("../../docs/models.md")]
     struct Models;
+    #[doc = include_str!("../../docs/onnx.md")]
+    struct Onnx;
     #[doc = include_str!("../../docs/operations.md")]
     struct Operations;
     #[doc = include_str!("../../docs/ownership.md")]

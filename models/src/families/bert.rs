@@ -4,7 +4,8 @@
 #[tensor_core::model]
 pub mod bert {
     /// The default sizes are those of BERT base. It has no pooler and no dropout. With `GAMMA_BETA`, a norm's tensors
-    /// have the keys `gamma` and `beta`, as in Google's own checkpoints.
+    /// have the keys `gamma` and `beta`, as in Google's own checkpoints. With a `PADDING` token, positions count on from
+    /// its id, as RoBERTa's do.
     #[ignore_keys("pooler.*", "cls.*", "embeddings.position_ids")]
     pub struct Bert<
         const VOCAB: usize = 30522,
@@ -14,10 +15,13 @@ pub mod bert {
         const LAYERS: usize = 12,
         const INTERMEDIATE: usize = { 4 * WIDTH },
         const GAMMA_BETA: bool = false,
+        const EPS: f32 = 1e-12,
+        const TYPES: usize = 2,
+        const PADDING: _ = None,
     > {
-        embeddings: Embeddings<VOCAB, CONTEXT, WIDTH, GAMMA_BETA>,
+        embeddings: Embeddings<VOCAB, CONTEXT, WIDTH, TYPES, PADDING, GAMMA_BETA, EPS>,
         #[key = "encoder.layer"]
-        layers: [Layer<WIDTH, HEADS, INTERMEDIATE, GAMMA_BETA>; LAYERS],
+        layers: [Layer<WIDTH, HEADS, INTERMEDIATE, GAMMA_BETA, EPS>; LAYERS],
     }
 
     type BertBase = Bert![gamma_beta = true];
@@ -42,23 +46,42 @@ pub mod bert {
         (features * weight).sum(1) / weight.sum(1)
     }
 
-    struct Embeddings<const VOCAB: usize, const CONTEXT: usize, const WIDTH: usize, const GAMMA_BETA: bool> {
+    struct Embeddings<
+        const VOCAB: usize,
+        const CONTEXT: usize,
+        const WIDTH: usize,
+        const TYPES: usize,
+        const PADDING: _,
+        const GAMMA_BETA: bool,
+        const EPS: f32,
+    > {
         word_embeddings: Embedding<VOCAB, WIDTH>,
         position_embeddings: Embedding<CONTEXT, WIDTH>,
-        token_type_embeddings: Embedding<2, WIDTH>,
+        token_type_embeddings: Embedding<TYPES, WIDTH>,
         #[key = "LayerNorm"]
-        norm: Norm<WIDTH, GAMMA_BETA>,
+        norm: Norm<WIDTH, GAMMA_BETA, EPS>,
     }
 
     impl Embeddings {
         fn forward(&self, ids: Tensor, token_types: _) -> Tensor {
-            let positions = self.position_embeddings(arange(ids.size(1)));
+            let places = if PADDING == None {
+                arange(ids.size(1))
+            } else {
+                (ids != PADDING).cumsum(1) * (ids != PADDING) + PADDING
+            };
+            let positions = self.position_embeddings(places);
             let (x, types) = (self.word_embeddings(ids) + positions, self.token_type_embeddings);
             self.norm(x + if token_types == None { types.weight[0] } else { types(token_types) })
         }
     }
 
-    struct Layer<const WIDTH: usize, const HEADS: usize, const INTERMEDIATE: usize, const GAMMA_BETA: bool> {
+    struct Layer<
+        const WIDTH: usize,
+        const HEADS: usize,
+        const INTERMEDIATE: usize,
+        const GAMMA_BETA: bool,
+        const EPS: f32,
+    > {
         #[key = "attention.self.query"]
         query: Linear<WIDTH, WIDTH>,
         #[key = "attention.self.key"]
@@ -66,10 +89,10 @@ pub mod bert {
         #[key = "attention.self.value"]
         value: Linear<WIDTH, WIDTH>,
         #[key = "attention.output"]
-        attention_output: Output<WIDTH, WIDTH, GAMMA_BETA>,
+        attention_output: Output<WIDTH, WIDTH, GAMMA_BETA, EPS>,
         #[key = "intermediate.dense"]
         intermediate: Linear<WIDTH, INTERMEDIATE>,
-        output: Output<INTERMEDIATE, WIDTH, GAMMA_BETA>,
+        output: Output<INTERMEDIATE, WIDTH, GAMMA_BETA, EPS>,
     }
 
     impl Layer {
@@ -82,10 +105,10 @@ pub mod bert {
         }
     }
 
-    struct Output<const IN: usize, const WIDTH: usize, const GAMMA_BETA: bool> {
+    struct Output<const IN: usize, const WIDTH: usize, const GAMMA_BETA: bool, const EPS: f32> {
         dense: Linear<IN, WIDTH>,
         #[key = "LayerNorm"]
-        norm: Norm<WIDTH, GAMMA_BETA>,
+        norm: Norm<WIDTH, GAMMA_BETA, EPS>,
     }
 
     impl Output {
@@ -94,7 +117,7 @@ pub mod bert {
         }
     }
 
-    struct Norm<const WIDTH: usize, const GAMMA_BETA: bool> {
+    struct Norm<const WIDTH: usize, const GAMMA_BETA: bool, const EPS: f32> {
         #[key(if GAMMA_BETA { "gamma" } else { "weight" })]
         #[init(ones)]
         weight: Param![WIDTH],
@@ -104,7 +127,7 @@ pub mod bert {
 
     impl Norm {
         fn forward(&self, x: Tensor) -> Tensor {
-            layer_norm(x, [WIDTH], self.weight, self.bias, eps = 1e-12)
+            layer_norm(x, [WIDTH], self.weight, self.bias, eps = EPS)
         }
     }
 }

@@ -187,7 +187,8 @@ impl<'a> Checkpoint<'a> {
         match self.metadata.get(GRAPH_ENTRY) {
             Some(found) if own.peek().is_some() && own.all(|(_, fingerprint)| fingerprint != found) => fail!(
                 Checkpoint,
-                "{} has other nodes or constants than the file that `{owner}` was built from; only the weights may differ", self.origin
+                "{} has other nodes or constants than the file that `{owner}` was built from; only the weights may differ",
+                self.origin
             ),
             _ => Ok(()),
         }

@@ -78,7 +78,7 @@ pub fn path_of(written: &Expr) -> Result<PathBuf> {
 }
 
 /// Evaluates a string, `env!(..)` or `concat!(..)`, as rustc would.
-fn text_of(expr: &Expr) -> Result<String> {
+pub fn text_of(expr: &Expr) -> Result<String> {
     let parts =
         |call: &syn::ExprMacro| comma_separated(&call.mac.tokens)?.iter().map(text_of).collect::<Result<Vec<_>>>();
     match bare(expr) {
@@ -88,6 +88,6 @@ fn text_of(expr: &Expr) -> Result<String> {
             let name = parts(call)?.into_iter().next().unwrap_or_default();
             std::env::var(&name).or_else(|error| refuse!(at expr, "cannot read `{name}`: {error}"))
         }
-        _ => refuse!(at expr, "a path is a string, or is made with `env!` and `concat!`"),
+        _ => refuse!(at expr, "this is a string, or is made with `env!` and `concat!`"),
     }
 }

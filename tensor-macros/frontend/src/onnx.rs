@@ -3,12 +3,12 @@
 //! Each such struct is replaced before the module is read, so a crate that imports it needs no file.
 
 use crate::diagnostic::{Fault, Result, refuse};
-use crate::included::path_of;
-use crate::syntax::{attribute, attribute_value, tokens_of};
+use crate::included::{path_of, text_of};
+use crate::syntax::{attribute, attribute_values, split_named, tokens_of};
 use proc_macro2::{Group, Span, TokenStream, TokenTree};
 use quote::quote;
 use syn::spanned::Spanned;
-use syn::{Attribute, Fields, Item, ItemMod, ItemStruct};
+use syn::{Attribute, Expr, Fields, Item, ItemMod, ItemStruct};
 
 pub const ATTRIBUTE: &str = "onnx";
 
@@ -45,16 +45,23 @@ fn source(declared: &ItemStruct, found: &Attribute, tracked: &mut TokenStream) -
     if !matches!(declared.fields, Fields::Unit) || !declared.generics.params.is_empty() {
         refuse!(at declared.ident, "the file gives this struct all its fields, so write `struct {};`", declared.ident);
     }
-    let written = attribute_value(found)?;
-    let path = path_of(&written)?;
-    let (name, source) =
-        (path.to_string_lossy(), tensor_onnx::Model::open(&path).and_then(|model| model.source("Imported")));
-    let source = source.map_err(|why| Fault::from(format!("cannot import {name}: {why}")).at(&written))?;
+    let arguments = attribute_values(found)?;
+    let (written, outputs) = match &Vec::from_iter(arguments.iter().map(split_named))[..] {
+        &[(None, path)] => (path, Vec::new()),
+        &[(None, path), (Some(label), Expr::Array(names))] if label == "outputs" => {
+            (path, Vec::from_iter(&names.elems))
+        }
+        _ => refuse!(at found, "write `#[onnx(\"model.onnx\")]`, perhaps with `outputs = [\"name\"]` after the path"),
+    };
+    let (path, names) = (path_of(written)?, outputs.iter().copied().map(text_of).collect::<Result<Vec<_>>>()?);
+    let (name, model) = (path.to_string_lossy(), tensor_onnx::Model::open(&path));
+    let source = model.and_then(|model| model.ending_at(&names)?.source("Imported"));
+    let source = source.map_err(|why| Fault::from(format!("cannot import {name}: {why}")).at(written))?;
     // In a function that nothing calls, the bytes do not reach the library's metadata.
     tracked.extend(quote! {
         const _: () = {
             fn track() {
-                let _ = (::core::include_bytes!(#name), #written);
+                let _ = (::core::include_bytes!(#name), #written, #(#outputs),*);
             }
         };
     });

@@ -22,6 +22,7 @@ mod language;
 mod layers;
 mod llama;
 mod numerics;
+mod onnx;
 mod optimizers;
 mod parts;
 mod plans;
@@ -39,6 +40,7 @@ mod slots;
 mod spellings;
 mod streams;
 mod tensors;
+mod text;
 
 /// The kind and message of a call that must fail.
 #[track_caller]

@@ -192,6 +192,8 @@ fn applied(function: Function, inputs: &[Known], dtype: DType) -> Option<Known> 
         Select if q == 1 => (&b + (inputs[1].size()? - &b) * a, 1),
         Cast if dtype == DType::Bool => (is_positive(a.maximum(&-&a)), 1),
         Cast if dtype.is_float() => (a, p),
+        // A ceiling is written with the floor of the negative, and gets the form that sizes have for it.
+        Floor if a.bound() <= 0 => (-&(-&a).quotient_up(p), 1),
         Floor => (a.quotient(&p.into()), 1),
         Cast | Reinterpret if p == 1 || a.range().0 >= 0 => (a.quotient(&p.into()), 1),
         _ => return None,

@@ -2,16 +2,24 @@
 
 use crate::diagnostic::{Result, refuse};
 use crate::eval::{Definition, Value, define, integer};
-use serde_json::Value as Json;
+use serde_json::{Map, Value as Json};
 
-pub const PUBLIC: &[Definition] = &[define("json_value", "json key default=None", |_, given| {
-    let found = match serde_json::from_str(given[0].as_text()?) {
-        Ok(Json::Object(mut members)) => members.remove(given[1].as_text()?),
+pub const PUBLIC: &[Definition] = &[
+    define("json_value", "json key default=None", |_, given| {
+        members(&given[0])?.remove(given[1].as_text()?).map_or_else(|| Ok(given[2].clone()), constant)
+    }),
+    define("json_keys", "json", |_, given| {
+        Ok(Value::List(members(&given[0])?.keys().map(|key| Value::Text(key.as_str().into())).collect()))
+    }),
+];
+
+fn members(json: &Value) -> Result<Map<String, Json>> {
+    match serde_json::from_str(json.as_text()?) {
+        Ok(Json::Object(members)) => Ok(members),
         Ok(_) => refuse!("only a JSON object has keys"),
         Err(error) => refuse!("this text is not JSON: {error}"),
-    };
-    found.map_or_else(|| Ok(given[2].clone()), constant)
-})];
+    }
+}
 
 /// An object stays JSON text, so that its own keys can be read in the same way.
 fn constant(json: Json) -> Result<Value> {

@@ -2,7 +2,7 @@
 
 use super::float;
 use crate::eval::Value;
-use crate::syntax::{bare_type, docs};
+use crate::syntax::{bare_type, docs, generic_arguments, type_name};
 use proc_macro2::{Literal, TokenStream};
 use quote::{ToTokens, quote};
 
@@ -29,6 +29,13 @@ fn constant_type(value: &Value, ty: &syn::Type) -> TokenStream {
 
 fn constant(value: &Value, ty: &syn::Type) -> TokenStream {
     match (value, bare_type(ty)) {
+        (_, optional) if type_name(optional).is_some_and(|name| name == "Option") && value.given().is_some() => {
+            let Some(syn::GenericArgument::Type(inner)) = generic_arguments(optional).next() else {
+                return quote!(None);
+            };
+            let inner = constant(value, inner);
+            quote!(Some(#inner))
+        }
         (_, syn::Type::Reference(reference)) if matches!(value, Value::List(_)) => {
             let inner = constant(value, &reference.elem);
             quote!(&#inner)

@@ -189,7 +189,18 @@ pub fn LessOrEqual(a: Tensor, b: Tensor) -> Tensor {
 }
 
 pub fn Div(a: Tensor, b: Tensor) -> Tensor {
-    if a.dtype() == f32 { a / b } else { a.div(b, "trunc") }
+    if a.dtype() == f32 {
+        return a / b;
+    }
+    let (sizes, divisors) = (known(a), known(b));
+    if sizes == None || is_constant(sizes) || divisors == None || divisors.len() > 1 || !is_proved(divisors[0] > 0) {
+        return a.div(b, "trunc");
+    }
+    // Sizes round down and ONNX towards zero, which is the same wherever an exporter means a size.
+    for size in sizes {
+        assert!(size >= 0, "the size {size} is divided, so it cannot be negative");
+    }
+    size_vector(sizes.map(|size| size / divisors[0])).reshape(common_shape([a.shape(), b.shape()]))
 }
 
 pub fn Mod(a: Tensor, b: Tensor, #[default(0)] fmod: isize) -> Tensor {

@@ -42,6 +42,8 @@ pub struct Model<'a> {
     graph: Graph,
     literals: HashMap<String, Literal>,
     weights: Vec<Weight>,
+    /// The names of the weights that `ending_at` has dropped.
+    cut_off: Vec<String>,
     fingerprint: String,
     data: Data<'a>,
 }
@@ -63,7 +65,35 @@ impl<'a> Model<'a> {
         let mut data = Data { wire, path: path.map(Into::into) };
         quantized::fold_scales(&mut graph, &mut constants);
         let (weights, literals) = weights::sort(&graph, constants, &mut data)?;
-        Ok(Model { fingerprint: fingerprint::of(&graph, &literals), graph, literals, weights, data })
+        Ok(Model {
+            fingerprint: fingerprint::of(&graph, &literals),
+            graph,
+            literals,
+            weights,
+            cut_off: Vec::new(),
+            data,
+        })
+    }
+
+    /// Makes these values the outputs, if there are any, and drops what they do not need.
+    pub fn ending_at(mut self, outputs: &[String]) -> Result<Self> {
+        if outputs.is_empty() {
+            return Ok(self);
+        }
+        let given =
+            || self.graph.nodes.iter().flat_map(|node| node.outputs.iter().map(move |name| (name, &node.operator)));
+        if let Some(unknown) =
+            outputs.iter().find(|output| output.is_empty() || given().all(|(name, _)| name != *output))
+        {
+            let last: String =
+                given().rev().take(8).map(|(name, operator)| format!("\n  {name:?}, from {operator}")).collect();
+            return Err(format!("no node gives {unknown:?}; from the last backwards, its values are:{last}"));
+        }
+        self.graph.outputs = outputs.into();
+        let used = flatten::drop_unused_nodes(&mut self.graph);
+        self.cut_off
+            .extend(self.weights.extract_if(.., |weight| !used.contains(&weight.name)).map(|weight| weight.name));
+        Ok(self)
     }
 
     /// The tensors that are not compiled in.

@@ -26,6 +26,12 @@ pub fn flatten(file: File) -> Result<(Graph, Vec<Constant>)> {
 }
 
 pub fn drop_unused(graph: &mut Graph, constants: &mut Vec<Constant>) {
+    let used = drop_unused_nodes(graph);
+    constants.retain(|constant| used.contains(&constant.name));
+}
+
+/// Gives the values that are still read.
+pub fn drop_unused_nodes(graph: &mut Graph) -> HashSet<String> {
     fn sweep(graph: &mut Graph, used: &mut HashSet<String>) {
         used.extend(graph.outputs.iter().cloned());
         graph.nodes.reverse();
@@ -41,7 +47,7 @@ pub fn drop_unused(graph: &mut Graph, constants: &mut Vec<Constant>) {
     }
     let mut used = HashSet::new();
     sweep(graph, &mut used);
-    constants.retain(|constant| used.contains(&constant.name));
+    used
 }
 
 struct Flattener<'a> {

@@ -41,8 +41,12 @@ impl Model<'_> {
             fields += &indented(&fields::declaration(weight, &field));
             printer.values.insert(&weight.name, format!("self.{field}"));
         }
-        let (fingerprint, forward) = (&self.fingerprint, indented(&printer.forward()));
-        Ok(format!("#[onnx_graph({fingerprint:?})]\npub struct {name} {{\n{fields}}}\n\nimpl {name} {{\n{forward}}}\n"))
+        let mut attributes = format!("#[onnx_graph({:?})]\n", self.fingerprint);
+        attributes.extend(self.cut_off.iter().map(|name| format!("#[ignore_keys({name:?})]\n")));
+        let shapes = list(self.graph.inputs.iter().map(|input| shape(input, |_| "None".into())));
+        let input_shape = indented(&format!("fn input_shape(input: usize) -> _ {{\n    {shapes}[input]\n}}"));
+        let forward = indented(&printer.forward());
+        Ok(format!("{attributes}pub struct {name} {{\n{fields}}}\n\nimpl {name} {{\n{input_shape}\n{forward}}}\n"))
     }
 }
 
@@ -143,11 +147,15 @@ impl<'a> Printer<'a> {
 }
 
 /// An input's name, type and shape, as `onnx::inputs` takes them.
-fn declared(Input { name, element, shape }: &Input) -> String {
+fn declared(input: &Input) -> String {
+    let element = literals::type_name(input.element.expect("each input is supported"));
+    format!("({:?}, {element}, {})", input.name, shape(input, |name| format!("{name:?}")))
+}
+
+fn shape(input: &Input, symbolic: fn(&str) -> String) -> String {
     let size = |dimension: &Dimension| match dimension {
         Dimension::Fixed(size) => literals::integer(*size as f64),
-        Dimension::Symbolic(name) => format!("{name:?}"),
+        Dimension::Symbolic(name) => symbolic(name),
     };
-    let shape = shape.as_ref().map_or("None".into(), |shape| list(shape.iter().map(size)));
-    format!("({name:?}, {}, {shape})", literals::type_name(element.expect("each input is supported")))
+    input.shape.as_ref().map_or("None".into(), |shape| list(shape.iter().map(size)))
 }

@@ -13,7 +13,9 @@ pub fn Gemm(
     #[default(0)] transA: isize,
     #[default(0)] transB: isize,
 ) -> Tensor {
-    let product = (if transA != 0 { a.transpose(-2, -1) } else { a }).matmul(if transB != 0 { b.transpose(-2, -1) } else { b }) * alpha;
+    let product =
+        (if transA != 0 { a.transpose(-2, -1) } else { a }).matmul(if transB != 0 { b.transpose(-2, -1) } else { b })
+            * alpha;
     if c == None || beta == 0.0 { product } else { product + (c * beta).expand(product.shape()) }
 }
 

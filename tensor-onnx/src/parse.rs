@@ -8,6 +8,7 @@ use std::path::{Component, Path};
 
 /// Protocol buffers end here, so a larger model has external data.
 const MAX_BYTES: u64 = 2 << 30;
+const LFS_POINTER: &[u8] = b"version https://git-lfs";
 const MAX_ELEMENTS: usize = u32::MAX as usize;
 /// Subgraphs nest at most so deep, which keeps the stack small.
 pub const MAX_NESTING: usize = 16;
@@ -32,6 +33,11 @@ pub struct Function {
 pub fn file(wire: &mut Wire, length: u64) -> Result<File> {
     if length > MAX_BYTES {
         return Err(format!("it has {length} bytes, and an ONNX file at most {MAX_BYTES}; save it with external data"));
+    }
+    let mut start = Vec::new();
+    wire.append(&(0..length.min(LFS_POINTER.len() as u64)), &mut start)?;
+    if start == LFS_POINTER {
+        return Err("it is a Git LFS pointer, not the file that it stands for; fetch that with `git lfs pull`".into());
     }
     let (mut main, mut opsets, mut functions) = (None, Opsets::new(), HashMap::new());
     wire.message(&(0..length), |wire, field| {

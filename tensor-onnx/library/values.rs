@@ -171,7 +171,3 @@ pub fn RandomNormal(shape: _, #[default(0.0)] mean: f32, #[default(1.0)] scale: 
 pub fn RandomNormalLike(input: Tensor, #[default(0.0)] mean: f32, #[default(1.0)] scale: f32) -> Tensor {
     RandomNormal(input.shape(), mean, scale)
 }
-
-pub fn Bernoulli(input: Tensor, element_type: &str) -> Tensor {
-    cast(bernoulli(input), held_as(element_type))
-}

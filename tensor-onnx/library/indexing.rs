@@ -41,7 +41,13 @@ pub fn ScatterElements(
     } else if reduction == "add" {
         data.scatter_add(axis, places, updates)
     } else {
-        let theirs = if reduction == "mul" { "prod" } else if reduction == "mean" { "mean" } else { text(["a", reduction]) };
+        let theirs = if reduction == "mul" {
+            "prod"
+        } else if reduction == "mean" {
+            "mean"
+        } else {
+            text(["a", reduction])
+        };
         assert!(reduction != "mean" || data.dtype() == f32, "a mean of integers is not supported");
         cast(data.scatter_reduce(axis, places, updates, theirs), data.dtype())
     }
