@@ -5,5 +5,5 @@ mod networks;
 mod operators;
 
 fn path(name: &str) -> String {
-    format!("{}/fixtures/onnx/{name}", env!("CARGO_MANIFEST_DIR"))
+    format!("{}/fixtures/onnx-files/{name}", env!("CARGO_MANIFEST_DIR"))
 }

@@ -10,7 +10,7 @@ use tensor_tests::{assert_close, cpu_plan, device, graph, read_floats};
 
 #[model]
 mod net {
-    #[onnx("fixtures/onnx/encoder.onnx")]
+    #[onnx("fixtures/onnx-files/encoder.onnx")]
     pub struct Encoder;
 
     impl Encoder {
@@ -19,7 +19,7 @@ mod net {
         }
     }
 
-    #[onnx("fixtures/onnx/encoder.onnx", outputs = ["attended"])]
+    #[onnx("fixtures/onnx-files/encoder.onnx", outputs = ["attended"])]
     struct Attended;
 
     pub struct Tuned {
@@ -45,10 +45,10 @@ mod net {
     #[int8]
     pub type Narrow = Tuned;
 
-    #[onnx("fixtures/onnx/quantized.onnx")]
+    #[onnx("fixtures/onnx-files/quantized.onnx")]
     pub struct Quantized;
 
-    #[onnx("fixtures/onnx/names.onnx")]
+    #[onnx("fixtures/onnx-files/names.onnx")]
     pub struct Names;
 
     pub fn run_both(quantized: &Quantized, names: &Names, x: Tensor![1, 2, 3, 3]) -> (Tensor![1, 3], Tensor![1]) {
