@@ -5,7 +5,6 @@ pub mod cuda;
 
 use crate::graph::number::bits;
 use crate::graph::{DType, Number};
-use crate::kernel::LoopNest;
 use crate::size::Size;
 
 pub(crate) fn indented(text: &str) -> String {
@@ -19,13 +18,13 @@ fn table_of(numbers: &[Number], dtype: DType) -> String {
 
 /// Statements that split `flat` into one index for each of `axes`, the last of them fastest. Each
 /// begins with `declare`.
-fn unflatten(declare: &str, nest: &LoopNest, flat: &str, axes: &[usize]) -> String {
+fn unflatten(declare: &str, extents: &[Size], flat: &str, axes: &[usize]) -> String {
     let statement = |(position, &axis): (usize, &usize)| {
-        let inner = Size::product(axes[position + 1..].iter().map(|&axis| &nest.axes[axis]));
+        let inner = Size::product(axes[position + 1..].iter().map(|&axis| &extents[axis]));
         let index = if inner.is(1) { flat.to_string() } else { format!("quotient({flat}, {})", inner.code()) };
         match position {
             0 => format!("{declare} i{axis} = {index};\n"),
-            _ => format!("{declare} i{axis} = remainder({index}, {});\n", nest.axes[axis].code()),
+            _ => format!("{declare} i{axis} = remainder({index}, {});\n", extents[axis].code()),
         }
     };
     axes.iter().enumerate().map(statement).collect()

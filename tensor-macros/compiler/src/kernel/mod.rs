@@ -1,6 +1,7 @@
 //! Kernels: what one step of a plan computes, in terms of its operands' addresses.
 
 mod grid;
+pub(crate) mod jam;
 pub(crate) mod lanes;
 mod matmul;
 mod nest;
@@ -10,6 +11,7 @@ mod uses;
 pub(crate) mod views;
 
 pub use grid::{BlockTile, Blocks, Owners, Packs, Reading, Teams, Thin};
+pub use jam::Jam;
 pub use matmul::{Extent, Im2col, Lhs, Matmul, Matrix, Stride, Table};
 pub use nest::{Access, Expr, ExprKind, LoopNest, Store};
 pub use tiling::{Simd, Tiling};

@@ -1,6 +1,7 @@
 //! How a kernel's points are divided among lanes, threads and blocks. A target chooses it, and its emitter follows it.
 
 use super::grid::{Blocks, Owners, Teams};
+use super::jam::Jam;
 use std::fmt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -20,6 +21,7 @@ pub struct Simd {
     pub grain: i64,
     /// Whether two vectors are computed at a time, to hide latency.
     pub is_interleaved: bool,
+    pub jam: Option<Jam>,
     /// In a call with at least this many points, stores bypass the caches.
     pub streams_from: Option<i64>,
     /// Whether a matmul is compiled for its own sizes, and not run by the shared routine.
@@ -31,9 +33,12 @@ pub struct Simd {
 impl fmt::Display for Tiling {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match *self {
-            Tiling::Simd(Simd { vector_axis, is_interleaved, streams_from, is_specialized, prefetches, .. }) => {
+            Tiling::Simd(Simd { vector_axis, is_interleaved, jam, streams_from, is_specialized, prefetches, .. }) => {
                 f.write_str(&vector_axis.map_or("one lane".into(), |axis| format!("lanes along {axis}")))?;
-                let choices = [
+                if let Some(Jam { axis, copies, .. }) = jam {
+write!(f, ", {copies} at a time along {axis}")?;
+}
+let choices = [
                     (is_interleaved, "interleaved"),
                     (streams_from.is_some(), "streamed"),
                     (is_specialized, "specialized"),

@@ -4,7 +4,7 @@ use super::{Fusion, SplitReduction, Target};
 use crate::graph::layout::PANEL;
 use crate::graph::{DType, Function, Graph, Op, Value};
 use crate::kernel::lanes::best_vector_axis;
-use crate::kernel::{Expr, ExprKind, Kernel, Lhs, LoopNest, Matmul, Simd, Stride, Tiling};
+use crate::kernel::{Expr, ExprKind, Jam, Kernel, Lhs, LoopNest, Matmul, Simd, Stride, Tiling};
 use crate::size::{Axes, Size};
 use tensor_abi::{Backend, THIN_ROWS, WINOGRAD_TILE};
 
@@ -77,7 +77,7 @@ fn split_k(graph: &Graph, lhs: Value, rhs: Value) -> Option<i64> {
 
 fn tile(kernel: &Kernel) -> Option<Tiling> {
     Some(Tiling::Simd(match kernel {
-        Kernel::Loops(nest) => loops(nest, 0),
+        Kernel::Loops(nest) => jammed(nest, loops(nest, 0)),
         // Lanes along a scatter's own axis could collide.
         Kernel::Scatter(nest) => loops(nest, nest.reduced),
         Kernel::Matmul(matmul, epilogue) => Simd {
@@ -106,6 +106,12 @@ fn loops(nest: &LoopNest, serial: Axes) -> Simd {
         streams_from: streams.then_some(STREAMED_POINTS),
         ..Simd::default()
     }
+}
+
+/// A jam hides latency too, so it takes the place of interleaving.
+fn jammed(nest: &LoopNest, plain: Simd) -> Simd {
+    let Some(jam) = plain.vector_axis.and_then(|axis| Jam::of(nest, axis)) else { return plain };
+    Simd { jam: Some(jam), grain: (plain.grain / jam.copies).max(1), is_interleaved: false, ..plain }
 }
 
 /// Whether the nest has long dependency chains, at enough points to repay the doubled code of interleaving.

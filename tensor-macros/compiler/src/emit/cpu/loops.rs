@@ -3,22 +3,47 @@
 
 use super::instruction;
 use super::scopes::Scopes;
+use crate::HashMap;
 use crate::emit::unflatten;
-use crate::graph::Reduction;
 use crate::graph::layout::PANEL;
+use crate::graph::{DType, Function, Reduction};
+use crate::kernel::jam::{Jam, Jammed};
 use crate::kernel::sweeps::{Accumulation, Sweep, stores_after_sweeps, sweeps_of};
-use crate::kernel::{LoopNest, Simd};
+use crate::kernel::{Expr, ExprKind, LoopNest, Simd};
 use crate::size::{Axes, Size};
 
 /// A kernel with fewer grains than this needs no code for work stealing.
 const STOLEN_GRAINS: i64 = 32;
 
 pub(super) fn statements(nest: &LoopNest, parameters: &[usize], tiling: Simd) -> String {
-    let Simd { vector_axis, grain, streams_from, .. } = tiling;
-    let is_reduced = |axis: &usize| nest.is_reduced(*axis);
-    let (reduced, outer): (Vec<usize>, Vec<usize>) =
-        (0..nest.axes.len()).filter(|&axis| Some(axis) != vector_axis).partition(is_reduced);
-    let rows = Size::product(outer.iter().map(|&axis| &nest.axes[axis]));
+    let Some(jam @ Jam { axis, copies, .. }) = tiling.jam else {
+        let mut body = open_points(nest, &nest.axes, parameters, tiling);
+        sweeps(&mut body, nest, &HashMap::default(), tiling.vector_axis);
+        body.store(&stores_after_sweeps(nest));
+        return body.finish();
+    };
+    let (Jammed { nest: jammed, terms, constants }, mut shared) = (jam.apply(nest), nest.axes.clone());
+    let parameters = Vec::from_iter(parameters.iter().map(|parameter| constants[parameter]));
+    shared[axis] = shared[axis].quotient_up(copies);
+    let mut body = open_points(&jammed, &shared, &parameters, tiling);
+    sweeps(&mut body, &jammed, &terms, tiling.vector_axis);
+    // The last block leaves the points that it repeats to the block before it.
+    let repeated = (shared[axis].bound() * copies - nest.axes[axis].bound()) as usize * nest.stores.len();
+    let stores = stores_after_sweeps(&jammed);
+    if repeated > 0 {
+        body.open(&format!("if i{axis} == block * {copies} {{"), 0, "}");
+        body.store(&stores[..repeated]);
+        body.close();
+    }
+    body.store(&stores[repeated..]);
+    body.finish()
+}
+
+/// Opens the loops over this thread's points of the kept axes. Threads share those as if their extents were `shared`.
+fn open_points<'a>(nest: &'a LoopNest, shared: &[Size], parameters: &'a [usize], tiling: Simd) -> Scopes<'a> {
+    let Simd { vector_axis, grain, streams_from, jam, .. } = tiling;
+    let outer = Vec::from_iter((0..shared.len()).filter(|&axis| Some(axis) != vector_axis && !nest.is_reduced(axis)));
+    let rows = Size::product(outer.iter().map(|&axis| &shared[axis]));
     let outer_axes: Axes = outer.iter().map(|axis| 1 << axis).sum();
 
     let mut body = Scopes::new(nest, parameters, vector_axis);
@@ -26,7 +51,7 @@ pub(super) fn statements(nest: &LoopNest, parameters: &[usize], tiling: Simd) ->
         body.stream_from(points);
     }
     // A thread with no share must leave before it loads what another may be overwriting.
-    let swept = vector_axis.filter(|axis| !is_reduced(axis)).map(|axis| &nest.axes[axis]);
+    let swept = vector_axis.filter(|&axis| !nest.is_reduced(axis)).map(|axis| &shared[axis]);
     let units = swept.map_or(rows.clone(), |length| &rows * length.quotient_up(PANEL));
     let share = if units.bound() >= STOLEN_GRAINS * grain { "share_stealing" } else { "share" };
     body.line(&format!("let Some(parts) = call.{share}({}, {grain}) else {{ return }};", units.code()));
@@ -35,17 +60,21 @@ pub(super) fn statements(nest: &LoopNest, parameters: &[usize], tiling: Simd) ->
         format!("for (row, start, end) in spans(part, {}) {{", length.code())
     });
     body.open(&header, outer_axes, "}");
-    body.line(&unflatten("let", nest, "row", &outer));
+    body.line(&unflatten("let", shared, "row", &outer));
+    if let Some(Jam { axis, copies, .. }) = jam {
+        let last = nest.axes[axis].bound() - 1;
+        body.line(&format!("let (block, i{axis}) = (i{axis}, isize::min(i{axis} * {copies}, {last}));"));
+    }
     if swept.is_some() {
         body.open_sweep("start", "end");
     }
-    sweeps(&mut body, nest, &reduced, vector_axis.filter(is_reduced));
-    body.store(&stores_after_sweeps(nest));
-    body.finish()
+    body
 }
 
-/// `lanes` is the vector axis if that is reduced, and `serial` are the other reduced axes.
-fn sweeps(body: &mut Scopes, nest: &LoopNest, serial: &[usize], lanes: Option<usize>) {
+/// `terms` has the inputs of those reductions that take in several at each point.
+fn sweeps(body: &mut Scopes, nest: &LoopNest, terms: &HashMap<usize, Vec<usize>>, vector_axis: Option<usize>) {
+    let serial = Vec::from_iter((0..nest.axes.len()).filter(|&axis| Some(axis) != vector_axis && nest.is_reduced(axis)));
+    let lanes = vector_axis.filter(|&axis| nest.is_reduced(axis));
     for Sweep { reductions, stores } in sweeps_of(nest) {
         let identity = |expr: usize, reduction: Reduction| {
             instruction::constant(reduction.identity(nest.exprs[expr].dtype), nest.exprs[expr].dtype)
@@ -56,18 +85,29 @@ fn sweeps(body: &mut Scopes, nest: &LoopNest, serial: &[usize], lanes: Option<us
         reductions
             .iter()
             .for_each(|&Accumulation { expr, reduction, .. }| body.declare(expr, &identity(expr, reduction)));
-        for &axis in serial {
+        for &axis in &serial {
             body.open(&format!("for i{axis} in 0isize..{} {{", nest.axes[axis].code()), 1 << axis, "}");
         }
         if let Some(axis) = lanes {
             body.open_sweep("0", &nest.axes[axis].code());
         }
-        for &Accumulation { expr, reduction, input } in &reductions {
-            let mut term = body.value(input);
-            if lanes.is_some() {
-                term = format!("fill_rest({term}, count, {})", identity(expr, reduction));
+        for step in 0..terms.values().next().map_or(1, Vec::len) {
+            for &Accumulation { expr, reduction, input } in &reductions {
+                let input = terms.get(&expr).map_or(input, |terms| terms[step]);
+                let next = match &nest.exprs[input] {
+                    Expr { kind: ExprKind::Apply(Function::Mul, factors), dtype: DType::F32 }
+                        if reduction == Reduction::Sum && terms.contains_key(&expr) =>
+                    {
+                        format!("{}.mul_add({}, v{expr})", body.value(factors[0]), body.value(factors[1]))
+                    }
+                    _ if lanes.is_some() => {
+                        let term = format!("fill_rest({}, count, {})", body.value(input), identity(expr, reduction));
+                        combine(expr, reduction, [format!("v{expr}"), term])
+                    }
+                    _ => combine(expr, reduction, [format!("v{expr}"), body.value(input)]),
+                };
+                body.line(&format!("v{expr} = {next};"));
             }
-            body.line(&format!("v{expr} = {};", combine(expr, reduction, [format!("v{expr}"), term])));
         }
         body.store(&stores);
         (0..serial.len() + usize::from(lanes.is_some())).for_each(|_| body.close());

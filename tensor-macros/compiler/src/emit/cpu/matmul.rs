@@ -106,7 +106,7 @@ pub(super) fn bounds(matmul: &Matmul, epilogue: &LoopNest) -> String {
 }
 
 fn batch_indices(epilogue: &LoopNest, flat: &str) -> String {
-    unflatten("let", epilogue, flat, &(0..epilogue.axes.len() - 2).collect::<Vec<_>>())
+    unflatten("let", &epilogue.axes, flat, &(0..epilogue.axes.len() - 2).collect::<Vec<_>>())
 }
 
 /// The statements of a closure that gives a batch's offsets, and its part of K.

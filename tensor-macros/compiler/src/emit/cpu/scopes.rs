@@ -237,6 +237,9 @@ impl<'a> Scopes<'a> {
             ExprKind::Apply(function @ (Function::Lt | Function::Eq), sides) => {
                 let sides = [index(sides[0])?, index(sides[1])?];
                 below.extend((*function == Function::Lt).then_some(sides));
+                if *function == Function::Lt && sides[0].range().0 >= 0 && (sides[1] - sides[0]).range().0 > 0 {
+                    return Some("true".into());
+                }
                 let [left, right] = sides.map(Size::code);
                 Some(format!("wrapped({left}) {} wrapped({right})", if *function == Function::Lt { "<" } else { "==" }))
             }

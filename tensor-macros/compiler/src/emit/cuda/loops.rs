@@ -97,7 +97,7 @@ pub(super) fn owners(nest: &LoopNest, owners @ Owners { columns, count }: Owners
     let (mut target, mut is_live) = (nest.stores[0].to.address.clone(), "threadIdx.x % WARP == 0".to_string());
     if let Some(Packs { axis, width }) = columns {
         let (extent, runs) = (nest.axes[axis].code(), nest.axes[axis].quotient_up(width * WARP).code());
-        code += &unflatten("const Index", nest, &format!("quotient(row, {runs})"), &kept[..kept.len() - 1]);
+        code += &unflatten("const Index", &nest.axes, &format!("quotient(row, {runs})"), &kept[..kept.len() - 1]);
         let _ = writeln!(
             code,
             "const Index i{axis} = {width} * (remainder(row, {runs}) * WARP + Index(threadIdx.x % WARP));"
@@ -106,7 +106,7 @@ pub(super) fn owners(nest: &LoopNest, owners @ Owners { columns, count }: Owners
         (target, is_live) =
             (target.substitute(&|other| (other == axis).then_some(Size::ZERO)), format!("i{axis} < {extent}"));
     } else {
-        code += &unflatten("const Index", nest, "row", &kept);
+        code += &unflatten("const Index", &nest.axes, "row", &kept);
     }
     let land = braced(&format!("if ({is_live})"), &lanes.statements(&[], &[], &Vec::from_iter(&nest.stores)));
     let _ = writeln!(

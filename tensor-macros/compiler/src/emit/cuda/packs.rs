@@ -35,11 +35,11 @@ impl<'a> Lanes<'a> {
     pub fn unflatten(self, flat: &str, axes: &[usize]) -> String {
         let Some(Packs { axis, width }) = self.packs.filter(|packs| packs.width > 1 && axes.contains(&packs.axis))
         else {
-            return unflatten("const Index", self.nest, flat, axes);
+            return unflatten("const Index", &self.nest.axes, flat, axes);
         };
         let (outer, packs) = (&axes[..axes.len() - 1], self.nest.axes[axis].quotient_up(width).code());
         let pack = if outer.is_empty() { flat.into() } else { format!("remainder({flat}, {packs})") };
-        unflatten("const Index", self.nest, &format!("quotient({flat}, {packs})"), outer)
+        unflatten("const Index", &self.nest.axes, &format!("quotient({flat}, {packs})"), outer)
             + &format!("const Index i{axis} = {width} * {pack};\n{}", self.count())
     }
 

@@ -1,0 +1,118 @@
+//! Unroll-and-jam: one pass over the reduced axes serves several neighbouring points of a kept axis.
+//!
+//! Their sums then wait on none of the others, and what they have in common is loaded once: a depthwise convolution's
+//! weights, and the overlap of its windows. No sum changes its order.
+
+use super::lanes::{LaneStride, lane_stride};
+use super::sweeps::{loads_behind, sweeps_of};
+use super::{Access, Expr, ExprKind, LoopNest, Store};
+use crate::HashMap;
+use crate::size::{Axes, Size};
+
+/// More sums than this would not stay in sixteen registers.
+const MOST_COPIES: i64 = 7;
+/// The code of a longer kernel would cost more build time than the copies save.
+const MOST_EXPRS: usize = 48;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Jam {
+    /// A kept axis of constant extent. If `copies` does not divide that, the last block overlaps the one before.
+    pub axis: usize,
+    pub copies: i64,
+    /// The innermost reduced axis, if that is written out too.
+    pub unrolled: Option<usize>,
+}
+
+/// A nest in which `Jam::axis` counts the first of the copies, and `Jam::unrolled` has an extent of 1.
+pub(crate) struct Jammed {
+    /// It has the stores of each copy in turn.
+    pub nest: LoopNest,
+    /// What each reduction takes in at one point, in order.
+    pub terms: HashMap<usize, Vec<usize>>,
+    /// Where each of the original's constants has gone.
+    pub constants: HashMap<usize, usize>,
+}
+
+impl Jam {
+    /// The jam along the last kept axis whose points share a load, if lanes run along the kept `vector_axis`.
+    pub(crate) fn of(nest: &LoopNest, vector_axis: usize) -> Option<Jam> {
+        let (sweeps, varies) = (sweeps_of(nest), nest.varying_axes());
+        let [sweep] = &sweeps[..] else { return None };
+        let is_whole =
+            |index| matches!(lane_stride(nest, index, vector_axis), LaneStride::Same | LaneStride::Consecutive);
+        let is_plain = !nest.is_reduced(vector_axis) && sweep.stores.is_empty() && sweep.reductions.len() == 1;
+        if !is_plain || nest.exprs.len() > MOST_EXPRS || !nest.indices().all(is_whole) {
+            return None;
+        }
+        let loads = loads_behind(nest, sweep.reductions.iter().map(|sum| sum.input));
+        let moves_with = |axes: Axes| loads.iter().any(|&load| varies[load] & axes == axes);
+        let is_shared =
+            |axis: usize| loads.iter().any(|&load| varies[load] & nest.reduced != 0 && varies[load] & 1 << axis == 0);
+        let (reduced, kept) = nest.reduced_and_kept(None);
+        let axis = kept.into_iter().rfind(|&axis| axis != vector_axis && !nest.axes[axis].is(1) && is_shared(axis))?;
+        let extent = nest.axes[axis].as_constant().filter(|_| moves_with(1 << axis))?;
+        let blocks = (extent + MOST_COPIES - 1) / MOST_COPIES;
+        let copies = (extent + blocks - 1) / blocks;
+        // An overlapping block would read what another thread may be overwriting.
+        if extent % copies != 0 && nest.stores.iter().any(|store| store.in_place) {
+            return None;
+        }
+        let is_short = |inner: usize| nest.axes[inner].as_constant().is_some_and(|extent| extent <= MOST_COPIES);
+        let unrolled = reduced.last().copied().filter(|&inner| is_short(inner) && moves_with(1 << axis | 1 << inner));
+        Some(Jam { axis, copies, unrolled })
+    }
+
+    pub(crate) fn apply(self, original: &LoopNest) -> Jammed {
+        let mut nest = LoopNest { exprs: Vec::new(), stores: Vec::new(), ..original.clone() };
+        nest.axes[self.axis] = &nest.axes[self.axis] - (self.copies - 1);
+        let steps = self.unrolled.map_or(1, |axis| std::mem::replace(&mut nest.axes[axis], Size::ONE).bound());
+        let first = Size::axis(self.axis, &nest.axes[self.axis]);
+        let (mut terms, mut constants, mut known) = (HashMap::default(), HashMap::default(), HashMap::default());
+        for copy in 0..self.copies {
+            let moved = |index: &Size, step: i64| {
+                index.substitute(&|axis| match axis {
+                    _ if axis == self.axis => Some(&first + copy),
+                    _ => (Some(axis) == self.unrolled).then(|| step.into()),
+                })
+            };
+            // For each of the original's expressions, its copy at each step.
+            let mut copies: Vec<Vec<usize>> = Vec::new();
+            for (expr, Expr { kind, dtype }) in original.exprs.iter().enumerate() {
+                let mut push = |kind: ExprKind| {
+                    nest.exprs.push(Expr { kind, dtype: *dtype });
+                    nest.exprs.len() - 1
+                };
+                let mut shared = |kind: ExprKind| *known.entry((kind.clone(), *dtype)).or_insert_with(|| push(kind));
+                let at_each_step = |make: &mut dyn FnMut(i64) -> usize| Vec::from_iter((0..steps).map(make));
+                copies.push(match kind {
+                    ExprKind::Constant(_) => {
+                        vec![*constants.entry(expr).or_insert_with(|| push(kind.clone())); steps as usize]
+                    }
+                    &ExprKind::Reduce(reduction, input) => {
+                        let sum = push(ExprKind::Reduce(reduction, copies[input][0]));
+                        terms.insert(sum, copies[input].clone());
+                        vec![sum; steps as usize]
+                    }
+                    ExprKind::Load(Access { operand, address }) => at_each_step(&mut |step| {
+                        shared(ExprKind::Load(Access { operand: *operand, address: moved(address, step) }))
+                    }),
+                    ExprKind::Literal(table, index) => {
+                        at_each_step(&mut |step| shared(ExprKind::Literal(table.clone(), moved(index, step))))
+                    }
+                    ExprKind::Index(index) => at_each_step(&mut |step| shared(ExprKind::Index(moved(index, step)))),
+                    ExprKind::Apply(function, inputs) => at_each_step(&mut |step| {
+                        let inputs = inputs.iter().map(|&input| copies[input][step as usize]);
+                        shared(ExprKind::Apply(*function, inputs.collect()))
+                    }),
+                    ExprKind::Matmul => unreachable!("an epilogue has no reduction"),
+                });
+            }
+            nest.stores.extend(original.stores.iter().map(|Store { to, value, in_place }| Store {
+                to: Access { operand: to.operand, address: moved(&to.address, 0) },
+                value: copies[*value][0],
+                in_place: *in_place,
+            }));
+        }
+        Jammed { nest, terms, constants }
+    }
+}
