@@ -12,8 +12,8 @@ use tensor_abi::PANEL;
 pub const KEYS: usize = tensor_abi::ATTENTION_KEYS;
 /// The queries whose scores exist at one time.
 pub const BAND: usize = 48;
-/// The queries that share one copy of each block of keys, in the forward pass.
-pub const QUERIES: usize = 4 * BAND;
+/// The most queries that share one copy of each block of keys, in the forward pass.
+pub const QUERIES: usize = 8 * BAND;
 /// The floats from one row of scores to the next. With a power of two, a column would crowd into few cache sets.
 pub const PITCH: usize = KEYS + PANEL;
 

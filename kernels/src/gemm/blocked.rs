@@ -3,7 +3,7 @@
 use super::blocks::{BlockSizes, Buffers, SHALLOW_FLOATS};
 use super::im2col::{MAX_PIXELS, Packed};
 use super::matmul::Matmul;
-use super::microkernel::{self, LhsLayout, LhsStrides, Operands, Panels, Target, Tiles};
+use super::microkernel::{self, LhsLayout, LhsStrides, Operands, Panels, Prefetches, Target, Tiles};
 use super::operands::{Lhs, Matrix, Rhs};
 use super::pack;
 use super::partition::{Axis, Grid, Part};
@@ -104,8 +104,11 @@ unsafe fn multiply_part<V: Vector>(task: &Task, part: Part, strip: usize) {
                     pieces(worker.batch.k.clone(), kc).map(block)
                 })
                 .peekable();
+            // This thread's next part most likely lies below this one, or else beside it.
+            let columns = if part.rows.end < m { part.columns.clone() } else { part.columns.end..n };
+            let after = pieces(worker.batch.k.clone(), kc).next().map(|k| CacheBlock { rows: 0..0, k, columns });
             while let Some(block) = blocks.next() {
-                worker.multiply_block::<V>(block, blocks.peek(), &mut queue);
+                worker.multiply_block::<V>(block, blocks.peek().or(after.as_ref()), &mut queue);
             }
         }
     }
@@ -211,7 +214,8 @@ impl Worker<'_> {
 
                 let (lhs, lhs_layout) = self.lhs_from(band.start, &block, is_packed);
                 let sums = self.buffers.sums.span(sums_offset, band.len() * self.width);
-                let mut prefetches = queue.lines();
+                let strips = columns.len().div_ceil(self.strip);
+                let mut prefetches = Prefetches::spread::<V>(queue.lines(), strips, band.len(), k.len());
                 for panels in pieces(0..columns.len().div_ceil(PANEL), self.strip / PANEL) {
                     let operands = Operands { lhs, rhs: rhs.moved(panels.start * rhs.panel_stride), k: k.len() };
                     let target = Target { first: sums, pitch: self.width, adds: !is_first }.moved(panels.start * PANEL);

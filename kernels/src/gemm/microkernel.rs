@@ -2,7 +2,7 @@
 //!
 //! Arithmetic in a step is wrapping, because a debug build's overflow checks would spill the sums.
 
-use crate::lanes::{element, opaque, prefetch, prefetch_near};
+use crate::lanes::{element, opaque, prefetch_near};
 use crate::simd::{MIN_LANES, Vector};
 use tensor_abi::PANEL;
 
@@ -12,6 +12,8 @@ pub const MAX_ROWS: usize = 6;
 pub const MAX_STRIP: usize = 4;
 /// The steps of k that share one round of address arithmetic.
 const ROUND: usize = 4;
+/// The cache lines that are fetched together.
+const BURST: usize = 4;
 const MAX_VECTORS_A_PANEL: usize = PANEL / MIN_LANES;
 
 /// A right operand whose columns can be read in whole panels. Strides count floats.
@@ -77,8 +79,25 @@ pub struct Tiles<'a> {
     pub operands: Operands,
     pub lhs_layout: LhsLayout,
     pub target: Target,
-    /// The cache lines to fetch meanwhile, which may have any addresses.
-    pub prefetches: &'a [*const u8],
+    pub prefetches: Prefetches<'a>,
+}
+
+/// The cache lines to fetch between steps, which may have any addresses.
+#[derive(Clone, Copy)]
+pub struct Prefetches<'a> {
+    lines: &'a [*const u8],
+    /// The rounds from one burst to the next.
+    rounds_apart: usize,
+}
+
+impl<'a> Prefetches<'a> {
+    /// Spreads `lines` evenly over `strips` strips of `rows` rows and `k` steps. A core can wait for few lines at once,
+    /// so asking any sooner would stall it.
+    #[inline(always)]
+    pub fn spread<V: Vector>(lines: &'a [*const u8], strips: usize, rows: usize, k: usize) -> Self {
+        let rounds = strips * (rows / tile_rows::<V>()) * (k / ROUND);
+        Prefetches { lines, rounds_apart: (rounds * BURST / lines.len().max(1)).max(1) }
+    }
 }
 
 type Sums<V, const ROWS: usize, const PANELS: usize> = [[[V; MAX_VECTORS_A_PANEL]; PANELS]; ROWS];
@@ -210,15 +229,9 @@ unsafe fn sweep<V: Vector, const ROWS: usize, const PANELS: usize>(
     // Low tiles are rare, and narrow vectors make long steps: neither repays the code.
     let unroll = const { if V::LANES >= 8 && ROWS >= 4 { ROUND } else { 1 } };
     let Operands { rhs: Panels { first: mut rhs, panel_stride, k_stride }, k, .. } = tiles.operands;
-    let (rounds, mut at) = (k / unroll, 0usize);
+    let (mut rounds, mut at) = (k / unroll, 0usize);
     macro_rules! step {
         () => {
-            if PANELS > 2 {
-                // So wide a strip outgrows the first-level cache.
-                (0..PANELS).for_each(|panel| {
-                    prefetch(rhs.wrapping_add(panel.wrapping_mul(panel_stride)).wrapping_add(4 * PANEL))
-                });
-            }
             unsafe { accumulate(sums, &rows, offset(at), rhs, panel_stride) };
             (at, rhs) = (at.wrapping_add(1), rhs.wrapping_add(k_stride));
             if PANELS > 1 {
@@ -226,21 +239,19 @@ unsafe fn sweep<V: Vector, const ROWS: usize, const PANELS: usize>(
             }
         };
     }
-    let mut fetching = 0;
-    if unroll == ROUND && ROWS == MAX_ROWS {
-        fetching = rounds.min(tiles.prefetches.len() / PANELS);
-        let fetched;
-        (fetched, tiles.prefetches) = tiles.prefetches.split_at(fetching * PANELS);
-        for lines in fetched.as_chunks::<PANELS>().0 {
-            lines.iter().for_each(|&line| prefetch_near(line));
+    while rounds > 0 {
+        let mut run = rounds;
+        if unroll == ROUND
+            && let Some((burst, later)) = tiles.prefetches.lines.split_first_chunk::<BURST>()
+        {
+            burst.iter().for_each(|&line| prefetch_near(line));
+            (tiles.prefetches.lines, run) = (later, rounds.min(tiles.prefetches.rounds_apart));
+        }
+        rounds -= run;
+        for _ in 0..run {
             for _ in 0..unroll {
                 step!();
             }
-        }
-    }
-    for _ in fetching..rounds {
-        for _ in 0..unroll {
-            step!();
         }
     }
     for _ in 0..k % unroll {

@@ -1,6 +1,6 @@
 //! A matmul that already fits the caches, for routines that do their own blocking.
 
-use super::microkernel::{self, LhsLayout, LhsStrides, Operands, Panels, Target, Tiles};
+use super::microkernel::{self, LhsLayout, LhsStrides, Operands, Panels, Prefetches, Target, Tiles};
 use super::operands::{Matrix, Stride};
 use super::pack;
 use crate::dispatch::{Dispatch, Isa, Routine};
@@ -91,9 +91,10 @@ impl Routine<Job> for Job {
     #[inline(always)]
     unsafe fn run<V: Vector>(job: &Job) {
         let &Job { matmul: PanelMatmul { m, k, n, lhs, rhs, target }, repeats, prefetches } = job;
-        let mut prefetches = unsafe { &*prefetches };
+        let strip = microkernel::strip_panels::<V>(m);
+        let mut prefetches = Prefetches::spread::<V>(unsafe { &*prefetches }, repeats.count * n.div_ceil(strip * PANEL), m, k);
         for repeat in 0..repeats.count {
-            for panels in pieces(0..n.div_ceil(PANEL), microkernel::strip_panels::<V>(m)) {
+            for panels in pieces(0..n.div_ceil(PANEL), strip) {
                 let operands = Operands {
                     lhs: lhs.first.wrapping_add(repeat * repeats.lhs_stride),
                     rhs: rhs.moved(repeat * repeats.rhs_stride + panels.start * rhs.panel_stride),

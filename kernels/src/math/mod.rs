@@ -73,6 +73,14 @@ pub fn exp<V: Vector>(x: V) -> V {
     rest.mul_add(V::splat(2.0), V::splat(2.0)) * half_power
 }
 
+/// `exp` in two thirds of the operations, for `x` of at most 0. It is within 3 ULP, and exactly 1 at 0.
+#[cfg_attr(not(unoptimised), inline(always))]
+pub(crate) fn exp_of_nonpositive<V: Vector>(x: V) -> V {
+    const MINIMAX: [f32; 6] = [8.290_26e-3, 4.189_823e-2, 1.666_763_9e-1, 4.999_914_8e-1, 9.999_997e-1, 1.0];
+    let (power, r) = reduce_by_ln_2(x.at_least(V::splat(-88.0)), 0);
+    polynomial(r, MINIMAX) * power
+}
+
 /// Within 3 ULP.
 #[cfg_attr(not(unoptimised), inline(always))]
 pub fn expm1<V: Vector>(x: V) -> V {
@@ -85,12 +93,18 @@ pub fn expm1<V: Vector>(x: V) -> V {
 /// Gives `(h, q)` with `exp(x) = 2h (1 + q)`. Halving the power of two keeps it finite at the top.
 #[cfg_attr(not(unoptimised), inline(always))]
 fn split_exponential<V: Vector>(x: V) -> (V, V) {
-    let x = x.at_least(V::splat(-87.5)).at_most(V::splat(88.9));
-    let shifted = x.mul_add(V::splat(LOG2_E), V::splat(ROUNDER + 126.0));
-    let power = shifted - V::splat(ROUNDER + 126.0);
-    let r = power.mul_add(V::splat(-LN_2_PARTS[1]), power.mul_add(V::splat(-LN_2_PARTS[0]), x));
+    let (half_power, r) = reduce_by_ln_2(x.at_least(V::splat(-87.5)).at_most(V::splat(88.9)), -1);
     let series = polynomial(r, [1.0 / 5040.0, 1.0 / 720.0, 1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5]);
-    (shifted.shift_left(23), series.mul_add(r * r, r))
+    (half_power, series.mul_add(r * r, r))
+}
+
+/// For `x = n ln 2 + r` with the least `r`, gives `2^(n + offset)` and `r`. The power is zero at an exponent of -127.
+#[cfg_attr(not(unoptimised), inline(always))]
+fn reduce_by_ln_2<V: Vector>(x: V, offset: i8) -> (V, V) {
+    let biased = V::splat(ROUNDER + 127.0 + f32::from(offset));
+    let shifted = x.mul_add(V::splat(LOG2_E), biased);
+    let n = shifted - biased;
+    (shifted.shift_left(23), n.mul_add(V::splat(-LN_2_PARTS[1]), n.mul_add(V::splat(-LN_2_PARTS[0]), x)))
 }
 
 /// Within 4 ULP.

@@ -82,3 +82,15 @@ functions! {
     cos: f64::cos, Limit::Absolute(1.5e-7);
     relu: |x| if x < 0.0 { 0.0 } else { x }, Limit::Absolute(0.0);
 }
+
+#[test]
+fn exp_of_nonpositive() {
+    struct Tested;
+    impl Function for Tested {
+        #[inline(always)]
+        fn apply<V: Vector>(x: V) -> V {
+            super::exp_of_nonpositive(math::neg(math::abs(x)))
+        }
+    }
+    check::<Tested>(|x| (-x.abs()).exp(), Limit::Ulps(3.0));
+}

@@ -33,7 +33,6 @@ mod avx2;
 mod avx512;
 #[cfg(target_arch = "aarch64")]
 mod neon;
-#[cfg(any(target_arch = "x86_64", target_arch = "aarch64", test, emulated_isas))]
 mod pair;
 mod portable;
 #[cfg(test)]
@@ -41,7 +40,6 @@ pub(crate) mod tests;
 
 #[cfg(target_arch = "aarch64")]
 pub(crate) use neon::Neon;
-#[cfg(any(all(test, debug_assertions), emulated_isas, feature = "portable-as-neon"))]
 pub(crate) use pair::Pair;
 pub(crate) use portable::Portable;
 #[cfg(target_arch = "x86_64")]
@@ -80,9 +78,9 @@ pub trait Vector: Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = 
     fn floor(self) -> Self;
     /// Ties go to the even neighbour.
     fn round(self) -> Self;
-    /// Keeps a NaN in `self`. `bound` must not be NaN.
+    /// Keeps a NaN in `self`. Where `bound` is NaN, the result is either of the two.
     fn at_least(self, bound: Self) -> Self;
-    /// Keeps a NaN in `self`. `bound` must not be NaN.
+    /// Keeps a NaN in `self`. Where `bound` is NaN, the result is either of the two.
     fn at_most(self, bound: Self) -> Self;
 
     fn eq(self, other: Self) -> Self::Mask;

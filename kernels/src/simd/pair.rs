@@ -6,6 +6,13 @@ use super::Vector;
 #[repr(C)]
 pub(crate) struct Pair<V>(V, V);
 
+impl<V: Vector> Pair<V> {
+    #[inline(always)]
+    pub fn sum_of_halves(self) -> V {
+        self.0 + self.1
+    }
+}
+
 /// Writes methods that call their namesakes on each half.
 macro_rules! by_halves {
     ($wrap:expr, $result:ty: $($name:ident($($argument:ident: $type:ty),* $(; $plain:ident: $plain_type:ty)?))*) => {
