@@ -23,8 +23,9 @@ pub enum Step {
         /// Whether the step must wait for every earlier step.
         barrier: bool,
     },
-    /// Runs `steps` with the dimension `counter` at each value from 1 to `length`.
-    Loop { counter: usize, length: fn(&[usize]) -> usize, steps: &'static [Step] },
+    /// Runs `steps` with the dimension `counter` at each value from 1 to `length`. Without a `barrier`, it runs beside
+    /// a loop before it, and each of the two has one thread.
+    Loop { counter: usize, length: fn(&[usize]) -> usize, steps: &'static [Step], barrier: bool },
 }
 
 /// A `u32` that the program computes, and that must be below a limit for state to be written.
@@ -203,7 +204,12 @@ unsafe fn run_steps<const GROUPS: bool>(
     after: &mut impl FnMut(usize),
 ) -> bool {
     let share_a_phase = |one: &Step, next: &Step| {
-        GROUPS && matches!((one, next), (Step::Launch { .. }, Step::Launch { barrier: false, .. }))
+        GROUPS
+            && matches!(
+                (one, next),
+                (Step::Launch { .. }, Step::Launch { barrier: false, .. })
+                    | (Step::Loop { .. }, Step::Loop { barrier: false, .. })
+            )
     };
     steps.chunk_by(share_a_phase).all(|phase| match phase[0] {
         Step::Launch { step, .. } => {
@@ -219,9 +225,23 @@ unsafe fn run_steps<const GROUPS: bool>(
             after(step);
             goes_on
         }
-        Step::Loop { counter, length, steps } => unsafe {
+        Step::Loop { .. } if phase.len() > 1 => unsafe { run_side_by_side(phase, call, member) },
+        Step::Loop { counter, length, steps, .. } => unsafe {
             run_loop::<GROUPS>(steps, counter, length(&*call.dims), call, member, after)
         },
+    })
+}
+
+/// # Safety
+/// As for `run_steps`, and no loop touches what another writes.
+#[inline(never)]
+unsafe fn run_side_by_side(loops: &[Step], call: &Call, member: &Member) -> bool {
+    member.phase(|share| {
+        for own in loops.chunks(1).skip(share.index).step_by(share.count) {
+            unsafe {
+                run_steps::<false>(own, &mut Call { threads: 1, deques: &[], ..*call }, &Member::alone(), &mut |_| {})
+            };
+        }
     })
 }
 
@@ -262,7 +282,10 @@ mod tests {
         const OPERANDS: &[Place] = &[Place { buffer: 1, offset: 0 }];
         const BODY: &[Step] =
             &[Step::Launch { step: 0, kernel: &Dispatch::of::<Idle>(), operands: OPERANDS, barrier: true }];
-        let program = Program { guarded: &[Step::Loop { counter: 0, length: |_| 1, steps: BODY }], ..Program::EMPTY };
+        let program = Program {
+            guarded: &[Step::Loop { counter: 0, length: |_| 1, steps: BODY, barrier: true }],
+            ..Program::EMPTY
+        };
         let frame = Frame { buffers: &[std::ptr::null_mut()], dims: &[], scratch: std::ptr::null_mut() };
         // SAFETY: the kernel touches nothing.
         unsafe { program.run(&frame, Isa::best(), &Pool::new(1)) };

@@ -141,7 +141,7 @@ unsafe fn attend<V: Vector>(Task { attention, call }: &Task, batch: usize, head:
 
         for (at, row) in queries.enumerate() {
             let total = lanes::first_lane(lanes::fold(V::load(totals.add(at * PANEL)), V::add));
-let is_fully_masked = total == 0.0;
+            let is_fully_masked = total == 0.0;
             let factor = if is_fully_masked { 0.0 } else { 1.0 / total };
             update_row::<V>(sums.add(at * pitch), output.row(row), value_width, factor, Update::Overwrite);
             if attention.log_sum_exp.is_present() {

@@ -92,7 +92,8 @@ impl Routine<Job> for Job {
     unsafe fn run<V: Vector>(job: &Job) {
         let &Job { matmul: PanelMatmul { m, k, n, lhs, rhs, target }, repeats, prefetches } = job;
         let strip = microkernel::strip_panels::<V>(m);
-        let mut prefetches = Prefetches::spread::<V>(unsafe { &*prefetches }, repeats.count * n.div_ceil(strip * PANEL), m, k);
+        let mut prefetches =
+            Prefetches::spread::<V>(unsafe { &*prefetches }, repeats.count * n.div_ceil(strip * PANEL), m, k);
         for repeat in 0..repeats.count {
             for panels in pieces(0..n.div_ceil(PANEL), strip) {
                 let operands = Operands {

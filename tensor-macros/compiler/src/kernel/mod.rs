@@ -74,6 +74,20 @@ impl Kernel {
         }
     }
 
+    /// The kernel's cost, in multiply-adds.
+    pub(crate) fn work(&self) -> Size {
+        match self {
+            Kernel::Loops(nest) | Kernel::Scatter(nest) => nest.points() * nest.point_cost(),
+            Kernel::Matmul(matmul, epilogue) => {
+                let points = epilogue.points();
+                // Streaming the right operand costs as much as a few more rows would.
+                let streamed = points.quotient(&epilogue.matmul_axes().1[0]) * 4;
+                (&points + streamed) * matmul.k_of_a_batch() + points * epilogue.point_cost()
+            }
+            Kernel::Opaque(call) => call.routine.cost(&call.views).work,
+        }
+    }
+
     /// The operands that the kernel writes.
     pub(crate) fn written(&self) -> impl Iterator<Item = usize> {
         let (stores, results) = match self {

@@ -33,12 +33,14 @@ pub struct Simd {
 impl fmt::Display for Tiling {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match *self {
-            Tiling::Simd(Simd { vector_axis, is_interleaved, jam, streams_from, is_specialized, prefetches, .. }) => {
+            Tiling::Simd(Simd {
+                vector_axis, is_interleaved, jam, streams_from, is_specialized, prefetches, ..
+            }) => {
                 f.write_str(&vector_axis.map_or("one lane".into(), |axis| format!("lanes along {axis}")))?;
                 if let Some(Jam { axis, copies, .. }) = jam {
-write!(f, ", {copies} at a time along {axis}")?;
-}
-let choices = [
+                    write!(f, ", {copies} at a time along {axis}")?;
+                }
+                let choices = [
                     (is_interleaved, "interleaved"),
                     (streams_from.is_some(), "streamed"),
                     (is_specialized, "specialized"),

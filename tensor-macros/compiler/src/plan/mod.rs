@@ -28,7 +28,8 @@ pub struct Task {
     /// the same values. The arena is shared by phase, though, so tasks of different phases may
     /// overlap in time only if their memory does not.
     pub dependencies: Vec<usize>,
-    /// Siblings of one phase may run at the same time. A loop has its phase to itself.
+    /// Siblings of one phase may run at the same time. A loop shares its phase only with other loops, and
+    /// each of those then runs on one thread.
     pub phase: usize,
 }
 
@@ -67,6 +68,10 @@ impl Step {
 }
 
 impl Task {
+    pub(crate) fn is_a_loop(&self) -> bool {
+        matches!(self.work, Work::Loop(_))
+    }
+
     /// Visits the task's steps in order, including those in nested loops.
     pub(crate) fn for_each_step<'a>(&'a self, visit: &mut dyn FnMut(&'a Step)) {
         match &self.work {

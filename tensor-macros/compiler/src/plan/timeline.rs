@@ -11,6 +11,8 @@ pub struct Timeline<'a> {
     pub steps: Vec<Placed<'a>>,
     /// A loop comes before the loops inside it.
     pub loops: Vec<PlacedLoop<'a>>,
+    /// The phases of each set of loops that run side by side. They are numbered as if one ran after the other.
+    side_by_side: Vec<Range<usize>>,
 }
 
 pub struct Placed<'a> {
@@ -46,6 +48,9 @@ impl<'a> Timeline<'a> {
                         self.loops.insert(position, PlacedLoop { of: inner, phases: phase..self.phases() });
                     }
                 }
+            }
+            if siblings.len() > 1 && siblings[0].is_a_loop() {
+                self.side_by_side.push(phase..self.phases());
             }
         }
     }
@@ -89,6 +94,11 @@ impl Plan {
         for PlacedLoop { phases, .. } in timeline.loops.iter().rev() {
             for life in lifetimes.iter_mut().filter(|life| phases.contains(&life.first) != phases.contains(&life.last))
             {
+                (life.first, life.last) = (life.first.min(phases.start), life.last.max(phases.end - 1));
+            }
+        }
+        for phases in &timeline.side_by_side {
+            for life in lifetimes.iter_mut().filter(|life| life.first < phases.end && phases.start <= life.last) {
                 (life.first, life.last) = (life.first.min(phases.start), life.last.max(phases.end - 1));
             }
         }

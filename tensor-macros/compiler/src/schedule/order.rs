@@ -13,7 +13,7 @@ const SMALL_BYTES: usize = 1024;
 
 /// Gives each task its phase. With `fuses`, small steps that end up in one phase are merged.
 pub(crate) fn order(plan: &mut Plan, target: &Target, fuses: bool) {
-    order_siblings(&mut plan.tasks, &plan.storages, fuses.then_some(target));
+    order_siblings(&mut plan.tasks, &plan.storages, target, fuses);
     let is_early = written_before_guards(&plan.storages, &plan.guards);
     let computes_a_guard =
         |task: &&Task| matches!(&task.work, Work::Step(step) if step.written().any(|storage| is_early[storage]));
@@ -21,42 +21,61 @@ pub(crate) fn order(plan: &mut Plan, target: &Target, fuses: bool) {
     plan.unguarded_tasks = last_guard.map_or(0, |last| plan.tasks.partition_point(|task| task.phase <= last.phase));
 }
 
-fn order_siblings(tasks: &mut Vec<Task>, storages: &[Storage], merging_for: Option<&Target>) {
+fn order_siblings(tasks: &mut Vec<Task>, storages: &[Storage], target: &Target, fuses: bool) {
     for task in tasks.iter_mut() {
         if let Work::Loop(inner) = &mut task.work {
-            order_siblings(&mut inner.body, storages, merging_for);
+            order_siblings(&mut inner.body, storages, target, fuses);
         }
     }
-    assign_phases(tasks, storages);
-    if merging_for.is_some() {
+    let is_serial = Vec::from_iter(tasks.iter().map(|task| is_a_serial_loop(task, target)));
+    assign_phases(tasks, storages, &is_serial);
+    if fuses {
         delay_last_writes(tasks, storages);
     }
-    sort_by_phase(tasks);
-    if let Some(target) = merging_for {
+    sort_by_phase(tasks, &is_serial);
+    if fuses {
         merge_small_steps(tasks, target.fusion);
     }
 }
 
-/// This is list scheduling, with the program's order as the priority.
-fn assign_phases(tasks: &mut [Task], storages: &[Storage]) {
+/// Whether threads would gain little by sharing the steps of this loop, as with a small recurrent layer.
+fn is_a_serial_loop(task: &Task, target: &Target) -> bool {
+    let (Work::Loop(inner), Some(most)) = (&task.work, target.serial_iteration) else { return false };
+    let work = inner.body.iter().try_fold(0, |sum: i64, task| match &task.work {
+        Work::Step(step) => Some(sum.saturating_add(step.kernel.work().bound())),
+        Work::Loop(_) => None,
+    });
+    work.is_some_and(|work| work <= most)
+}
+
+/// This is list scheduling, with the program's order as the priority. Where there are several serial loops, each waits
+/// until nothing else can run, so that it may have company.
+fn assign_phases(tasks: &mut [Task], storages: &[Storage], is_serial: &[bool]) {
+    let are_several = is_serial.iter().filter(|&&is_serial| is_serial).count() > 1;
+    let priority = |number: usize| Reverse((are_several && is_serial[number], number));
     let mut dependents = vec![Vec::new(); tasks.len()];
     for (number, task) in tasks.iter().enumerate() {
         task.dependencies.iter().for_each(|&other| dependents[other].push(number));
     }
     let mut waiting_for: Vec<usize> = tasks.iter().map(|task| task.dependencies.len()).collect();
-    let mut ready: BinaryHeap<_> = (0..tasks.len()).filter(|&number| waiting_for[number] == 0).map(Reverse).collect();
+    let mut ready: BinaryHeap<_> = (0..tasks.len()).filter(|&number| waiting_for[number] == 0).map(priority).collect();
     let mut current_phase = 0;
-    while let Some(Reverse(number)) = ready.pop() {
-        let mut phase = tasks[number].dependencies.iter().map(|&other| tasks[other].phase + 1).max().unwrap_or(0);
-        if !is_small(&tasks[number].work, storages) {
+    while let Some(Reverse((has_waited, first))) = ready.pop() {
+        let company = if has_waited { std::mem::take(&mut ready) } else { BinaryHeap::new() };
+        let together = Vec::from_iter(company.into_iter().map(|Reverse((_, number))| number).chain([first]));
+        let dependencies = together.iter().flat_map(|&number| &tasks[number].dependencies);
+        let mut phase = dependencies.map(|&other| tasks[other].phase + 1).max().unwrap_or(0);
+        if !is_small(&tasks[first].work, storages) {
             current_phase = current_phase.max(phase);
             phase = current_phase;
         }
-        tasks[number].phase = phase;
-        for &dependent in &dependents[number] {
-            waiting_for[dependent] -= 1;
-            if waiting_for[dependent] == 0 {
-                ready.push(Reverse(dependent));
+        for number in together {
+            tasks[number].phase = phase;
+            for &dependent in &dependents[number] {
+                waiting_for[dependent] -= 1;
+                if waiting_for[dependent] == 0 {
+                    ready.push(priority(dependent));
+                }
             }
         }
     }
@@ -84,17 +103,17 @@ fn is_small(work: &Work, storages: &[Storage]) -> bool {
     temporaries.map(Storage::bytes).sum::<usize>() <= SMALL_BYTES
 }
 
-/// A loop gets a phase of its own, after the steps that were beside it.
-fn sort_by_phase(tasks: &mut Vec<Task>) {
-    let is_a_loop = |task: &Task| matches!(task.work, Work::Loop(_));
+/// A loop gets a phase of its own, after the steps that were beside it. Only serial loops stay together.
+fn sort_by_phase(tasks: &mut Vec<Task>, is_serial: &[bool]) {
+    let class = |number: usize, task: &Task| (task.phase, task.is_a_loop(), is_serial[number]);
     let mut sorted: Vec<(usize, Task)> = tasks.drain(..).enumerate().collect();
-    sorted.sort_by_key(|(_, task)| (task.phase, is_a_loop(task)));
+    sorted.sort_by_key(|(number, task)| class(*number, task));
     let mut positions = vec![0; sorted.len()];
     sorted.iter().enumerate().for_each(|(position, &(number, _))| positions[number] = position);
-    let mut open_phase = None;
-    for (_, mut task) in sorted {
-        let shares = !is_a_loop(&task) && open_phase == Some(task.phase);
-        open_phase = (!is_a_loop(&task)).then_some(task.phase);
+    let mut open_class = None;
+    for (number, mut task) in sorted {
+        let shares = open_class == Some(class(number, &task));
+        open_class = (!task.is_a_loop() || is_serial[number]).then_some(class(number, &task));
         task.phase = tasks.last().map_or(0, |last| last.phase + usize::from(!shares));
         task.dependencies.iter_mut().for_each(|other| *other = positions[*other]);
         task.dependencies.sort_unstable();

@@ -23,6 +23,7 @@ pub const CPU: Target = Target {
     // Across rows, one lane adds every element.
     split_across_rows: SplitReduction { longest_whole: 1024, few_results: 0, longest_of_few: 0, piece: 256 },
     split_scatter: None,
+    serial_iteration: Some(1 << 20),
     fusion: Fusion {
         // A longer kernel would spill registers, and slow the build more than a temporary costs.
         most_exprs: 256,

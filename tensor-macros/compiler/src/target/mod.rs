@@ -35,6 +35,8 @@ pub struct Target {
     pub split_along_rows: SplitReduction,
     pub split_across_rows: SplitReduction,
     pub split_scatter: Option<SplitScatter>,
+    /// Independent loops run side by side, each on one thread, if an iteration has at most so many multiply-adds.
+    pub serial_iteration: Option<i64>,
     pub fusion: Fusion,
     /// Chooses the tiling of any kernel but an opaque one.
     pub tile: fn(&Kernel) -> Option<Tiling>,

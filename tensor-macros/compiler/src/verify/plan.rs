@@ -24,8 +24,8 @@ fn check_order(tasks: &[Task]) -> Result<(), String> {
         if let Some(other) = task.dependencies.iter().find(|&&other| tasks[other].phase >= task.phase) {
             return Err(format!("#{number} does not wait for #{other}"));
         }
-        let is_a_loop = |task: &Task| matches!(task.work, Work::Loop(_));
-        let must_follow = |before: &Task| before.phase + usize::from(is_a_loop(before) || is_a_loop(task));
+
+        let must_follow = |before: &Task| before.phase + usize::from(before.is_a_loop() != task.is_a_loop());
         if tasks[..number].last().is_some_and(|before| task.phase < must_follow(before)) {
             return Err(format!("#{number} is out of order"));
         }

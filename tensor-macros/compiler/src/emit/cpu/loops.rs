@@ -73,7 +73,8 @@ fn open_points<'a>(nest: &'a LoopNest, shared: &[Size], parameters: &'a [usize],
 
 /// `terms` has the inputs of those reductions that take in several at each point.
 fn sweeps(body: &mut Scopes, nest: &LoopNest, terms: &HashMap<usize, Vec<usize>>, vector_axis: Option<usize>) {
-    let serial = Vec::from_iter((0..nest.axes.len()).filter(|&axis| Some(axis) != vector_axis && nest.is_reduced(axis)));
+    let serial =
+        Vec::from_iter((0..nest.axes.len()).filter(|&axis| Some(axis) != vector_axis && nest.is_reduced(axis)));
     let lanes = vector_axis.filter(|&axis| nest.is_reduced(axis));
     for Sweep { reductions, stores } in sweeps_of(nest) {
         let identity = |expr: usize, reduction: Reduction| {

@@ -107,14 +107,17 @@ impl Emitter {
     fn steps(&mut self, table: &mut Table, tasks: &[Task], is_in_a_loop: bool) -> String {
         let mut text = String::new();
         for (position, task) in tasks.iter().enumerate() {
+            let barrier = tasks[..position].last().map_or(is_in_a_loop, |before| before.phase != task.phase);
             let _ = match &task.work {
                 Work::Loop(inner) => {
                     let (counter, length) = (inner.counter, size_function(&inner.length, table.dims));
                     let steps = self.steps(table, &inner.body, true);
-                    writeln!(text, "Step::Loop {{ counter: {counter}, length: {length}, steps: &[{steps}] }},")
+                    writeln!(
+                        text,
+                        "Step::Loop {{ counter: {counter}, length: {length}, steps: &[{steps}], barrier: {barrier} }},"
+                    )
                 }
                 Work::Step(step) => {
-                    let barrier = tasks[..position].last().map_or(is_in_a_loop, |before| before.phase != task.phase);
                     let kernel = Rc::as_ptr(&step.kernel);
                     let Instance { template, offsets, arguments } = &table.instances[&kernel];
                     let places =
@@ -192,21 +195,7 @@ fn place(plan: &Plan, storage: usize, element: i64) -> String {
 /// `known` has the work of each kernel that has been met.
 fn total_work(tasks: &[Task], known: &mut HashMap<*const Kernel, Size>) -> Size {
     tasks.iter().fold(Size::ZERO, |sum, task| match &task.work {
-        Work::Step(step) => sum + &*known.entry(Rc::as_ptr(&step.kernel)).or_insert_with(|| work(&step.kernel)),
+        Work::Step(step) => sum + &*known.entry(Rc::as_ptr(&step.kernel)).or_insert_with(|| step.kernel.work()),
         Work::Loop(inner) => sum + total_work(&inner.body, known) * &inner.length,
     })
-}
-
-/// It counts multiply-adds.
-fn work(kernel: &Kernel) -> Size {
-    match kernel {
-        Kernel::Loops(nest) | Kernel::Scatter(nest) => nest.points() * nest.point_cost(),
-        Kernel::Matmul(matmul, epilogue) => {
-            let points = epilogue.points();
-            // Streaming the right operand costs as much as a few more rows would.
-            let streamed = points.quotient(&epilogue.matmul_axes().1[0]) * 4;
-            (&points + streamed) * matmul.k_of_a_batch() + points * epilogue.point_cost()
-        }
-        Kernel::Opaque(call) => call.routine.cost(&call.views).work,
-    }
 }

@@ -24,6 +24,7 @@ pub const CUDA: Target = Target {
     split_along_rows: SplitReduction { longest_whole: 65536, few_results: 16, longest_of_few: 16384, piece: 4096 },
     split_across_rows: SplitReduction { longest_whole: 1024, few_results: 0, longest_of_few: 0, piece: 256 },
     split_scatter: Some(SplitScatter { piece: 1024, most_partials: 1 << 21 }),
+    serial_iteration: None,
     fusion: Fusion {
         most_exprs: 256,
         // Each stream holds a pointer in registers.
