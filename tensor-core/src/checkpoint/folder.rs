@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 
 /// Hugging Face's loaders look for these, in this order.
 const USUAL_NAMES: [&str; 2] = ["model.safetensors", "model.safetensors.index.json"];
-const OTHER_FORMATS: [&str; 8] = [".bin", ".pt", ".pth", ".ckpt", ".npz", ".gguf", ".h5", ".onnx"];
+const OTHER_FORMATS: [&str; 7] = [".bin", ".pt", ".pth", ".ckpt", ".npz", ".gguf", ".h5"];
 
-/// The file with a usual name, or else the only index, or else the only safetensors file.
+/// The file with a usual name, or else the only index, or else the only safetensors or ONNX file.
 pub(super) fn checkpoint_in(folder: &Path) -> Result<PathBuf> {
     // A link whose target is gone is found too, so that the error is about that.
     if let Some(path) = USUAL_NAMES.iter().map(|name| folder.join(name)).find(|path| path.symlink_metadata().is_ok()) {
@@ -24,7 +24,7 @@ pub(super) fn checkpoint_in(folder: &Path) -> Result<PathBuf> {
     let ending_in = |ending: &'static str| names.iter().map(String::as_str).filter(move |name| name.ends_with(ending));
     let refusal = |why: String| Err(file_error("read", folder.display(), format!("it is a folder with {why}")));
 
-    for ending in [".safetensors.index.json", ".safetensors"] {
+    for ending in [".safetensors.index.json", ".safetensors", ".onnx"] {
         match ending_in(ending).collect::<Vec<_>>()[..] {
             [] => {}
             [name] => return Ok(folder.join(name)),

@@ -10,6 +10,7 @@ tensor_tests::cases! {
     conv2d_grouped(x: [B, 6, 5, 6], w: [9, 2, 3, 4]) -> [B, 9, 3, 3] = conv2d(x, w, stride = 2, padding = 1, groups = 3);
     conv2d_depthwise(x: [B, 19, 5, 5], w: [19, 1, 3, 3], b: [19]) -> [B, 19, 5, 5] = conv2d(x, w, b, padding = 1, groups = 19);
     conv2d_depthwise_multiplied(x: [B, 4, 7, 6], w: [8, 1, 3, 2]) -> [B, 8, 5, 4] = conv2d(x, w, stride = 2, padding = [2, 1], groups = 4);
+    conv2d_depthwise_in_overlapping_blocks(x: [B, 17, 3, 11], w: [17, 1, 3, 5]) -> [B, 17, 3, 11] = conv2d(x, w, padding = [1, 2], groups = 17);
     conv2d_pointwise(x: [B, 5, 4, 3], w: [6, 5, 1, 1], v: [2, 6, 1, 1]) -> [B, 2, 2, 2] = conv2d(conv2d(x, w), v, stride = 2);
     conv2d_of_patches(x: [B, 3, 9, 8], w: [5, 3, 4, 4]) -> [B, 5, 2, 2] = conv2d(x, w, stride = 4);
     conv2d_same_and_unbatched(x: [2, 5, 6], w: [3, 2, 4, 2]) -> [3, 5, 6] = conv2d(x, w, padding = "same");

@@ -100,6 +100,27 @@ fn a_plan_is_a_tree_with_dependencies_and_tilings() {
 }
 
 #[test]
+fn independent_small_loops_share_a_phase_and_no_memory() {
+    let turn = |x: &str| format!("scan(|h, x| ((h.matmul(w) + x).softmax(0), h), zeros([64]), {x}).1");
+    let (forward, backward) = (turn("x.sin()"), turn("x.flip([0]).cos()"));
+    assert_snapshot!(planned(&format!(
+        "pub fn f(x: Tensor![T <= 9, 64], w: Tensor![64, 64]) -> Tensor![T, 64] {{ {forward} * {backward} }}"
+    )));
+}
+
+#[test]
+fn neighbouring_windows_of_a_depthwise_convolution_are_summed_together() {
+    let source = "pub fn f(x: Tensor![B <= 4, 9, 11, 32], w: Tensor![32, 1, 5, 5]) -> Tensor![B, 9, 11, 32] {
+        conv2d(x.permute([0, 3, 1, 2]), w, padding = 2, groups = 32).permute([0, 2, 3, 1])
+    }";
+    let (plan, mut emitter) = (cpu_plan(&traced(source)), Emitter::default());
+    emitter.program(&plan, 1);
+    // Six windows of five weights cover ten pixels of a row.
+    let code = emitter.kernels();
+    assert_eq!([".mul_add(", "load::<V"].map(|text| code.matches(text).count()), [6 * 5, 5 + 10]);
+}
+
+#[test]
 fn small_independent_kernels_are_fused_horizontally() {
     let source =
         "pub fn f(a: Tensor![], b: Tensor![], x: Tensor![6], y: Tensor![6]) -> (f32, f32, Tensor![6], Tensor![6]) {
