@@ -6,6 +6,7 @@ use crate::syntax::tokens_of;
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
+use std::sync::LazyLock;
 use syn::{ImplItem, Item};
 
 const SOURCES: &[&str] = &[
@@ -51,7 +52,6 @@ const SOURCES: &[&str] = &[
 ];
 
 /// A model uses few of the library's items, so each stays text until it is first needed.
-#[derive(Default)]
 pub struct Library {
     pub functions: BTreeMap<&'static str, Lazy<Function>>,
     pub structs: BTreeMap<&'static str, Lazy<Struct>>,
@@ -65,28 +65,44 @@ pub struct Lazy<T> {
     parsed: OnceCell<Rc<T>>,
 }
 
+/// An item of the library, as text.
+struct Entry {
+    name: &'static str,
+    source: &'static str,
+    is_function: bool,
+    is_public: bool,
+    is_onnx: bool,
+}
+
+/// Parsed items hold spans, which last for one expansion. The text is searched only once in a process.
+static ENTRIES: LazyLock<Vec<Entry>> = LazyLock::new(|| {
+    let files = SOURCES.iter().map(|file| (file, false)).chain(tensor_onnx::LIBRARY.iter().map(|file| (file, true)));
+    let sources = files.flat_map(|(file, is_onnx)| items(file).into_iter().map(move |item| (item, is_onnx)));
+    let entry = |(source, is_onnx): (&'static str, bool)| {
+        let is_opening = |line: &&str| ["pub ", "fn ", "struct "].iter().any(|word| line.starts_with(word));
+        let opening = source.lines().find(is_opening)?;
+        let (kind, rest) = opening.trim_start_matches("pub ").split_once(' ').expect("an item has a name");
+        let name = rest.split(['(', '<', ';', ' ']).next().unwrap_or(rest);
+        Some(Entry { name, source, is_function: kind == "fn", is_public: opening.starts_with("pub "), is_onnx })
+    };
+    let mut entries = Vec::from_iter(sources.filter_map(entry));
+    entries.sort_by_key(|entry| entry.name);
+    let twice =
+        entries.array_windows().find(|[one, next]| one.name == next.name && one.is_function == next.is_function);
+    assert_eq!(twice.map(|[entry, _]| entry.name), None, "an item is defined twice");
+    entries
+});
+
 impl Library {
     pub fn read() -> Library {
-        let mut library = Library::default();
-        let files =
-            SOURCES.iter().map(|file| (file, false)).chain(tensor_onnx::LIBRARY.iter().map(|file| (file, true)));
-        for (source, is_onnx) in
-            files.flat_map(|(file, is_onnx)| items(file).into_iter().map(move |item| (item, is_onnx)))
-        {
-            let is_opening = |line: &&str| ["pub ", "fn ", "struct "].iter().any(|word| line.starts_with(word));
-            let Some(opening) = source.lines().find(is_opening) else { continue };
-            let (kind, rest) = opening.trim_start_matches("pub ").split_once(' ').expect("an item has a name");
-            let (name, is_public) =
-                (rest.split(['(', '<', ';', ' ']).next().unwrap_or(rest), opening.starts_with("pub "));
-            library.onnx.extend((is_onnx && is_public).then_some(name));
-            let is_public = is_public && !is_onnx;
-            let is_new = match kind {
-                "fn" => library.functions.insert(name, Lazy { is_public, source, parsed: OnceCell::new() }).is_none(),
-                _ => library.structs.insert(name, Lazy { is_public, source, parsed: OnceCell::new() }).is_none(),
+        fn of_kind<T>(is_function: bool) -> BTreeMap<&'static str, Lazy<T>> {
+            let lazy = |&Entry { name, source, is_public, is_onnx, .. }: &Entry| {
+                (name, Lazy { is_public: is_public && !is_onnx, source, parsed: OnceCell::new() })
             };
-            assert!(is_new, "`{name}` is defined twice");
+            ENTRIES.iter().filter(|entry| entry.is_function == is_function).map(lazy).collect()
         }
-        library
+        let onnx = ENTRIES.iter().filter(|entry| entry.is_onnx && entry.is_public).map(|entry| entry.name);
+        Library { functions: of_kind(true), structs: of_kind(false), onnx: onnx.collect() }
     }
 
     pub fn public_structs(&self) -> impl Iterator<Item = &'static str> {
