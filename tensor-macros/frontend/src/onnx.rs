@@ -46,9 +46,9 @@ fn source(declared: &ItemStruct, found: &Attribute, tracked: &mut TokenStream) -
         refuse!(at declared.ident, "the file gives this struct all its fields, so write `struct {};`", declared.ident);
     }
     let arguments = attribute_values(found)?;
-    let (written, outputs) = match &Vec::from_iter(arguments.iter().map(split_named))[..] {
-        &[(None, path)] => (path, Vec::new()),
-        &[(None, path), (Some(label), Expr::Array(names))] if label == "outputs" => {
+    let (written, outputs) = match Vec::from_iter(arguments.iter().map(split_named))[..] {
+        [(None, path)] => (path, Vec::new()),
+        [(None, path), (Some(label), Expr::Array(names))] if label == "outputs" => {
             (path, Vec::from_iter(&names.elems))
         }
         _ => refuse!(at found, "write `#[onnx(\"model.onnx\")]`, perhaps with `outputs = [\"name\"]` after the path"),
