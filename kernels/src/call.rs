@@ -4,8 +4,8 @@ use crate::dispatch::Isa;
 use crate::ranges::part_of;
 use crate::scratch::Scratch;
 use crate::stealing::{Chunks, Deque};
-use std::iter::{Once, once};
-use std::ops::Range;
+use core::iter::{Once, once};
+use core::ops::Range;
 use tensor_abi::PANEL;
 
 /// Work stealing costs a few cache misses, which a share of fewer grains does not repay.
@@ -48,7 +48,7 @@ impl Call {
     pub(crate) fn of_thread(thread: usize, threads: usize, isa: Isa, scratch: Scratch) -> Call {
         thread_local!(static DEQUES: [Deque; 2] = Default::default());
         let deques = DEQUES.with(|deques| &raw const deques[..threads.min(2)]);
-        let (buffers, dims, operands) = (std::ptr::null(), &[], &[]);
+        let (buffers, dims, operands) = (core::ptr::null(), &[], &[]);
         Call { buffers, dims, operands, scratch, thread, threads, deques, step: 0, iteration: thread, isa }
     }
 

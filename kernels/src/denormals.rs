@@ -33,7 +33,7 @@ impl Drop for FlushDenormals {
 
 #[cfg(target_arch = "x86_64")]
 mod mode {
-    use std::arch::asm;
+    use core::arch::asm;
 
     pub type Word = u32;
     /// MXCSR's flush-to-zero and denormals-are-zero bits.
@@ -54,7 +54,7 @@ mod mode {
 
 #[cfg(target_arch = "aarch64")]
 mod mode {
-    use std::arch::asm;
+    use core::arch::asm;
 
     pub type Word = u64;
     /// FPCR's flush-to-zero bit.

@@ -5,7 +5,6 @@
 
 use crate::features::Features;
 use crate::simd::{self, Vector};
-use std::sync::LazyLock;
 
 /// An instruction set that this machine runs. Holding one is the proof.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,11 +42,17 @@ impl Isa {
 
     /// The fastest instruction set that this machine runs.
     pub fn best() -> Isa {
-        static BEST: LazyLock<Isa> = LazyLock::new(|| Isa::available().last().expect("portable code runs anywhere"));
-        *BEST
+        let best = || Isa::available().last().expect("portable code runs anywhere");
+        #[cfg(any(unix, windows))]
+        return *{
+            static BEST: std::sync::OnceLock<Isa> = std::sync::OnceLock::new();
+            BEST.get_or_init(best)
+        };
+        #[cfg(not(any(unix, windows)))]
+        best()
     }
 
-    /// `AVX-512`, `AVX2`, `NEON` or `portable`.
+    /// `AVX-512`, `AVX2`, `NEON`, `SIMD128` or `portable`.
     pub fn name(self) -> &'static str {
         NAMES[self.rung as usize]
     }
@@ -63,7 +68,7 @@ const NAMES: &[&str] = &[
     "portable, shaped as AVX-512",
     #[cfg(any(all(test, debug_assertions), emulated_isas))]
     "portable, shaped as NEON",
-    "portable",
+    if cfg!(target_feature = "simd128") { "SIMD128" } else { "portable" },
     #[cfg(target_arch = "x86_64")]
     "AVX2",
     #[cfg(target_arch = "x86_64")]
@@ -167,7 +172,7 @@ trait Entries<A>: Routine<A> {
         return unsafe { Self::emulated_neon::<INTERLEAVED>(arguments) };
         #[cfg(not(feature = "portable-as-neon"))]
         unsafe {
-            Self::on::<simd::Portable, INTERLEAVED>(arguments)
+            Self::on::<simd::Baseline, INTERLEAVED>(arguments)
         }
     }
 

@@ -10,6 +10,7 @@ pub(crate) struct Features(u16);
 impl Features {
     pub const NONE: Features = Features(0);
 
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
     #[inline(always)]
     pub const fn with(self, other: Features) -> Features {
         Features(self.0 | other.0)

@@ -17,7 +17,7 @@ pub use crate::lanes::{
 };
 pub use crate::math::{self, splat_u32};
 pub use crate::outlined;
-pub use crate::program::{Guard, Program, Step};
+pub use crate::program::{Guard, Program, Setup, Step};
 pub use crate::ranges::larger;
 pub use crate::simd::Vector;
 pub use crate::sort::Sort;
@@ -62,5 +62,6 @@ pub fn clamp(index: isize, extent: isize) -> isize {
 /// The element is readable.
 #[inline(always)]
 pub unsafe fn lookup(indices: *const u32, at: isize, extent: isize) -> isize {
-    (unsafe { *indices.offset(at) } as isize).min(extent - 1)
+    // An `isize` of 32 bits would make a large index negative.
+    (unsafe { *indices.offset(at) } as usize).min(extent as usize - 1) as isize
 }

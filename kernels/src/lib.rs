@@ -2,6 +2,8 @@
 //!
 //! This crate knows nothing of graphs or models, and has no stable interface.
 
+#![cfg_attr(target_os = "none", no_std)]
+
 #[cfg(any(target_arch = "x86_64", test))]
 mod amx;
 mod attention;
@@ -18,6 +20,10 @@ pub mod generated;
 mod lanes;
 pub mod math;
 pub mod outlined;
+#[cfg(any(unix, windows))]
+mod pool;
+#[cfg(not(any(unix, windows)))]
+#[path = "pool/solitary.rs"]
 mod pool;
 mod program;
 mod quantize;
@@ -26,11 +32,19 @@ mod scratch;
 mod simd;
 mod sort;
 mod stealing;
+#[cfg(any(unix, windows))]
 mod stopwatch;
 
 pub use dispatch::Isa;
 pub use gather::Gather;
-pub use pool::{Member, Pool, Share};
+pub use pool::{Member, Pool};
 pub use program::{Frame, Program};
 pub use quantize::quantize;
+pub use ranges::Share;
+#[cfg(any(unix, windows))]
 pub use stopwatch::Stopwatch;
+
+/// Whether the target has threads and a clock.
+const HAS_THREADS: bool = cfg!(any(unix, windows));
+/// A microcontroller has no cache to block for, and little room for scratch or code.
+const IS_EMBEDDED: bool = cfg!(target_os = "none");

@@ -9,7 +9,7 @@ use crate::simd::Vector;
 /// Evaluates `$value` in a function of its own. That is shared by all callers, as long as it names no type of theirs.
 macro_rules! call {
     ($value:expr) => {{
-        let mut result = std::mem::MaybeUninit::<V>::uninit();
+        let mut result = core::mem::MaybeUninit::<V>::uninit();
         let place = &mut result;
         V::apart(
             #[inline(always)]

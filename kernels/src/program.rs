@@ -6,8 +6,6 @@ use crate::dispatch::{Dispatch, Isa};
 use crate::pool::{Member, Pool};
 use crate::scratch::Scratch;
 use crate::stealing::{Deque, MAX_THREADS};
-use crate::stopwatch::Stopwatch;
-use std::sync::atomic::AtomicU64;
 use tensor_abi::MAX_DIMS;
 
 /// Below this many multiply-adds, about 20 µs, threads cost more than they save.
@@ -36,6 +34,8 @@ pub struct Guard {
 
 /// Everything that one entry point runs.
 pub struct Program {
+    /// This computes the tables that follow from weights and sizes alone, which the arena keeps between calls.
+    pub setup: Option<&'static Setup>,
     /// These compute the guards' values and write no state.
     pub unguarded: &'static [Step],
     pub guards: &'static [Guard],
@@ -44,6 +44,13 @@ pub struct Program {
     pub work: fn(&[usize]) -> usize,
     /// The scratch that each thread needs at the bounds. It is a multiple of `ALIGNMENT`.
     pub scratch_bytes: usize,
+}
+
+pub struct Setup {
+    pub program: Program,
+    /// The sets of the buffers and of the dimensions that the tables follow from.
+    pub buffers: u64,
+    pub dims: u64,
 }
 
 /// The memory and sizes of one call.
@@ -58,13 +65,15 @@ pub struct Frame<'a> {
 unsafe impl Sync for Frame<'_> {}
 
 impl Program {
-    pub const EMPTY: Program = Program { unguarded: &[], guards: &[], guarded: &[], work: |_| 0, scratch_bytes: 0 };
+    pub const EMPTY: Program =
+        Program { setup: None, unguarded: &[], guards: &[], guarded: &[], work: |_| 0, scratch_bytes: 0 };
 
     /// Gives the first guard that failed, with its value, in which case no state was written.
     ///
     /// # Safety
     /// `frame` has the buffers, dimensions and scratch that the program was compiled for. Buffers that it
-    /// writes overlap no other, and nothing else touches them during the call.
+    /// writes overlap no other, and nothing else touches them during the call. The program of its `setup` has run in
+    /// this arena, since what that reads last changed.
     #[inline]
     pub unsafe fn run(&self, frame: &Frame, isa: Isa, pool: &Pool) -> Option<(usize, u32)> {
         #[cfg(debug_assertions)]
@@ -82,19 +91,20 @@ impl Program {
     ///
     /// # Safety
     /// As for `run`.
+    #[cfg(any(unix, windows))]
     #[cold]
     pub unsafe fn run_timed(
         &self,
         frame: &Frame,
         isa: Isa,
         pool: &Pool,
-        nanoseconds: &[AtomicU64],
+        nanoseconds: &[core::sync::atomic::AtomicU64],
     ) -> Option<(usize, u32)> {
         #[cfg(debug_assertions)]
         self.check(frame);
         let deques: [Deque; MAX_THREADS] = Default::default();
         let job = |member: &Member| {
-            let mut stopwatch = (member.index == 0).then(|| Stopwatch::start(nanoseconds));
+            let mut stopwatch = (member.index == 0).then(|| crate::Stopwatch::start(nanoseconds));
             let mut after = |step: usize| stopwatch.iter_mut().for_each(|stopwatch| stopwatch.lap(step));
             unsafe { self.run_member::<false>(frame, isa, member, &deques, &mut after) }
         };
@@ -118,7 +128,7 @@ impl Program {
 
     #[inline]
     fn is_shared(&self, frame: &Frame) -> bool {
-        (self.work)(frame.dims) >= PARALLEL_WORK
+        crate::HAS_THREADS && (self.work)(frame.dims) >= PARALLEL_WORK
     }
 
     /// # Safety

@@ -5,7 +5,7 @@ use crate::lanes::{self, to_bits};
 use crate::math::round_to_bf16;
 use crate::ranges::pieces;
 use crate::simd::Vector;
-use std::ops::RangeInclusive;
+use core::ops::RangeInclusive;
 use tensor_abi::{Geometry, Lines, PANEL, Quantization};
 
 /// The candidates put a group's extreme so many steps beyond the least code. Of equals, the first wins.
@@ -37,7 +37,7 @@ pub fn quantize(values: &[f32], quantization: Quantization, geometry: Geometry, 
 /// the sum of those errors that reaches the result. This more than halves a ResNet's error.
 fn balance(values: &[f32], scale: f32, range: &RangeInclusive<i32>, codes: &mut [i8]) {
     let error = |codes: &[i8], at: usize| values[at] / scale - f32::from(codes[at]);
-    let excess = (0..values.len()).map(|at| error(codes, at)).sum::<f32>().round_ties_even();
+    let excess = crate::math::round_ties_even((0..values.len()).map(|at| error(codes, at)).sum());
     let step = excess.signum();
     for _ in 0..excess.abs() as usize {
         let movable = (0..values.len()).filter(|&at| range.contains(&(i32::from(codes[at]) + step as i32)));

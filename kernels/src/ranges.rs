@@ -1,12 +1,12 @@
 //! Arithmetic on indices: blocks and shares of a range, the members of a bit set, and comparisons for constants.
 
-use std::ops::Range;
+use core::ops::Range;
 
 /// Cuts `whole` into pieces of `length`. The last may be shorter.
 #[inline(always)]
 pub(crate) fn pieces(whole: Range<usize>, length: usize) -> impl Iterator<Item = Range<usize>> {
     let mut start = whole.start;
-    std::iter::from_fn(move || {
+    core::iter::from_fn(move || {
         let piece = start..whole.end.min(start + length);
         start = piece.end;
         (!piece.is_empty()).then_some(piece)
@@ -17,6 +17,13 @@ pub(crate) fn pieces(whole: Range<usize>, length: usize) -> impl Iterator<Item =
 #[inline(always)]
 pub(crate) fn even_piece(total: usize, limit: usize, unit: usize) -> usize {
     if total <= limit { total } else { total.div_ceil(total.div_ceil(limit)).next_multiple_of(unit) }
+}
+
+/// One of the equal parts of a phase's work.
+#[derive(Clone, Copy)]
+pub struct Share {
+    pub index: usize,
+    pub count: usize,
 }
 
 /// The `index`th of `parts` nearly equal pieces of `0..units`. It is empty beyond the last.
@@ -31,7 +38,7 @@ pub(crate) fn part_of(units: usize, index: usize, parts: usize) -> Range<usize> 
 /// The positions of the bits that are set, from the lowest up.
 #[inline(always)]
 pub(crate) fn set_bits(mut word: u64) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
+    core::iter::from_fn(move || {
         let position = (word != 0).then(|| word.trailing_zeros() as usize);
         word &= word.wrapping_sub(1);
         position

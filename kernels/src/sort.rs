@@ -4,7 +4,7 @@ use crate::call::Call;
 use crate::dispatch::{Dispatch, Routine};
 use crate::lanes::{self, Stored, splat_u32, to_bits};
 use crate::simd::Vector;
-use std::slice::{from_raw_parts, from_raw_parts_mut};
+use core::slice::{from_raw_parts, from_raw_parts_mut};
 
 const SIGN: u32 = 1 << 31;
 /// A thread takes rows of no fewer elements than this in all.
@@ -122,7 +122,7 @@ impl Task {
         let shift = ((most - least) | 1).ilog2().saturating_sub(BUCKETS.ilog2() - 1);
         let (bucket, mut ends) = (|key: u32| ((key - least) >> shift) as usize, [0u32; BUCKETS]);
         self.for_keys::<V>(row, |_, keys| keys.iter().for_each(|&key| ends[bucket(key)] += 1));
-        ends.iter_mut().fold(0, |start, end| start + std::mem::replace(end, start));
+        ends.iter_mut().fold(0, |start, end| start + core::mem::replace(end, start));
         self.for_keys::<V>(row, |first, keys| {
             for (position, &key) in (first..).zip(keys) {
                 target[ends[bucket(key)] as usize] = [position, key];

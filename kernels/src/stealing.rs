@@ -3,8 +3,8 @@
 //! Cores differ in speed: by design, or because something else runs on their other half. Every share is cut into
 //! eighths. Its owner takes them from the front, where its cache is warm, and other threads steal from the back.
 
-use std::ops::Range;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use core::ops::Range;
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 const EIGHTHS: u8 = 8;
 /// Only so many threads steal. Any further ones keep their shares to themselves.
@@ -18,7 +18,7 @@ const NEIGHBOURS: usize = 4;
 /// under the present step's number are always of the present run. The barriers also order the memory of the work.
 #[derive(Default)]
 #[repr(align(128))]
-pub struct Deque(AtomicU64);
+pub struct Deque(AtomicUsize);
 
 #[derive(Clone, Copy)]
 enum Side {
@@ -32,15 +32,15 @@ struct Split {
 }
 
 impl Deque {
-    fn word(step: usize, Range { start, end }: Range<u8>) -> u64 {
-        (step as u64) << 16 | u64::from(u16::from_le_bytes([start, end]))
+    fn word(step: usize, Range { start, end }: Range<u8>) -> usize {
+        step << 16 | usize::from(u16::from_le_bytes([start, end]))
     }
 
     /// Removes half of the eighths that are left, and at least one.
     fn pop(&self, step: usize, side: Side) -> Option<Range<u8>> {
-        let split = |word: u64| {
+        let split = |word: usize| {
             let [start, end] = (word as u16).to_le_bytes();
-            let count = (end.checked_sub(start + 1).filter(|_| word >> 16 == step as u64)?.div_ceil(2)).max(1);
+            let count = (end.checked_sub(start + 1).filter(|_| word & !0xffff == step << 16)?.div_ceil(2)).max(1);
             Some(match side {
                 Side::Front => Split { taken: start..start + count, left: start + count..end },
                 Side::Back => Split { taken: end - count..end, left: start..end - count },
@@ -81,7 +81,7 @@ impl Chunks<'_> {
     /// `deques` has one for each thread that takes part.
     #[inline(always)]
     pub(crate) fn new(deques: &[Deque], step: usize, thread: usize) -> Chunks<'_> {
-        let deque = deques.get(thread).filter(|_| deques.len() > 1);
+        let deque = deques.get(thread).filter(|_| crate::HAS_THREADS && deques.len() > 1);
         deque.inspect(|deque| deque.0.store(Deque::word(step, 0..EIGHTHS), Relaxed));
         Chunks { deques: if deque.is_some() { deques } else { &[] }, step, thread, finished: 0 }
     }

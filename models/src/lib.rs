@@ -2,6 +2,7 @@
 //!
 //! They are generic in their sizes and have no entry points, so this crate compiles no kernels. Declare a `pub type`
 //! for an instance, and give it the entry points that your program needs.
+#![no_std]
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 

@@ -5,6 +5,7 @@ use crate::element::Element;
 use crate::error::Result;
 use crate::shape::{Dynamic, MAX_RANK, Shape, check_length, for_each_rank};
 use crate::{Strided, Tensor, View};
+use alloc::vec::Vec;
 use tensor_kernels::Gather;
 
 /// A tensor argument of element type `E` and shape `S`, for a call on device `D`: a `&Tensor`, a
@@ -99,7 +100,7 @@ macro_rules! sources_and_targets {
         unsafe impl<T: Element $(, const $length: usize)?> Source for $slice {
             #[inline(always)]
             fn argument(&self, name: &'static str) -> Argument {
-                let buffer = Buffer { name, pointer: self.as_ptr().cast_mut().cast(), device: None };
+                let buffer = Buffer::at(name, self.as_ptr().cast_mut().cast(), None);
                 Argument { buffer, given: Given::Length(self.len()) }
             }
         }
@@ -108,7 +109,7 @@ macro_rules! sources_and_targets {
             #[inline(always)]
             fn target(&mut self, name: &'static str, shape: &[usize]) -> Result<Buffer> {
                 check_length(name, self.len(), shape)?;
-                Ok(Buffer { name, pointer: self.as_mut_ptr().cast(), device: None })
+                Ok(Buffer::at(name, self.as_mut_ptr().cast(), None))
             }
         }
     )*};

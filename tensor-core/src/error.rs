@@ -1,8 +1,10 @@
-use std::fmt;
-use std::panic::{RefUnwindSafe, UnwindSafe};
+use alloc::boxed::Box;
+use alloc::string::{String, ToString};
+use core::fmt;
+use core::panic::{RefUnwindSafe, UnwindSafe};
 
 /// A `Result` whose error is this crate's.
-pub type Result<T, E = Error> = std::result::Result<T, E>;
+pub type Result<T, E = Error> = core::result::Result<T, E>;
 
 /// Something that only the run could know was wrong. Its message names the argument and the values.
 ///
@@ -10,12 +12,23 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 ///
 /// If another error caused it, [`source`](std::error::Error::source) gives that. For a file that the system cannot
 /// read or write, it is the [`std::io::Error`].
-pub struct Error(Box<Details>);
+///
+/// On a target with no operating system, nothing is formatted: the message has names in braces where the values would be.
+pub struct Error(Held);
+
+#[cfg(not(target_os = "none"))]
+type Held = Box<Details>;
+#[cfg(target_os = "none")]
+type Held = Details;
+#[cfg(not(target_os = "none"))]
+type Message = String;
+#[cfg(target_os = "none")]
+type Message = &'static str;
 
 struct Details {
     kind: ErrorKind,
-    message: String,
-    cause: Option<Box<dyn std::error::Error + Send + Sync>>,
+    message: Message,
+    cause: Option<Box<dyn core::error::Error + Send + Sync>>,
 }
 
 // An error never changes once it has been returned, so a panic cannot leave it half changed.
@@ -50,11 +63,12 @@ pub enum ErrorKind {
 
 impl Error {
     #[cold]
-    pub(crate) fn new(kind: ErrorKind, message: String) -> Error {
-        Error(Box::new(Details { kind, message, cause: None }))
+    pub(crate) fn new(kind: ErrorKind, message: Message) -> Error {
+        Error(Held::from(Details { kind, message, cause: None }))
     }
 
     /// An error of the kind [`ErrorKind::Data`], for a [`Dataset`](crate::data::Dataset) of your own to return.
+    #[cfg(not(target_os = "none"))]
     #[cold]
     pub fn data(message: impl fmt::Display) -> Error {
         Error::new(ErrorKind::Data, message.to_string())
@@ -63,7 +77,7 @@ impl Error {
     /// The same error, with `cause` as its [`source`](std::error::Error::source). The message stays as it is.
     #[cold]
     #[must_use]
-    pub fn caused_by(mut self, cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
+    pub fn caused_by(mut self, cause: impl Into<Box<dyn core::error::Error + Send + Sync>>) -> Error {
         self.0.cause = Some(cause.into());
         self
     }
@@ -76,7 +90,7 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&self.0.message)
+        f.write_str(self.0.message.as_ref())
     }
 }
 
@@ -87,16 +101,28 @@ impl fmt::Debug for Error {
     }
 }
 
-impl std::error::Error for Error {
-    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+impl core::error::Error for Error {
+    fn source(&self) -> Option<&(dyn core::error::Error + 'static)> {
         Some(self.0.cause.as_deref()?)
     }
 }
 
-/// Returns an [`Error`] of some kind, with a formatted message.
+/// An [`Error`] of some kind, with a formatted message. Where there may be no heap, its arguments are not evaluated.
+macro_rules! error {
+    ($kind:ident, $text:literal $($arguments:tt)*) => {{
+        #[cfg(not(target_os = "none"))]
+        let message = format!($text $($arguments)*);
+        #[cfg(target_os = "none")]
+        let (message, _) = ($text, || format!($text $($arguments)*));
+        $crate::Error::new($crate::ErrorKind::$kind, message)
+    }};
+}
+pub(crate) use error;
+
+/// Returns such an error.
 macro_rules! fail {
-    ($kind:ident, $($message:tt)+) => {
-        return Err($crate::Error::new($crate::ErrorKind::$kind, format!($($message)+)))
+    ($($error:tt)+) => {
+        return Err($crate::error::error!($($error)+))
     };
 }
 pub(crate) use fail;

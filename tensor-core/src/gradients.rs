@@ -1,8 +1,10 @@
+#[cfg(not(target_os = "none"))]
 use crate::checkpoint::{Contents, Item, Saved};
 use crate::device::{Backend, Buffer, Memory};
 use crate::error::{Result, fail};
 use crate::model::Model;
-use std::fmt;
+use alloc::vec::Vec;
+use core::fmt;
 
 /// The gradients of a model's trained parameters, kept between calls.
 ///
@@ -65,6 +67,7 @@ impl<M: Model> Gradients<M> {
 }
 
 // SAFETY: the memory has every trained slot and then their marks, and writing it takes `&mut self`.
+#[cfg(not(target_os = "none"))]
 unsafe impl<M: Model> Saved for Gradients<M> {
     fn kind(&self) -> &'static str {
         "gradients"

@@ -1,3 +1,5 @@
+use alloc::vec::Vec;
+
 /// A copy of a tensor that the model's code bound to a variable. See
 /// [`Workspace::intermediate`](crate::Workspace::intermediate).
 #[derive(Clone, Debug, PartialEq)]

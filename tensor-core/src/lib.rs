@@ -40,29 +40,48 @@
 //! ```
 
 #![warn(missing_docs)]
+#![cfg_attr(target_os = "none", no_std)]
+#![cfg_attr(not(any(unix, windows)), allow(dead_code, unused_imports, reason = "files and profiles use these"))]
+
+#[macro_use]
+extern crate alloc;
 
 // The library's optimizers expand to the same paths as a user's do.
 extern crate self as tensor_core;
 
 mod argument;
+#[cfg(not(target_os = "none"))]
 pub mod checkpoint;
+/// With no files, nothing is saved.
+#[cfg(target_os = "none")]
+mod checkpoint {
+    pub trait Saved {}
+
+    impl<T> Saved for T {}
+}
 mod cpu;
 #[cfg(feature = "cuda")]
 mod cuda;
+#[cfg(not(target_os = "none"))]
 pub mod data;
 mod device;
+#[cfg(not(target_os = "none"))]
 pub mod distributed;
 mod element;
 #[doc(hidden)]
 mod entry;
 mod error;
+#[cfg(not(target_os = "none"))]
 mod executor;
+#[cfg(not(target_os = "none"))]
 mod file;
 mod gradients;
 mod intermediate;
 mod model;
 mod optimizer;
+#[cfg(not(target_os = "none"))]
 mod plan;
+#[cfg(any(unix, windows))]
 mod profile;
 mod random;
 pub mod schedule;
@@ -76,18 +95,23 @@ pub mod train;
 mod workspace;
 
 pub use argument::{Input, Output};
-pub use cpu::Cpu;
+pub use cpu::{Cpu, NoHeap, Ram};
 #[cfg(feature = "cuda")]
 pub use cuda::{Cuda, Pinned};
 pub use device::{Device, Host, HostReadable, Location};
 pub use element::Element;
 pub use error::{Error, ErrorKind, Result};
+#[cfg(not(target_os = "none"))]
 pub use executor::{Executor, Lease};
 pub use gradients::Gradients;
 pub use intermediate::Intermediate;
-pub use model::{Model, Trained};
+#[cfg(not(target_os = "none"))]
+pub use model::Trained;
+pub use model::{InPlace, Model};
 pub use optimizer::Optimizer;
+#[cfg(not(target_os = "none"))]
 pub use plan::{Kernel, Plan};
+#[cfg(any(unix, windows))]
 pub use profile::{KernelProfile, Profile};
 pub use tensor::{AsView, Parts, Strided, Tensor, View, concat, stack};
 pub use tensor_macros::{Tensor, model};
@@ -99,10 +123,12 @@ tensor_macros::library_optimizers!();
 pub mod prelude {
     #[cfg(feature = "cuda")]
     pub use crate::Cuda;
+    #[cfg(not(target_os = "none"))]
+    pub use crate::Executor;
     // The unnamed copies keep the methods in scope beside a user's own `Model` or `Device`.
     pub use crate::{
-        Adam, AdamW, Cpu, Device, Device as _, Executor, Gradients, Model, Model as _, RmsProp, Sgd, Tensor, View,
-        Workspace, schedule,
+        Adam, AdamW, Cpu, Device, Device as _, Gradients, Model, Model as _, RmsProp, Sgd, Tensor, View, Workspace,
+        schedule,
     };
     pub use tensor_macros::model;
 }
@@ -111,6 +137,7 @@ pub mod prelude {
 #[doc(hidden)]
 pub mod __private {
     pub use crate::argument::Source;
+    #[cfg(not(target_os = "none"))]
     pub use crate::checkpoint::{contents::Contents, part::Saved, section::Section};
     pub use crate::device::{Backend, Buffer, Memory};
     pub use crate::element::{from_word, to_word};
@@ -119,6 +146,7 @@ pub mod __private {
     pub use crate::optimizer::{Group, OptimizerInfo, OptimizerState, SettingInfo, StateInfo};
     pub use crate::slot::{Init, Slot, SlotRole};
     pub use crate::workspace::binding::bind;
+    pub use alloc::vec::Vec;
     pub use tensor_abi::{DType, Lines, Quantization};
     pub use tensor_kernels::Isa;
     pub use tensor_macros::resume_model;
@@ -127,6 +155,7 @@ pub mod __private {
         pub use crate::entry::description::{Description, Work};
         pub use crate::entry::inspection::{CheckInfo, Inspection, IntermediateInfo};
         pub use crate::entry::{Compiled, DimInfo, EntryInfo, Extent, Requirement, TensorInfo};
+        #[cfg(not(target_os = "none"))]
         pub use crate::plan::kernel_text;
         pub use tensor_kernels::cuda;
         pub use tensor_kernels::generated::*;

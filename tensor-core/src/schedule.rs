@@ -9,7 +9,9 @@
 //! assert!(lr(0) < lr(50) && lr(100) == 3e-4 && lr(1000) < lr(500));
 //! ```
 
-use std::f64::consts::PI;
+use core::f64::consts::PI;
+#[cfg(target_os = "none")]
+use num_traits::Float;
 
 /// Starts at 1, and is multiplied by `gamma` after every `step_size` steps, as `StepLR`. If that is 0, it stays at 1.
 pub fn step_decay(step: usize, step_size: usize, gamma: f32) -> f32 {

@@ -1,5 +1,10 @@
 //! Numbers and lists as a reader wants them.
 
+use alloc::string::{String, ToString};
+use alloc::vec::Vec;
+#[cfg(target_os = "none")]
+use num_traits::Float;
+
 /// A message that offers keys lists at most so many.
 const MAX_LISTED: usize = 20;
 

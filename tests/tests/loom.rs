@@ -13,6 +13,8 @@ mod team;
 #[expect(dead_code)]
 mod threads;
 
+use tensor_kernels::Share;
+
 mod sync {
     use loom::sync::atomic::Ordering;
     pub use loom::sync::atomic::{AtomicBool, AtomicPtr};

@@ -9,7 +9,7 @@ use crate::ranges::pieces;
 use crate::scratch::regions;
 use crate::simd::Vector;
 use crate::{lanes, math};
-use std::ops::Range;
+use core::ops::Range;
 use tensor_abi::PANEL;
 
 regions! {

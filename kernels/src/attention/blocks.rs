@@ -6,14 +6,14 @@ use crate::gemm::{MAX_ROWS, Panels};
 use crate::scratch::Region;
 use crate::simd::Vector;
 use crate::{lanes, math};
-use std::ops::Range;
+use core::ops::Range;
 use tensor_abi::PANEL;
 
 pub const KEYS: usize = tensor_abi::ATTENTION_KEYS;
 /// The queries whose scores exist at one time.
 pub const BAND: usize = 48;
 /// The most queries that share one copy of each block of keys, in the forward pass.
-pub const QUERIES: usize = 8 * BAND;
+pub const QUERIES: usize = if crate::IS_EMBEDDED { BAND } else { 8 * BAND };
 /// The floats from one row of scores to the next. With a power of two, a column would crowd into few cache sets.
 pub const PITCH: usize = KEYS + PANEL;
 
@@ -31,7 +31,7 @@ impl Task {
     pub fn jobs(&self, count: usize) -> impl Iterator<Item = usize> {
         let Attention { queries, keys, diagonal, width, .. } = self.attention;
         let work = queries.min(QUERIES) * keys.min(diagonal.saturating_add(queries)) * width;
-        let parts = self.call.parts(count as isize, 1, count * work >= STEALING_WORK * self.call.threads);
+        let parts = self.call.parts(count as isize, 1, count.saturating_mul(work) >= STEALING_WORK * self.call.threads);
         parts.into_iter().flatten().flatten().map(|job| job as usize)
     }
 }

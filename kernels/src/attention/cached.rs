@@ -15,7 +15,7 @@ use crate::math;
 use crate::ranges::pieces;
 use crate::scratch::regions;
 use crate::simd::Vector;
-use std::ops::Range;
+use core::ops::Range;
 use tensor_abi::PANEL;
 
 /// In `attention`, the batches of the keys and values are the slots, which have a spare row after their `keys`. The other

@@ -15,7 +15,7 @@ use crate::math;
 use crate::ranges::pieces;
 use crate::scratch::Region;
 use crate::simd::Vector;
-use std::ops::Range;
+use core::ops::Range;
 use tensor_abi::{ALIGNMENT, PANEL};
 
 /// Memory to prefetch.

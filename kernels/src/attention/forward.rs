@@ -8,7 +8,9 @@ use crate::ranges::{even_piece, pieces};
 use crate::scratch::regions;
 use crate::simd::{Pair, Vector};
 use crate::{lanes, math};
-use std::ops::Range;
+use core::ops::Range;
+#[cfg(target_os = "none")]
+use num_traits::Float;
 use tensor_abi::PANEL;
 
 regions! {

@@ -1,7 +1,7 @@
 //! How generated code describes attention.
 
 use crate::gemm::Strided;
-use std::ops::Range;
+use core::ops::Range;
 
 /// No size is zero, and `heads` is a multiple of `key_heads`.
 #[derive(Clone, Copy)]
@@ -68,7 +68,7 @@ pub struct Rows {
 
 impl Rows {
     /// This stands for a tensor that is not there, or a result that nothing needs.
-    pub const NONE: Rows = Rows { data: std::ptr::null_mut(), batch_stride: 0, head_stride: 0, row_stride: 0 };
+    pub const NONE: Rows = Rows { data: core::ptr::null_mut(), batch_stride: 0, head_stride: 0, row_stride: 0 };
 
     #[inline(always)]
     pub(super) fn is_present(&self) -> bool {

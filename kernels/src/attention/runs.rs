@@ -4,7 +4,7 @@ use super::blocks::{BAND, KEYS, QUERIES};
 use super::cached::CachedAttention;
 use crate::call::Call;
 use crate::ranges::pieces;
-use std::ops::Range;
+use core::ops::Range;
 
 /// Threads steal work only if each share costs at least so much.
 const STEALING_COST: usize = 16 * KEYS;
@@ -46,7 +46,7 @@ impl CachedAttention {
         is_splitting: bool,
         mut work: impl FnMut(&Job, Option<&Job>),
     ) {
-        let places = unsafe { std::slice::from_raw_parts(self.places, self.attention.queries) };
+        let places = unsafe { core::slice::from_raw_parts(self.places, self.attention.queries) };
         // Jobs with more rows copy each block of keys less often, and those with fewer are easier to share.
         let bands = (places.len() * self.attention.heads / (4 * call.threads * BAND)).clamp(1, QUERIES / BAND);
         let jobs = || self.jobs(places, bands * BAND).filter(move |(job, _)| job.run.is_split || !is_splitting);

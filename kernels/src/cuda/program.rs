@@ -1,6 +1,6 @@
 //! A plan as CUDA runs it, and the order of its launches.
 
-use std::ops::Range;
+use core::ops::Range;
 use tensor_abi::cuda::Place;
 
 pub struct Program {

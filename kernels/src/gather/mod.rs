@@ -5,8 +5,8 @@ mod tests;
 mod tile;
 
 use crate::dispatch::{Dispatch, Isa};
-use crate::pool::{Pool, Share};
 use crate::simd::{MAX_LANES, STREAM_ALIGNMENT};
+use crate::{Pool, Share};
 use tensor_abi::MAX_RANK;
 use tile::{Axis, Method, Tile, TileShape};
 
@@ -141,7 +141,7 @@ impl Tiling {
             2 => const { &Dispatch::of::<tile::Of<u16>>() },
             _ => const { &Dispatch::of::<tile::Of<f32>>() },
         };
-        let counts: [usize; MAX_RANK] = std::array::from_fn(|axis| sizes[axis].div_ceil(self.steps[axis]));
+        let counts: [usize; MAX_RANK] = core::array::from_fn(|axis| sizes[axis].div_ceil(self.steps[axis]));
         let tiles: usize = counts.iter().product();
         let length = tiles.div_ceil(share.count);
         let first = length * share.index;

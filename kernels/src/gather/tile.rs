@@ -3,7 +3,7 @@
 use crate::dispatch::Routine;
 use crate::lanes::{finish_streaming, prefetch};
 use crate::simd::{MAX_LANES, STREAM_ALIGNMENT, Vector};
-use std::marker::PhantomData;
+use core::marker::PhantomData;
 
 const ROWS_AHEAD: usize = 8;
 

@@ -14,7 +14,7 @@ use crate::dispatch::{Dispatch, Routine};
 use crate::lanes::Stored;
 use crate::ranges::{even_piece, pieces};
 use crate::simd::Vector;
-use std::ops::Range;
+use core::ops::Range;
 use tensor_abi::PANEL;
 
 /// The epilogue gets about this many sums at once, while they are in the first-level cache. It gets three times as many

@@ -4,13 +4,14 @@ use super::im2col::{MAX_PIXELS, Packed};
 use super::matmul::MatmulBounds;
 use super::microkernel::MAX_STRIP;
 use super::{low, pack, thin};
+use crate::IS_EMBEDDED;
 use crate::ranges::{larger, smaller};
 use crate::scratch::{Region, Scratch};
 use tensor_abi::PANEL;
 
 /// With a short k, much of the time goes into writing results, and long rows of those are cheaper. So such a matmul takes
 /// several strips of the right operand at once, of up to so many floats in all.
-pub const SHALLOW_FLOATS: usize = 8192;
+pub const SHALLOW_FLOATS: usize = if IS_EMBEDDED { 0 } else { 8192 };
 
 /// The blocked routine's limits on a block of MC rows, KC steps of k and NC columns. MC and NC follow from the products, so
 /// a short k gets more rows.
@@ -49,7 +50,8 @@ impl BlockSizes {
             && self.kc.is_multiple_of(PANEL)
             && self.kc <= MAX_PIXELS
             && self.mc_by_kc >= PANEL * self.kc
-            && self.mc_by_nc >= larger(MAX_PIXELS * MAX_STRIP * PANEL, low::MAX_ROWS * thin::MAX_COLUMNS)
+            && self.mc_by_nc >= MAX_PIXELS * MAX_STRIP * PANEL
+            && (IS_EMBEDDED || self.mc_by_nc >= low::MAX_ROWS * thin::MAX_COLUMNS)
     }
 
     /// What `take_buffers` uses. It never falls when a bound or a block size rises.

@@ -5,7 +5,7 @@ use crate::call::Call;
 use crate::dispatch::Dispatch;
 use crate::lanes::element;
 use crate::simd::Vector;
-use std::ops::Range;
+use core::ops::Range;
 
 /// What becomes of a matmul's sums.
 pub struct Epilogue {

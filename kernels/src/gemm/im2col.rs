@@ -5,11 +5,11 @@
 use crate::lanes;
 use crate::scratch::Region;
 use crate::simd::{MAX_LANES, Vector};
-use std::ops::Range;
+use core::ops::Range;
 use tensor_abi::ALIGNMENT;
 
 /// The most pixels in a block.
-pub const MAX_PIXELS: usize = 1024;
+pub const MAX_PIXELS: usize = if crate::IS_EMBEDDED { 48 } else { 1024 };
 const LINE_FLOATS: usize = ALIGNMENT / size_of::<f32>();
 /// Planes are up to this much longer than their contents, to start in different cache sets.
 const PLANE_SLACK: usize = 2 * LINE_FLOATS;
@@ -272,7 +272,7 @@ impl Im2col {
     fn bands(&self, mut pixels: Range<usize>) -> impl Iterator<Item = Band> {
         let (height, width) = (self.down.output_size as usize, self.across.output_size as usize);
         let takes_whole_rows = pixels.len() > width;
-        std::iter::from_fn(move || {
+        core::iter::from_fn(move || {
             let (line, column) = (pixels.start / width, pixels.start % width);
             let most_rows = if takes_whole_rows { height - line % height } else { 1 };
             let end = (column + pixels.len()).min(most_rows * width);

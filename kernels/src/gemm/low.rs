@@ -97,8 +97,8 @@ impl<T: Stored> LowMatmul<T> {
             #[inline(always)]
             move || unsafe {
                 let (width, vectors) = (const { tile_panels::<V>(ROWS) }, PANEL / V::LANES);
-                let rows: [usize; ROWS] = std::array::from_fn(|row| row.min(self.rows - 1));
-                let panels: [usize; PANELS] = std::array::from_fn(|panel| panel.min(self.panels - 1));
+                let rows: [usize; ROWS] = core::array::from_fn(|row| row.min(self.rows - 1));
+                let panels: [usize; PANELS] = core::array::from_fn(|panel| panel.min(self.panels - 1));
                 let place = |row: usize, panel: usize, vector: usize| {
                     self.sums.add(rows[row] * self.pitch + panels[panel] * PANEL + vector * V::LANES)
                 };

@@ -2,7 +2,7 @@
 
 use super::operands::{Lhs, Rhs};
 use crate::call::Call;
-use std::ops::Range;
+use core::ops::Range;
 
 /// `batches` products of `m × k` by `k × n`. No size is zero.
 #[derive(Clone, Copy)]

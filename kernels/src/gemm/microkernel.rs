@@ -9,7 +9,7 @@ use tensor_abi::PANEL;
 /// The most rows in a tile, which BLIS calls MR.
 pub const MAX_ROWS: usize = 6;
 /// The most panels side by side in a tile. Those columns are a strip, whose width BLIS calls NR.
-pub const MAX_STRIP: usize = 4;
+pub const MAX_STRIP: usize = if crate::IS_EMBEDDED { 1 } else { 4 };
 /// The steps of k that share one round of address arithmetic.
 const ROUND: usize = 4;
 /// The cache lines that are fetched together.
@@ -201,7 +201,7 @@ unsafe fn multiply_alike<V: Vector, const ROWS: usize, const PANELS: usize>(coun
                         sweep(&mut sums, row_starts(lhs, strides.row).map(opaque), tiles, |at| at)
                     }
                     LhsLayout::Indirect { row_offsets, k_offsets } => {
-                        let starts = std::array::from_fn(|row| opaque(lhs.add(*row_offsets.add(row) as usize)));
+                        let starts = core::array::from_fn(|row| opaque(lhs.add(*row_offsets.add(row) as usize)));
                         sweep(&mut sums, starts, tiles, |at| element(k_offsets, at as isize).read() as usize);
                         tiles.lhs_layout = LhsLayout::Indirect { row_offsets: row_offsets.add(ROWS), k_offsets };
                     }
@@ -261,7 +261,7 @@ unsafe fn sweep<V: Vector, const ROWS: usize, const PANELS: usize>(
 
 #[inline(always)]
 fn row_starts<const ROWS: usize>(first: *const f32, stride: usize) -> [*const f32; ROWS] {
-    std::array::from_fn(|row| first.wrapping_add(row * stride))
+    core::array::from_fn(|row| first.wrapping_add(row * stride))
 }
 
 /// As `multiply`, but splits the k of a narrow tile among several sums, which would otherwise

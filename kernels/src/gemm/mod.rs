@@ -63,7 +63,8 @@ impl Matmul {
 pub const fn matmul_scratch_bytes(mut matmuls: &[MatmulBounds]) -> usize {
     let mut most = 0;
     while let [bounds, rest @ ..] = matmuls {
-        most = larger(most, table::BLOCKS.scratch_bytes(*bounds) + winograd::scratch_bytes(*bounds));
+        let transformed = if crate::IS_EMBEDDED { 0 } else { winograd::scratch_bytes(*bounds) };
+        most = larger(most, table::BLOCKS.scratch_bytes(*bounds) + transformed);
         #[cfg(any(target_arch = "x86_64", test))]
         {
             most = larger(most, bf16::scratch_bytes(*bounds));

@@ -4,7 +4,7 @@ use super::im2col::Im2col;
 use super::microkernel::Panels;
 use super::prefetch::PrefetchQueue;
 use crate::lanes::Bf16;
-use std::ops::Range;
+use core::ops::Range;
 use tensor_abi::PANEL;
 
 /// Where an axis's elements lie: number `i` is at `i / PANEL * panel + i % PANEL * element`.

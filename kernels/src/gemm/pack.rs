@@ -6,7 +6,7 @@ use crate::lanes::{self, Stored};
 use crate::ranges::pieces;
 use crate::scratch::Region;
 use crate::simd::Vector;
-use std::ops::Range;
+use core::ops::Range;
 use tensor_abi::PANEL;
 
 /// How far `tiles` may write past its last element.

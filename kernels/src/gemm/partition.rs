@@ -1,8 +1,10 @@
 //! Divides a matmul's results among threads.
 
+#![cfg_attr(not(any(unix, windows)), expect(dead_code, reason = "one thread divides nothing"))]
+
 use crate::call::Call;
 use crate::ranges::part_of;
-use std::ops::Range;
+use core::ops::Range;
 
 /// A thread takes no share of fewer multiply-adds than this.
 const THREAD_WORK: usize = 1 << 15;
@@ -45,9 +47,10 @@ struct Threads {
 
 impl Grid {
     /// The parts that this thread computes. None is empty.
+    #[cfg(any(unix, windows))]
     #[inline(never)]
     pub fn parts<'a>(&'a self, call: &'a Call) -> impl Iterator<Item = Part> {
-        let work = self.batches * self.rows.size * self.columns.size * self.cost;
+        let work = (self.batches * self.rows.size * self.columns.size).saturating_mul(self.cost);
         let count = call.threads.min(work / THREAD_WORK).max(1);
         let (threads, chunks) = (self.arrange(count), call.chunks(work >= STEALING_WORK * count));
         let parts = chunks.map(move |chunk| {
@@ -67,6 +70,11 @@ impl Grid {
             part
         });
         parts.filter(|part| !(part.batches.is_empty() || part.rows.is_empty() || part.columns.is_empty()))
+    }
+
+    #[cfg(not(any(unix, windows)))]
+    pub fn parts(&self, _: &Call) -> impl Iterator<Item = Part> {
+        core::iter::once(Part { batches: 0..self.batches, rows: 0..self.rows.size, columns: 0..self.columns.size })
     }
 
     /// Arranges `count` threads so that the largest share is cheapest.

@@ -1,10 +1,11 @@
 //! Cache lines that are needed soon. The microkernel fetches a few between its steps, so that the wait for memory
 //! passes during the arithmetic. Fetched all at once, they would stall it nearly as long as reading them does.
 
-use std::mem::MaybeUninit;
+use core::mem::MaybeUninit;
 
 const LINE_BYTES: usize = 64;
-const CAPACITY: usize = 2048;
+/// Only on x86-64 is anything prefetched.
+const CAPACITY: usize = if cfg!(target_arch = "x86_64") { 2048 } else { 0 };
 
 /// A queue of addresses, which need not be valid. It drops those that it has no room for.
 pub struct PrefetchQueue {

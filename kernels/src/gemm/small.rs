@@ -19,7 +19,7 @@ impl Matmul {
     pub unsafe fn run_small<V: Vector, Code: Routine<Block>, const ROWS: usize>(&self, call: &Call) {
         debug_assert!(self.is_small(ROWS), "a matmul does not suit `run_small`");
         let (Lhs::Matrix(lhs), Rhs::F32(rhs), 0) = (&self.lhs, &self.rhs, call.thread) else { return };
-        let mut sums = std::mem::MaybeUninit::<[[f32; MAX_STRIP * PANEL]; ROWS]>::uninit();
+        let mut sums = core::mem::MaybeUninit::<[[f32; MAX_STRIP * PANEL]; ROWS]>::uninit();
         let (values, pitch) = (sums.as_mut_ptr().cast::<f32>(), MAX_STRIP * PANEL);
         let mut column = 0;
         while column < self.n {

@@ -16,7 +16,11 @@ use {
 /// Computes a thread's share. It may assume the contract of `Matmul::run`, and what its row asks.
 type Routine = unsafe fn(&Task);
 
-pub const BLOCKS: BlockSizes = BlockSizes { kc: 400, mc_by_kc: 48 * 1024, mc_by_nc: 64 * 1024 };
+pub const BLOCKS: BlockSizes = if crate::IS_EMBEDDED {
+    BlockSizes { kc: 48, mc_by_kc: 768, mc_by_nc: 768 }
+} else {
+    BlockSizes { kc: 400, mc_by_kc: 48 * 1024, mc_by_nc: 64 * 1024 }
+};
 const _: () = assert!(BLOCKS.are_valid());
 
 /// A routine that rounds its operands to `bf16`.

@@ -7,7 +7,7 @@ use super::operands::{Lhs, Rhs};
 use super::partition::Part;
 use super::prefetch::PrefetchQueue;
 use crate::call::Call;
-use std::ops::Range;
+use core::ops::Range;
 use tensor_abi::PANEL;
 
 /// A task is valid if its first four fields meet the contract of `Matmul::run`, and `part` lies inside the results.

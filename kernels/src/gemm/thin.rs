@@ -7,8 +7,8 @@ use super::panels::Strided;
 use crate::lanes::{self, Stored, prefetch};
 use crate::ranges::pieces;
 use crate::simd::Vector;
-use std::mem::MaybeUninit;
-use std::ops::Range;
+use core::mem::MaybeUninit;
+use core::ops::Range;
 use tensor_abi::{PANEL, THIN_ROWS};
 
 /// The most columns in one call.
@@ -24,7 +24,7 @@ const RUN_COLUMNS: usize = 256;
 /// sums long enough to repay adding up their lanes.
 #[inline(always)]
 pub fn suits(m: usize, k: usize, n: usize) -> bool {
-    m <= THIN_ROWS || (m <= MAX_ROWS && k >= 256 && k * n >= 3 << 15)
+    !crate::IS_EMBEDDED && (m <= THIN_ROWS || (m <= MAX_ROWS && k >= 256 && k * n >= 3 << 15))
 }
 
 /// How the right operand lies.
@@ -256,9 +256,9 @@ impl<T: Stored> Dots<T> {
             #[inline(always)]
             move || unsafe {
                 for runs in pieces(0..self.count, RUNS) {
-                    let runs: [usize; RUNS] = std::array::from_fn(|run| (runs.start + run).min(runs.end - 1));
+                    let runs: [usize; RUNS] = core::array::from_fn(|run| (runs.start + run).min(runs.end - 1));
                     for (number, rows) in pieces(0..self.rows, ROWS).enumerate() {
-                        let rows: [usize; ROWS] = std::array::from_fn(|row| (rows.start + row).min(rows.end - 1));
+                        let rows: [usize; ROWS] = core::array::from_fn(|row| (rows.start + row).min(rows.end - 1));
                         let (vectors, starts) =
                             (rows.map(|row| self.vectors.at(row)), runs.map(|run| self.runs.at(run)));
                         let share = Share { number, shift: self.rows.div_ceil(ROWS).ilog2() };

@@ -163,7 +163,7 @@ pub(crate) fn prefetch<T>(address: *const T) {
     // SAFETY: every x86-64 processor has SSE, and a prefetch may name any address.
     #[cfg(target_arch = "x86_64")]
     unsafe {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        use core::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
         _mm_prefetch::<_MM_HINT_T0>(address.cast());
     }
 }
@@ -175,7 +175,7 @@ pub(crate) fn prefetch_near<T>(address: *const T) {
     // SAFETY: as in `prefetch`.
     #[cfg(target_arch = "x86_64")]
     unsafe {
-        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        use core::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
         _mm_prefetch::<_MM_HINT_T1>(address.cast());
     }
 }
@@ -188,7 +188,7 @@ pub(crate) fn opaque<T>(mut pointer: *const T) -> *const T {
     // SAFETY: the block has no instruction.
     #[cfg(target_arch = "x86_64")]
     unsafe {
-        std::arch::asm!("/* {} */", inout(reg) pointer, options(pure, nomem, nostack, preserves_flags));
+        core::arch::asm!("/* {} */", inout(reg) pointer, options(pure, nomem, nostack, preserves_flags));
     }
     pointer
 }
@@ -199,7 +199,7 @@ pub fn finish_streaming() {
     // SAFETY: every x86-64 processor has SSE.
     #[cfg(target_arch = "x86_64")]
     unsafe {
-        std::arch::x86_64::_mm_sfence();
+        core::arch::x86_64::_mm_sfence();
     }
 }
 

@@ -8,13 +8,23 @@ mod tests;
 pub use crate::lanes::splat_u32;
 use crate::lanes::{from_fn, to_bits};
 use crate::simd::Vector;
+use core::f32::consts::{FRAC_1_SQRT_2, FRAC_2_PI, LOG2_E};
 pub use integer::*;
-use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_PI, LOG2_E};
+#[cfg(target_os = "none")]
+use num_traits::Float;
 
 /// Adding this rounds a float of modest size to an integer, which lands in the low bits.
 const ROUNDER: f32 = 12_582_912.0;
 /// ln 2 in two parts. The first has few bits, so its product with an exponent is exact.
 const LN_2_PARTS: [f32; 2] = [355.0 / 512.0, -2.121_944_4e-4];
+
+#[inline]
+pub(crate) fn round_ties_even(x: f32) -> f32 {
+    #[cfg(target_os = "none")]
+    return libm::rintf(x);
+    #[cfg(not(target_os = "none"))]
+    x.round_ties_even()
+}
 
 #[cfg_attr(not(unoptimised), inline(always))]
 pub fn neg<V: Vector>(x: V) -> V {

@@ -12,5 +12,5 @@ mod team;
 mod tests;
 mod threads;
 
-pub use team::{Member, Share};
+pub use team::Member;
 pub use threads::Pool;

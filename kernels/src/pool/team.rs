@@ -3,6 +3,7 @@
 use super::contention::Contention;
 use super::seat::Seat;
 use super::sync::{Arc, AtomicBool, AtomicUsize, Mutex, SPINS_BEFORE_STEALING, spin, spin_until, thread};
+use crate::Share;
 use std::any::Any;
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -84,13 +85,6 @@ impl<'a> Team<'a> {
     fn members(&self) -> impl Iterator<Item = &Worker> {
         self.workers.iter().filter(|worker| worker.seat.belongs_to(self))
     }
-}
-
-/// One of the equal parts of a phase's work.
-#[derive(Clone, Copy)]
-pub struct Share {
-    pub index: usize,
-    pub count: usize,
 }
 
 /// One thread's place in a job. A worker may come late, leave, and start the job again, so a job has effects only in its phases.

@@ -3,7 +3,8 @@
 use super::demand::{Demand, give};
 use super::seat::Seat;
 use super::sync::{Arc, Mutex, thread};
-use super::team::{Job, Share, Team, Worker};
+use super::team::{Job, Team, Worker};
+use crate::Share;
 use std::sync::PoisonError;
 
 /// Threads that help callers with their jobs.

@@ -1,5 +1,5 @@
 use super::Vector;
-use std::arch::x86_64::*;
+use core::arch::x86_64::*;
 
 #[derive(Clone, Copy)]
 #[repr(transparent)]

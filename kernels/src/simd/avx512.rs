@@ -1,5 +1,5 @@
 use super::{Avx2, Vector};
-use std::arch::x86_64::*;
+use core::arch::x86_64::*;
 
 /// Uses AVX-512F alone, so every AVX-512 processor runs it.
 #[derive(Clone, Copy)]

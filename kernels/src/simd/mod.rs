@@ -6,21 +6,21 @@
 //! Contract for the `unsafe` in this module: the implementing types are private to the crate, and
 //! only `dispatch` and the matmuls' units name them, behind an `Isa` that proves the machine runs their intrinsics.
 
-use std::ops::{Add, Div, Mul, Sub};
+use core::ops::{Add, Div, Mul, Sub};
 
 /// Writes always-inlined methods whose bodies are intrinsics.
-#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64", target_feature = "simd128"))]
 macro_rules! intrinsics {
     ($($visibility:vis fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty = $body:expr;)*) => {
-        $(#[inline(always)] $visibility fn $name($($argument: $type),*) -> $result { unsafe { $body } })*
+        $(#[inline(always)] #[allow(unused_unsafe, reason = "WebAssembly's are safe")] $visibility fn $name($($argument: $type),*) -> $result { unsafe { $body } })*
     };
 }
 
 /// Implements `+ - * /` on a wrapper of one register.
-#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64", target_feature = "simd128"))]
 macro_rules! operators {
     ($vector:ty: $($trait:ident $method:ident $intrinsic:ident),*) => {
-        $(impl std::ops::$trait for $vector {
+        $(impl core::ops::$trait for $vector {
             type Output = Self;
             intrinsics! { fn $method(self: Self, other: Self) -> Self = Self($intrinsic(self.0, other.0)); }
         })*
@@ -37,6 +37,8 @@ mod pair;
 mod portable;
 #[cfg(test)]
 pub(crate) mod tests;
+#[cfg(target_feature = "simd128")]
+mod wasm;
 
 #[cfg(target_arch = "aarch64")]
 pub(crate) use neon::Neon;
@@ -49,6 +51,12 @@ pub(crate) use {avx2::Avx2, avx512::Avx512};
 pub(crate) type EmulatedAvx512 = Portable<16, 24>;
 #[cfg(any(all(test, debug_assertions), emulated_isas, feature = "portable-as-neon"))]
 pub(crate) type EmulatedNeon = Portable<4, 6>;
+
+/// The vector that every machine of the target runs.
+#[cfg(not(target_feature = "simd128"))]
+pub(crate) type Baseline = Portable;
+#[cfg(target_feature = "simd128")]
+pub(crate) type Baseline = wasm::Simd128;
 
 /// No vector has more lanes, and every vector's lane count divides it.
 pub(crate) const MAX_LANES: usize = tensor_abi::PANEL;

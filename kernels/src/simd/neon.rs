@@ -1,5 +1,5 @@
 use super::Vector;
-use std::arch::aarch64::*;
+use core::arch::aarch64::*;
 
 #[derive(Clone, Copy)]
 #[repr(transparent)]

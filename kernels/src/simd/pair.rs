@@ -24,7 +24,7 @@ macro_rules! by_halves {
 
 macro_rules! operators {
     ($($trait:ident $method:ident),*) => {
-        $(impl<V: Vector> std::ops::$trait for Pair<V> {
+        $(impl<V: Vector> core::ops::$trait for Pair<V> {
             type Output = Self;
             by_halves! { Pair, Self: $method(self: Self, other: Self) }
         })*

@@ -1,11 +1,17 @@
 use super::Vector;
-use std::array::from_fn;
+use crate::math;
+use core::array::from_fn;
+#[cfg(target_os = "none")]
+use num_traits::Float;
 
 /// Plain arrays, for the compiler to vectorise. With other parameters, it emulates the shape of
 /// an instruction set that the machine lacks.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub(crate) struct Portable<const N: usize = 4, const ACCUMULATORS: usize = 3>([f32; N]);
+pub(crate) struct Portable<const N: usize = 4, const ACCUMULATORS: usize = ROWS>([f32; N]);
+
+/// A microcontroller's 32 scalar registers hold one row of a panel.
+const ROWS: usize = if crate::IS_EMBEDDED { 1 } else { 3 };
 
 /// Writes methods from their value in lane `i`.
 macro_rules! lanewise {
@@ -16,7 +22,7 @@ macro_rules! lanewise {
 
 macro_rules! operators {
     ($($trait:ident $method:ident),*) => {
-        $(impl<const N: usize, const A: usize> std::ops::$trait for Portable<N, A> {
+        $(impl<const N: usize, const A: usize> core::ops::$trait for Portable<N, A> {
             type Output = Self;
             lanewise! { i; fn $method(self: Self, other: Self) -> Self = Self, self.0[i].$method(other.0[i]); }
         })*
@@ -50,9 +56,9 @@ impl<const N: usize, const A: usize> Vector for Portable<N, A> {
 
     lanewise! { i;
         fn mul_add(self: Self, factor: Self, addend: Self) -> Self = Self, self.0[i] * factor.0[i] + addend.0[i];
-        fn sqrt(self: Self) -> Self = Self, self.0[i].sqrt();
-        fn floor(self: Self) -> Self = Self, self.0[i].floor();
-        fn round(self: Self) -> Self = Self, self.0[i].round_ties_even();
+        fn sqrt(self: Self) -> Self = Self, f32::sqrt(self.0[i]);
+        fn floor(self: Self) -> Self = Self, f32::floor(self.0[i]);
+        fn round(self: Self) -> Self = Self, math::round_ties_even(self.0[i]);
         fn at_least(self: Self, bound: Self) -> Self = Self, if bound.0[i] > self.0[i] { bound.0[i] } else { self.0[i] };
         fn at_most(self: Self, bound: Self) -> Self = Self, if bound.0[i] < self.0[i] { bound.0[i] } else { self.0[i] };
 
@@ -60,9 +66,9 @@ impl<const N: usize, const A: usize> Vector for Portable<N, A> {
         fn lt(self: Self, other: Self) -> [u32; N] = Self::mask, self.0[i] < other.0[i];
         fn le(self: Self, other: Self) -> [u32; N] = Self::mask, self.0[i] <= other.0[i];
         fn select(mask: [u32; N], yes: Self, no: Self) -> Self = Self::from_bits, yes.bits(i) & mask[i] | no.bits(i) & !mask[i];
-        fn both(a: [u32; N], b: [u32; N]) -> [u32; N] = std::convert::identity, a[i] & b[i];
-        fn either(a: [u32; N], b: [u32; N]) -> [u32; N] = std::convert::identity, a[i] | b[i];
-        fn not(mask: [u32; N]) -> [u32; N] = std::convert::identity, !mask[i];
+        fn both(a: [u32; N], b: [u32; N]) -> [u32; N] = core::convert::identity, a[i] & b[i];
+        fn either(a: [u32; N], b: [u32; N]) -> [u32; N] = core::convert::identity, a[i] | b[i];
+        fn not(mask: [u32; N]) -> [u32; N] = core::convert::identity, !mask[i];
 
         fn and_bits(self: Self, other: Self) -> Self = Self::from_bits, self.bits(i) & other.bits(i);
         fn xor_bits(self: Self, other: Self) -> Self = Self::from_bits, self.bits(i) ^ other.bits(i);

@@ -35,6 +35,7 @@ mod open;
 pub(crate) mod part;
 mod quantized;
 mod reader;
+#[cfg(any(unix, windows))]
 mod replace;
 mod run;
 pub(crate) mod section;
@@ -55,7 +56,7 @@ pub(crate) use part::Saved;
 pub(crate) use run::save_alone;
 pub(crate) use section::Section;
 pub(crate) use tensors::{TensorInfo, Tensors};
-pub(crate) use write::write;
+pub(crate) use write::{to_bytes, write};
 
 use crate::error::{Error, ErrorKind};
 use std::fmt::Display;

@@ -1,22 +1,47 @@
 //! Writes a safetensors file, a piece at a time.
 
-use super::replace::Replacement;
 use super::{Contents, Item, file_error, header, io_error, quantized};
 use crate::element::{ByteOrder, Conversion, Representation, byte_width, format_of};
 use crate::error::Result;
 use crate::slot::{Order, Piece, Rounded};
 use safetensors::tensor::TensorInfo;
 use std::cmp::Reverse;
-use std::io::{Seek, SeekFrom, Write};
+use std::fmt::Display;
+use std::io::{Cursor, Seek, SeekFrom, Write};
 use std::path::Path;
 
 /// # Safety
 /// Each item's memory has its slot, and nothing writes those meanwhile.
-pub(crate) unsafe fn write(path: &Path, Contents { items, mut metadata, .. }: Contents) -> Result<()> {
-    let refusal = |why: &str| file_error("write", path.display(), why);
+pub(crate) unsafe fn write(path: &Path, contents: Contents) -> Result<()> {
+    let name = path.display();
     if path.extension().is_some_and(|extension| extension == "json") {
-        return Err(refusal("a name that ends in .json would be read as an index of shards"));
+        return Err(file_error("write", name, "a name that ends in .json would be read as an index of shards"));
     }
+    #[cfg(any(unix, windows))]
+    {
+        let unwritable = |error: std::io::Error| io_error("write", &name, error);
+        let mut replacement = super::replace::Replacement::begin(path).map_err(unwritable)?;
+        unsafe { write_to(&mut replacement.file, &name, contents) }?;
+        replacement.commit().map_err(unwritable)
+    }
+    #[cfg(not(any(unix, windows)))]
+    {
+        drop(contents);
+        Err(file_error("write", name, "this target has no files; a model's `to_bytes` gives the same contents"))
+    }
+}
+
+/// # Safety
+/// As for `write`.
+pub(crate) unsafe fn to_bytes(contents: Contents) -> Result<Vec<u8>> {
+    let mut bytes = Cursor::new(Vec::new());
+    unsafe { write_to(&mut bytes, &"the checkpoint in memory", contents) }.map(|()| bytes.into_inner())
+}
+
+/// # Safety
+/// As for `write`.
+unsafe fn write_to(file: &mut (impl Write + Seek), name: &dyn Display, contents: Contents) -> Result<()> {
+    let Contents { items, mut metadata, .. } = contents;
     let mut tensors: Vec<(String, TensorInfo)> = Vec::new();
     for Item { key, slot, .. } in &items {
         let mut add = |key, dtype, shape| tensors.push((key, TensorInfo { dtype, shape, data_offsets: (0, 0) }));
@@ -35,13 +60,12 @@ pub(crate) unsafe fn write(path: &Path, Contents { items, mut metadata, .. }: Co
         tensor.data_offsets.1
     });
     let version = header::VERSIONS[usize::from(tensors.len() > items.len())];
-    let header = header::print(version, &metadata, &tensors).map_err(|why| refusal(&why))?;
+    let header = header::print(version, &metadata, &tensors).map_err(|why| file_error("write", name, why))?;
 
-    let unwritable = |error: std::io::Error| io_error("write", path.display(), error);
-    let mut replacement = Replacement::begin(path).map_err(unwritable)?;
-    replacement.file.write_all(&header).map_err(unwritable)?;
+    let unwritable = |error: std::io::Error| io_error("write", name, error);
+    file.write_all(&header).map_err(unwritable)?;
     let mut put = |tensor: &TensorInfo, piece: &Piece, numbers: &mut [u8]| {
-        let (width, file) = (byte_width(tensor.dtype), &mut replacement.file);
+        let width = byte_width(tensor.dtype);
         ByteOrder::Little.swap_with_native(tensor.dtype, numbers);
         piece.runs(width).try_for_each(|run| {
             let position = SeekFrom::Start((header.len() + tensor.data_offsets.0 + run.first * width) as u64);
@@ -72,5 +96,5 @@ pub(crate) unsafe fn write(path: &Path, Contents { items, mut metadata, .. }: Co
         };
         unsafe { slot.read_into(memory, Order::Stored, sink) }?;
     }
-    replacement.commit().map_err(unwritable)
+    Ok(())
 }

@@ -1,13 +1,14 @@
 //! Zeroed and aligned allocations on the host.
 
-use super::Cpu;
+use super::{Cpu, SharedPool, pages};
 use crate::device::{Backend, Buffer, DeviceId, Memory};
 use crate::error::{Result, fail};
-use std::alloc::{self, Layout};
-use std::ptr::NonNull;
-use std::sync::{Arc, Weak};
+use alloc::alloc::{self as heap, Layout};
+#[cfg(any(unix, windows))]
+use alloc::sync::{Arc, Weak};
+use core::ptr::NonNull;
 use tensor_abi::{ALIGNMENT, Encoding};
-use tensor_kernels::{Gather, Isa, Pool};
+use tensor_kernels::{Gather, Isa};
 
 /// What the system's allocator gives at no extra cost.
 const SMALL_ALIGNMENT: usize = 16;
@@ -17,6 +18,8 @@ const HUGE_PAGE: usize = 2 << 20;
 pub struct CpuMemory {
     start: NonNull<u8>,
     bytes: usize,
+    /// Otherwise it lies in a `Ram` or an image.
+    is_on_the_heap: bool,
     pub(super) owner: Owner,
 }
 
@@ -30,14 +33,17 @@ impl CpuMemory {
         let Some(start) = layout_for(bytes).and_then(zeroed) else {
             fail!(OutOfMemory, "cannot allocate {bytes} bytes")
         };
-        let mut pool = Weak::new();
+        // With small pages, a kernel that streams through memory waits on address translation.
+        #[cfg(target_os = "linux")]
         if bytes >= Gather::SHARED_BYTES {
-            pool = owner.pool.clone();
-            // With small pages, a kernel that streams through memory waits on address translation.
-            #[cfg(target_os = "linux")]
             advise::<HUGE_PAGE>(start.as_ptr(), bytes, libc::MADV_HUGEPAGE);
         }
-        Ok(CpuMemory { start, bytes, owner: Owner { id: owner.id, pool } })
+        Ok(CpuMemory { start, bytes, is_on_the_heap: true, owner: owner.of(bytes) })
+    }
+
+    /// `start` is aligned, and has so many bytes for as long as the program runs.
+    pub(super) fn lent(owner: &Owner, start: NonNull<u8>, bytes: usize) -> CpuMemory {
+        CpuMemory { start, bytes, is_on_the_heap: false, owner: owner.of(bytes) }
     }
 }
 
@@ -53,13 +59,18 @@ impl Memory for CpuMemory {
     }
 
     #[cfg(target_os = "linux")]
-    fn expect_sparse_use(&self, bytes: std::ops::Range<usize>) {
+    fn expect_sparse_use(&self, bytes: core::ops::Range<usize>) {
         // No system's pages are larger. Starting so much earlier leaves no gap between neighbouring ranges.
         const PAGE: usize = 1 << 16;
         if self.bytes >= HUGE_PAGE {
             let start = self.pointer().wrapping_add(bytes.start.saturating_sub(PAGE));
             advise::<PAGE>(start, bytes.end.min(self.bytes) - bytes.start.saturating_sub(PAGE), libc::MADV_NOHUGEPAGE);
         }
+    }
+
+    fn touch(&mut self) {
+        // SAFETY: the borrow is exclusive, and an image's memory is never borrowed so.
+        unsafe { pages::touch(self.pointer(), self.bytes) }
     }
 
     unsafe fn read(&self, offset: usize, bytes: &mut [u8]) -> Result<()> {
@@ -87,8 +98,10 @@ impl Memory for CpuMemory {
 impl Drop for CpuMemory {
     #[inline]
     fn drop(&mut self) {
-        // SAFETY: `allocate` got `start` with this layout.
-        unsafe { alloc::dealloc(self.start.as_ptr(), layout_for(self.bytes).unwrap_unchecked()) }
+        if self.is_on_the_heap {
+            // SAFETY: `new` got `start` with this layout.
+            unsafe { heap::dealloc(self.start.as_ptr(), layout_for(self.bytes).unwrap_unchecked()) }
+        }
     }
 }
 
@@ -97,12 +110,20 @@ impl Drop for CpuMemory {
 pub struct Owner {
     pub(super) id: DeviceId,
     /// Large copies use the pool. Small memory leaves this empty, so that making a small tensor writes nothing shared.
-    pool: Weak<Pool>,
+    #[cfg(any(unix, windows))]
+    pool: Weak<tensor_kernels::Pool>,
 }
 
+#[cfg(any(unix, windows))]
 impl Owner {
-    pub(super) fn new(pool: &Arc<Pool>) -> Owner {
+    pub(super) fn new(pool: &SharedPool) -> Owner {
         Owner { id: DeviceId::fresh(), pool: Arc::downgrade(pool) }
+    }
+
+    /// What so much memory remembers.
+    #[inline]
+    fn of(&self, bytes: usize) -> Owner {
+        Owner { id: self.id, pool: if bytes >= Gather::SHARED_BYTES { self.pool.clone() } else { Weak::new() } }
     }
 
     /// # Safety
@@ -110,6 +131,22 @@ impl Owner {
     pub(super) unsafe fn gather(&self, source: *const u8, gather: &Gather, target: *mut u8) {
         let pool = if gather.bytes() >= Gather::SHARED_BYTES { self.pool.upgrade() } else { None };
         unsafe { gather.run(source, target, Isa::best(), pool.as_deref()) }
+    }
+}
+
+/// The same, where there are no threads.
+#[cfg(not(any(unix, windows)))]
+impl Owner {
+    pub(super) fn new(_: &SharedPool) -> Owner {
+        Owner { id: DeviceId::fresh() }
+    }
+
+    fn of(&self, _: usize) -> Owner {
+        self.clone()
+    }
+
+    pub(super) unsafe fn gather(&self, source: *const u8, gather: &Gather, target: *mut u8) {
+        unsafe { gather.run(source, target, Isa::best(), None) }
     }
 }
 
@@ -130,10 +167,10 @@ fn zeroed(layout: Layout) -> Option<NonNull<u8>> {
     // SAFETY: `layout_for` gave the layout, so it is not empty.
     unsafe {
         if layout.size() > ALIGNMENT {
-            return NonNull::new(alloc::alloc_zeroed(layout));
+            return NonNull::new(heap::alloc_zeroed(layout));
         }
         // `calloc` skips the thread's cache of small blocks. `black_box` keeps the compiler from bringing it back.
-        let start = NonNull::new(std::hint::black_box(alloc::alloc(layout)))?;
+        let start = NonNull::new(core::hint::black_box(heap::alloc(layout)))?;
         start.write_bytes(0, layout.size());
         Some(start)
     }

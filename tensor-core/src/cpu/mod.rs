@@ -1,16 +1,26 @@
 //! The device that runs kernels on this machine's threads.
 
 mod memory;
+mod pages;
+mod ram;
+
+pub(crate) use pages::touch_stack_and_code;
+pub use ram::{NoHeap, Ram};
 
 use crate::device::streams::Streams;
 use crate::device::{Backend, Device, DeviceId, HostReadable, Launch, Location, Sealed};
 use crate::entry::EntryInfo;
-use crate::error::Result;
+use crate::error::{Result, fail};
+use core::fmt;
 use memory::{CpuMemory, Owner};
-use std::fmt;
-use std::sync::Arc;
 use tensor_abi::WORDS;
+use tensor_kernels::generated::Program;
 use tensor_kernels::{Frame, Gather, Isa, Pool};
+
+#[cfg(any(unix, windows))]
+type SharedPool = alloc::sync::Arc<Pool>;
+#[cfg(not(any(unix, windows)))]
+type SharedPool = Pool;
 
 /// This machine's processor, with a pool of threads and the best instruction set that it has.
 ///
@@ -21,14 +31,23 @@ use tensor_kernels::{Frame, Gather, Isa, Pool};
 pub struct Cpu {
     owner: Owner,
     isa: Isa,
-    pool: Arc<Pool>,
+    pool: SharedPool,
+    ram: Option<&'static dyn ram::Region>,
     streams: Streams,
 }
 
 impl Cpu {
-    /// Uses every core that this process may run on.
+    /// Uses every core that this process may run on. In WebAssembly and without an operating system, there is one.
     pub fn new() -> Cpu {
-        Cpu::with_threads(std::thread::available_parallelism().map_or(1, usize::from))
+        #[cfg(any(unix, windows))]
+        return Cpu::with_threads(std::thread::available_parallelism().map_or(1, usize::from));
+        #[cfg(not(any(unix, windows)))]
+        Cpu::with_threads(1)
+    }
+
+    /// Uses one thread, and takes the memory of its models, tensors and workspaces from `ram`, and not from the heap.
+    pub fn with_ram<const BYTES: usize>(ram: &'static Ram<BYTES>) -> Cpu {
+        Cpu { ram: Some(ram), ..Cpu::with_threads(1) }
     }
 
     /// Uses `threads` threads, counting the caller's, and at least that one. It starts at most 1,024.
@@ -44,8 +63,8 @@ impl Cpu {
     }
 
     fn of(pool: Pool, isa: Isa) -> Cpu {
-        let pool = Arc::new(pool);
-        Cpu { owner: Owner::new(&pool), isa, pool, streams: Streams::default() }
+        let pool = SharedPool::from(pool);
+        Cpu { owner: Owner::new(&pool), isa, pool, ram: None, streams: Streams::default() }
     }
 
     /// How many threads a large call uses.
@@ -65,9 +84,15 @@ impl Cpu {
         self.pool.join(first, second)
     }
 
-    /// `AVX-512`, `AVX2`, `NEON` or `portable`.
+    /// `AVX-512`, `AVX2`, `NEON`, `SIMD128` or `portable`.
     pub fn instruction_set(&self) -> &'static str {
         self.isa.name()
+    }
+
+    /// `bytes` as memory of this device, if they are aligned. Nothing may write it.
+    pub(crate) fn borrow(&self, bytes: &'static [u8]) -> Option<CpuMemory> {
+        let is_aligned = bytes.as_ptr().addr().is_multiple_of(tensor_abi::ALIGNMENT);
+        is_aligned.then(|| CpuMemory::lent(&self.owner, core::ptr::NonNull::from(bytes).cast(), bytes.len()))
     }
 }
 
@@ -133,7 +158,11 @@ impl Backend for Cpu {
 
     #[inline]
     fn allocate(&self, bytes: usize) -> Result<CpuMemory> {
-        CpuMemory::new(&self.owner, bytes)
+        match self.ram.map(|ram| ram.take(bytes)) {
+            None => CpuMemory::new(&self.owner, bytes),
+            Some(Some(start)) => Ok(CpuMemory::lent(&self.owner, start, bytes)),
+            Some(None) => fail!(OutOfMemory, "the `Ram` has no room for {bytes} more bytes"),
+        }
     }
 
     fn working_bytes(&self, entry: &EntryInfo) -> usize {
@@ -146,7 +175,7 @@ impl Backend for Cpu {
 
     #[inline(always)]
     unsafe fn run<const BUFFERS: usize>(&self, (): &mut (), launch: Launch) -> Result<Option<(usize, u32)>> {
-        let Launch { entry, workspace, dims, words, states, tensors, nanoseconds } = launch;
+        let Launch { entry, workspace, dims, words, states, tensors, sets_up, .. } = launch;
         let arena = workspace.wrapping_add(entry.result_bytes);
         let mut buffers = [arena; BUFFERS];
         buffers[WORDS] = words.as_mut_ptr().cast();
@@ -155,12 +184,17 @@ impl Backend for Cpu {
             .zip(states.iter().chain(tensors))
             .for_each(|(pointer, buffer)| *pointer = buffer.pointer);
         let frame = Frame { buffers: &buffers, dims, scratch: arena.wrapping_add(entry.arena_bytes) };
-        // SAFETY: the caller vouches for the buffers, and a workspace ends with `working_bytes`.
-        Ok(unsafe {
-            match nanoseconds {
-                None => entry.program.run(&frame, self.isa, &self.pool),
-                Some(nanoseconds) => entry.program.run_timed(&frame, self.isa, &self.pool, nanoseconds),
+        // SAFETY: the caller vouches for the buffers and the tables, and a workspace ends with `working_bytes`.
+        let run = |program: &Program| unsafe {
+            #[cfg(any(unix, windows))]
+            if let Some(nanoseconds) = launch.nanoseconds {
+                return program.run_timed(&frame, self.isa, &self.pool, nanoseconds);
             }
-        })
+            program.run(&frame, self.isa, &self.pool)
+        };
+        if let Some(setup) = entry.program.setup.filter(|_| sets_up) {
+            run(&setup.program);
+        }
+        Ok(run(&entry.program))
     }
 }

@@ -4,8 +4,7 @@ use super::streams::Streams;
 use super::{Device, DeviceId, Location};
 use crate::entry::EntryInfo;
 use crate::error::Result;
-use std::ops::Range;
-use std::sync::atomic::AtomicU64;
+use core::ops::Range;
 use tensor_abi::Encoding;
 use tensor_kernels::Gather;
 
@@ -53,8 +52,11 @@ pub struct Launch<'a> {
     pub(crate) states: &'a [Buffer],
     /// The inputs, and then the outputs.
     pub(crate) tensors: &'a [Buffer],
+    /// Whether the tables in the workspace must be computed first. A device that keeps none ignores this.
+    pub(crate) sets_up: bool,
     /// With these, the steps run one at a time, and each adds its time to its own.
-    pub(crate) nanoseconds: Option<&'a [AtomicU64]>,
+    #[cfg(any(unix, windows))]
+    pub(crate) nanoseconds: Option<&'a [core::sync::atomic::AtomicU64]>,
 }
 
 /// An owned allocation. Whoever holds it decides, by its own borrows, who may write through the pointer.
@@ -66,6 +68,9 @@ pub trait Memory: Send + Sync {
 
     /// Says that those bytes fill from many places at once, so that they should take memory in small steps.
     fn expect_sparse_use(&self, _bytes: Range<usize>) {}
+
+    /// Brings all its pages into memory, where a system does that lazily.
+    fn touch(&mut self) {}
 
     /// # Safety
     /// The range is inside the allocation, and nothing else uses it meanwhile.
@@ -96,11 +101,18 @@ pub struct Buffer {
     pub(crate) pointer: *mut u8,
     /// `None` for the host's own memory.
     pub(crate) device: Option<DeviceId>,
+    /// For a model's memory, its stamp before the call and after it.
+    pub(crate) stamps: [usize; 2],
 }
 
 impl Buffer {
     #[inline(always)]
     pub fn of<D: Device>(name: &'static str, memory: &D::Memory) -> Buffer {
-        Buffer { name, pointer: memory.pointer(), device: D::id(D::context_of(memory)) }
+        Buffer::at(name, memory.pointer(), D::id(D::context_of(memory)))
+    }
+
+    #[inline(always)]
+    pub(crate) fn at(name: &'static str, pointer: *mut u8, device: Option<DeviceId>) -> Buffer {
+        Buffer { name, pointer, device, stamps: [0; 2] }
     }
 }

@@ -8,8 +8,8 @@ pub use backend::{Backend, Buffer, Launch, Memory};
 
 use crate::checkpoint::Saved;
 use crate::error::Result;
-use std::fmt::Debug;
-use std::sync::atomic::{AtomicU64, Ordering};
+use core::fmt::Debug;
+use core::sync::atomic::{AtomicUsize, Ordering};
 use tensor_kernels::{Gather, Isa};
 
 /// Where models, tensors and workspaces live and run. Clones are the same device.
@@ -29,11 +29,11 @@ pub enum Host {}
 
 /// Tells instances of a device apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct DeviceId(u64);
+pub struct DeviceId(usize);
 
 impl DeviceId {
     pub(crate) fn fresh() -> DeviceId {
-        static NEXT: AtomicU64 = AtomicU64::new(0);
+        static NEXT: AtomicUsize = AtomicUsize::new(0);
         DeviceId(NEXT.fetch_add(1, Ordering::Relaxed))
     }
 }

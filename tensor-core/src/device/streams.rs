@@ -1,25 +1,45 @@
 //! Gives each workspace that draws random numbers a stream of its own, which is the same from run to run.
 
-use super::Backend;
-use crate::checkpoint::{Contents, Saved, Section};
-use crate::error::Result;
 use crate::random::Rng;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::Ordering::Relaxed;
+#[cfg(not(target_os = "none"))]
+use {
+    super::Backend,
+    crate::checkpoint::{Contents, Saved, Section},
+    crate::error::Result,
+    alloc::sync::Arc,
+    core::sync::atomic::AtomicU64,
+};
 
 const COUNT_ENTRY: &str = "random_streams";
 
 /// How far this process's random states lie from those of rank 0.
+#[cfg(not(target_os = "none"))]
 static RANK_OFFSET: AtomicU64 = AtomicU64::new(0);
 
 /// Counts the streams that a device and its clones have given out.
+#[cfg(not(target_os = "none"))]
 #[derive(Clone, Default)]
 pub struct Streams(Arc<AtomicU64>);
 
+#[cfg(not(target_os = "none"))]
 impl Streams {
     /// The state that the next stream starts in.
     pub(crate) fn take(&self) -> u64 {
         own_state(stream_seed(self.0.fetch_add(1, Relaxed)))
+    }
+}
+
+/// There may be no heap to share a count in, so all devices have the same one.
+#[cfg(target_os = "none")]
+#[derive(Clone, Default)]
+pub struct Streams(());
+
+#[cfg(target_os = "none")]
+impl Streams {
+    pub(crate) fn take(&self) -> u64 {
+        static COUNT: core::sync::atomic::AtomicU32 = core::sync::atomic::AtomicU32::new(0);
+        stream_seed(COUNT.fetch_add(1, Relaxed).into())
     }
 }
 
@@ -30,6 +50,7 @@ pub(crate) fn stream_seed(number: u64) -> u64 {
 }
 
 /// From now on, this process's new and restored streams differ from those of the other ranks.
+#[cfg(not(target_os = "none"))]
 pub(crate) fn set_rank(rank: usize) {
     RANK_OFFSET.store(if rank == 0 { 0 } else { Rng::with_seed(rank as u64).u64() }, Relaxed);
 }
@@ -38,16 +59,19 @@ pub(crate) fn set_rank(rank: usize) {
 ///
 /// A draw adds a constant to the state, so the ranks keep their distances as they draw, and one saved state resumes
 /// them all.
+#[cfg(not(target_os = "none"))]
 pub(crate) fn own_state(first_ranks: u64) -> u64 {
     first_ranks.wrapping_add(RANK_OFFSET.load(Relaxed))
 }
 
 /// The inverse of `own_state`.
+#[cfg(not(target_os = "none"))]
 pub(crate) fn first_ranks_state(this_ranks: u64) -> u64 {
     this_ranks.wrapping_sub(RANK_OFFSET.load(Relaxed))
 }
 
 /// One implementation for every `Device` would overlap with the one for every `Model`.
+#[cfg(not(target_os = "none"))]
 macro_rules! saved_device {
     ($device:ident) => {
         // SAFETY: it has no items.
@@ -72,6 +96,7 @@ macro_rules! saved_device {
     };
 }
 
+#[cfg(not(target_os = "none"))]
 saved_device!(Cpu);
 #[cfg(feature = "cuda")]
 saved_device!(Cuda);

@@ -5,8 +5,10 @@
 
 use NumberFormat::{BF16, BOOL, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64};
 use NumberFormat::{F8_E4M3, F8_E4M3FNUZ, F8_E5M2, F8_E5M2FNUZ, F8_E8M0};
+use alloc::string::{String, ToString};
+use alloc::vec::Vec;
+use core::fmt;
 use half::{bf16, f16};
-use std::fmt;
 
 /// The formats of safetensors include those of our elements, and those of the other files that we read.
 pub(crate) use safetensors::Dtype as NumberFormat;

@@ -7,11 +7,12 @@ mod convert;
 
 pub(crate) use convert::{ByteOrder, Conversion, NumberFormat, Unfit, byte_width, is_float, to_doubles};
 
+use alloc::string::String;
 use bytemuck::{NoUninit, Zeroable};
 use tensor_abi::DType;
 
 /// A type that tensors hold: `f32`, `i32`, `u32`, `u8` or `bool`.
-pub trait Element: Sealed + Copy + Default + std::fmt::Debug + Send + Sync + 'static {}
+pub trait Element: Sealed + Copy + Default + core::fmt::Debug + Send + Sync + 'static {}
 
 pub trait Sealed: NoUninit + Zeroable {
     const DTYPE: DType;
@@ -77,7 +78,7 @@ pub(crate) fn with_article(dtype: DType) -> String {
 /// # Safety
 /// The caller writes only valid elements, as a `Conversion` to their format does.
 pub(crate) unsafe fn as_bytes_mut<E: Element>(elements: &mut [E]) -> &mut [u8] {
-    unsafe { std::slice::from_raw_parts_mut(elements.as_mut_ptr().cast(), size_of_val(elements)) }
+    unsafe { core::slice::from_raw_parts_mut(elements.as_mut_ptr().cast(), size_of_val(elements)) }
 }
 
 /// A scalar, as calls pass it.

@@ -4,9 +4,10 @@
 //! text, which costs rustc one token: a row on each line, with tabs between the fields. The compiler's `tables` writes them.
 
 use super::Extent;
-use std::collections::HashMap;
-use std::ops::RangeInclusive;
-use std::str::FromStr;
+use alloc::collections::BTreeMap;
+use alloc::vec::Vec;
+use core::ops::RangeInclusive;
+use core::str::FromStr;
 
 pub struct Description {
     /// The file that declares the entry point.
@@ -114,7 +115,7 @@ impl Description {
         rows(self.loops).map(|[first, last, length]| Loop { phases: parsed(first)..=parsed(last), length }).collect()
     }
 
-    pub(crate) fn source(&self) -> HashMap<u32, &'static str> {
+    pub(crate) fn source(&self) -> BTreeMap<u32, &'static str> {
         rows(self.source).map(|[line, text]| (parsed(line), text)).collect()
     }
 }
@@ -122,7 +123,7 @@ impl Description {
 fn rows<const FIELDS: usize>(table: &'static str) -> impl Iterator<Item = [&'static str; FIELDS]> {
     table.lines().map(|row| {
         let mut fields = row.splitn(FIELDS, '\t');
-        std::array::from_fn(|_| fields.next().expect("the macro writes every field"))
+        core::array::from_fn(|_| fields.next().expect("the macro writes every field"))
     })
 }
 

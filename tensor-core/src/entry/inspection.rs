@@ -2,12 +2,15 @@
 
 use super::{EntryInfo, Extent};
 use crate::error::{Error, ErrorKind, Result, fail};
+use alloc::string::{String, ToString};
+use alloc::vec::Vec;
 use tensor_abi::Backend;
 
 pub struct Inspection {
     pub intermediates: &'static [IntermediateInfo],
     pub checks: &'static [CheckInfo],
     /// It is called through this pointer, so that only a program with these attributes links the plan's texts.
+    #[cfg(not(target_os = "none"))]
     pub kernel_text: fn(Backend, usize) -> String,
 }
 
@@ -51,6 +54,13 @@ impl EntryInfo {
         )
     }
 
+    #[cfg(target_os = "none")]
+    pub(crate) fn failure(&self, _: Backend, guard: usize, _: u32, _: &[usize]) -> Error {
+        let is_a_check = self.inspection.is_some_and(|own| own.checks.iter().any(|check| check.guard == guard));
+        Error::new(if is_a_check { ErrorKind::NotFinite } else { ErrorKind::OutOfRange }, self.guard_messages[guard])
+    }
+
+    #[cfg(not(target_os = "none"))]
     #[cold]
     pub(crate) fn failure(&self, backend: Backend, guard: usize, value: u32, dims: &[usize]) -> Error {
         let limit = (self.program.guards[guard].limit)(dims);

@@ -10,6 +10,9 @@ use tensor_kernels::Program;
 /// # Safety
 /// Only `#[model]` implements this. The table describes the program truthfully.
 pub unsafe trait Compiled {
+    /// The size of a workspace on one thread of the CPU.
+    const BYTES: usize;
+
     fn info() -> &'static EntryInfo;
 
     /// The plan of each back end that was built, in the order of `Backend::ALL`.

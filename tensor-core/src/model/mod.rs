@@ -1,19 +1,30 @@
 //! What a model can do apart from its entry points.
 
 mod caches;
+#[cfg(not(target_os = "none"))]
+mod files;
+mod image;
 mod start;
 #[doc(hidden)]
 pub(crate) mod stored;
 mod summary;
+#[cfg(not(target_os = "none"))]
 mod trained;
 
+pub use image::InPlace;
+#[cfg(not(target_os = "none"))]
 pub use trained::Trained;
 
-use crate::checkpoint::{self, Contents, Saved, Section, Source};
-use crate::device::Device;
+use crate::Cpu;
+#[cfg(not(target_os = "none"))]
+use crate::checkpoint::{self, Source};
+use crate::device::{Device, Memory};
 use crate::element::Element;
 use crate::error::Result;
-use std::fmt;
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::fmt;
+#[cfg(not(target_os = "none"))]
 use std::path::Path;
 use stored::{Store, Stored};
 
@@ -26,6 +37,9 @@ pub trait Model: Stored<Self::Device> + Sized + fmt::Debug + fmt::Display + Send
     type Device: Device;
     /// The same model on another device.
     type On<D: Device>: Model<Device = D>;
+
+    /// The size of its memory, as for a [`Ram`](crate::Ram).
+    const BYTES: usize;
 
     /// A model whose tensors start as their `#[init]` says. A seed gives the same values on every device.
     ///
@@ -42,6 +56,7 @@ pub trait Model: Stored<Self::Device> + Sized + fmt::Debug + fmt::Display + Send
     /// # Errors
     /// If the file cannot be read, or has a missing key, a wrong shape, or a key that is neither the
     /// model's nor covered by its `#[ignore_keys]`. The message lists all of them.
+    #[cfg(not(target_os = "none"))]
     fn load(device: &Self::Device, source: impl Source) -> Result<Self> {
         let store = source.with_checkpoint(|file| Store::load(Self::info(), device, file))?;
         // SAFETY: the store was made for this model.
@@ -56,6 +71,7 @@ pub trait Model: Stored<Self::Device> + Sized + fmt::Debug + fmt::Display + Send
     /// # Errors
     /// If the model has nothing under `prefix`, the file cannot be read or would fill nothing, or a tensor that fits
     /// cannot be converted. Nothing changes then.
+    #[cfg(not(target_os = "none"))]
     fn load_matching(&mut self, source: impl Source, prefix: &str) -> Result<Vec<String>> {
         source.with_checkpoint(|file| store_mut(self).load_matching(file, prefix))
     }
@@ -71,9 +87,51 @@ pub trait Model: Stored<Self::Device> + Sized + fmt::Debug + fmt::Display + Send
     ///
     /// # Errors
     /// If the file cannot be written. An earlier one at `path` then stays as it was.
+    #[cfg(not(target_os = "none"))]
     fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         // SAFETY: the items are the model's own slots, and writing those takes `&mut self`.
         unsafe { checkpoint::write(path.as_ref(), self.store().contents()) }
+    }
+
+    /// The bytes of the file that [`save`](Self::save) writes, for where there are no files.
+    ///
+    /// # Errors
+    /// If the device fails.
+    #[cfg(not(target_os = "none"))]
+    fn to_bytes(&self) -> Result<Vec<u8>> {
+        // SAFETY: as in `save`.
+        unsafe { checkpoint::to_bytes(self.store().contents()) }
+    }
+
+    /// Its memory as it lies, with every `KvCache` empty, for [`from_image`](Self::from_image). An image suits one
+    /// declaration and one release of this crate, so make it in a build script, and keep the checkpoint.
+    ///
+    /// # Errors
+    /// If there is no memory for it.
+    fn to_image(&self) -> Result<Vec<u8>>
+    where
+        Self: Stored<Cpu>,
+    {
+        Stored::<Cpu>::store(self).to_image()
+    }
+
+    /// A model that reads its tensors from `image`, where they lie. Nothing is copied or allocated.
+    /// [`include_image!`](crate::include_image) puts one in the program.
+    ///
+    /// # Errors
+    /// If the image is not aligned, is cut short, or is of another model or release.
+    fn from_image(cpu: &Cpu, image: &'static [u8]) -> Result<InPlace<Self>>
+    where
+        Self: Stored<Cpu>,
+    {
+        let store = Store::over_image(<Self as Stored<Cpu>>::info(), cpu, image)?;
+        // SAFETY: the store was made for this model, and `InPlace` never lends it exclusively.
+        Ok(InPlace(unsafe { Stored::<Cpu>::from_store(store) }))
+    }
+
+    /// Brings all its memory in, so that no call waits for a page of it. See [`Workspace::make_ready`](crate::Workspace::make_ready).
+    fn make_ready(&mut self) {
+        store_mut(self).memory.touch();
     }
 
     /// A copy on `device`, with the same elements.
@@ -100,6 +158,7 @@ pub trait Model: Stored<Self::Device> + Sized + fmt::Debug + fmt::Display + Send
     }
 
     /// The tensors that are not frozen, such as adapters and a new head, to save and load them alone.
+    #[cfg(not(target_os = "none"))]
     fn trained(&mut self) -> Trained<'_, Self::Device> {
         Trained(store_mut(self))
     }
@@ -189,23 +248,4 @@ pub trait Model: Stored<Self::Device> + Sized + fmt::Debug + fmt::Display + Send
 fn store_mut<M: Model>(model: &mut M) -> &mut Store<M::Device> {
     // SAFETY: no method of a store replaces its memory or its description.
     unsafe { model.store_mut() }
-}
-
-// SAFETY: the items are the model's own slots, and writing those takes `&mut self`.
-unsafe impl<M: Model> Saved for M {
-    fn kind(&self) -> &'static str {
-        "model"
-    }
-
-    fn contents(&self) -> Contents<'_> {
-        self.store().contents()
-    }
-
-    fn check(&self, section: &Section) -> Result<()> {
-        self.store().seeds_in(section).map(drop)
-    }
-
-    fn adopt(&mut self, section: &Section) -> Result<()> {
-        store_mut(self).adopt(section)
-    }
 }

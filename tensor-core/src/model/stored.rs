@@ -5,8 +5,11 @@ use crate::element::Element;
 use crate::error::{Result, fail};
 use crate::slot::{Slot, SlotRole};
 use crate::text::listed;
-use std::collections::BTreeMap;
-use std::fmt;
+use alloc::collections::BTreeMap;
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::fmt;
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// # Safety
 /// Only `#[model]` implements this. Every slot lies within `bytes`, the trained ones within
@@ -33,6 +36,8 @@ pub struct ModelInfo {
     pub ignored_keys: &'static [&'static str],
     /// The key of each block that an ONNX file has made, and the fingerprint of that file's graph.
     pub onnx_graphs: &'static [(&'static str, &'static str)],
+    /// A fingerprint of where its tensors lie, for images.
+    pub layout: u64,
 }
 
 impl ModelInfo {
@@ -85,11 +90,34 @@ pub struct Store<D: Device> {
     pub(super) memory: D::Memory,
     pub(super) seeds: Seeds,
     pub(super) unfilled: Vec<&'static str>,
+    /// A number that no other store has had. It is renewed when a saved tensor may change, which tells workspaces that
+    /// their tables are stale.
+    stamp: AtomicUsize,
 }
 
 impl<D: Device> Store<D> {
+    /// `memory` has every slot of `info`.
+    pub(super) fn over(info: &'static ModelInfo, device: &D, memory: D::Memory) -> Self {
+        let (seeds, unfilled, stamp) = (Seeds::new(), Vec::new(), fresh_stamp().into());
+        Store { info, device: device.clone(), memory, seeds, unfilled, stamp }
+    }
+
+    pub(super) fn renew_stamp(&self) {
+        self.stamp.store(fresh_stamp(), Relaxed);
+    }
+
+    /// For a call that `changes` a saved tensor, or that does not.
     #[inline(always)]
-    pub fn buffer(&self, name: &'static str) -> Buffer {
+    pub fn buffer_for_a_call(&self, name: &'static str, changes: bool) -> Buffer {
+        let before = self.stamp.load(Relaxed);
+        if changes {
+            self.renew_stamp();
+        }
+        Buffer { stamps: [before, self.stamp.load(Relaxed)], ..self.buffer(name) }
+    }
+
+    #[inline(always)]
+    pub(super) fn buffer(&self, name: &'static str) -> Buffer {
         Buffer::of::<D>(name, &self.memory)
     }
 
@@ -99,11 +127,17 @@ impl<D: Device> Store<D> {
     }
 
     pub(super) fn set<E: Element>(&mut self, key: &str, data: &[E]) -> Result<()> {
+        self.renew_stamp();
         // SAFETY: the slot is the store's own, and the borrow is exclusive.
         unsafe { self.info.slot(key)?.set(&self.memory, data) }?;
         self.unfilled.retain(|other| *other != key);
         Ok(())
     }
+}
+
+fn fresh_stamp() -> usize {
+    static NEXT: AtomicUsize = AtomicUsize::new(0);
+    NEXT.fetch_add(1, Relaxed)
 }
 
 impl<D: Device> fmt::Debug for Store<D> {

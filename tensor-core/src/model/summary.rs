@@ -3,7 +3,9 @@
 use super::stored::ModelInfo;
 use crate::slot::{Slot, SlotRole};
 use crate::text::{bytes, counted, grouped};
-use std::fmt;
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::fmt;
 
 impl fmt::Display for ModelInfo {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {

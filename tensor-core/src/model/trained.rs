@@ -4,6 +4,7 @@ use super::stored::Store;
 use crate::checkpoint::{self, Contents, Saved, Section, Source};
 use crate::device::Device;
 use crate::error::Result;
+use alloc::vec::Vec;
 use std::path::Path;
 
 /// A model's parameters and buffers that are not frozen. It is also a [`Part`](checkpoint::Part) of a run's file.

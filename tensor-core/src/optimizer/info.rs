@@ -1,8 +1,9 @@
 //! What the macro records about an optimizer, and its hyperparameters as text.
 
-use crate::checkpoint::Section;
-use crate::element::{from_word, to_word};
-use crate::error::{Error, ErrorKind, Result};
+use crate::element::from_word;
+use crate::error::{Error, error};
+use alloc::string::{String, ToString};
+use alloc::vec::Vec;
 use tensor_abi::{DType, Kind};
 
 pub struct OptimizerInfo {
@@ -44,21 +45,11 @@ impl OptimizerInfo {
         let values: Vec<String> =
             settings.map(|(setting, &word)| format!("{} = {}", setting.name, setting.print(word))).collect();
         let owner = key.map(|key| format!("its groups give `{key}` ")).unwrap_or_default();
-        Error::new(ErrorKind::OutOfRange, format!("`{}` needs `{rule}`, but {owner}{}", self.name, values.join(", ")))
+        error!(OutOfRange, "`{}` needs `{rule}`, but {owner}{}", self.name, values.join(", "))
     }
 }
 
 impl SettingInfo {
-    /// Its value in the `entry` of a file's metadata, if that is there.
-    pub(super) fn read(&self, section: &Section, entry: &str) -> Result<Option<u32>> {
-        Ok(match self.dtype.kind() {
-            Kind::Bool => section.parsed::<bool>(entry)?.map(to_word),
-            Kind::Unsigned => section.parsed::<u32>(entry)?,
-            Kind::Signed => section.parsed::<i32>(entry)?.map(to_word),
-            Kind::Float => section.parsed::<f32>(entry)?.map(to_word),
-        })
-    }
-
     pub(super) fn print(&self, word: u32) -> String {
         match self.dtype.kind() {
             Kind::Bool => from_word::<bool>(word).to_string(),
@@ -72,6 +63,8 @@ impl SettingInfo {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::checkpoint::Section;
+    use crate::element::to_word;
 
     #[test]
     fn a_negative_setting_reads_back_from_its_text() {

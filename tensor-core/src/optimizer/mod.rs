@@ -1,5 +1,8 @@
 //! What an optimizer can do on the host.
 
+#[cfg(not(target_os = "none"))]
+#[doc(hidden)]
+mod files;
 #[doc(hidden)]
 mod groups;
 #[doc(hidden)]
@@ -11,12 +14,14 @@ pub use groups::Group;
 pub use info::{OptimizerInfo, SettingInfo, StateInfo};
 pub use state::OptimizerState;
 
-use crate::checkpoint::{Saved, Source};
+use crate::checkpoint::Saved;
 use crate::error::Result;
 use crate::model::Model;
-use std::fmt;
-use std::ops::RangeInclusive;
-use std::path::Path;
+use alloc::vec::Vec;
+use core::fmt;
+use core::ops::RangeInclusive;
+#[cfg(not(target_os = "none"))]
+use {crate::checkpoint::Source, std::path::Path};
 
 /// What the library's optimizers and your own have in common, for code that works with any of them.
 ///
@@ -49,12 +54,14 @@ pub trait Optimizer: Saved + Sized + fmt::Debug + Send + Sync + 'static {
     ///
     /// # Errors
     /// If the file cannot be read, or does not fit this optimizer and model.
+    #[cfg(not(target_os = "none"))]
     fn load(model: &Self::Model, source: impl Source) -> Result<Self>;
 
     /// Writes the state, hyperparameters and groups as safetensors, replacing `path` in one step.
     ///
     /// # Errors
     /// If the file cannot be written. An earlier one at `path` then stays as it was.
+    #[cfg(not(target_os = "none"))]
     fn save(&self, path: impl AsRef<Path>) -> Result<()>;
 
     /// The hyperparameters of the parameters whose keys match `pattern`, in which `*` is any text.

@@ -1,23 +1,18 @@
-//! An optimizer's state, and its file.
+//! An optimizer's state.
 
 use super::groups::{Group, Groups, Ranks};
 use super::info::{OptimizerInfo, StateInfo};
-use crate::checkpoint::{self, Contents, Item, Section, Source};
 use crate::device::{Backend, Buffer};
-use crate::error::{Result, fail};
+use crate::error::Result;
 use crate::model::Model;
-use crate::slot::SlotRole;
-use std::fmt;
-use std::path::Path;
-
-/// The entry of a file's metadata that names its optimizer. Each hyperparameter has one as well.
-const NAME_ENTRY: &str = "optimizer";
+use alloc::vec::Vec;
+use core::fmt;
 
 /// One allocation for each kind of state. They are written only while the optimizer is borrowed exclusively.
 pub struct OptimizerState<M: Model, G> {
-    info: &'static OptimizerInfo,
-    memories: Vec<<M::Device as Backend>::Memory>,
-    groups: Groups<G>,
+    pub(super) info: &'static OptimizerInfo,
+    pub(super) memories: Vec<<M::Device as Backend>::Memory>,
+    pub(super) groups: Groups<G>,
 }
 
 /// The hyperparameters go in and out as one word for each of `info.settings`.
@@ -29,41 +24,6 @@ impl<M: Model, G: Group> OptimizerState<M, G> {
         let memories =
             info.states.iter().map(|state| model.store().device.allocate(bytes(state))).collect::<Result<_>>()?;
         Ok((OptimizerState { info, memories, groups: Groups::new() }, info.defaults()))
-    }
-
-    pub fn load(info: &'static OptimizerInfo, model: &M, source: impl Source) -> Result<(Self, Vec<u32>)> {
-        source.with_checkpoint(|file| {
-            let (mut state, _) = Self::new(info, model)?;
-            let words = state.adopt(&file.section(""))?;
-            // SAFETY: the items are this state's own, and nothing else has it yet.
-            unsafe { file.load(&state.contents(&words)) }?;
-            Ok((state, words))
-        })
-    }
-
-    pub fn save(&self, words: &[u32], path: &Path) -> Result<()> {
-        // SAFETY: the items are this state's own, and a shared borrow keeps writers away.
-        unsafe { checkpoint::write(path, self.contents(words)) }
-    }
-
-    pub fn contents(&self, words: &[u32]) -> Contents<'_> {
-        let mut metadata = self.groups.metadata(self.info);
-        let settings = self.info.settings.iter().zip(words);
-        metadata.extend(settings.map(|(setting, &word)| (setting.name.into(), setting.print(word))));
-        metadata.push((NAME_ENTRY.into(), self.info.name.into()));
-        let owner = format!("{}<{}>", self.info.name, M::info().name);
-        Contents { owner, items: self.items(), metadata, ..Contents::default() }
-    }
-
-    pub fn check(&self, section: &Section) -> Result<()> {
-        self.settings_in(section).map(drop)
-    }
-
-    /// Takes on a file's groups, and gives its hyperparameters.
-    pub fn adopt(&mut self, section: &Section) -> Result<Vec<u32>> {
-        let (words, groups) = self.settings_in(section)?;
-        self.groups = groups;
-        Ok(words)
     }
 
     pub fn group(&mut self, pattern: &str, ranks: Ranks) -> Result<&mut G> {
@@ -99,31 +59,6 @@ impl<M: Model, G: Group> OptimizerState<M, G> {
     #[inline(always)]
     pub fn buffer(&self, state: usize, name: &'static str) -> Buffer {
         Buffer::of::<M::Device>(name, &self.memories[state])
-    }
-
-    fn settings_in(&self, section: &Section) -> Result<(Vec<u32>, Groups<G>)> {
-        let info = self.info;
-        if let Some(other) = section.text(NAME_ENTRY).filter(|name| *name != info.name) {
-            fail!(Checkpoint, "{} holds the state of `{other}`, not of `{}`", section.path(), info.name);
-        }
-        let mut words = info.defaults();
-        for (word, setting) in words.iter_mut().zip(info.settings) {
-            *word = setting.read(section, setting.name)?.unwrap_or(*word);
-        }
-        Ok((words, Groups::read(info, M::info(), section)?))
-    }
-
-    fn items(&self) -> Vec<Item<'_>> {
-        let mut items = Vec::new();
-        for (index, slot) in M::info().slots.iter().enumerate().filter(|(_, slot)| slot.role == SlotRole::Trained) {
-            for (state, memory) in self.info.states.iter().zip(&self.memories) {
-                let scalar = slot.scalar_at(size_of::<f32>() * index);
-                let key = format!("{}.{}", slot.key, state.name);
-                let item = Item::new(key, if state.is_scalar { scalar } else { *slot }, memory);
-                items.push(Item { if_absent: state.if_absent, ..item });
-            }
-        }
-        items
     }
 }
 

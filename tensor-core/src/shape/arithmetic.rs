@@ -3,7 +3,7 @@
 //! Stable Rust cannot add const parameters, so a size goes through typenum and comes back by a table.
 
 use super::{Bounded, Const, Dim, Dynamic};
-use std::ops::{Add, Mul};
+use core::ops::{Add, Mul};
 use typenum::{B0, B1, ToUInt, U, UInt, Unsigned};
 
 /// The way back from typenum.

@@ -10,7 +10,9 @@ pub use results::{Concat, Flatten, Stack};
 pub(crate) use tensor_abi::MAX_RANK;
 
 use crate::error::{Result, fail};
-use std::fmt::Debug;
+use alloc::string::{String, ToString};
+use alloc::vec::Vec;
+use core::fmt::Debug;
 use typenum::{IsLessOrEqual, ToUInt, True, U};
 
 /// The limits of a [`Dynamic`] dimension.

@@ -6,7 +6,8 @@ use super::Slot;
 use super::pieces::{Cut, Piece, Run};
 use crate::device::Memory;
 use crate::error::Result;
-use std::ops::Range;
+use alloc::vec::Vec;
+use core::ops::Range;
 use tensor_abi::{DType, Encoding, PANEL};
 
 /// So many columns of a panel are transposed together, within the first-level cache.
@@ -110,7 +111,7 @@ impl<'a> Encoded<'a> {
     fn runs(&self, piece: &Piece) -> impl Iterator<Item = Run> {
         let (width, shape, encoding) = (self.width, self.shape, self.encoding);
         piece.runs(width).flat_map(move |mut rest| {
-            std::iter::from_fn(move || {
+            core::iter::from_fn(move || {
                 let (first, most) = match encoding {
                     _ if rest.bytes.is_empty() => return None,
                     Encoding::InnerPanels(axis) => in_inner_panels(shape, axis, rest.first),
@@ -179,7 +180,7 @@ impl Filters {
     /// The parts of the sorted piece that are contiguous in memory.
     fn stored_runs(self, piece: &Piece, width: usize) -> impl Iterator<Item = Run> {
         let mut strands = self.strands(piece).peekable();
-        std::iter::from_fn(move || {
+        core::iter::from_fn(move || {
             let Strand { in_slot, mut sorted, .. } = strands.next()?;
             while let Some(next) = strands.next_if(|next| next.in_slot == in_slot + sorted.len()) {
                 sorted.end = next.sorted.end;

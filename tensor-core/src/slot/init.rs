@@ -6,13 +6,17 @@ use crate::device::Memory;
 use crate::element::{Conversion, NumberFormat, format_of};
 use crate::error::Result;
 use crate::random::Rng;
-use std::collections::BTreeMap;
-use std::f64::consts::TAU;
-use std::ops::{Range, RangeInclusive};
+use alloc::collections::BTreeMap;
+use core::f64::consts::TAU;
+use core::ops::{Range, RangeInclusive};
+#[cfg(target_os = "none")]
+use num_traits::Float;
 use tensor_abi::{Encoding, PANEL};
 
 /// Every element's size divides this.
 const PATTERN_BYTES: usize = 8;
+/// So many lie on the stack, which is small on a microcontroller.
+const PATTERNS: usize = if cfg!(target_os = "none") { 16 } else { 2048 };
 const UNFIT: &str = "the macro checks that an integer starts at a constant that it holds";
 
 #[derive(Clone, Copy)]
@@ -100,7 +104,7 @@ impl Slot {
         let (width, mut element) = (self.dtype.bytes(), [0; PATTERN_BYTES]);
         let conversion = Conversion::new(NumberFormat::F32, format_of(self.dtype));
         conversion.run(&value.to_ne_bytes(), &mut element[..width]).expect(UNFIT);
-        let patterns = [std::array::from_fn::<u8, PATTERN_BYTES, _>(|byte| element[byte % width]); 2048];
+        let patterns = [core::array::from_fn::<u8, PATTERN_BYTES, _>(|byte| element[byte % width]); PATTERNS];
         let filler = patterns.as_flattened();
         if self.encoding(memory) != Encoding::RowMajor || self.quantization.is_some() {
             let source = |_: &Piece, elements: &mut [u8]| {

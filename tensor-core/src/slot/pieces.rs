@@ -1,6 +1,6 @@
 //! Cuts a tensor into cache-sized pieces, so that none is ever held whole on its way to or from a device.
 
-use std::ops::Range;
+use core::ops::Range;
 use tensor_abi::PANEL;
 
 /// The most elements in a piece.

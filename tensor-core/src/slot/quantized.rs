@@ -6,6 +6,8 @@ use super::pieces::Piece;
 use super::rounded::{Grid, Rounded};
 use crate::device::Memory;
 use crate::error::Result;
+use alloc::string::String;
+use alloc::vec::Vec;
 use tensor_abi::{LARGEST_WEIGHT, Table};
 
 impl Slot {

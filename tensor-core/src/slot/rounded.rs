@@ -1,6 +1,7 @@
 //! A piece of a quantised weight on the host, as codes and scales.
 
 use super::pieces::{PIECE, Piece};
+use alloc::vec::Vec;
 use half::bf16;
 use tensor_abi::{Geometry, Lines, PANEL, Quantization};
 
@@ -24,7 +25,7 @@ pub(crate) struct Rounded {
 }
 
 /// The elements of one line, within a piece's.
-pub(super) type Line = std::iter::StepBy<std::ops::Range<usize>>;
+pub(super) type Line = core::iter::StepBy<core::ops::Range<usize>>;
 
 impl Grid {
     pub fn new(quantization: Quantization, shape: &[usize]) -> Grid {

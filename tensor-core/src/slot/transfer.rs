@@ -5,8 +5,9 @@ use super::pieces::{Cut, Order, PIECE, Piece};
 use super::{Rounded, Slot};
 use crate::device::Memory;
 use crate::element::{Conversion, Element, Unfit, as_bytes_mut, format_of};
-use crate::error::{Error, ErrorKind, Result, fail};
+use crate::error::{Error, Result, error, fail};
 use crate::tensor::zeroed_vec;
+use alloc::vec::Vec;
 use tensor_abi::DType;
 
 impl Slot {
@@ -118,8 +119,7 @@ impl Slot {
             fail!(Shape, "`data` has {given} elements, but `{key}` has shape {shape:?}, which is {needed}");
         }
         let conversion = Conversion::new(format_of(E::DTYPE), format_of(*dtype));
-        let refusal =
-            |unfit| Error::new(ErrorKind::OutOfRange, format!("`{key}` holds {dtype}, so it cannot take {unfit}"));
+        let refusal = |unfit| error!(OutOfRange, "`{key}` holds {dtype}, so it cannot take {unfit}");
         conversion.check(bytemuck::cast_slice(data)).map_err(refusal)?;
         if let Some(why) = (E::DTYPE == DType::F32).then(|| self.unroundable(bytemuck::cast_slice(data))).flatten() {
             fail!(OutOfRange, "the data for `{key}` {why}");
@@ -137,8 +137,7 @@ impl Slot {
     fn inexact<E: Element>(&self, value: &Unfit) -> Error {
         let (key, wanted) = (self.key, E::DTYPE);
         let exact = if self.dtype.is_float() { self.dtype.accumulator() } else { self.dtype };
-        let message = format!("`{key}` holds {value}, which no {wanted} equals; read it with `get_as::<{exact}>`");
-        Error::new(ErrorKind::OutOfRange, message)
+        error!(OutOfRange, "`{key}` holds {value}, which no {wanted} equals; read it with `get_as::<{exact}>`")
     }
 }
 

@@ -5,6 +5,7 @@ use crate::device::{Buffer, Device, Host, Memory};
 use crate::error::{Result, fail};
 use crate::shape::{Axis, Concat, MAX_RANK, Shape, Stack};
 use crate::{AsView, Element, Tensor};
+use alloc::vec::Vec;
 use sealed::{Part, Reaches, Visit};
 
 /// Joins `parts` along one of their dimensions, as `torch.cat` does, in one allocation on `device`.

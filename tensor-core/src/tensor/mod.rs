@@ -21,8 +21,9 @@ use crate::device::{Buffer, Device, HostReadable, Location, Memory};
 use crate::element::Element;
 use crate::error::{Result, fail};
 use crate::shape::{Fits, Shape, UNLIMITED, describe, element_count};
-use std::fmt;
-use std::marker::PhantomData;
+use alloc::vec::Vec;
+use core::fmt;
+use core::marker::PhantomData;
 
 /// Elements on a device, in one heap allocation. Write its type as [`Tensor![..]`](crate::Tensor!).
 ///
@@ -173,13 +174,13 @@ impl<S: Shape, E: Element, D: Device + HostReadable> Tensor<S, E, D> {
     pub fn as_mut_slice(&mut self) -> &mut [E] {
         let length = self.as_slice().len();
         // SAFETY: it owns that many valid elements, and is borrowed exclusively.
-        unsafe { std::slice::from_raw_parts_mut(self.memory.pointer().cast(), length) }
+        unsafe { core::slice::from_raw_parts_mut(self.memory.pointer().cast(), length) }
     }
 }
 
 impl<S: Shape, E: Element, D: Device> fmt::Debug for Tensor<S, E, D> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "Tensor({:?} of {})", self.sizes, std::any::type_name::<E>())
+        write!(f, "Tensor({:?} of {})", self.sizes, core::any::type_name::<E>())
     }
 }
 

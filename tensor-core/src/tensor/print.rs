@@ -6,7 +6,11 @@ use crate::element::{Element, NumberFormat, Representation, format_of, to_double
 use crate::error::Result;
 use crate::shape::{MAX_RANK, Shape, element_count};
 use crate::{Host, Intermediate, Strided, Tensor, View};
-use std::fmt;
+use alloc::string::{String, ToString};
+use alloc::vec::Vec;
+use core::fmt;
+#[cfg(target_os = "none")]
+use num_traits::Float;
 use tensor_abi::{DType, Kind};
 
 const OPENING: &str = "tensor(";
@@ -151,7 +155,7 @@ fn float_cells(values: &[f64], precision: usize) -> (Vec<String>, usize) {
 
 /// Puts brackets around the cells as it takes them.
 struct Nesting {
-    cells: std::vec::IntoIter<String>,
+    cells: alloc::vec::IntoIter<String>,
     width: usize,
     is_summarised: bool,
 }

@@ -7,8 +7,9 @@ use crate::element::Element;
 use crate::error::{Result, fail};
 use crate::shape::{MAX_RANK, Shape, check_length};
 use crate::{Cpu, View};
-use std::fmt;
-use std::marker::PhantomData;
+use alloc::vec::Vec;
+use core::fmt;
+use core::marker::PhantomData;
 
 /// A transposed, permuted or narrowed [`View`]. Its sizes are known only at run time, and `S` gives its rank.
 ///
@@ -142,7 +143,7 @@ impl<'a, S: Shape, E: Element, L: Location> Strided<'a, S, E, L> {
     }
 
     pub(crate) fn buffer(&self, name: &'static str) -> Buffer {
-        Buffer { name, pointer: self.first.cast_mut().cast(), device: L::id(self.context) }
+        Buffer::at(name, self.first.cast_mut().cast(), L::id(self.context))
     }
 
     fn axis(&self, dim: usize) -> Result<usize> {
@@ -178,6 +179,6 @@ impl<S: Shape, E, L: Location> Copy for Strided<'_, S, E, L> {}
 
 impl<S: Shape, E: Element, L: Location> fmt::Debug for Strided<'_, S, E, L> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "Strided({:?} of {})", self.shape(), std::any::type_name::<E>())
+        write!(f, "Strided({:?} of {})", self.shape(), core::any::type_name::<E>())
     }
 }

@@ -5,8 +5,9 @@ use crate::device::{Buffer, Host, HostReadable, Location};
 use crate::element::Element;
 use crate::error::{Result, fail};
 use crate::shape::{Axis, Flatten, Shape, Sizes, check_length, element_count};
-use std::fmt;
-use std::marker::PhantomData;
+use alloc::vec::Vec;
+use core::fmt;
+use core::marker::PhantomData;
 
 /// Borrowed elements with a shape: of a [`Tensor`](struct@crate::Tensor), of a result in a
 /// [`Workspace`](crate::Workspace), or of an ordinary slice. `L` is a device, or [`Host`].
@@ -107,7 +108,7 @@ impl<'a, S: Shape, E: Element, L: Location> View<'a, S, E, L> {
 
     #[inline]
     pub(crate) fn buffer(&self, name: &'static str) -> Buffer {
-        Buffer { name, pointer: self.data.cast_mut().cast(), device: L::id(self.context) }
+        Buffer::at(name, self.data.cast_mut().cast(), L::id(self.context))
     }
 
     pub(crate) fn parts(&self) -> (*const E, &'a L::Context) {
@@ -127,7 +128,7 @@ impl<'a, S: Shape, E: Element, L: HostReadable> View<'a, S, E, L> {
     #[inline]
     pub fn as_slice(&self) -> &'a [E] {
         // SAFETY: by the contract of `data`.
-        unsafe { std::slice::from_raw_parts(self.data, element_count(self.sizes.as_ref()).unwrap_or(0)) }
+        unsafe { core::slice::from_raw_parts(self.data, element_count(self.sizes.as_ref()).unwrap_or(0)) }
     }
 }
 
@@ -149,6 +150,6 @@ impl<S: Shape, E, L: Location> Copy for View<'_, S, E, L> {}
 
 impl<S: Shape, E: Element, L: Location> fmt::Debug for View<'_, S, E, L> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "View({:?} of {})", self.sizes, std::any::type_name::<E>())
+        write!(f, "View({:?} of {})", self.sizes, core::any::type_name::<E>())
     }
 }

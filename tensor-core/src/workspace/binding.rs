@@ -2,8 +2,10 @@
 
 use super::solve::solve;
 use crate::argument::{Argument, Given};
-use crate::entry::{EntryInfo, Extent, TensorInfo};
-use crate::error::{Error, ErrorKind, Result, fail};
+use crate::entry::{DimInfo, EntryInfo, Extent, TensorInfo};
+use crate::error::{Error, Result, error, fail};
+use alloc::string::String;
+use alloc::vec::Vec;
 
 /// Arguments with shapes give their dimensions first. Then each slice may give one more.
 #[doc(hidden)]
@@ -75,25 +77,23 @@ fn find_dims(entry: &EntryInfo, arguments: &[Argument], dims: &mut [usize]) -> R
 
 #[cold]
 fn unfit(entry: &EntryInfo, info: &TensorInfo, given: &Given, dim: usize) -> Error {
-    let (given, dim) = (described(info, given), &entry.dims[dim]);
-    let message = format!(
-        "`{}` has {given}, which does not fit {} for any {} from 1 to {}",
-        info.name, info.declared, dim.name, dim.bound
-    );
-    Error::new(ErrorKind::Shape, message)
+    let (TensorInfo { name, declared, .. }, DimInfo { name: dim, bound }) = (info, &entry.dims[dim]);
+    error!(
+        Shape,
+        "`{name}` has {}, which does not fit {declared} for any {dim} from 1 to {bound}",
+        described(info, given)
+    )
 }
 
 #[cold]
 fn mismatch(entry: &EntryInfo, info: &TensorInfo, given: &Given, dims: &[usize]) -> Error {
-    let mut message =
-        format!("`{}` has {}, but it must have shape {}", info.name, described(info, given), info.declared);
-    if info.dims != 0 {
-        message += &format!(" with {}", listed(entry, info.dims, dims));
-    }
-    if let Given::Length(_) = given {
-        message += &format!(", which is {} elements", info.elements(dims));
-    }
-    Error::new(ErrorKind::Shape, message)
+    let TensorInfo { name, declared, .. } = info;
+    let sizes = || if info.dims == 0 { String::new() } else { format!(" with {}", listed(entry, info.dims, dims)) };
+    let length = || match given {
+        Given::Length(_) => format!(", which is {} elements", info.elements(dims)),
+        Given::Shape(_) => String::new(),
+    };
+    error!(Shape, "`{name}` has {}, but it must have shape {declared}{}{}", described(info, given), sizes(), length())
 }
 
 fn described(info: &TensorInfo, given: &Given) -> String {

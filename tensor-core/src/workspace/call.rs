@@ -1,9 +1,10 @@
 //! The steps of a generated method.
 
+use super::tables::Sources;
 use super::{Entry, Workspace};
 use crate::argument::{Source, Target};
 use crate::device::{Buffer, Device, Launch, Memory};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result, error};
 use crate::shape::{MAX_RANK, Shape};
 use crate::{Element, View};
 use tensor_kernels::Gather;
@@ -25,11 +26,7 @@ impl<E: Entry, D: Device> Workspace<E, D> {
     #[inline(always)]
     pub fn output(&self, position: usize) -> Buffer {
         let info = &E::info().outputs[position];
-        Buffer {
-            name: info.name,
-            pointer: self.memory.pointer().wrapping_add(info.offset),
-            device: D::id(D::context_of(&self.memory)),
-        }
+        Buffer::at(info.name, self.memory.pointer().wrapping_add(info.offset), D::id(D::context_of(&self.memory)))
     }
 
     #[inline(always)]
@@ -52,10 +49,25 @@ impl<E: Entry, D: Device> Workspace<E, D> {
         let (info, mut random) = (E::info(), self.random.clone());
         info.random_words.iter().for_each(|&word| words[word] = random.u32());
         states.iter().chain(tensors).try_for_each(|buffer| self.check_device(buffer))?;
-        let nanoseconds = self.recording.as_ref().map(|recording| &recording.nanoseconds[..]);
-        let launch =
-            Launch { entry: info, workspace: self.memory.pointer(), dims, words, states, tensors, nanoseconds };
+        let mut sets_up = false;
+        if let Some(setup) = info.program.setup {
+            let [before, after] = Sources::around(setup, states, dims);
+            sets_up = before.is_none() || before != self.sources;
+            self.sources = after;
+        }
+        let launch = Launch {
+            entry: info,
+            workspace: self.memory.pointer(),
+            dims,
+            words,
+            states,
+            tensors,
+            sets_up,
+            #[cfg(any(unix, windows))]
+            nanoseconds: self.recording.as_ref().map(|recording| &recording.nanoseconds[..]),
+        };
         let outcome = unsafe { self.device.run::<BUFFERS>(&mut self.runner, launch) };
+        #[cfg(any(unix, windows))]
         if let Some(recording) = &mut self.recording {
             recording.end_call(dims, matches!(outcome, Ok(None)));
         }
@@ -85,6 +97,7 @@ impl<E: Entry, D: Device> Workspace<E, D> {
 
     /// Fills everything with NaN, for tests that no kernel reads what none wrote.
     pub fn poison(&mut self) -> Result<()> {
+        self.sources = None;
         // SAFETY: that is the whole allocation, and no view of it is alive.
         unsafe { self.memory.upload(0, &vec![0xff; self.bytes()]) }?;
         // A GPU's next inputs could otherwise arrive first.
@@ -115,7 +128,5 @@ impl<E: Entry, D: Device> Workspace<E, D> {
 
 #[cold]
 fn foreign(name: &str) -> Error {
-    let message =
-        format!("`{name}` and the workspace were made on different devices; make both from one, or from its clones");
-    Error::new(ErrorKind::Device, message)
+    error!(Device, "`{name}` and the workspace were made on different devices; make both from one, or from its clones")
 }

@@ -3,19 +3,26 @@
 pub(crate) mod binding;
 mod call;
 mod solve;
+mod tables;
 
 use crate::Cpu;
+#[cfg(not(target_os = "none"))]
 use crate::checkpoint::{Contents, Saved, Section};
 use crate::device::{Device, Memory, streams};
 use crate::entry::Compiled;
 use crate::error::{Result, fail};
 use crate::intermediate::Intermediate;
+#[cfg(not(target_os = "none"))]
 use crate::plan::Plan;
+#[cfg(any(unix, windows))]
 use crate::profile::{Profile, Recording};
 use crate::random::Rng;
 use crate::tensor::zeroed_vec;
-use std::fmt;
-use std::marker::PhantomData;
+use alloc::string::ToString;
+use alloc::vec::Vec;
+use core::fmt;
+use core::marker::PhantomData;
+use tables::Sources;
 
 /// The type that names an entry point, such as `net::MlpTrain` for `net::Mlp::train`.
 ///
@@ -35,8 +42,16 @@ pub struct Workspace<E, D: Device = Cpu> {
     /// With `#[inspect]`, the bounded sizes of the last call.
     inspected_dims: Vec<usize>,
     has_intermediates: bool,
+    /// What the tables in its memory were computed from.
+    sources: Option<Sources>,
+    #[cfg(any(unix, windows))]
     recording: Option<Box<Recording>>,
     entry: PhantomData<fn() -> E>,
+}
+
+impl<E: Entry> Workspace<E> {
+    /// Its [size](Self::bytes) on a `Cpu` with one thread, for a [`Ram`](crate::Ram).
+    pub const BYTES: usize = E::BYTES.next_multiple_of(tensor_abi::ALIGNMENT);
 }
 
 impl<E: Entry, D: Device> Workspace<E, D> {
@@ -61,6 +76,8 @@ impl<E: Entry, D: Device> Workspace<E, D> {
             random: Rng::with_seed(state),
             inspected_dims: E::info().inspection.map_or(Vec::new(), |_| vec![0; E::info().dims.len()]),
             has_intermediates: false,
+            sources: None,
+            #[cfg(any(unix, windows))]
             recording: None,
             entry: PhantomData,
         })
@@ -71,6 +88,14 @@ impl<E: Entry, D: Device> Workspace<E, D> {
         self.random.seed(seed);
     }
 
+    /// Brings into memory all that a call on this thread needs besides the model and the arguments: the workspace, some
+    /// stack and, on Linux, the code. After this and [`Model::make_ready`](crate::Model::make_ready), a call on one
+    /// thread takes no page fault, unless the system takes pages back.
+    pub fn make_ready(&mut self) {
+        self.memory.touch();
+        crate::cpu::touch_stack_and_code(core::ptr::from_ref(E::info()).addr());
+    }
+
     /// The size of its allocation: the arena, room for the results, and each thread's scratch
     /// or, on a GPU, room for inputs from the host. Room for gathering [`Strided`](crate::Strided) inputs is apart.
     pub fn bytes(&self) -> usize {
@@ -78,17 +103,20 @@ impl<E: Entry, D: Device> Workspace<E, D> {
     }
 
     /// The kernels that a call runs on this device, with their generated code, and pictures of them and of the arena.
+    #[cfg(not(target_os = "none"))]
     pub fn plan(&self) -> Plan {
         Plan::__new(E::info(), E::descriptions(), D::KIND)
     }
 
     /// Times each kernel of the calls that follow, until [`stop_profile`](Self::stop_profile). Their results are the same,
     /// but each kernel waits for the one before it, so small calls take longer.
+    #[cfg(any(unix, windows))]
     pub fn start_profile(&mut self) {
         self.recording = Some(Box::new(Recording::new(E::info().name, &E::descriptions()[D::KIND as usize])));
     }
 
     /// The profile of the calls that succeeded since [`start_profile`](Self::start_profile). Without that, it covers none.
+    #[cfg(any(unix, windows))]
     pub fn stop_profile(&mut self) -> Profile {
         self.recording
             .take()
@@ -131,6 +159,7 @@ impl<E: Entry, D: Device> Workspace<E, D> {
 const RANDOM_ENTRY: &str = "random_state";
 
 // SAFETY: it has no items.
+#[cfg(not(target_os = "none"))]
 unsafe impl<E: Entry, D: Device> Saved for Workspace<E, D> {
     fn kind(&self) -> &'static str {
         "workspace"

@@ -1,5 +1,6 @@
 //! Runs the passes in order, and verifies what they make.
 
+use crate::fuse::tables::{self, Split};
 use crate::graph::{Graph, Layout, Refusal, Stage, check_elements};
 use crate::plan::Plan;
 use crate::target::Target;
@@ -30,8 +31,21 @@ pub fn compile(graph: &Graph, target: &Target) -> Plan {
 
 pub fn compile_with(graph: &Graph, target: &Target, options: Options) -> Plan {
     let legal = run_passes(graph, target, Stage::Legal, options.verifies_stages);
-    let mut plan = fuse::fuse(legal, target, options.fuses);
-    schedule::order(&mut plan, target, options.fuses);
+    let ordered = |graph: Graph| {
+        if options.verifies_stages {
+            verify::graph(&graph, Stage::Legal, target).unwrap_or_else(|fault| panic!("{fault}"));
+        }
+        let mut plan = fuse::fuse(graph, target, options.fuses);
+        schedule::order(&mut plan, target, options.fuses);
+        plan
+    };
+    let mut plan = match target.tables.and_then(|limits| tables::split(&legal, limits)) {
+        Some(Split { setup, call }) => {
+            let shared = call.storages.len();
+            ordered(call).after(ordered(setup), shared)
+        }
+        None => ordered(legal),
+    };
     schedule::tile(&mut plan, target);
     schedule::assign_offsets(&mut plan, options.reuses_memory);
     verify::plan(&plan, &graph.requirements).unwrap_or_else(|fault| panic!("{fault}"));

@@ -424,3 +424,8 @@ impl InstanceNorm3d {
         instance_norm_layer(self, input, (3, NUM_FEATURES), EPS, MOMENTUM, (AFFINE, TRACK_RUNNING_STATS))
     }
 }
+
+pub fn weight_norm(v: Tensor, g: Tensor, #[default(0)] dim: isize) -> Tensor {
+    let others = (0..v.dim()).fold([], |others, axis| if axis == axis_of(v, dim) { others } else { others.chain([axis]) });
+    v * (g / v.square().sum(others, true).sqrt())
+}

@@ -48,9 +48,7 @@ fn source(declared: &ItemStruct, found: &Attribute, tracked: &mut TokenStream) -
     let arguments = attribute_values(found)?;
     let (written, outputs) = match Vec::from_iter(arguments.iter().map(split_named))[..] {
         [(None, path)] => (path, Vec::new()),
-        [(None, path), (Some(label), Expr::Array(names))] if label == "outputs" => {
-            (path, Vec::from_iter(&names.elems))
-        }
+        [(None, path), (Some(label), Expr::Array(names))] if label == "outputs" => (path, Vec::from_iter(&names.elems)),
         _ => refuse!(at found, "write `#[onnx(\"model.onnx\")]`, perhaps with `outputs = [\"name\"]` after the path"),
     };
     let (path, names) = (path_of(written)?, outputs.iter().copied().map(text_of).collect::<Result<Vec<_>>>()?);

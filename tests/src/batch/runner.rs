@@ -27,6 +27,8 @@ impl Entry for Current {}
 
 // SAFETY: `Runner::load` describes the program from the plan that it was printed from.
 unsafe impl Compiled for Current {
+    const BYTES: usize = 0;
+
     fn info() -> &'static EntryInfo {
         CURRENT.get().unwrap()
     }

@@ -154,7 +154,7 @@ impl<'a> Trial<'a> {
             let (name, shape) = (name.clone(), graph[*value].shape.clone());
             let (role, dtype, layout) = (Role::Output, DType::F32, Layout::RowMajor);
             graph.writes.push((graph.storages.len(), *value));
-            graph.storages.push(Storage { name, role, shape, dtype, layout, buffer: 0, offset: 0 });
+            graph.storages.push(Storage { layout, ..Storage::new(name, role, shape, dtype) });
         }
         let (centre, mut random) = (interpret(&graph, &self.dims, &self.given), Rng::with_seed(0));
         let slopes = centre.iter().filter_map(|(name, gradient)| Some((name.strip_prefix("slope_")?, gradient)));

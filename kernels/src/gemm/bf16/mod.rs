@@ -17,8 +17,8 @@ use crate::amx::{Product, ROW_BYTES, TilePair, Tiles, WHOLE, multiply_square};
 use crate::ranges::{even_piece, pieces, smaller};
 use crate::scratch::regions;
 use crate::simd::Vector;
+use core::marker::PhantomData;
 use pack::pack;
-use std::marker::PhantomData;
 use tensor_abi::PANEL;
 
 /// Results are computed in squares with this side, over steps of as many terms.
@@ -187,7 +187,7 @@ pub unsafe fn run<U: Unit>(task: &Task) {
 /// # Safety
 /// As for `run`. The block is this thread's to write, and the buffers were taken for its size.
 #[inline(always)]
-unsafe fn multiply_block<U: Unit>(batch: &BatchTask, [rows, columns]: [std::ops::Range<usize>; 2], buffers: Buffers) {
+unsafe fn multiply_block<U: Unit>(batch: &BatchTask, [rows, columns]: [core::ops::Range<usize>; 2], buffers: Buffers) {
     let Lhs::Matrix(lhs) = &batch.lhs else { unreachable!("a convolution does not suit these units") };
     debug_assert!(batch.k.start.is_multiple_of(PANEL));
     let (mut unit, keeps_sums) = (unsafe { U::start() }, batch.k.len() > BLOCK_TERMS);

@@ -5,8 +5,8 @@ use crate::gemm::operands::Matrix;
 use crate::lanes::{self, Stored};
 use crate::ranges::pieces;
 use crate::simd::Vector;
-use std::mem::MaybeUninit;
-use std::ops::Range;
+use core::mem::MaybeUninit;
+use core::ops::Range;
 use tensor_abi::PANEL;
 
 /// Writes two tiles for each step of the terms `k` of up to 32 `rows`, with zeros beyond their ends. A tile has a row's

@@ -2,8 +2,8 @@
 
 use super::{Unit, multiply_in_vectors};
 use crate::simd::Avx512;
-use std::arch::x86_64::*;
-use std::mem::transmute;
+use core::arch::x86_64::*;
+use core::mem::transmute;
 
 pub(crate) struct Avx512Bf16;
 

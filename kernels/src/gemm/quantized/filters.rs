@@ -9,7 +9,7 @@ use crate::gemm::im2col::WindowAxis;
 use crate::lanes::{opaque, prefetch_near};
 use crate::ranges::pieces;
 use crate::simd::Vector;
-use std::ops::Range;
+use core::ops::Range;
 use tensor_abi::PANEL;
 
 /// `m` output pixels by `n` filters. Its sums are `i32`s. No size is zero.
@@ -115,7 +115,7 @@ pub unsafe fn run<U: Unit>(matmul: &FilterMatmul, call: &Call, epilogue: &Epilog
     let mut scratch = call.scratch;
     let (sums, spare) = (scratch.take::<f32>(sums_length(matmul.m)), scratch.take::<u8>(STRIP * BLOCK_TERMS).start);
     let words = (matmul.down.kernel_size * matmul.across.kernel_size) as usize * matmul.channels / 4;
-    let (mut corners, mut known_rows) = ([std::ptr::null(); BLOCK_ROWS], 0..0);
+    let (mut corners, mut known_rows) = ([core::ptr::null(); BLOCK_ROWS], 0..0);
     let mut runs = [Run::default(); BLOCK_TERMS / 4];
     for_each_piece(call, [matmul.m, matmul.n, words], [4, PANEL], |piece, next| {
         let Piece { rows, columns, terms } = piece;

@@ -262,7 +262,7 @@ impl<const FORM: u8> Tile for InForm<'_, FORM> {
                     codes = codes.wrapping_add(PANEL);
                 }
 
-                let of_rows: [f32; ROWS] = std::array::from_fn(|more| *operands.lhs_scales.add(at(more)));
+                let of_rows: [f32; ROWS] = core::array::from_fn(|more| *operands.lhs_scales.add(at(more)));
                 let first_scale = operands.scales.add(panel * scales_stride + group * PANEL);
                 for vector in 0..VECTORS {
                     let scale = U::V::load_bf16(first_scale.add(place_of::<U::V>(vector, scales_stride)).cast());

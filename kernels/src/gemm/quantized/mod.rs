@@ -26,7 +26,7 @@ use crate::call::Call;
 use crate::features::Features;
 use crate::ranges::{even_piece, pieces, smaller};
 use crate::scratch::Scratch;
-use std::ops::Range;
+use core::ops::Range;
 use tensor_abi::PANEL;
 use unit::Unit;
 

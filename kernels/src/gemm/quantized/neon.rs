@@ -2,8 +2,8 @@
 
 use super::unit::Unit;
 use crate::simd::Neon;
-use std::arch::aarch64::uint32x4_t;
-use std::arch::asm;
+use core::arch::aarch64::uint32x4_t;
+use core::arch::asm;
 
 pub(crate) struct DotProduct;
 

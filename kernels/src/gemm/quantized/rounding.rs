@@ -8,7 +8,7 @@ use crate::lanes::{self, progression, splat_u32, to_bits};
 use crate::math::abs;
 use crate::ranges::pieces;
 use crate::simd::{MAX_LANES, Vector};
-use std::mem::MaybeUninit;
+use core::mem::MaybeUninit;
 use tensor_abi::{GROUP, INTEGER_OFFSET, SMALLEST_SCALE};
 
 /// A thread takes no fewer groups than this.
@@ -52,7 +52,7 @@ impl Routine<(RoundGroups, Call)> for Round {
             let part = part.start as usize * MAX_LANES..groups.min(part.end as usize * MAX_LANES);
             let (mut row, mut column) = (part.start / in_a_row, part.start % in_a_row * GROUP);
             for batch in pieces(part, V::LANES) {
-                let mut sources = [std::ptr::null(); MAX_LANES];
+                let mut sources = [core::ptr::null(); MAX_LANES];
                 for (lane, source) in sources[..batch.len()].iter_mut().enumerate() {
                     *source = task.source.wrapping_offset(row as isize * task.row_stride).wrapping_add(column);
                     if task.length - column < GROUP {

@@ -6,8 +6,8 @@ use super::{BLOCK_TERMS, STRIP, filters};
 use crate::amx::{Product, ROW_BYTES, ROWS, TilePair, Tiles, WHOLE, multiply_square};
 use crate::lanes::splat_u32;
 use crate::simd::Vector;
-use std::marker::PhantomData;
-use std::mem::MaybeUninit;
+use core::marker::PhantomData;
+use core::mem::MaybeUninit;
 use tensor_abi::{GROUP, PANEL};
 
 /// Fewer pixels than this do not repay a square of 32.

@@ -3,7 +3,7 @@
 use super::{filters, grouped};
 use crate::lanes::{from_fn, splat_u32, to_bits};
 use crate::simd::{self, Vector};
-use std::marker::PhantomData;
+use core::marker::PhantomData;
 use tensor_abi::{INTEGER_OFFSET, PANEL};
 
 /// Only `UNITS` names an implementing type, beside the features that its instructions need.

@@ -2,7 +2,7 @@
 
 use super::unit::Unit;
 use crate::simd::{Avx2, Avx512};
-use std::arch::x86_64::*;
+use core::arch::x86_64::*;
 
 /// Writes `Unit::apart` for some target features.
 macro_rules! apart {

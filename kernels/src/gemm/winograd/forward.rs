@@ -21,7 +21,7 @@ use crate::gemm::task::Task;
 use crate::ranges::{even_piece, part_of, pieces};
 use crate::scratch::Region;
 use crate::simd::Vector;
-use std::ops::Range;
+use core::ops::Range;
 use tensor_abi::PANEL;
 
 /// The tiles in a block while the transformed weights are kept.

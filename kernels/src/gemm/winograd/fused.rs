@@ -17,7 +17,7 @@ use crate::lanes::{opaque, prefetch_near};
 use crate::ranges::pieces;
 use crate::scratch::Region;
 use crate::simd::Vector;
-use std::ops::Range;
+use core::ops::Range;
 use tensor_abi::PANEL;
 
 /// A group's transformed image lies as squares of `PANEL` channels, by points and tiles.

@@ -21,7 +21,7 @@ use crate::gemm::task::Task;
 use crate::math::abs;
 use crate::ranges::{even_piece, pieces};
 use crate::simd::Vector;
-use std::ops::Range;
+use core::ops::Range;
 use tensor_abi::PANEL;
 
 /// Takes a valid task for which `routine_for` chose it.
@@ -204,7 +204,7 @@ unsafe fn collect<V: Vector>(products: Planes, totals: Totals) -> u64 {
 /// The runs of equal bits among `positions`.
 #[inline(always)]
 fn equal_runs(bits: u64, mut positions: Range<usize>) -> impl Iterator<Item = Range<usize>> {
-    std::iter::from_fn(move || {
+    core::iter::from_fn(move || {
         let (start, rest) = (positions.start, bits.checked_shr(positions.start as u32)?);
         let length = if rest & 1 == 0 { rest.trailing_zeros() } else { rest.trailing_ones() };
         positions.start = positions.end.min(start + length as usize);

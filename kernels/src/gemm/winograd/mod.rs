@@ -38,7 +38,7 @@ const TRANSFORM_COST: usize = 6;
 pub fn routine_for(matmul: &Matmul) -> Option<&'static Dispatch<Task>> {
     static FORWARD: Dispatch<Task> = Dispatch::of::<forward::Forward>();
     static GRADIENT: Dispatch<Task> = Dispatch::of::<gradient::Gradient>();
-    let Convolution { im2col, channels, .. } = Convolution::of(matmul)?;
+    let Convolution { im2col, channels, .. } = Convolution::of(matmul).filter(|_| !crate::IS_EMBEDDED)?;
     let has_plain_gradients = || matmul.rhs.in_place(matmul.n, true).is_some_and(|rhs| rhs.columns.is_even());
     let suits = |axis: &WindowAxis| matches!(axis, WindowAxis { kernel_size: 3, stride: 1, dilation: 1, .. });
     let fits = suits(&im2col.down)
@@ -54,7 +54,9 @@ pub fn is_quicker(matmul: &Matmul) -> bool {
     Convolution::of(matmul).is_some_and(|Convolution { im2col, pixels, channels }| {
         let (tiles, columns) = (Tiling::of(im2col).covering(0..pixels).len(), matmul.n.next_multiple_of(PANEL));
         let transformed = tiles * (channels.next_multiple_of(8) + columns) + channels * columns;
-        POINTS * (tiles * channels * columns + TRANSFORM_COST * transformed) < pixels * KERNEL_AREA * channels * columns
+        // The costs can pass 32 bits.
+        let cost = |rows: usize| rows as u64 * (channels * columns) as u64;
+        cost(POINTS * tiles) + (POINTS * TRANSFORM_COST) as u64 * (transformed as u64) < cost(pixels * KERNEL_AREA)
     })
 }
 

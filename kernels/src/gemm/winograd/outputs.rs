@@ -12,8 +12,8 @@ use super::worker::Worker;
 use crate::math::abs;
 use crate::ranges::set_bits;
 use crate::simd::Vector;
-use std::mem::MaybeUninit;
-use std::ops::Range;
+use core::mem::MaybeUninit;
+use core::ops::Range;
 
 /// Finishes each pixel of `tiles` once, and leaves other things in `products`.
 ///

@@ -11,7 +11,7 @@ use crate::lanes;
 use crate::ranges::pieces;
 use crate::scratch::Region;
 use crate::simd::Vector;
-use std::ops::Range;
+use core::ops::Range;
 
 /// The pixels whose windows are copied at once.
 const GROUP: usize = 2 * MAX_ROWS;

@@ -14,9 +14,9 @@ use crate::lanes;
 use crate::ranges::set_bits;
 use crate::scratch::Region;
 use crate::simd::Vector;
-use std::cell::Cell;
-use std::hint::select_unpredictable;
-use std::ops::Range;
+use core::cell::Cell;
+use core::hint::select_unpredictable;
+use core::ops::Range;
 use tensor_abi::PANEL;
 
 /// A column or channel is sparse if it is nonzero at no more than one pixel in so many. Every column is tried, but only
@@ -224,7 +224,7 @@ impl Operand {
     unsafe fn add_up<V: Vector>(&self, mut wanted: u64, sparsity: usize, other: &Operand, totals: *mut f32) -> u64 {
         debug_assert!(self.units.max(other.units) <= MAX_CHANNELS && set_bits(wanted).all(|unit| unit < self.units));
         set_bits(wanted).for_each(|unit| unsafe { totals.add(other.total(unit, 0)).write_bytes(0, other.total(1, 0)) });
-        let mut segments: [Segment; SEGMENTS] = std::array::from_fn(|_| Segment::default());
+        let mut segments: [Segment; SEGMENTS] = core::array::from_fn(|_| Segment::default());
         let (mut words, mut nonzeros) = ([[0; MAX_CHANNELS]; SEGMENTS], [0; MAX_CHANNELS]);
         let mut rest = self.pixels.clone();
         while wanted != 0 && !rest.is_empty() {

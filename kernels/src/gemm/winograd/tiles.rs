@@ -7,7 +7,7 @@ use crate::gemm::im2col::Im2col;
 use crate::gemm::prefetch::PrefetchQueue;
 use crate::lanes::{self, opaque};
 use crate::simd::Vector;
-use std::ops::Range;
+use core::ops::Range;
 use tensor_abi::PANEL;
 
 /// Tiles count images, then rows, then columns.
@@ -64,7 +64,7 @@ impl Tiling {
     pub fn runs(self, tiles: Range<usize>) -> impl Iterator<Item = Run> {
         let (row, mut column, mut done) = (tiles.start / self.across, tiles.start % self.across, 0);
         let (mut image, mut top) = (row / self.down, row % self.down * SIDE);
-        std::iter::from_fn(move || {
+        core::iter::from_fn(move || {
             let (count, left) = ((self.across - column).min(tiles.len() - done), column * SIDE);
             let pixel = (image * self.height + top) * self.width + left;
             let run = Run { tiles: done..done + count, image, top, left, pixel };

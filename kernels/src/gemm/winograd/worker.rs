@@ -8,7 +8,7 @@ use crate::gemm::operands::Lhs;
 use crate::gemm::panels::{PanelMatmul, Repeats, Strided};
 use crate::gemm::prefetch::PrefetchQueue;
 use crate::gemm::task::{BatchTask, Task};
-use std::ops::Range;
+use core::ops::Range;
 use tensor_abi::PANEL;
 
 /// One thread's view of one batch of a valid task.

@@ -17,6 +17,7 @@ mod loops;
 mod lower;
 mod pitch;
 mod roots;
+pub(crate) mod tables;
 
 use crate::graph::{Graph, Op, Storage};
 use crate::plan::{Plan, Task, Work};
@@ -28,7 +29,7 @@ use std::collections::BTreeSet;
 pub(crate) fn fuse(graph: Graph, target: &Target, fuses: bool) -> Plan {
     let guards = graph.guards.clone();
     let (storages, tasks) = tasks_of(graph, target, fuses, 0);
-    Plan { storages, tasks, guards, unguarded_tasks: 0, arena_bytes: 0 }
+    Plan { storages, tasks, guards, setup_tasks: 0, unguarded_tasks: 0, arena_bytes: 0 }
 }
 
 /// `depth` counts the loops around `graph`. The storages are the graph's, and then the temporaries.

@@ -16,6 +16,8 @@ pub enum Role {
     Cache,
     /// An output in the arena that even a failed call writes.
     Intermediate,
+    /// A value in the arena that follows from weights and sizes alone, and that is kept from call to call.
+    Table,
     Temporary,
     /// A loop body's view of a carry, or of one element of a sequence or a stack.
     LoopView,
@@ -31,12 +33,14 @@ pub struct Storage {
     pub layout: Layout,
     pub buffer: usize,
     pub offset: usize,
+    /// Whether the run time can tell when it has been written. Only then may a table follow from it.
+    pub is_steady: bool,
 }
 
 impl Storage {
     /// A row-major storage, which lies in the arena until it is given another place.
     pub fn new(name: String, role: Role, shape: Vec<Size>, dtype: DType) -> Storage {
-        Storage { name, role, shape, dtype, layout: Layout::RowMajor, buffer: ARENA, offset: 0 }
+        Storage { name, role, shape, dtype, layout: Layout::RowMajor, buffer: ARENA, offset: 0, is_steady: false }
     }
 
     /// The size in bytes when every dimension is at its bound.

@@ -153,7 +153,7 @@ fn scatter(graph: &mut Graph, inputs: &mut [Value], axis: usize) {
     }
 }
 
-fn make_writes_storable(graph: &mut Graph) {
+pub(crate) fn make_writes_storable(graph: &mut Graph) {
     for position in 0..graph.writes.len() {
         let value = graph.writes[position].1;
         graph.provenance = graph.provenance_of(value);

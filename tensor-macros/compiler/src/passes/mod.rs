@@ -12,6 +12,8 @@ mod simplify;
 mod specialize;
 mod split;
 
+pub(crate) use legalize::make_writes_storable;
+
 use crate::graph::{Graph, Op, Scan};
 use crate::routines::fuse_attention;
 use crate::target::Target;

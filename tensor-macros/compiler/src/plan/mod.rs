@@ -1,6 +1,7 @@
 //! The plan: a tree of kernels over storages, with their dependencies. An emitter prints code from it.
 
 mod print;
+mod setup;
 mod timeline;
 
 pub use timeline::{Lifetime, Placed, PlacedLoop, Timeline};
@@ -15,6 +16,8 @@ pub struct Plan {
     pub storages: Vec<Storage>,
     pub tasks: Vec<Task>,
     pub guards: Vec<Guard>,
+    /// So many of the first tasks compute the tables, which later calls find again.
+    pub setup_tasks: usize,
     /// The guards' values are known after this many tasks, none of which writes state.
     pub unguarded_tasks: usize,
     pub arena_bytes: usize,

@@ -20,6 +20,7 @@ pub struct Placed<'a> {
     pub phase: usize,
     /// The loops around the step, from the outermost in.
     pub loops: Vec<&'a Loop>,
+    pub is_setup: bool,
 }
 
 pub struct PlacedLoop<'a> {
@@ -41,7 +42,9 @@ impl<'a> Timeline<'a> {
             let phase = self.phases();
             for task in siblings {
                 match &task.work {
-                    Work::Step(step) => self.steps.push(Placed { step, phase, loops: around.to_vec() }),
+                    Work::Step(step) => {
+                        self.steps.push(Placed { step, phase, loops: around.to_vec(), is_setup: false })
+                    }
                     Work::Loop(inner) => {
                         let position = self.loops.len();
                         self.add(&inner.body, &[around, &[inner]].concat());
@@ -64,14 +67,17 @@ impl Placed<'_> {
     /// Describes what the step computes, and how often.
     pub fn kind(&self) -> String {
         let repeats: String = self.loops.iter().map(|around| format!("{} times ", around.length)).collect();
-        format!("{repeats}{}", self.step.kernel)
+        format!("{}{repeats}{}", if self.is_setup { "once: " } else { "" }, self.step.kernel)
     }
 }
 
 impl Plan {
     pub fn timeline(&self) -> Timeline<'_> {
         let mut timeline = Timeline::default();
-        timeline.add(&self.tasks, &[]);
+        let (setup, call) = self.tasks.split_at(self.setup_tasks);
+        timeline.add(setup, &[]);
+        timeline.steps.iter_mut().for_each(|placed| placed.is_setup = true);
+        timeline.add(call, &[]);
         timeline
     }
 

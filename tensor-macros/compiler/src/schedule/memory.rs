@@ -7,8 +7,8 @@ use tensor_abi::ALIGNMENT;
 
 /// Places the largest temporaries first, each in the lowest gap that is free for its whole lifetime.
 pub(crate) fn assign_offsets(plan: &mut Plan, reuses: bool) {
-    // What `#[inspect]` keeps comes first, so that the host finds it in the same place on every target.
-    for kept in plan.storages.iter_mut().filter(|storage| storage.role == Role::Intermediate) {
+    // What `#[inspect]` keeps comes first, so that the host finds it in the same place on every target. Tables follow.
+    for kept in plan.storages.iter_mut().filter(|storage| matches!(storage.role, Role::Intermediate | Role::Table)) {
         kept.offset = plan.arena_bytes;
         plan.arena_bytes += kept.bytes().next_multiple_of(ALIGNMENT);
     }

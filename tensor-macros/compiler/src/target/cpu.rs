@@ -1,6 +1,6 @@
 //! The CPU: a few threads with vectors and large caches, where a launch costs nanoseconds and code costs build time.
 
-use super::{Fusion, SplitReduction, Target};
+use super::{Fusion, SplitReduction, Tables, Target};
 use crate::graph::layout::PANEL;
 use crate::graph::{DType, Function, Graph, Op, Value};
 use crate::kernel::lanes::best_vector_axis;
@@ -24,6 +24,7 @@ pub const CPU: Target = Target {
     split_across_rows: SplitReduction { longest_whole: 1024, few_results: 0, longest_of_few: 0, piece: 256 },
     split_scatter: None,
     serial_iteration: Some(1 << 20),
+    tables: Some(Tables { most_bytes: 64 << 20, most_bytes_of_one: 16 << 20 }),
     fusion: Fusion {
         // A longer kernel would spill registers, and slow the build more than a temporary costs.
         most_exprs: 256,

@@ -37,9 +37,18 @@ pub struct Target {
     pub split_scatter: Option<SplitScatter>,
     /// Independent loops run side by side, each on one thread, if an iteration has at most so many multiply-adds.
     pub serial_iteration: Option<i64>,
+    /// Without this, every call computes all that it needs.
+    pub tables: Option<Tables>,
     pub fusion: Fusion,
     /// Chooses the tiling of any kernel but an opaque one.
     pub tile: fn(&Kernel) -> Option<Tiling>,
+}
+
+/// How much of a workspace may keep values that follow from weights and sizes alone.
+#[derive(Clone, Copy, Debug)]
+pub struct Tables {
+    pub most_bytes: i64,
+    pub most_bytes_of_one: i64,
 }
 
 /// Where narrow floats repay their conversions.

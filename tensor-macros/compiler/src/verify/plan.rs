@@ -46,11 +46,12 @@ fn check_roles(plan: &Plan) -> Result<(), String> {
                 let (whole, writes) = (plan.outermost(storage), written.contains(&operand));
                 let what = match plan.storages[whole].role {
                     Role::Input | Role::Scalar if writes => "is read-only",
+                    Role::Table if writes && number >= plan.setup_tasks => "is written in every call",
                     Role::State if writes && !is_guarded => "is written before the guards",
                     Role::Intermediate if writes && is_guarded && !plan.guards.is_empty() => {
                         "is written after the guards"
                     }
-                    Role::Temporary | Role::Output | Role::Intermediate
+                    Role::Temporary | Role::Output | Role::Intermediate | Role::Table
                         if !is_written[whole] && (!writes || step.kernel.updates(operand)) =>
                     {
                         "is read before it is written"
@@ -74,7 +75,7 @@ fn check_offsets(plan: &Plan) -> Result<(), String> {
         let role = plan.storages[storage].role;
         plan.outermost(storage) == storage
             && plan.storages[storage].bytes() > 0
-            && (plan.storages[storage].buffer != ARENA || role == Role::Intermediate)
+            && (plan.storages[storage].buffer != ARENA || matches!(role, Role::Intermediate | Role::Table))
     };
     let mut fixed: Vec<usize> = (0..plan.storages.len()).filter(is_fixed).collect();
     fixed.sort_unstable_by_key(|&storage| (plan.storages[storage].buffer, start(storage)));

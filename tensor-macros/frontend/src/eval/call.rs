@@ -6,7 +6,7 @@ use super::{Arguments, BlockRef, Evaluator, Flow, Stop, Value, at_argument};
 use crate::diagnostic::{Fault, Locate, Result, listed, refuse};
 use crate::hosts::MemberKind;
 use crate::origin::Origin;
-use crate::syntax::{as_ident, bare};
+use crate::syntax::as_ident;
 use syn::Expr;
 
 impl Evaluator<'_> {
@@ -36,13 +36,12 @@ impl Evaluator<'_> {
 
     pub(super) fn method_call(&mut self, call: &syn::ExprMethodCall) -> Flow {
         let name = call.method.to_string();
-        let receiver =
-            if name == "assign" { self.place(&call.receiver).at(&call.receiver) } else { self.eval(&call.receiver) };
-        // A variable keeps the old elements when its field is written, so nothing is written through one.
-        if let (Ok(Value::Tensor(view)), "assign") = (&receiver, &*name)
-            && starts_from_a_field(&call.receiver)
-        {
-            self.state.assigned_parts.insert(*view);
+        let is_assignment = name == "assign";
+        let mut receiver =
+            if is_assignment { self.place(&call.receiver).at(&call.receiver) } else { self.eval(&call.receiver) };
+        let mut written_through = None;
+        if is_assignment && let Ok(place) = &mut receiver {
+            written_through = self.prepare_assignment(place, &call.receiver);
         }
         let method = match receiver {
             Ok(receiver) => self.method_of(receiver, &name).at(&call.method).map_err(Stop::from),
@@ -57,6 +56,9 @@ impl Evaluator<'_> {
         self.mark_line(call.method.span());
         let first = matches!(method, Method::Free(..)).then_some(&*call.receiver);
         let result = self.call_method(method, &name, arguments);
+        if let Some(variable) = written_through {
+            self.follow_assignment(&variable);
+        }
         Ok(result.map_err(|fault| self.at_argument(fault, first.into_iter().chain(&call.args)))?)
     }
 
@@ -128,13 +130,5 @@ fn in_node(fault: Fault, operator: &syn::Ident, call: &syn::ExprCall) -> Fault {
         fault
     } else {
         fault.followed_by(&format!("\nin ONNX's {operator} of {}", listed(&inputs, "and")))
-    }
-}
-
-fn starts_from_a_field(expr: &Expr) -> bool {
-    match bare(expr) {
-        Expr::Index(index) => starts_from_a_field(&index.expr),
-        Expr::MethodCall(call) => starts_from_a_field(&call.receiver),
-        other => matches!(other, Expr::Field(_)),
     }
 }

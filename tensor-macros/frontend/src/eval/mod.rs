@@ -4,6 +4,7 @@
 mod aliases;
 mod arguments;
 mod assertion;
+mod assigning;
 mod blame;
 mod blend;
 mod block;

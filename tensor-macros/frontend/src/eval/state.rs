@@ -26,7 +26,7 @@ pub(super) struct State {
     pub cache_writes: usize,
     /// The field that each value was read from.
     fields: HashMap<graph::Value, BlockRef>,
-    /// The tensors that stand before an `.assign`, in an expression that starts from a field.
+    /// The tensors that stand before an `.assign`, and that may be written.
     pub assigned_parts: HashSet<graph::Value>,
 }
 
@@ -200,7 +200,9 @@ impl Evaluator<'_> {
         if !self.state.models[block.model].writable {
             refuse!("this writes to `{name}`, so the entry point must borrow it as `&mut`");
         }
-        if !block.writable {
+        // A stream's state is no part of what is frozen, since no file has it.
+        let slots = &self.state.models[block.model].model.slots[block.member.slots.clone()];
+        if !block.writable && !slots.iter().all(|slot| slot.transience.is_some()) {
             refuse!("this writes to a part of `{name}` that is `#[frozen]` or stored narrow, and never changes");
         }
         Ok(())
@@ -232,7 +234,9 @@ impl Evaluator<'_> {
     pub(super) fn slot_storage(&mut self, model: usize, slot: usize) -> usize {
         let borrowed = &self.state.models[model];
         let slot = &borrowed.model.slots[slot];
-        self.intern(state_storage(format!("{}.{}", borrowed.name, slot.key), slot, borrowed.buffer))
+        let storage = state_storage(format!("{}.{}", borrowed.name, slot.key), slot, borrowed.buffer);
+        // Transient state changes too often to be tracked.
+        self.intern(Storage { is_steady: slot.transience.is_none(), ..storage })
     }
 
     pub(super) fn intern(&mut self, storage: Storage) -> usize {
@@ -249,5 +253,6 @@ pub(super) fn state_storage(name: String, slot: &Slot, buffer: usize) -> Storage
         layout: slot.layout.clone(),
         buffer,
         offset: slot.offset,
+        is_steady: false,
     }
 }

@@ -12,6 +12,7 @@ use tensor_abi::ALIGNMENT;
 use tensor_compiler::compile;
 use tensor_compiler::emit::cpu::{Emitter, size_function};
 use tensor_compiler::emit::cuda;
+use tensor_compiler::graph::{Role, Storage};
 use tensor_compiler::size::{ShapeText, Size};
 use tensor_compiler::target::{CPU, CUDA};
 
@@ -55,6 +56,7 @@ pub fn table(Entry { signature, body }: &Entry, emitter: &mut Emitter, with_cuda
         None => {
             return quote! {
                 unsafe impl Compiled for super::#marker {
+                    const BYTES: usize = 0;
                     fn info() -> &'static EntryInfo { unreachable!() }
                     fn descriptions() -> &'static [Description] { unreachable!() }
                 }
@@ -65,9 +67,11 @@ pub fn table(Entry { signature, body }: &Entry, emitter: &mut Emitter, with_cuda
     quote! {
         const _: () = {
             #statics
+            static INFO: EntryInfo = #info;
             unsafe impl Compiled for super::#marker {
+                const BYTES: usize = INFO.result_bytes + INFO.arena_bytes + INFO.program.scratch_bytes;
                 #[inline(always)]
-                fn info() -> &'static EntryInfo { static INFO: EntryInfo = #info; &INFO }
+                fn info() -> &'static EntryInfo { &INFO }
                 #[inline]
                 fn descriptions() -> &'static [Description] {
                     static DESCRIPTIONS: [Description; #count] = [#(#descriptions),*];
@@ -161,6 +165,8 @@ fn tables(
         (cuda, statics) =
             (cuda_program(&program, plan.arena_bytes, counts.dims), quote!(static CUDA_SOURCE: &str = #source;));
     }
+    let tensors = graph.storages.iter().filter(|storage| storage.role == Role::Input).map(Storage::bytes);
+    statics.extend(super::fits_the_target(&name, tensors.fold(result_bytes + arena_bytes, usize::max)));
     let info = quote! {
         EntryInfo {
             name: #name,

@@ -26,6 +26,7 @@ pub fn table(body: &Body, plans: &[Plan], marker: &Ident, extent: impl Fn(&Size)
         Some(&Inspection {
             intermediates: &[#(#intermediates),*],
             checks: &[#(#checks),*],
+            #[cfg(not(target_os = "none"))]
             kernel_text: kernel_text::<super::#marker>,
         })
     }

@@ -9,6 +9,8 @@ use crate::syntax::docs;
 use crate::trace::Entry;
 use proc_macro2::{Ident, Literal, TokenStream};
 use quote::{format_ident, quote};
+use std::collections::HashSet;
+use tensor_abi::WORDS;
 use tensor_compiler::size::Size;
 
 pub fn methods(entry: &Entry) -> TokenStream {
@@ -51,12 +53,16 @@ struct Parts {
     words: usize,
     states: Vec<TokenStream>,
     inputs: Vec<Ident>,
+    /// The buffers in which the call writes something that a table may follow from.
+    changed_buffers: HashSet<usize>,
 }
 
 fn function(Entry { signature, body }: &Entry, form: Form) -> TokenStream {
     let (ws, words, dims, inputs) = (local("ws"), local("words"), local("dims"), local("inputs"));
     let (private, marker) = (quote!(::tensor_core::__private), marker(signature));
-    let mut parts = Parts::default();
+    let written = body.iter().flat_map(|body| body.graph.writes.iter().map(|write| &body.graph.storages[write.0]));
+    let changed_buffers = written.filter(|storage| storage.is_steady).map(|storage| storage.buffer).collect();
+    let mut parts = Parts { changed_buffers, ..Parts::default() };
     signature.parameters.iter().for_each(|parameter| parts.add(&parameter.name, &parameter.kind));
     let receiver = signature.host.is_some().then(|| parts.parameters.remove(0)).into_iter();
 
@@ -157,7 +163,8 @@ impl Parts {
                 } else {
                     quote!(#name: &#mutable #host<Dev>)
                 });
-                self.states.push(quote!(#private::Stored::store(#name).buffer(#label)));
+                let changes = self.changed_buffers.contains(&(WORDS + 1 + self.states.len()));
+                self.states.push(quote!(#private::Stored::store(#name).buffer_for_a_call(#label, #changes)));
             }
             ParameterKind::Optimizer { optimizer, host } => {
                 let (optimizer_type, model) = (&optimizer.address.path, &host.address.path);

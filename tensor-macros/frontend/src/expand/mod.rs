@@ -118,6 +118,8 @@ fn items_or_questions(module: &syn::ItemMod, answers: &[Group], with_cuda: bool)
         #families
         #exports
         // A module of its own, where no name of the user's can shadow the runtime's.
+        // A size that passes 32 bits has an error of its own there, or counts operations for a profile that cannot run.
+        #[allow(overflowing_literals, arithmetic_overflow)]
         mod __compiled {
             use ::tensor_core::__private::generated::*;
             #kernels
@@ -136,6 +138,15 @@ pub fn expand_library_optimizers() -> TokenStream {
     let optimizers = Hosts::declared(&items, Origin::Library, &mut report).optimizers;
     let types: TokenStream = optimizers.iter().map(|found| optimizer::host_type(found)).collect();
     report.into_result().map_or_else(syn::Error::into_compile_error, |()| types)
+}
+
+/// An item that fails the build if the target cannot address the `bytes` that `owner` needs, as one of 32 bits may not.
+fn fits_the_target(owner: &str, bytes: usize) -> Option<TokenStream> {
+    // The rest of two gigabytes is left for scratch.
+    const MOST_WITH_32_BITS: usize = (2 << 30) - (16 << 20);
+    let message = format!("`{owner}` needs {bytes} bytes in one piece, which is too many for a target of 32 bits");
+    (bytes > MOST_WITH_32_BITS)
+        .then(|| quote!(#[cfg(not(target_pointer_width = "64"))] ::core::compile_error!(#message);))
 }
 
 /// A variable that no name of the user's can collide with.

@@ -17,7 +17,9 @@ pub fn host_type(host: &HostType) -> TokenStream {
     let graphs =
         host.model.iter().flat_map(|model| &model.onnx_graphs).map(|(key, fingerprint)| quote!((#key, #fingerprint)));
     let (bytes, trained_bytes) = host.model.as_ref().map_or((0, 0), |model| (model.bytes, model.trained_bytes));
+    let (layout, fits) = (layout_fingerprint(host), super::fits_the_target(&label, bytes));
     quote! {
+        #fits
         #docs
         #[derive(Debug)]
         #visibility struct #name<Dev: ::tensor_core::Device = ::tensor_core::Cpu>(::tensor_core::__private::Store<Dev>);
@@ -29,6 +31,7 @@ pub fn host_type(host: &HostType) -> TokenStream {
 
         impl<Dev: ::tensor_core::Device> ::tensor_core::Model for #name<Dev> {
             type Device = Dev;
+            const BYTES: usize = #bytes;
             type On<__Target: ::tensor_core::Device> = #name<__Target>;
         }
 
@@ -48,6 +51,7 @@ pub fn host_type(host: &HostType) -> TokenStream {
                     trained_bytes: #trained_bytes,
                     ignored_keys: &[#(#ignored_keys),*],
                     onnx_graphs: &[#(#graphs),*],
+                    layout: #layout,
                 };
                 &INFO
             }
@@ -65,6 +69,15 @@ pub fn host_type(host: &HostType) -> TokenStream {
             }
         }
     }
+}
+
+/// Tells apart models whose memories are not alike, and releases, which may encode weights differently.
+fn layout_fingerprint(host: &HostType) -> u64 {
+    let slots = host.model.iter().flat_map(|model| &model.slots);
+    let slots = slots
+        .map(|Slot { key, shape, dtype, layout, offset, .. }| format!("{key} {shape:?} {dtype} {layout:?} {offset}"));
+    let graphs = host.model.as_ref().map(|model| &model.onnx_graphs);
+    crate::imports::hash((env!("CARGO_PKG_VERSION"), Vec::from_iter(slots), graphs))
 }
 
 fn slot(slot: &Slot) -> TokenStream {

@@ -76,6 +76,7 @@ pub fn host_type(optimizer: &Optimizer) -> TokenStream {
             ///
             /// # Errors
             /// If the file cannot be read, or does not fit this optimizer and model.
+            #[cfg(not(target_os = "none"))]
             pub fn load(model: &M, source: impl ::tensor_core::checkpoint::Source) -> ::tensor_core::Result<Self> {
                 ::tensor_core::__private::OptimizerState::load(Self::__info(), model, source).map(Self::__assemble)
             }
@@ -84,6 +85,7 @@ pub fn host_type(optimizer: &Optimizer) -> TokenStream {
             ///
             /// # Errors
             /// If the file cannot be written. An earlier one at `path` then stays as it was.
+            #[cfg(not(target_os = "none"))]
             pub fn save(&self, path: impl AsRef<::std::path::Path>) -> ::tensor_core::Result<()> {
                 self.__state.save(&self.__words(), path.as_ref())
             }
@@ -107,7 +109,7 @@ pub fn host_type(optimizer: &Optimizer) -> TokenStream {
             }
 
             /// Each group's pattern and the keys that it has matched, in the order in which the groups were made.
-            pub fn groups(&self) -> ::std::vec::Vec<(&str, ::std::vec::Vec<&'static str>)> {
+            pub fn groups(&self) -> ::tensor_core::__private::Vec<(&str, ::tensor_core::__private::Vec<&'static str>)> {
                 self.__state.groups()
             }
 
@@ -121,7 +123,7 @@ pub fn host_type(optimizer: &Optimizer) -> TokenStream {
                 [#(#encoded),*]
             }
 
-            fn __assemble((#state, #words): (::tensor_core::__private::OptimizerState<M, #group>, Vec<u32>)) -> Self {
+            fn __assemble((#state, #words): (::tensor_core::__private::OptimizerState<M, #group>, ::tensor_core::__private::Vec<u32>)) -> Self {
                 Self { #(#names: #decoded,)* __state: #state }
             }
 
@@ -152,10 +154,12 @@ pub fn host_type(optimizer: &Optimizer) -> TokenStream {
                 Self::new(model)
             }
 
+            #[cfg(not(target_os = "none"))]
             fn load(model: &M, source: impl ::tensor_core::checkpoint::Source) -> ::tensor_core::Result<Self> {
                 Self::load(model, source)
             }
 
+            #[cfg(not(target_os = "none"))]
             fn save(&self, path: impl AsRef<::std::path::Path>) -> ::tensor_core::Result<()> {
                 Self::save(self, path)
             }
@@ -168,7 +172,7 @@ pub fn host_type(optimizer: &Optimizer) -> TokenStream {
                 Self::group_by_rank(self, pattern, ranks)
             }
 
-            fn groups(&self) -> ::std::vec::Vec<(&str, ::std::vec::Vec<&'static str>)> {
+            fn groups(&self) -> ::tensor_core::__private::Vec<(&str, ::tensor_core::__private::Vec<&'static str>)> {
                 Self::groups(self)
             }
 
@@ -177,6 +181,7 @@ pub fn host_type(optimizer: &Optimizer) -> TokenStream {
             }
         }
 
+        #[cfg(not(target_os = "none"))]
         unsafe impl<M: ::tensor_core::Model> ::tensor_core::__private::Saved for #name<M> {
             fn kind(&self) -> &'static str {
                 "optimizer"

@@ -45,6 +45,7 @@ const SOURCES: &[&str] = &[
     include_str!("../../library/sorting.rs"),
     include_str!("../../library/special.rs"),
     include_str!("../../library/statistics.rs"),
+    include_str!("../../library/streaming.rs"),
     include_str!("../../library/transformer.rs"),
     include_str!("../../library/trigonometry.rs"),
     include_str!("../../library/volumes.rs"),

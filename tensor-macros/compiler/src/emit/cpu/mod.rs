@@ -64,8 +64,9 @@ impl Emitter {
     pub fn program(&mut self, plan: &Plan, dims: usize) -> String {
         self.launched.clear();
         let mut table = Table { plan, instances: sharing::instances(plan), numbers: HashMap::default(), dims };
-        let (unguarded, guarded) = plan.tasks.split_at(plan.unguarded_tasks);
-        let [unguarded, guarded] = [unguarded, guarded].map(|tasks| self.steps(&mut table, tasks, false));
+        let (setup, call) = plan.tasks.split_at(plan.setup_tasks);
+        let (unguarded, guarded) = call.split_at(plan.unguarded_tasks - plan.setup_tasks);
+        let [once, unguarded, guarded] = [setup, unguarded, guarded].map(|tasks| self.steps(&mut table, tasks, false));
         let guards = plan.guards.iter().map(|guard| {
             format!(
                 "Guard {{ value: {}, limit: {} }},",
@@ -74,12 +75,29 @@ impl Emitter {
             )
         });
         let guards: String = guards.collect();
-        let work = if self.is_eager { Size::from(1 << 30) } else { total_work(&plan.tasks, &mut HashMap::default()) };
+        let (scratch, work) = (self.scratch_bytes(), |tasks| self.work_function(tasks, dims));
+        let setup = if setup.is_empty() {
+            "None".into()
+        } else {
+            let (sources, work) = (plan.sources_of_tables(), work(setup));
+            format!(
+                "Some(&Setup {{ program: Program {{ guarded: &[{once}], work: {work}, scratch_bytes: {scratch}, ..Program::EMPTY }}, \
+                 buffers: {}, dims: {} }})",
+                sources.buffers, sources.dims
+            )
+        };
         format!(
-            "Program {{ unguarded: &[{unguarded}], guards: &[{guards}], guarded: &[{guarded}], work: {}, scratch_bytes: {} }}",
-            size_function(&work, dims),
-            self.scratch_bytes()
+            "Program {{ setup: {setup}, unguarded: &[{unguarded}], guards: &[{guards}], guarded: &[{guarded}], work: {}, \
+             scratch_bytes: {scratch} }}",
+            work(call)
         )
+    }
+
+    /// Work that is plenty at any size is given as a constant, which a target of 32 bits can hold.
+    fn work_function(&self, tasks: &[Task], dims: usize) -> String {
+        const PLENTY: i64 = 1 << 30;
+        let work = (!self.is_eager).then(|| total_work(tasks, &mut HashMap::default()));
+        size_function(&work.filter(|work| work.range().0 < PLENTY).unwrap_or(PLENTY.into()), dims)
     }
 
     /// For each step of the latest program, the position of its routine among those of `kernels`.

@@ -25,6 +25,7 @@ pub const CUDA: Target = Target {
     split_across_rows: SplitReduction { longest_whole: 1024, few_results: 0, longest_of_few: 0, piece: 256 },
     split_scatter: Some(SplitScatter { piece: 1024, most_partials: 1 << 21 }),
     serial_iteration: None,
+    tables: None,
     fusion: Fusion {
         most_exprs: 256,
         // Each stream holds a pointer in registers.
