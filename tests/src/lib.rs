@@ -124,12 +124,16 @@ mod manual {
     struct Ownership;
     #[doc = include_str!("../../docs/plans.md")]
     struct Plans;
+    #[doc = include_str!("../../docs/portable.md")]
+    struct Portable;
     #[doc = include_str!("../../docs/precision.md")]
     struct Precision;
     #[doc = include_str!("../../docs/profiling.md")]
     struct Profiling;
     #[doc = include_str!("../../docs/pytorch.md")]
     struct Pytorch;
+    #[doc = include_str!("../../docs/streaming.md")]
+    struct Streaming;
     #[doc = include_str!("../../docs/testing.md")]
     struct Testing;
     #[doc = include_str!("../../docs/training.md")]

@@ -35,6 +35,19 @@ mod net {
         }
     }
 
+    pub struct Stream {
+        conv: CausalConv1d<300, 40, 3>,
+        norm: BatchNorm1d<40>,
+        past: History![[300], 2000],
+    }
+
+    impl Stream {
+        #[mode(eval)]
+        pub fn step(&mut self, x: Tensor![1, 300, 8]) -> f32 {
+            self.norm(self.conv.stream(x)).sum() + (self.past.extend(x) * hann_window(2008)).sum()
+        }
+    }
+
     /// Everything here boxes a scalar in bindings to other frameworks.
     pub struct Scalars {
         norm: BatchNorm1d<3>,
@@ -54,6 +67,8 @@ fn nothing_is_allocated_or_kept() {
     assert_eq!(allocations::during(|| drop(std::hint::black_box(Box::new(1)))), 1, "the counter counts");
     calls_allocate_nothing_from_the_first_one_on();
     a_million_steps_leave_memory_flat();
+    #[cfg(target_os = "linux")]
+    a_ready_stream_takes_no_page_fault_and_refreshes_its_tables_in_place();
     requests_allocate_nothing_and_an_idle_executor_sleeps();
     dropping_returns_everything();
 }
@@ -162,6 +177,26 @@ fn wait_until_other_threads_sleep() {
         before.len() >= 5 && before.iter().all(|thread| thread.contains("sleeping")) && activity() == before
     };
     assert!((0..200).any(|_| has_settled()), "{:?}", activity());
+}
+
+#[cfg(target_os = "linux")]
+fn a_ready_stream_takes_no_page_fault_and_refreshes_its_tables_in_place() {
+    let faults = || {
+        // SAFETY: zeros are a valid `rusage`, which the call fills.
+        let mut usage: libc::rusage = unsafe { std::mem::zeroed() };
+        assert_eq!(unsafe { libc::getrusage(libc::RUSAGE_THREAD, &mut usage) }, 0);
+        usage.ru_minflt + usage.ru_majflt
+    };
+    let (cpu, x) = (Cpu::with_threads(1), random(0, 2400));
+    let (mut model, mut ws) = (net::Stream::init(&cpu, 0).unwrap(), Workspace::new(&cpu).unwrap());
+    let at_first = faults();
+    model.make_ready();
+    ws.make_ready();
+    let when_ready = faults();
+    model.step(&mut ws, &x).unwrap();
+    assert!(when_ready > at_first && faults() == when_ready, "{at_first}, {when_ready} and {} faults", faults());
+    model.set("norm.weight", &[2.0; 40]).unwrap();
+    assert_eq!(allocations::during(|| _ = model.step(&mut ws, &x).unwrap()), 0);
 }
 
 fn dropping_returns_everything() {

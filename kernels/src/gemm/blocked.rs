@@ -4,14 +4,12 @@ use super::blocks::{BlockSizes, Buffers, SHALLOW_FLOATS};
 use super::im2col::{MAX_PIXELS, Packed};
 use super::matmul::Matmul;
 use super::microkernel::{self, LhsLayout, LhsStrides, Operands, Panels, Prefetches, Target, Tiles};
-use super::operands::{Lhs, Matrix, Rhs};
+use super::operands::{Lhs, Matrix};
 use super::pack;
 use super::partition::{Axis, Grid, Part};
 use super::prefetch::PrefetchQueue;
 use super::task::{BatchTask, Task};
-use super::thin::{self, Thin};
 use crate::dispatch::{Dispatch, Routine};
-use crate::lanes::Stored;
 use crate::ranges::{even_piece, pieces};
 use crate::simd::Vector;
 use core::ops::Range;
@@ -50,12 +48,15 @@ pub unsafe fn run_part(task: &Task, part: Part) {
 }
 
 /// The results, with the fewest rows and columns that repay reading or packing the other operand again.
-fn grid(&Matmul { batches, m, k, n, lhs, rhs, rhs_padded, .. }: &Matmul, blocks: &BlockSizes, strip: usize) -> Grid {
+pub fn grid(
+    &Matmul { batches, m, k, n, lhs, rhs, rhs_padded, .. }: &Matmul,
+    blocks: &BlockSizes,
+    strip: usize,
+) -> Grid {
     const REPACKED: usize = 128;
     let rhs_stays =
         k * n <= 2 * blocks.mc_by_kc && rhs.in_place(n, rhs_padded).is_some_and(|rhs| rhs.rows.element <= strip);
     let least_columns = match lhs {
-        _ if thin::suits(m, k, n) => thin::MAX_COLUMNS,
         Lhs::Matrix(lhs) if !should_pack(&lhs, k.min(blocks.kc), strip + 1, strip) => strip,
         _ => REPACKED,
     };
@@ -87,16 +88,6 @@ unsafe fn multiply_part<V: Vector>(task: &Task, part: Part, strip: usize) {
             let batch = task.batch(batch);
             let prefetches_rhs = part.rows.len() <= mc || batch.k.len() * part.columns.len() > blocks.mc_by_kc;
             let worker = Worker { batch, strip, width, prefetches_rhs, buffers };
-            if let (Lhs::Matrix(lhs), true) = (&worker.batch.lhs, thin::suits(m, k, n)) {
-                let (rows, columns) = (part.rows.clone(), part.columns.clone());
-                let is_done = match &worker.batch.rhs {
-                    Rhs::F32(rhs) => worker.multiply_thin::<V, _>(lhs, rhs, rows, columns, kc),
-                    Rhs::Bf16(rhs) => worker.multiply_thin::<V, _>(lhs, rhs, rows, columns, kc),
-                };
-                if is_done {
-                    continue;
-                }
-            }
             let mut blocks = pieces(part.rows.clone(), mc)
                 .flat_map(|rows| pieces(part.columns.clone(), nc).map(move |columns| (rows.clone(), columns)))
                 .flat_map(|(rows, columns)| {
@@ -254,32 +245,6 @@ impl Worker<'_> {
                 (lhs.at(row, k.start), LhsLayout::Strided(strides))
             }
         }
-    }
-
-    /// Computes and finishes those results if the operands' layouts suit `thin`, and says whether they did.
-    ///
-    /// # Safety
-    /// The operands are the batch's, and the results are this thread's part of it, and `thin` suits their sizes.
-    #[inline(always)]
-    unsafe fn multiply_thin<V: Vector, T: Stored>(
-        &self,
-        lhs: &Matrix,
-        rhs: &Matrix<T>,
-        rows: Range<usize>,
-        columns: Range<usize>,
-        kc: usize,
-    ) -> bool {
-        let task = self.batch.task;
-        let Some(thin) = Thin::new(lhs, rhs, task.matmul.rhs_padded, task.call.iteration, kc) else { return false };
-        for columns in pieces(columns.clone(), even_piece(columns.len(), thin::MAX_COLUMNS, PANEL)) {
-            let pitch = columns.len().next_multiple_of(PANEL);
-            let sums = self.buffers.sums.span(0, rows.len() * pitch);
-            unsafe {
-                thin.multiply::<V>(rows.clone(), self.batch.k.clone(), columns.clone(), sums, pitch);
-                self.batch.finish(rows.clone(), columns, sums, pitch);
-            }
-        }
-        true
     }
 
     /// Packs the block's left operand unless it is better read in place, and says whether it made a copy.

@@ -22,6 +22,7 @@ mod partition;
 mod prefetch;
 mod quantized;
 mod small;
+mod streamed;
 mod table;
 mod task;
 #[cfg(test)]
@@ -50,7 +51,9 @@ impl Matmul {
     /// - With a batch's offsets, both operands are readable in all their rows or columns, over the batch's part of k.
     /// - The scratch of `call` has `matmul_scratch_bytes`, for bounds that this matmul is within.
     /// - The epilogue accepts any block of the result.
-    #[inline(never)]
+    // Where a program's size counts, the choice of routine is inlined, so that only the chosen ones are linked.
+    #[cfg_attr(any(unix, windows), inline(never))]
+    #[cfg_attr(not(any(unix, windows)), inline(always))]
     pub unsafe fn run(&self, call: &Call, batches: Batches, epilogue: &'static Epilogue) {
         debug_assert!(self.batches > 0 && self.m > 0 && self.k > 0 && self.n > 0, "a matmul is empty");
         debug_assert!(self.lhs.is_valid() && self.rhs.is_valid(), "an operand is null, misaligned or has no window");

@@ -5,7 +5,7 @@
 use super::blocks::BlockSizes;
 use super::matmul::Matmul;
 use super::task::Task;
-use super::{blocked, winograd};
+use super::{blocked, streamed, winograd};
 use crate::features::Features;
 #[cfg(target_arch = "x86_64")]
 use {
@@ -58,8 +58,12 @@ pub fn select(matmul: &Matmul, features: Features) -> Routine {
 ///
 /// # Safety
 /// The task meets the contract of `Matmul::run`.
+#[inline(always)]
 unsafe fn run_on_f32_vectors(task: &Task) {
-    let winograd = winograd::routine_for(&task.matmul)
-        .filter(|_| winograd::is_quicker(&task.matmul) && unsafe { winograd::takes_every_batch(task) });
-    unsafe { winograd.unwrap_or(&blocked::BLOCKED).run(task.call.isa, task) }
+    let others = streamed::routine_for(&task.matmul).unwrap_or(&blocked::BLOCKED);
+    let routine = match winograd::routine_for(&task.matmul) {
+        Some(routine) if winograd::is_quicker(&task.matmul) && unsafe { winograd::takes_every_batch(task) } => routine,
+        _ => others,
+    };
+    unsafe { routine.run(task.call.isa, task) }
 }

@@ -57,7 +57,7 @@ impl<D: Device> Store<D> {
     /// Where the file has no seed, the present one stays.
     pub(super) fn seeds_in(&self, section: &Section) -> Result<Seeds> {
         let seed_of = |key: &str| section.parsed(&format!("{SEED_PREFIX}{key}"));
-        self.seeds.iter().map(|(&key, &seed)| Ok((key, seed_of(key)?.unwrap_or(seed)))).collect()
+        self.seeds.iter().map(|&(key, seed)| Ok((key, seed_of(key)?.unwrap_or(seed)))).collect()
     }
 
     /// Completes a restore, once the saved tensors have been filled.

@@ -149,7 +149,7 @@ pub trait Model: Stored<Self::Device> + Sized + fmt::Debug + fmt::Display + Send
     /// If the device has no memory for it.
     fn try_clone(&self) -> Result<Self> {
         // SAFETY: the copy has this model's description.
-        self.store().copy_on(&self.store().device).map(|store| unsafe { Self::from_store(store) })
+        self.store().try_clone().map(|store| unsafe { Self::from_store(store) })
     }
 
     /// The keys of the parameters and saved buffers, in the model's order, as PyTorch's `state_dict` has them.

@@ -80,7 +80,7 @@ impl ModelInfo {
 }
 
 /// The state that the generator has at the start of each random `#[transient]` buffer, by its key.
-pub(super) type Seeds = BTreeMap<&'static str, u64>;
+pub(super) type Seeds = Vec<(&'static str, u64)>;
 
 /// A model's memory. It is written only while the model is borrowed exclusively.
 pub struct Store<D: Device> {

@@ -12,6 +12,7 @@ mod transfer;
 pub use init::Init;
 pub(crate) use pieces::{Cut, Order, Piece};
 pub(crate) use rounded::{Grid, Rounded};
+pub(crate) use transfer::copy_bytes;
 
 use crate::device::Memory;
 use tensor_abi::{DType, Encoding, Quantization};

@@ -8,6 +8,7 @@ use crate::element::{Conversion, Element, Unfit, as_bytes_mut, format_of};
 use crate::error::{Error, Result, error, fail};
 use crate::tensor::zeroed_vec;
 use alloc::vec::Vec;
+use core::ops::Range;
 use tensor_abi::DType;
 
 impl Slot {
@@ -82,12 +83,7 @@ impl Slot {
             };
             return unsafe { self.read_into(source, Order::Portable, sink) };
         }
-        let (range, step, mut bytes) = (target.bytes(self.shape), PIECE * self.dtype.bytes(), Vec::new());
-        range.clone().step_by(step).try_for_each(|start| {
-            bytes.resize(step.min(range.end - start), 0);
-            unsafe { source.read(start, &mut bytes) }?;
-            if is_zero(&bytes) { Ok(()) } else { unsafe { zeroed_target.upload(start, &bytes) } }
-        })
+        unsafe { copy_bytes(target.bytes(self.shape), source, zeroed_target) }
     }
 
     /// Its elements in row-major order, if `E` holds each of them exactly.
@@ -139,6 +135,19 @@ impl Slot {
         let exact = if self.dtype.is_float() { self.dtype.accumulator() } else { self.dtype };
         error!(OutOfRange, "`{key}` holds {value}, which no {wanted} equals; read it with `get_as::<{exact}>`")
     }
+}
+
+/// Skips pieces of zeros, which keeps their pages out of memory.
+///
+/// # Safety
+/// Both memories have that range. Nothing writes `source` meanwhile, and nothing else uses `zeroed_target`.
+pub(crate) unsafe fn copy_bytes(range: Range<usize>, source: &dyn Memory, zeroed_target: &dyn Memory) -> Result<()> {
+    let (step, mut bytes) = (PIECE * size_of::<f32>(), Vec::new());
+    range.clone().step_by(step).try_for_each(|start| {
+        bytes.resize(step.min(range.end - start), 0);
+        unsafe { source.read(start, &mut bytes) }?;
+        if is_zero(&bytes) { Ok(()) } else { unsafe { zeroed_target.upload(start, &bytes) } }
+    })
 }
 
 fn cut_for(order: Order, encoded: &Encoded) -> Cut {

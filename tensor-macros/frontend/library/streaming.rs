@@ -23,7 +23,8 @@ impl History {
 
     // An input may leave out leading dimensions of size 1.
     fn like(&self, input: Tensor) -> Tensor {
-        let without_ones = |shape| shape.fold([], |rest, size| if rest.len() == 0 && size == 1 { rest } else { rest.chain([size]) });
+        let without_ones =
+            |shape| shape.fold([], |rest, size| if rest.len() == 0 && size == 1 { rest } else { rest.chain([size]) });
         assert!(
             input.dim() >= 1 && without_ones(input.shape()[..input.dim() - 1]) == without_ones(SHAPE),
             "this stream has the shape {SHAPE} and then a length, but the input is {}",

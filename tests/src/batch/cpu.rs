@@ -16,7 +16,7 @@ pub const TARGET: &Target = &CPU;
 /// generated code meets nowhere else on x86-64.
 static KERNELS: LazyLock<PathBuf> = LazyLock::new(|| {
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["build", "--quiet", "--package=tensor-kernels", "--message-format=json"]);
+    cargo.args(["build", "--quiet", "--package=tensor-kernels", "--message-format=json", "--ignore-rust-version"]);
     if opt_level() == "3" {
         cargo.args(["--release", "--features=portable-as-neon"]);
     }
@@ -63,6 +63,10 @@ impl Batch {
         rustc.args(["--edition=2024", "--crate-type=cdylib", "-Cdebug-assertions=off", "-Cstrip=debuginfo"]);
         rustc.arg(format!("-Copt-level={level}")).arg(format!("--extern=tensor_kernels={}", KERNELS.display()));
         rustc.arg(format!("-Ldependency={}", KERNELS.with_file_name("deps").display()));
+        // `tests/arm` builds for another target.
+        if let (Ok(target), Ok(linker)) = (std::env::var("CARGO_BUILD_TARGET"), std::env::var("TARGET_LINKER")) {
+            rustc.args([format!("--target={target}"), format!("-Clinker={linker}")]);
+        }
         let output = rustc.arg(file).arg("-o").arg(library).output().unwrap();
         if output.status.success() { Ok(()) } else { Err(String::from_utf8_lossy(&output.stderr).into()) }
     }

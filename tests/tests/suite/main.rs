@@ -16,6 +16,7 @@ mod generated;
 mod hazards;
 mod hoisting;
 mod host;
+mod images;
 mod integers;
 mod kit;
 mod language;
@@ -38,7 +39,9 @@ mod sequential;
 mod serving;
 mod slots;
 mod spellings;
+mod streaming;
 mod streams;
+mod tables;
 mod tensors;
 mod text;
 

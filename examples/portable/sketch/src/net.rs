@@ -22,6 +22,13 @@ pub mod net {
             (scores.argmax(0), scores.softmax(0))
         }
 
+        /// Draws new weights. `init` would too, but it adds 60 KB to a module, to fill tensors of every type.
+        pub fn forget(&mut self) {
+            for weight in self.parameters() {
+                weight.assign(0.2 * rand(weight.shape()) - 0.1);
+            }
+        }
+
         pub fn train(
             &mut self,
             opt: &mut Adam<Self>,

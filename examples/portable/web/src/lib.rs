@@ -16,7 +16,10 @@ pub struct Session {
 fn session(is_trained: bool) -> Result<Session> {
     let cpu = Cpu::new();
     // The image is read-only, and training needs a copy.
-    let model = if is_trained { Sketch::from_image(&cpu, IMAGE)?.try_clone()? } else { Sketch::init(&cpu, 42)? };
+    let mut model = Sketch::from_image(&cpu, IMAGE)?.try_clone()?;
+    if !is_trained {
+        model.forget(&mut Workspace::new(&cpu)?)?;
+    }
     let (opt, classifying, training) = (Adam::new(&model)?, Workspace::new(&cpu)?, Workspace::new(&cpu)?);
     Ok(Session { model, opt, classifying, training, images: [0; BATCH * 64], labels: [0; BATCH] })
 }

@@ -150,7 +150,7 @@ fn sums([rows, columns]: [usize; 2], steps: Range<usize>, lhs: impl Fn(usize, us
     (0..rows * columns).map(sum).collect()
 }
 
-/// The blocked routine must be exact. Winograd's, wherever it fits, must be close, and the same on one thread.
+/// The blocked and the streaming routine must be exact. Winograd's, wherever it fits, must be close, and the same on one thread.
 fn compare(matmul: Matmul, steps: Range<usize>, expected: &[f32], threads: usize, forms: &str) {
     let Matmul { batches, m: rows, k, n: columns, .. } = matmul;
     let largest = expected.iter().filter(|sum| sum.is_finite()).fold(36.0, |most, sum| sum.abs().max(most));
@@ -162,6 +162,9 @@ fn compare(matmul: Matmul, steps: Range<usize>, expected: &[f32], threads: usize
         let what = format!("{batches} of {rows}x{k}x{columns}, {forms}, {threads} threads, {}", isa.name());
         let run = |routine, threads| run(routine, matmul, steps.clone(), (isa, threads), &what);
         assert!(is_within(&run(&blocked::BLOCKED, threads), 0.0), "wrong sums for {what}");
+        if let Some(routine) = super::streamed::routine_for(&matmul) {
+            assert!(is_within(&run(routine, threads), 0.0), "wrong streamed sums for {what}");
+        }
         if let Some(routine) = winograd::routine_for(&matmul) {
             let result = run(routine, threads);
             assert!(is_within(&result, 4e-6 * largest), "wrong sums by Winograd for {what}");

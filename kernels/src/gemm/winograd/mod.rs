@@ -35,6 +35,7 @@ const MAX_CHANNELS: usize = 2048;
 const TRANSFORM_COST: usize = 6;
 
 /// The routine for `matmul`, if it is such a convolution or its weight's gradient.
+#[inline(always)]
 pub fn routine_for(matmul: &Matmul) -> Option<&'static Dispatch<Task>> {
     static FORWARD: Dispatch<Task> = Dispatch::of::<forward::Forward>();
     static GRADIENT: Dispatch<Task> = Dispatch::of::<gradient::Gradient>();
@@ -50,6 +51,7 @@ pub fn routine_for(matmul: &Matmul) -> Option<&'static Dispatch<Task>> {
 }
 
 /// Whether that routine takes less time than the blocked one.
+#[inline(always)]
 pub fn is_quicker(matmul: &Matmul) -> bool {
     Convolution::of(matmul).is_some_and(|Convolution { im2col, pixels, channels }| {
         let (tiles, columns) = (Tiling::of(im2col).covering(0..pixels).len(), matmul.n.next_multiple_of(PANEL));
@@ -77,6 +79,7 @@ struct Convolution<'a> {
 }
 
 impl Convolution<'_> {
+    #[inline(always)]
     fn of(Matmul { m, k, lhs, .. }: &Matmul) -> Option<Convolution<'_>> {
         let Lhs::Im2col(im2col) = lhs else { return None };
         let (&pixels, features) = if im2col.transposed { (k, m) } else { (m, k) };
