@@ -181,7 +181,7 @@ fn exchange(pool: &Pool) {
     let (before, during, after) = (Cells::default(), Cells::default(), Cells::default());
     before.add(0, 1);
     pool.run(&|member| {
-        let second = |share: team::Share| {
+        let second = |share: Share| {
             assert_eq!(during.sum(), share.count);
             after.add(share.index, 1);
         };

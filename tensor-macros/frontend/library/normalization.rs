@@ -428,5 +428,5 @@ impl InstanceNorm3d {
 pub fn weight_norm(v: Tensor, g: Tensor, #[default(0)] dim: isize) -> Tensor {
     let others =
         (0..v.dim()).fold([], |others, axis| if axis == axis_of(v, dim) { others } else { others.chain([axis]) });
-    v * (g / v.square().sum(others, true).sqrt())
+    v * (g / (v as f32).square().sum(others, true).sqrt())
 }

@@ -140,7 +140,11 @@ fn check(sources: &[String]) -> Vec<Result<Slopes, String>> {
         Ok(()) => {}
     }
     let verdict = |number: usize| {
-        let mut command = Command::new(std::env::current_exe().unwrap());
+        // `tests/arm` runs this program in an emulator.
+        let emulator = std::env::var_os("TARGET_EMULATOR");
+        let mut words = emulator.into_iter().chain([std::env::current_exe().unwrap().into()]);
+        let mut command = Command::new(words.next().unwrap());
+        command.args(words);
         command.args(["--exact", "random_programs_match_the_interpreter", "--nocapture"]);
         command.env("PROGRAM_FOLDER", folder.path()).env("PROGRAM_NUMBER", number.to_string());
         command.env("OPT_LEVEL", opt_level());

@@ -55,7 +55,7 @@ mod net {
             let own = self.one;
             own[1].assign(10.0 * own[0]);
             for (counter, by) in self.several.zip([2.0, 3.0]) {
-                grown(counter, by);
+                counter.assign(counter + by);
             }
             let all = self.several.map(|counter| counter);
             all[0].assign(all[0] + all[1]);

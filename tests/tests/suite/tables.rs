@@ -8,6 +8,7 @@ use tensor_tests::{Target, assert_close, device};
 #[model]
 mod net {
     pub struct Net {
+        #[frozen]
         v: Param![2, 16],
         g: Param![2, 1],
         calls: Buffer![],
