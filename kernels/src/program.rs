@@ -29,7 +29,7 @@ pub enum Step {
 /// A `u32` that the program computes, and that must be below a limit for state to be written.
 pub struct Guard {
     pub value: Place,
-    pub limit: fn(&[usize]) -> usize,
+    pub limit: fn(&[usize]) -> u64,
 }
 
 /// Everything that one entry point runs.
@@ -188,7 +188,7 @@ impl Program {
             .iter()
             .map(value_of)
             .enumerate()
-            .find(|&(index, value)| value as usize >= (self.guards[index].limit)(dims))
+            .find(|&(index, value)| u64::from(value) >= (self.guards[index].limit)(dims))
     }
 }
 

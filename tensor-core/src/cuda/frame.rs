@@ -166,7 +166,7 @@ impl Frame {
         let outputs = (entry.outputs.iter().zip(outputs))
             .map(|(info, output)| output.device.map_or(workspace + info.offset as u64, |_| output.pointer as u64));
         let addresses = states.iter().chain(inputs).map(|buffer| buffer.pointer as u64).chain(outputs);
-        let sizes = dims.iter().copied().chain(entry.program.guards.iter().map(|guard| (guard.limit)(dims)));
+        let sizes = dims.iter().copied().chain(entry.program.guards.iter().map(|guard| (guard.limit)(dims) as usize));
         let values = leading.into_iter().chain(addresses).chain(sizes.map(|size| size as u64));
         self.slots.iter_mut().zip(values).for_each(|(slot, value)| *slot = value);
         for input in copied_inputs(launch, self.bytes) {

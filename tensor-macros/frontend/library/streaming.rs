@@ -9,29 +9,32 @@ pub struct History<const SHAPE: _, const LENGTH: usize> {
 
 impl History {
     fn extend(&mut self, input: Tensor) -> Tensor {
-        let joined = cat([self.like(input), input], -1);
+        let joined = cat([history_for(input, self.kept), input], -1);
         self.kept.assign(joined.narrow(-1, input.size(-1), LENGTH).reshape(self.kept.shape()));
         joined
     }
 
     fn overlap_add(&mut self, input: Tensor) -> Tensor {
         assert!(input.size(-1) > LENGTH, "the input {} must be longer than the overlap of {LENGTH}", input.shape());
-        let (sums, finished) = (input + place(self.like(input), -1, 0, input.size(-1), 0.0), input.size(-1) - LENGTH);
+        let (sums, finished) =
+            (input + place(history_for(input, self.kept), -1, 0, input.size(-1), 0.0), input.size(-1) - LENGTH);
         self.kept.assign(sums.narrow(-1, finished, LENGTH).reshape(self.kept.shape()));
         sums.narrow(-1, 0, finished)
     }
+}
 
-    // An input may leave out leading dimensions of size 1.
-    fn like(&self, input: Tensor) -> Tensor {
-        let without_ones =
-            |shape| shape.fold([], |rest, size| if rest.len() == 0 && size == 1 { rest } else { rest.chain([size]) });
-        assert!(
-            input.dim() >= 1 && without_ones(input.shape()[..input.dim() - 1]) == without_ones(SHAPE),
-            "this stream has the shape {SHAPE} and then a length, but the input is {}",
-            input.shape()
-        );
-        self.kept.reshape(with_size(input, -1, LENGTH))
-    }
+// `kept` in the rank of `input`, which may leave out leading dimensions of size 1.
+fn history_for(input: Tensor, kept: Tensor) -> Tensor {
+    let signals = |tensor| {
+        tensor.shape()[..-1].fold([], |rest, size| if rest.len() == 0 && size == 1 { rest } else { rest.chain([size]) })
+    };
+    assert!(
+        input.dim() >= 1 && signals(input) == signals(kept),
+        "this stream has the shape {} and then a length, but the input is {}",
+        kept.shape()[..-1],
+        input.shape()
+    );
+    kept.reshape(with_size(input, -1, kept.size(-1)))
 }
 
 pub struct CausalConv1d<

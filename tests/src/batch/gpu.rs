@@ -30,8 +30,8 @@ impl Batch {
 }
 
 pub fn load(_: &Path, _: &str, graph: &Graph, plan: &Plan) -> (Program, Option<&'static cuda::Program>) {
-    fn limit<const GUARD: usize>(_: &[usize]) -> usize {
-        LIMITS.with_borrow(|limits| limits[GUARD])
+    fn limit<const GUARD: usize>(_: &[usize]) -> u64 {
+        LIMITS.with_borrow(|limits| limits[GUARD] as u64)
     }
     macro_rules! limits {
         ($($guard:literal)*) => { [$(limit::<$guard>),*] };

@@ -64,6 +64,10 @@ pub mod net {
         (x.relu(), x.amax())
     }
 
+    pub fn signed(x: Tensor![2, dtype = u32]) -> Tensor![2, dtype = i32] {
+        x - 5
+    }
+
     pub fn draws() -> Tensor![37] {
         rand([37])
     }
@@ -115,6 +119,10 @@ pub fn run(cpu: &Cpu, report: &mut dyn FnMut(&str, f32, &[f32])) -> Result<()> {
     let mut ws = Workspace::new(cpu)?;
     ws.seed(u64::MAX - SEED);
     report("uniform draws", 0.0, net::draws(&mut ws)?.as_slice());
+
+    let mut ws = Workspace::new(cpu)?;
+    assert_eq!(net::signed(&mut ws, &[0, 0x7fff_ffff])?.as_slice(), [-5, 0x7fff_fffa]);
+    assert_eq!(net::signed(&mut ws, &[0, u32::MAX]).unwrap_err().kind(), ErrorKind::OutOfRange);
 
     // With 32 bits, such an index would be a negative offset.
     let failure = net::look_up(&mut Workspace::new(cpu)?, &[1.0; 3], &[0, 0x9000_0000]).unwrap_err();

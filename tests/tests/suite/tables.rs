@@ -71,7 +71,7 @@ fn every_way_to_write_a_weight_refreshes_the_tables_of_every_workspace() -> Resu
     checkpoint::save(&file, &[("model", &saved)])?;
     checkpoint::restore(&file, &mut [("model", &mut model)])?;
     check(&mut model, 4, "after `restore`")?;
-    other.save(&file)?;
+    Net::init(&target, 4)?.trained().save(&file)?;
     model.trained().load(&file)?;
     check(&mut model, 4, "after loading the trained part")?;
     drop(model);

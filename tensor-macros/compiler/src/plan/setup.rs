@@ -32,7 +32,8 @@ impl Plan {
             });
         }
         let (count, phases) = (setup.tasks.len(), setup.tasks.last().map_or(0, |last| last.phase + 1));
-        let writers = Vec::from_iter((0..self.storages.len()).map(|storage| writers.get(&self.outermost(storage)).copied()));
+        let writers =
+            Vec::from_iter((0..self.storages.len()).map(|storage| writers.get(&self.outermost(storage)).copied()));
         for task in &mut self.tasks {
             let mut dependencies = Vec::from_iter(task.dependencies.iter().map(|other| other + count));
             task.for_each_step(&mut |step| dependencies.extend(step.operands.iter().filter_map(|&at| writers[at])));

@@ -61,6 +61,14 @@ impl Size {
         });
     }
 
+    /// Whether its code can be evaluated in signed integers of 32 bits.
+    pub fn fits_32_bits(&self) -> bool {
+        let fits = |size: &Size| <[i64; 2]>::from(size.range()).into_iter().all(|end| i32::try_from(end).is_ok());
+        let mut all_fit = fits(self);
+        self.for_each_atom(&mut |atom| all_fit &= !matches!(atom, Atom::Nested(_, sides) if !sides.iter().all(fits)));
+        all_fit
+    }
+
     fn for_each_atom(&self, visit: &mut dyn FnMut(&Atom)) {
         for atom in self.terms.iter().flat_map(|term| &term.factors) {
             visit(atom);

@@ -100,7 +100,10 @@ fn tables(
     let targets = if with_cuda && graph.runs_on(CUDA.backend) { &[&CPU, &CUDA][..] } else { &[&CPU] };
     let plans: Vec<_> = targets.iter().map(|target| compile(graph, target)).collect();
     let function = |size: &Size| tokens_of(&size_function(size, signature.dims.len()));
+    let needed_64_bits = emitter.needs_64_bits();
     let program = tokens_of(&emitter.program(&plans[0], signature.dims.len()));
+    let needs_64_bits = emitter.needs_64_bits() != needed_64_bits
+        || !graph.requirements.iter().all(|requirement| requirement.slack.fits_32_bits());
     let name = signature.path();
     let dims = signature.dims.iter().map(|dim| {
         let (name, bound) = (&dim.name, dim.bound as usize);
@@ -166,7 +169,12 @@ fn tables(
             (cuda_program(&program, plan.arena_bytes, counts.dims), quote!(static CUDA_SOURCE: &str = #source;));
     }
     let tensors = graph.storages.iter().filter(|storage| storage.role == Role::Input).map(Storage::bytes);
-    statics.extend(super::fits_the_target(&name, tensors.fold(result_bytes + arena_bytes, usize::max)));
+    let too_wide =
+        || super::error_with_32_bits(&format!("`{name}` has positions that a target of 32 bits cannot count"));
+    statics.extend(
+        super::fits_the_target(&name, tensors.fold(result_bytes + arena_bytes, usize::max))
+            .or_else(|| needs_64_bits.then(too_wide)),
+    );
     let info = quote! {
         EntryInfo {
             name: #name,

@@ -145,8 +145,11 @@ fn fits_the_target(owner: &str, bytes: usize) -> Option<TokenStream> {
     // The rest of two gigabytes is left for scratch.
     const MOST_WITH_32_BITS: usize = (2 << 30) - (16 << 20);
     let message = format!("`{owner}` needs {bytes} bytes in one piece, which is too many for a target of 32 bits");
-    (bytes > MOST_WITH_32_BITS)
-        .then(|| quote!(#[cfg(not(target_pointer_width = "64"))] ::core::compile_error!(#message);))
+    (bytes > MOST_WITH_32_BITS).then(|| error_with_32_bits(&message))
+}
+
+fn error_with_32_bits(message: &str) -> TokenStream {
+    quote!(#[cfg(not(target_pointer_width = "64"))] ::core::compile_error!(#message);)
 }
 
 /// A variable that no name of the user's can collide with.

@@ -34,6 +34,8 @@ pub struct Emitter {
     launched: Vec<usize>,
     /// Whether threads share even the smallest kernel.
     is_eager: bool,
+    /// Whether some routine or guard counts beyond 32 bits.
+    needs_64_bits: bool,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -67,11 +69,16 @@ impl Emitter {
         let (setup, call) = plan.tasks.split_at(plan.setup_tasks);
         let (unguarded, guarded) = call.split_at(plan.unguarded_tasks - plan.setup_tasks);
         let [once, unguarded, guarded] = [setup, unguarded, guarded].map(|tasks| self.steps(&mut table, tasks, false));
+        self.needs_64_bits |= !plan.guards.iter().all(|guard| is_narrow(&guard.limit));
         let guards = plan.guards.iter().map(|guard| {
             format!(
                 "Guard {{ value: {}, limit: {} }},",
                 place(plan, guard.storage, 0),
-                size_function(&guard.limit, dims)
+                // A constant limit, such as that of an `i32`, may pass an `isize` of 32 bits.
+                guard.limit.as_constant().map_or_else(
+                    || format!("|dims| ({})(dims) as u64", size_function(&guard.limit, dims)),
+                    |limit| format!("|_| {}", limit.max(0))
+                )
             )
         });
         let guards: String = guards.collect();
@@ -98,6 +105,11 @@ impl Emitter {
         const PLENTY: i64 = 1 << 30;
         let work = (!self.is_eager).then(|| total_work(tasks, &mut HashMap::default()));
         size_function(&work.filter(|work| work.range().0 < PLENTY).unwrap_or(PLENTY.into()), dims)
+    }
+
+    /// Whether the programs so far are right only where an `isize` has 64 bits.
+    pub fn needs_64_bits(&self) -> bool {
+        self.needs_64_bits
     }
 
     /// For each step of the latest program, the position of its routine among those of `kernels`.
@@ -160,6 +172,10 @@ impl Emitter {
         if let Some(&number) = self.numbers.get(template) {
             return number;
         }
+        self.needs_64_bits |= kernel.nest().is_some_and(|nest| {
+            let kept_points = nest.points_along(!nest.reduced);
+            !nest.indices().chain(&nest.axes).chain([&kept_points]).all(is_narrow)
+        });
         let number = self.numbers.len();
         let name = format!("Kernel{number}");
         let called = |statements: String| routine(&name, "call", "Call", &statements);
@@ -203,6 +219,11 @@ impl Emitter {
 pub fn size_function(size: &Size, dims: usize) -> String {
     let names: String = (0..dims).map(|dim| format!("let d{dim} = dims[{dim}] as isize; ")).collect();
     format!("|dims: &[usize]| {{ {names}isize::max({}, 0) as usize }}", size.code())
+}
+
+/// A constant index is an integer's value, which wraps around alike at either width.
+fn is_narrow(size: &Size) -> bool {
+    size.as_constant().is_some_and(|constant| constant < 1 << 32) || size.fits_32_bits()
 }
 
 fn place(plan: &Plan, storage: usize, element: i64) -> String {
