@@ -278,14 +278,14 @@ pub unsafe fn multiply_interleaved<V: Vector, const ROWS: usize>(
 ) -> usize {
     macro_rules! shapes {
         ($(($panels:literal, $chains:literal))*) => {$(
-            if const { ROWS * $panels * $chains <= V::ACCUMULATORS } && panels >= $panels {
+            if const { ROWS * $panels * $chains <= V::ACCUMULATORS || $panels * $chains == 1 } && panels >= $panels {
                 unsafe { write(&sum_in_chains::<V, ROWS, $panels, $chains>(operands, lhs_strides), target) };
                 return $panels;
             }
         )*};
     }
     shapes!((4, 2)(4, 1)(2, 4)(2, 2)(2, 1)(1, 8)(1, 4)(1, 2)(1, 1));
-    unreachable!("no register tile has {ROWS} rows");
+    unreachable!("there is at least one panel");
 }
 
 /// # Safety

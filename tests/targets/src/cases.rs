@@ -24,6 +24,20 @@ pub mod net {
         }
     }
 
+    pub struct Products {
+        packed: Linear<260, 381>,
+        plain: Param![260, 70],
+        small: Linear<260, 21>,
+    }
+
+    impl Products {
+        pub fn run(&self, x: Tensor![M <= 17, 260]) -> Tensor![M, 3] {
+            let (wide, narrow) = (self.packed(x), x.matmul(self.plain));
+            let three_rows = self.small(x[0] * arange(3).unsqueeze(1)).square().mean();
+            stack([wide.amax(1), narrow.amin(1), linear(narrow, self.plain).amax(1) + three_rows], 1)
+        }
+    }
+
     pub struct Learner {
         conv: Conv2d![19, 17, 3],
         head: Linear<17, 3>,
@@ -88,6 +102,11 @@ pub fn run(cpu: &Cpu, report: &mut dyn FnMut(&str, f32, &[f32])) -> Result<()> {
     report("uniform weights", 0.0, &layers.get("wide.weight")?);
     report("two images", 1e-4, layers.run(&mut ws, &x)?.as_slice());
     report("one image", 1e-4, layers.run(&mut ws, one)?.as_slice());
+
+    let (products, mut ws) = (net::Products::init(cpu, SEED)?, Workspace::new(cpu)?);
+    for rows in [1, 2, 3, 4, 5, 7, 16, 17] {
+        report("products", 1e-4, products.run(&mut ws, &x[..260 * rows])?.as_slice());
+    }
 
     let (mut learner, mut ws) = (net::Learner::init(cpu, SEED)?, Workspace::new(cpu)?);
     let mut opt = Adam::new(&learner)?;
