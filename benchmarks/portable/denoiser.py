@@ -75,7 +75,10 @@ def main() -> None:
     library, folder = sys.argv[1], Path(sys.argv[2])
     noisy, whole = (np.fromfile(folder / name, np.float32).reshape(-1, FRAME) for name in ["noisy.f32", "denoised.f32"])
     weights, frame, result = folder / "weights.safetensors", np.zeros(FRAME, np.float32), np.zeros(FRAME, np.float32)
-    sides = {"ours": (our_steps(library, weights, frame), frame), "ONNX Runtime": (peers_steps(weights, frame, result), result)}
+    sides = {
+        "ours": (our_steps(library, weights, frame), frame),
+        "ONNX Runtime": (peers_steps(weights, frame, result), result),
+    }
     times: dict[str, list[int]] = {name: [] for name in sides}
     for turn in range(10):
         for name, (steps, output) in sides.items():

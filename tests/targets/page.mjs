@@ -19,6 +19,11 @@ await once(server.listen(0, "127.0.0.1"), "listening");
 const browser = await chromium.launch({ executablePath: process.env.CHROMIUM, args: ["--disable-quic"] });
 const page = await browser.newPage({ viewport: { width: 720, height: 580 } });
 page.on("pageerror", assert.ifError);
+// The page draws its batches at random, and a test must repeat.
+await page.addInitScript(() => {
+  let state = 1;
+  Math.random = () => (state = (state * 48271) % 2147483647) / 2147483647;
+});
 await page.goto(`http://127.0.0.1:${server.address().port}/portable/web/index.html`);
 const until = (text) => page.locator("#status", { hasText: text }).waitFor({ timeout: 90_000 });
 await until("Ready");

@@ -37,7 +37,8 @@ pub extern "C" fn allocate(bytes: usize) -> *mut u32 {
 /// `file` has `length` bytes.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn open(is_cnn: bool, file: *const u8, length: usize) -> Box<Runner> {
-    let (cpu, file) = (Cpu::new(), Checkpoint::from_bytes(unsafe { std::slice::from_raw_parts(file, length) }).unwrap());
+    let (cpu, file) =
+        (Cpu::new(), Checkpoint::from_bytes(unsafe { std::slice::from_raw_parts(file, length) }).unwrap());
     Box::new(if is_cnn {
         let (model, mut ws) = (net::Cnn::load(&cpu, &file).unwrap(), Workspace::new(&cpu).unwrap());
         Box::new(move |x| model.run(&mut ws, x).unwrap().as_slice().as_ptr())

@@ -12,6 +12,7 @@ const MAX_LINKS: usize = 40;
 pub(super) struct Replacement {
     pub file: AtomicWriteFile,
     /// It is absolute, and is no link.
+    #[cfg_attr(not(unix), expect(dead_code))]
     target: PathBuf,
 }
 

@@ -11,6 +11,8 @@ use tensor_compiler::target::{CPU, Target};
 use tensor_core::__private::generated::{Program, cuda};
 
 pub const TARGET: &Target = &CPU;
+/// Without an ending, Windows would add one.
+const LIBRARY: &str = "kernels.library";
 
 /// Optimised code is linked with the kernels as `--release` builds them. Its portable code has NEON's shape, which
 /// generated code meets nowhere else on x86-64.
@@ -50,7 +52,7 @@ impl Batch {
             self.0.kernels(),
             self.1
         );
-        let [file, library, lock] = ["kernels.rs", "kernels", "lock"].map(|name| folder.join(name));
+        let [file, library, lock] = ["kernels.rs", LIBRARY, "lock"].map(|name| folder.join(name));
         std::fs::create_dir_all(folder).unwrap();
         let lock = std::fs::File::create(lock).unwrap();
         lock.lock().unwrap();
@@ -75,7 +77,7 @@ impl Batch {
 pub fn load(folder: &Path, name: &str, _: &Graph, _: &Plan) -> (Program, Option<&'static cuda::Program>) {
     // SAFETY: the same compiler built the library from the same `Program`, and it stays loaded.
     unsafe {
-        let library = Box::leak(Box::new(libloading::Library::new(folder.join("kernels")).unwrap()));
+        let library = Box::leak(Box::new(libloading::Library::new(folder.join(LIBRARY)).unwrap()));
         (library.get::<*const Program>(format!("PROGRAM_{name}").as_str()).unwrap().read(), None)
     }
 }

@@ -28,7 +28,10 @@ fn check() -> Result<usize> {
     let (cpu, mut expected) = (Cpu::new(), recorded.iter().map(|&bytes| f32::from_le_bytes(bytes)));
     cases::run(&cpu, &mut |name, error, values| {
         for (position, (found, wanted)) in values.iter().zip(&mut expected).enumerate() {
-            assert!((found - wanted).abs() <= error * wanted.abs().max(1.0), "{name}: {found} at {position}, not {wanted}");
+            assert!(
+                (found - wanted).abs() <= error * wanted.abs().max(1.0),
+                "{name}: {found} at {position}, not {wanted}"
+            );
         }
     })?;
     assert_eq!(expected.len(), 0);
