@@ -48,7 +48,7 @@ impl<D: Device> Store<D> {
         Contents {
             owner: self.info.name.into(),
             items: self.info.saved().map(item).collect(),
-            metadata: self.seeds.iter().map(|(key, seed)| (format!("{SEED_PREFIX}{key}"), seed.to_string())).collect(),
+            metadata: self.keyed_seeds().map(|(key, seed)| (format!("{SEED_PREFIX}{key}"), seed.to_string())).collect(),
             ignored: self.info.ignored_keys,
             ..Contents::default()
         }
@@ -56,8 +56,8 @@ impl<D: Device> Store<D> {
 
     /// Where the file has no seed, the present one stays.
     pub(super) fn seeds_in(&self, section: &Section) -> Result<Seeds> {
-        let seed_of = |key: &str| section.parsed(&format!("{SEED_PREFIX}{key}"));
-        self.seeds.iter().map(|&(key, seed)| Ok((key, seed_of(key)?.unwrap_or(seed)))).collect()
+        let seed_of = |key: &str| section.parsed::<u64>(&format!("{SEED_PREFIX}{key}"));
+        self.keyed_seeds().map(|(key, seed)| Ok(seed_of(key)?.unwrap_or(seed))).collect()
     }
 
     /// Completes a restore, once the saved tensors have been filled.

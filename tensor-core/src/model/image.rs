@@ -1,8 +1,8 @@
 //! Images: a model's memory as the CPU's kernels read it, so that it can be used where it lies.
 //!
-//! An image is `MAGIC`, the fingerprint of the model's layout, zeros up to `ALIGNMENT`, and then the memory.
+//! An image is `MAGIC`, the fingerprint of the model's layout, zeros up to `ALIGNMENT`, the memory, and the seeds.
 
-use super::stored::{ModelInfo, Store};
+use super::stored::{ModelInfo, Seeds, Store};
 use crate::Cpu;
 use crate::device::Memory;
 use crate::error::{Result, fail};
@@ -48,9 +48,12 @@ impl ModelInfo {
 
 impl Store<Cpu> {
     pub(super) fn to_image(&self) -> Result<Vec<u8>> {
-        let mut image = zeroed_vec(&[ALIGNMENT + self.info.bytes])?;
-        let (header, memory) = image.split_at_mut(ALIGNMENT);
+        let own_seeds: &[u8] = bytemuck::cast_slice(&self.seeds[..]);
+        let mut image: Vec<u8> = zeroed_vec(&[ALIGNMENT + self.info.bytes + own_seeds.len()])?;
+        let (header, rest) = image.split_at_mut(ALIGNMENT);
+        let (memory, seeds) = rest.split_at_mut(self.info.bytes);
         header.copy_from_slice(&self.info.image_header());
+        seeds.copy_from_slice(own_seeds);
         // SAFETY: that is the whole allocation, and a shared borrow keeps writers away.
         unsafe { self.memory.read(0, memory) }?;
         for slot in self.info.slots.iter().filter(|slot| slot.role == SlotRole::CacheLength) {
@@ -62,7 +65,7 @@ impl Store<Cpu> {
     /// Nothing may write the result.
     pub(super) fn over_image(info: &'static ModelInfo, cpu: &Cpu, image: &'static [u8]) -> Result<Self> {
         let name = info.name;
-        let Some((header, memory)) = image.split_first_chunk().filter(|_| image.starts_with(&MAGIC)) else {
+        let Some((header, rest)) = image.split_first_chunk().filter(|_| image.starts_with(&MAGIC)) else {
             fail!(Checkpoint, "these bytes are not from `to_image`; for safetensors, pass a `Checkpoint` to `load`");
         };
         if *header != info.image_header() {
@@ -71,6 +74,7 @@ impl Store<Cpu> {
                 "the image is not of `{name}` as this release lays it out; make it again from the checkpoint"
             );
         }
+        let (memory, seeds) = rest.split_at(info.bytes.min(rest.len()));
         // Safety rests on the values of these two kinds of tensor. Any other may hold any bits.
         let is_valid = || {
             info.slots.iter().all(|slot| {
@@ -82,11 +86,11 @@ impl Store<Cpu> {
                 memory[slot.offset..][..slot.len() * slot.dtype.bytes()].iter().all(|&byte| byte <= most)
             })
         };
-        if memory.len() != info.bytes || !is_valid() {
+        if rest.len() != info.bytes + size_of::<u64>() * info.random_transients().count() || !is_valid() {
             fail!(Checkpoint, "the image of `{name}` is cut short or damaged");
         }
-        match cpu.borrow(memory) {
-            Some(memory) => Ok(Store::over(info, cpu, memory)),
+        match cpu.borrow(memory).zip(bytemuck::try_cast_slice::<u8, u64>(seeds).ok()) {
+            Some((memory, seeds)) => Ok(Store::over(info, cpu, memory, Seeds::Borrowed(seeds))),
             None => fail!(Checkpoint, "an image must start at a multiple of 64 bytes, as `include_image!` places it"),
         }
     }

@@ -8,23 +8,21 @@ use crate::slot::{Slot, SlotRole, copy_bytes};
 
 impl<D: Device> Store<D> {
     pub(super) fn zeroed(info: &'static ModelInfo, device: &D) -> Result<Self> {
-        let random = info.slots.iter().filter(|slot| is_random_transient(slot));
-        let seeds = random.zip(0..).map(|(slot, number)| (slot.key, streams::stream_seed(number))).collect();
+        let seeds = (0..info.random_transients().count() as u64).map(streams::stream_seed).collect();
         let memory = device.allocate(info.bytes)?;
         for slot in info.slots.iter().filter(|slot| slot.role == SlotRole::CacheRows) {
             memory.expect_sparse_use(slot.offset..slot.offset + slot.len() * slot.dtype.bytes());
         }
-        let mut store = Store::over(info, device, memory);
-        store.seeds = seeds;
-        Ok(store)
+        Ok(Store::over(info, device, memory, seeds))
     }
 
     pub(super) fn init(info: &'static ModelInfo, device: &D, seed: u64) -> Result<Self> {
         let (mut store, mut random) = (Store::zeroed(info, device)?, Rng::with_seed(seed));
         // Leaving zeros unwritten keeps an empty cache's pages out of memory.
         for slot in info.slots.iter().filter(|slot| !slot.init.is_zero()) {
-            if let Some((_, seed)) = store.seeds.iter_mut().find(|(key, _)| *key == slot.key) {
-                *seed = random.get_seed();
+            let position = store.keyed_seeds().position(|(key, _)| key == slot.key);
+            if let Some(position) = position {
+                store.seeds.to_mut()[position] = random.get_seed();
             }
             // SAFETY: the memory has the slot, and nothing else has the memory yet.
             unsafe { slot.initialise(&store.memory, &mut random) }?;
@@ -63,14 +61,9 @@ impl<D: Device> Store<D> {
     pub(super) fn restart(&mut self, is_wanted: impl Fn(&Slot) -> bool) -> Result<()> {
         let is_transient = |slot: &Slot| matches!(slot.role, SlotRole::Transient | SlotRole::CacheLength);
         self.info.slots.iter().filter(|slot| is_transient(slot) && is_wanted(slot)).try_for_each(|slot| {
-            let mut random =
-                Rng::with_seed(self.seeds.iter().find(|(key, _)| *key == slot.key).map_or(0, |(_, seed)| *seed));
+            let seed = self.keyed_seeds().find(|(key, _)| *key == slot.key).map_or(0, |(_, seed)| seed);
             // SAFETY: the slot is the store's own, and the borrow is exclusive.
-            unsafe { slot.initialise(&self.memory, &mut random) }
+            unsafe { slot.initialise(&self.memory, &mut Rng::with_seed(seed)) }
         })
     }
-}
-
-fn is_random_transient(slot: &Slot) -> bool {
-    slot.role == SlotRole::Transient && slot.init.constant().is_none()
 }

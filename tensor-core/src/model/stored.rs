@@ -5,6 +5,7 @@ use crate::element::Element;
 use crate::error::{Result, fail};
 use crate::slot::{Slot, SlotRole};
 use crate::text::listed;
+use alloc::borrow::Cow;
 use alloc::collections::BTreeMap;
 use alloc::string::String;
 use alloc::vec::Vec;
@@ -49,6 +50,10 @@ impl ModelInfo {
         self.slots.iter().filter(|slot| slot.role.is_saved())
     }
 
+    pub(super) fn random_transients(&self) -> impl Iterator<Item = &'static Slot> + use<> {
+        self.slots.iter().filter(|slot| slot.role == SlotRole::Transient && slot.init.constant().is_none())
+    }
+
     /// Lists the keys of the trained parameters, for a message.
     pub(crate) fn trained_keys(&self) -> String {
         listed(self.trained().map(|slot| slot.key))
@@ -79,8 +84,8 @@ impl ModelInfo {
     }
 }
 
-/// The state that the generator has at the start of each random `#[transient]` buffer, by its key.
-pub(super) type Seeds = Vec<(&'static str, u64)>;
+/// The state that the generator has at the start of each of `random_transients`. An image lends its own.
+pub(super) type Seeds = Cow<'static, [u64]>;
 
 /// A model's memory. It is written only while the model is borrowed exclusively.
 pub struct Store<D: Device> {
@@ -97,9 +102,12 @@ pub struct Store<D: Device> {
 
 impl<D: Device> Store<D> {
     /// `memory` has every slot of `info`.
-    pub(super) fn over(info: &'static ModelInfo, device: &D, memory: D::Memory) -> Self {
-        let (seeds, unfilled, stamp) = (Seeds::new(), Vec::new(), fresh_stamp().into());
-        Store { info, device: device.clone(), memory, seeds, unfilled, stamp }
+    pub(super) fn over(info: &'static ModelInfo, device: &D, memory: D::Memory, seeds: Seeds) -> Self {
+        Store { info, device: device.clone(), memory, seeds, unfilled: Vec::new(), stamp: fresh_stamp().into() }
+    }
+
+    pub(super) fn keyed_seeds(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        self.seeds.iter().zip(self.info.random_transients()).map(|(&seed, slot)| (slot.key, seed))
     }
 
     pub(super) fn renew_stamp(&self) {

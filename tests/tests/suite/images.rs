@@ -12,6 +12,9 @@ mod net {
         first: Linear<40, 20>,
         second: Linear<20, 2>,
         cache: KvCache<1, 4, 2>,
+        #[transient]
+        #[init(normal())]
+        noise: Buffer![3],
     }
 
     impl Net {
@@ -51,6 +54,8 @@ fn an_image_gives_the_same_results_and_a_ram_holds_exactly_its_sum() -> Result<(
     let mut copy = net::Net::from_image(&heap, image)?.try_clone()?;
     copy.set("second.bias", &[7.0; 2])?;
     assert_eq!(in_place.to_bytes()?, model.to_bytes()?);
+    copy.reset()?;
+    assert_eq!(copy.get("noise")?, model.get("noise")?);
     Ok(())
 }
 
