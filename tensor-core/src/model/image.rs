@@ -56,8 +56,10 @@ impl Store<Cpu> {
         seeds.copy_from_slice(own_seeds);
         // SAFETY: that is the whole allocation, and a shared borrow keeps writers away.
         unsafe { self.memory.read(0, memory) }?;
-        for slot in self.info.slots.iter().filter(|slot| slot.role == SlotRole::CacheLength) {
-            memory[slot.offset..][..slot.len() * slot.dtype.bytes()].fill(0);
+        for slot in
+            self.info.slots.iter().filter(|slot| matches!(slot.role, SlotRole::CacheLength | SlotRole::CacheRows))
+        {
+            memory[slot.row_major_bytes()].fill(0);
         }
         Ok(image)
     }
@@ -83,7 +85,7 @@ impl Store<Cpu> {
                     (_, DType::Bool) => 1,
                     _ => return true,
                 };
-                memory[slot.offset..][..slot.len() * slot.dtype.bytes()].iter().all(|&byte| byte <= most)
+                memory[slot.row_major_bytes()].iter().all(|&byte| byte <= most)
             })
         };
         if rest.len() != info.bytes + size_of::<u64>() * info.random_transients().count() || !is_valid() {

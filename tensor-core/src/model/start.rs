@@ -11,7 +11,7 @@ impl<D: Device> Store<D> {
         let seeds = (0..info.random_transients().count() as u64).map(streams::stream_seed).collect();
         let memory = device.allocate(info.bytes)?;
         for slot in info.slots.iter().filter(|slot| slot.role == SlotRole::CacheRows) {
-            memory.expect_sparse_use(slot.offset..slot.offset + slot.len() * slot.dtype.bytes());
+            memory.expect_sparse_use(slot.row_major_bytes());
         }
         Ok(Store::over(info, device, memory, seeds))
     }

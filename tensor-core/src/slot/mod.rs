@@ -15,6 +15,7 @@ pub(crate) use rounded::{Grid, Rounded};
 pub(crate) use transfer::copy_bytes;
 
 use crate::device::Memory;
+use core::ops::Range;
 use tensor_abi::{DType, Encoding, Quantization};
 
 /// It is the same on every device.
@@ -62,6 +63,11 @@ impl SlotRole {
 impl Slot {
     pub(crate) fn len(&self) -> usize {
         self.shape.iter().product()
+    }
+
+    /// Where it lies, if it is neither packed nor quantised.
+    pub(crate) fn row_major_bytes(&self) -> Range<usize> {
+        self.offset..self.offset + self.len() * self.dtype.bytes()
     }
 
     /// How its elements are stored, for a message.

@@ -43,8 +43,9 @@ fn an_image_gives_the_same_results_and_a_ram_holds_exactly_its_sum() -> Result<(
     static RAM: Ram<{ Workspace::<net::NetRun>::BYTES + <net::Other>::BYTES }> = Ram::new();
     let (heap, cpu, x) = (Cpu::new(), Cpu::with_ram(&RAM), tensor_tests::random(0, 40));
     let mut model = net::Net::init(&heap, 0)?;
-    model.remember(&mut Workspace::new(&heap)?, &[1.0, 2.0])?;
     let image = placed(&model.to_image()?, 0);
+    model.remember(&mut Workspace::new(&heap)?, &[1.0, 2.0])?;
+    assert!(model.to_image()? == image, "an image keeps nothing of a cache");
     let (in_place, mut ws) = (net::Net::from_image(&cpu, image)?, Workspace::new(&cpu)?);
     assert_eq!(in_place.run(&mut ws, &x)?.to_vec()?, model.run(&mut Workspace::new(&heap)?, &x)?.as_slice());
     assert_eq!((model.slot_len(0)?, in_place.slot_len(0)?), (1, 0));
