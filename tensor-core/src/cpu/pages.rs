@@ -38,7 +38,8 @@ pub(crate) fn touch_stack_and_code(address: usize) {
             };
             let segments =
                 headers.iter().filter(|header| header.p_type == libc::PT_LOAD && header.p_flags & libc::PF_R != 0);
-            let range = |start: usize, bytes: usize| base + start..base + start + bytes;
+            // An object that lies below the address that it was linked for has a base that wraps around.
+            let range = |start: usize, bytes: usize| base.wrapping_add(start)..base.wrapping_add(start) + bytes;
             let mut ranges =
                 segments.map(|header| (range(header.p_vaddr as usize, header.p_filesz as usize), header.p_flags));
             let is_found = ranges.clone().any(|(range, _)| range.contains(&address.addr()));
