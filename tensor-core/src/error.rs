@@ -77,7 +77,7 @@ impl Error {
     /// The same error, with `cause` as its [`source`](std::error::Error::source). The message stays as it is.
     #[cold]
     #[must_use]
-    pub fn caused_by(mut self, cause: impl Into<Box<dyn core::error::Error + Send + Sync>>) -> Error {
+    pub(crate) fn caused_by(mut self, cause: impl Into<Box<dyn core::error::Error + Send + Sync>>) -> Error {
         self.0.cause = Some(cause.into());
         self
     }

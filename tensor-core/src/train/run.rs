@@ -16,6 +16,7 @@ pub type Parts<'a> = &'a mut [(&'a str, &'a mut dyn Part)];
 #[derive(Debug)]
 pub struct Run {
     folder: PathBuf,
+    /// How many have ended.
     epochs: usize,
     stopping: EarlyStopping,
     log: SummaryWriter,
@@ -35,11 +36,6 @@ impl Run {
             checkpoint::restore(path, &mut all)?;
         }
         Ok(Run { folder: folder.into(), epochs, stopping, log })
-    }
-
-    /// How many epochs have ended.
-    pub fn epochs(&self) -> usize {
-        self.epochs
     }
 
     /// Whether fewer than `epochs` have ended, and the early stopping has patience left.

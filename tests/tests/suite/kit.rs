@@ -41,7 +41,7 @@ fn a_run_resumes_with_its_best_and_its_patience() -> Result<()> {
         let mut run = Run::open(&folder, EarlyStopping::maximizing(2), &mut [("total", &mut total)])?;
         while run.goes_on(epochs) {
             total += 1;
-            run.keep_best([0.1, 0.3, 0.2, 0.3, 0.9][run.epochs()], &total)?;
+            run.keep_best([0.1, 0.3, 0.2, 0.3, 0.9][total - 1], &total)?;
             run.end_epoch(&[("total", &total)])?;
         }
         Result::Ok((total, run.best()))
