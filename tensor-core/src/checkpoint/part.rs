@@ -6,10 +6,10 @@ use crate::error::Result;
 /// In a run's metadata, this and a part's name give its kind.
 pub(super) const KIND_PREFIX: &str = "part:";
 
-/// What [`save`](super::save) takes: a model or its [`Trained`](crate::Trained) part, an optimizer, [`Gradients`](crate::Gradients), a
-/// [`Workspace`](crate::Workspace) for its random state, a [`Device`](crate::Device) for the streams that it has given
-/// out, a [`DataLoader`](crate::data::DataLoader) for its position, or a `usize`, `u64`, `u32`, `f32`, `f64`
-/// or `String`.
+/// What [`save`](super::save) takes: a model or its [`Trained`](crate::Trained) part, an optimizer,
+/// [`Gradients`](crate::Gradients), a [`Workspace`](crate::Workspace) for its random state, a [`Device`](crate::Device)
+/// for the streams that it has given out, a [`DataLoader`](crate::data::DataLoader) for its position, an
+/// `EarlyStopping`, or a `usize`, `u64`, `u32`, `f32`, `f64` or `String`.
 #[diagnostic::on_unimplemented(
     message = "a checkpoint cannot hold `{Self}`",
     note = "it holds models, optimizers, gradients, workspaces, devices, loaders, `usize`, `u64`, `u32`, `f32`, `f64` and `String`"

@@ -1,6 +1,6 @@
 //! Writes a safetensors file, a piece at a time.
 
-use super::{Contents, Item, file_error, header, io_error, quantized};
+use super::{Contents, Item, Part, file_error, header, io_error, quantized};
 use crate::element::{ByteOrder, Conversion, Representation, byte_width, format_of};
 use crate::error::Result;
 use crate::slot::{Order, Piece, Rounded};
@@ -31,11 +31,11 @@ pub(crate) unsafe fn write(path: &Path, contents: Contents) -> Result<()> {
     }
 }
 
-/// # Safety
-/// As for `write`.
-pub(crate) unsafe fn to_bytes(contents: Contents) -> Result<Vec<u8>> {
+/// The file that a part has on its own.
+pub(crate) fn to_bytes(part: &dyn Part) -> Result<Vec<u8>> {
     let mut bytes = Cursor::new(Vec::new());
-    unsafe { write_to(&mut bytes, &"the checkpoint in memory", contents) }.map(|()| bytes.into_inner())
+    // SAFETY: the items are the part's own, and a shared borrow keeps writers away.
+    unsafe { write_to(&mut bytes, &"the checkpoint in memory", part.contents()) }.map(|()| bytes.into_inner())
 }
 
 /// # Safety

@@ -3,7 +3,8 @@
 use crate::element::Element;
 use crate::shape::element_count;
 
-/// Samples, one after another: a `Vec` of an [`Element`] or a [`Padded`](super::Padded) for one tensor, or a tuple of up to four batches.
+/// Samples, one after another: a `Vec` of an [`Element`] or a [`Padded`](super::Padded) for one tensor, or a tuple
+/// of up to four batches.
 pub trait Batch: Buffers + Default + Send + Sync + 'static {}
 
 pub trait Buffers {

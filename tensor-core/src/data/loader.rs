@@ -255,7 +255,8 @@ impl<D: Dataset> DataLoaderBuilder<D> {
     /// an epoch, and all ranks have as many batches. A rank's last one is empty if too few samples are left.
     ///
     /// # Errors
-    /// As for `build`, or if the ranks differ in their dataset's length or shapes, or in any option but the batch size and the workers.
+    /// As for `build`, or if the ranks differ in their dataset's length or shapes, or in any option but the batch size
+    /// and the workers.
     pub fn build_sharded(self, group: &ProcessGroup) -> Result<DataLoader<D::Batch>> {
         let Options { batch_size, shuffle, seed, drop_last, .. } = self.options;
         let facts = [

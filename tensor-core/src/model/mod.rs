@@ -89,8 +89,7 @@ pub trait Model: Stored<Self::Device> + Sized + fmt::Debug + fmt::Display + Send
     /// If the file cannot be written. An earlier one at `path` then stays as it was.
     #[cfg(not(target_os = "none"))]
     fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        // SAFETY: the items are the model's own slots, and writing those takes `&mut self`.
-        unsafe { checkpoint::write(path.as_ref(), self.store().contents()) }
+        checkpoint::save_alone(path.as_ref(), self)
     }
 
     /// The bytes of the file that [`save`](Self::save) writes, for where there are no files.
@@ -99,8 +98,7 @@ pub trait Model: Stored<Self::Device> + Sized + fmt::Debug + fmt::Display + Send
     /// If the device fails.
     #[cfg(not(target_os = "none"))]
     fn to_bytes(&self) -> Result<Vec<u8>> {
-        // SAFETY: as in `save`.
-        unsafe { checkpoint::to_bytes(self.store().contents()) }
+        checkpoint::to_bytes(self)
     }
 
     /// Its memory as it lies, with every `KvCache` empty, for [`from_image`](Self::from_image). An image suits one

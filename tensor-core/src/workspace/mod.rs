@@ -112,19 +112,13 @@ impl<E: Entry, D: Device> Workspace<E, D> {
     /// but each kernel waits for the one before it, so small calls take longer.
     #[cfg(any(unix, windows))]
     pub fn start_profile(&mut self) {
-        self.recording = Some(Box::new(Recording::new(E::info().name, &E::descriptions()[D::KIND as usize])));
+        self.recording = Some(Self::empty_recording());
     }
 
     /// The profile of the calls that succeeded since [`start_profile`](Self::start_profile). Without that, it covers none.
     #[cfg(any(unix, windows))]
     pub fn stop_profile(&mut self) -> Profile {
-        self.recording
-            .take()
-            .map_or_else(
-                || Recording::new(E::info().name, &E::descriptions()[D::KIND as usize]),
-                |recording| *recording,
-            )
-            .finish()
+        self.recording.take().unwrap_or_else(Self::empty_recording).finish()
     }
 
     /// A copy of what the variable `name` held in the last call that ran, even if a check then stopped it.
@@ -149,6 +143,11 @@ impl<E: Entry, D: Device> Workspace<E, D> {
     /// The names that [`intermediate`](Self::intermediate) takes, in the order in which the model binds them.
     pub fn intermediate_names(&self) -> impl Iterator<Item = &'static str> + use<E, D> {
         E::info().inspection.into_iter().flat_map(|own| own.intermediates).map(|own| own.name)
+    }
+
+    #[cfg(any(unix, windows))]
+    fn empty_recording() -> Box<Recording> {
+        Box::new(Recording::new(E::info().name, &E::descriptions()[D::KIND as usize]))
     }
 
     fn bytes_on(device: &D) -> usize {
