@@ -56,10 +56,10 @@ impl Store<Cpu> {
         seeds.copy_from_slice(own_seeds);
         // SAFETY: that is the whole allocation, and a shared borrow keeps writers away.
         unsafe { self.memory.read(0, memory) }?;
-        for slot in
-            self.info.slots.iter().filter(|slot| matches!(slot.role, SlotRole::CacheLength | SlotRole::CacheRows))
-        {
-            memory[slot.row_major_bytes()].fill(0);
+        for slot in self.info.slots {
+            if matches!(slot.role, SlotRole::CacheLength | SlotRole::CacheRows) {
+                memory[slot.row_major_bytes()].fill(0);
+            }
         }
         Ok(image)
     }
