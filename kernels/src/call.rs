@@ -1,6 +1,6 @@
 //! A kernel's view of a call: its operands, its sizes, and which of its work falls to this thread.
 
-use crate::dispatch::Isa;
+use crate::dispatch::{Dispatch, Isa};
 use crate::ranges::part_of;
 use crate::scratch::Scratch;
 use crate::stealing::{Chunks, Deque};
@@ -18,11 +18,11 @@ pub struct Place {
     pub offset: usize,
 }
 
-impl Place {
-    /// A number in place of an operand, for a routine that several steps use with different constants.
-    pub const fn of(constant: f32) -> Place {
-        Place { buffer: 0, offset: constant.to_bits() as usize }
-    }
+/// Code that several kernels may share, and the sizes and constants that it reads for this one.
+pub struct Kernel {
+    pub code: Dispatch<Call>,
+    /// A float is given by its bits.
+    pub numbers: &'static [isize],
 }
 
 /// What one thread's run of one kernel sees. Its pointers are valid while the kernel runs.
@@ -31,6 +31,7 @@ pub struct Call {
     pub(crate) buffers: *const *mut u8,
     pub(crate) dims: *const [usize],
     pub(crate) operands: &'static [Place],
+    pub(crate) numbers: *const isize,
     pub(crate) scratch: Scratch,
     /// Which of the phase's shares this is. It is usually that thread's, but any thread may run it.
     pub(crate) thread: usize,
@@ -48,8 +49,8 @@ impl Call {
     pub(crate) fn of_thread(thread: usize, threads: usize, isa: Isa, scratch: Scratch) -> Call {
         thread_local!(static DEQUES: [Deque; 2] = Default::default());
         let deques = DEQUES.with(|deques| &raw const deques[..threads.min(2)]);
-        let (buffers, dims, operands) = (core::ptr::null(), &[], &[]);
-        Call { buffers, dims, operands, scratch, thread, threads, deques, step: 0, iteration: thread, isa }
+        let (buffers, dims, operands, numbers) = (core::ptr::null(), &[], &[], core::ptr::null());
+        Call { buffers, dims, operands, numbers, scratch, thread, threads, deques, step: 0, iteration: thread, isa }
     }
 
     /// The chunks that this thread runs. With `steals`, which all threads must agree on, some may be other threads'.
@@ -70,10 +71,17 @@ impl Call {
     }
 
     /// # Safety
-    /// The step has more than `index` operands, and `Place::of` made this one.
+    /// The kernel has more than `index` numbers.
     #[inline(always)]
-    pub unsafe fn constant(&self, index: usize) -> f32 {
-        f32::from_bits(unsafe { self.operands.get_unchecked(index) }.offset as u32)
+    pub unsafe fn size(&self, index: usize) -> isize {
+        unsafe { *self.numbers.add(index) }
+    }
+
+    /// # Safety
+    /// As for `size`.
+    #[inline(always)]
+    pub unsafe fn float(&self, index: usize) -> f32 {
+        f32::from_bits(unsafe { self.size(index) } as u32)
     }
 
     /// This call's size for a bounded dimension, or a loop's counter.

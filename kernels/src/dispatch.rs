@@ -100,6 +100,11 @@ impl<A> Dispatch<A> {
         Self::compiled::<R, true>()
     }
 
+    /// For code that uses no vectors.
+    pub const fn plain(function: unsafe fn(&A)) -> Self {
+        Dispatch([function; NAMES.len()])
+    }
+
     const fn compiled<R: Routine<A>, const INTERLEAVED: bool>() -> Self {
         if cfg!(feature = "portable-only") {
             return Dispatch([R::portable::<INTERLEAVED>; NAMES.len()]);

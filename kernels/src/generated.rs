@@ -3,7 +3,7 @@
 pub use crate::attention::{
     Attention, CachedAttention, Dropout, Rows, attention_scratch_bytes, cached_attention_scratch_bytes,
 };
-pub use crate::call::{Call, Place, spans};
+pub use crate::call::{Call, Kernel, Place, spans};
 pub use crate::cutoff::Cutoff;
 pub use crate::dispatch::{Dispatch, Routine};
 pub use crate::foreign;

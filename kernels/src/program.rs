@@ -1,8 +1,8 @@
 //! Runs a constant table of kernels as one fork-join, in phases of independent steps.
 
-use crate::call::{Call, Place};
+use crate::call::{Call, Kernel, Place};
 use crate::denormals::FlushDenormals;
-use crate::dispatch::{Dispatch, Isa};
+use crate::dispatch::Isa;
 use crate::pool::{Member, Pool};
 use crate::scratch::Scratch;
 use crate::stealing::{Deque, MAX_THREADS};
@@ -16,7 +16,7 @@ pub enum Step {
     Launch {
         /// The step's position in the plan.
         step: usize,
-        kernel: &'static Dispatch<Call>,
+        kernel: &'static Kernel,
         operands: &'static [Place],
         /// Whether the step must wait for every earlier step.
         barrier: bool,
@@ -154,6 +154,7 @@ impl Program {
             buffers: frame.buffers.as_ptr(),
             dims: frame.dims,
             operands: &[],
+            numbers: core::ptr::null(),
             // The scratch goes with the thread, whichever shares that runs.
             scratch: Scratch::new(frame.scratch.wrapping_add(member.index * self.scratch_bytes), self.scratch_bytes),
             thread: 0,
@@ -227,8 +228,8 @@ unsafe fn run_steps<const GROUPS: bool>(
                 call.thread = share.index;
                 for launch in phase {
                     if let &Step::Launch { step, kernel, operands, .. } = launch {
-                        (call.step, call.operands) = (step, operands);
-                        unsafe { kernel.run(call.isa, call) };
+                        (call.step, call.operands, call.numbers) = (step, operands, kernel.numbers.as_ptr());
+                        unsafe { kernel.code.run(call.isa, call) };
                     }
                 }
             });
@@ -277,7 +278,7 @@ unsafe fn run_loop<const GROUPS: bool>(
 #[cfg(all(test, debug_assertions))]
 mod tests {
     use super::*;
-    use crate::dispatch::Routine;
+    use crate::dispatch::{Dispatch, Routine};
     use crate::simd::Vector;
 
     struct Idle;
@@ -290,8 +291,8 @@ mod tests {
     #[should_panic = "the frame lacks a buffer"]
     fn a_frame_without_a_buffer_of_a_step_in_a_loop_is_refused() {
         const OPERANDS: &[Place] = &[Place { buffer: 1, offset: 0 }];
-        const BODY: &[Step] =
-            &[Step::Launch { step: 0, kernel: &Dispatch::of::<Idle>(), operands: OPERANDS, barrier: true }];
+        const IDLE: Kernel = Kernel { code: Dispatch::of::<Idle>(), numbers: &[] };
+        const BODY: &[Step] = &[Step::Launch { step: 0, kernel: &IDLE, operands: OPERANDS, barrier: true }];
         let program = Program {
             guarded: &[Step::Loop { counter: 0, length: |_| 1, steps: BODY, barrier: true }],
             ..Program::EMPTY

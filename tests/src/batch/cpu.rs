@@ -49,7 +49,7 @@ impl Batch {
         let (level, built) = (opt_level(), KERNELS.metadata().unwrap().modified().unwrap());
         let source = format!(
             "// {level} {built:?}\n#![allow(warnings)]\nuse tensor_kernels::generated::*;\n{}{}",
-            self.0.kernels(),
+            self.0.finish().source,
             self.1
         );
         let [file, library, lock] = ["kernels.rs", LIBRARY, "lock"].map(|name| folder.join(name));

@@ -29,8 +29,6 @@ pub(crate) struct Jammed {
     pub nest: LoopNest,
     /// What each reduction takes in at one point, in order.
     pub terms: HashMap<usize, Vec<usize>>,
-    /// Where each of the original's constants has gone.
-    pub constants: HashMap<usize, usize>,
 }
 
 impl Jam {
@@ -67,7 +65,7 @@ impl Jam {
         nest.axes[self.axis] = &nest.axes[self.axis] - (self.copies - 1);
         let steps = self.unrolled.map_or(1, |axis| std::mem::replace(&mut nest.axes[axis], Size::ONE).bound());
         let first = Size::axis(self.axis, &nest.axes[self.axis]);
-        let (mut terms, mut constants, mut known) = (HashMap::default(), HashMap::default(), HashMap::default());
+        let (mut terms, mut known) = (HashMap::default(), HashMap::default());
         for copy in 0..self.copies {
             let moved = |index: &Size, step: i64| {
                 index.substitute(&|axis| match axis {
@@ -77,7 +75,7 @@ impl Jam {
             };
             // For each of the original's expressions, its copy at each step.
             let mut copies: Vec<Vec<usize>> = Vec::new();
-            for (expr, Expr { kind, dtype }) in original.exprs.iter().enumerate() {
+            for Expr { kind, dtype } in &original.exprs {
                 let mut push = |kind: ExprKind| {
                     nest.exprs.push(Expr { kind, dtype: *dtype });
                     nest.exprs.len() - 1
@@ -86,7 +84,7 @@ impl Jam {
                 let at_each_step = |make: &mut dyn FnMut(i64) -> usize| Vec::from_iter((0..steps).map(make));
                 copies.push(match kind {
                     ExprKind::Constant(_) => {
-                        vec![*constants.entry(expr).or_insert_with(|| push(kind.clone())); steps as usize]
+                        vec![shared(kind.clone()); steps as usize]
                     }
                     &ExprKind::Reduce(reduction, input) => {
                         let sum = push(ExprKind::Reduce(reduction, copies[input][0]));
@@ -113,6 +111,6 @@ impl Jam {
                 in_place: *in_place,
             }));
         }
-        Jammed { nest, terms, constants }
+        Jammed { nest, terms }
     }
 }

@@ -8,7 +8,13 @@ impl Size {
     /// `quotient` and `remainder` on values that are not negative, and otherwise `floor_quotient`,
     /// `floor_remainder` and `clamp`. It reads tensors of indices `p0, p1, …` through `lookup`.
     pub fn code(&self) -> String {
-        self.render(&|atom| match atom {
+        self.code_with(&|number| number.to_string())
+    }
+
+    /// As `code`, but `number_text` prints all numbers except those of divisors, which are much quicker as constants.
+    pub fn code_with(&self, number_text: &dyn Fn(u64) -> String) -> String {
+        let code = |size: &Size| size.code_with(number_text);
+        self.render(number_text, &|atom| match atom {
             Atom::Dim(dim) => format!("d{}", dim.index),
             Atom::Axis(number, _) => format!("i{number}"),
             Atom::Nested(nesting, sides) => {
@@ -17,25 +23,25 @@ impl Size {
                     (Nesting::Quotient, false) => "floor_quotient",
                     (Nesting::Remainder, true) => "remainder",
                     (Nesting::Remainder, false) => "floor_remainder",
-                    (Nesting::Clamp, _) => "clamp",
+                    (Nesting::Clamp, _) => return format!("clamp({}, {})", code(&sides[0]), code(&sides[1])),
                     (Nesting::Minimum, _) => {
                         let excess = &sides[0] - &sides[1];
                         return format!("({} - clamp({}, {}))", sides[0].code(), excess.code(), excess.bound() + 1);
                     }
                     (Nesting::Lookup(tensor), _) => {
-                        return format!("lookup(p{tensor}, {}, {})", sides[0].code(), sides[1].code());
+                        return format!("lookup(p{tensor}, {}, {})", code(&sides[0]), code(&sides[1]));
                     }
                 };
-                format!("{function}({}, {})", sides[0].code(), sides[1].code())
+                format!("{function}({}, {})", code(&sides[0]), sides[1].code())
             }
         })
     }
 
-    fn render(&self, atom_text: &dyn Fn(&Atom) -> String) -> String {
+    fn render(&self, number_text: &dyn Fn(u64) -> String, atom_text: &dyn Fn(&Atom) -> String) -> String {
         let mut text = String::new();
         for term in self.all_terms() {
             let magnitude = term.coefficient.unsigned_abs();
-            let number = (magnitude != 1 || term.factors.is_empty()).then(|| magnitude.to_string());
+            let number = (magnitude != 1 || term.factors.is_empty()).then(|| number_text(magnitude));
             text += match (text.is_empty(), term.coefficient < 0) {
                 (true, false) => "",
                 (true, true) => "-",
@@ -54,7 +60,7 @@ impl fmt::Display for Size {
             true => size.to_string(),
             false => format!("({size})"),
         };
-        f.write_str(&self.render(&|atom| match atom {
+        f.write_str(&self.render(&|number| number.to_string(), &|atom| match atom {
             Atom::Dim(dim) => dim.name.clone(),
             Atom::Axis(number, _) => format!("i{number}"),
             Atom::Nested(Nesting::Quotient, sides) => format!("({} / {})", grouped(&sides[0]), grouped(&sides[1])),

@@ -29,7 +29,7 @@ use proc_macro2::{Group, Ident, Literal, Span, TokenStream};
 use quote::{ToTokens, quote};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use syn::parse::{ParseStream, Parser};
-use tensor_compiler::emit::cpu::Emitter;
+use tensor_compiler::emit::cpu::{Emitter, Module};
 use tensor_compiler::graph::DType;
 
 /// The expansion of `#[model]`, with or without kernels for CUDA.
@@ -106,8 +106,8 @@ fn items_or_questions(module: &syn::ItemMod, answers: &[Group], with_cuda: bool)
     let mut emitter = Emitter::default();
     let tables: Vec<TokenStream> =
         traced.entries.iter().map(|entry| entry::table(entry, &mut emitter, with_cuda)).collect();
-    let routines = emitter.kernels();
-    let (kernels, kernels_as_text) = (tokens_of(&routines), description::routines(&routines));
+    let Module { source, listing } = emitter.finish();
+    let (kernels, kernels_as_text) = (tokens_of(&source), description::routines(&listing));
     let errors = report.into_result().err().map(|errors| messages::errors(errors, &items, &traced));
     quote! {
         #uses

@@ -116,7 +116,7 @@ fn neighbouring_windows_of_a_depthwise_convolution_are_summed_together() {
     let (plan, mut emitter) = (cpu_plan(&traced(source)), Emitter::default());
     emitter.program(&plan, 1);
     // Six windows of five weights cover ten pixels of a row.
-    let code = emitter.kernels();
+    let code = emitter.finish().source;
     assert_eq!([".mul_add(", "load::<V"].map(|text| code.matches(text).count()), [6 * 5, 5 + 10]);
 }
 
@@ -133,7 +133,7 @@ fn small_independent_kernels_are_fused_horizontally() {
 fn a_softmax_is_three_sweeps_over_each_row() {
     let mut emitter = Emitter::default();
     emitter.program(&cpu_plan(&traced("pub fn f(x: Tensor![B <= 8, 10]) -> Tensor![B, 10] { x.softmax(-1) }")), 1);
-    assert_snapshot!(emitter.kernels().trim_end());
+    assert_snapshot!(emitter.finish().source.trim_end());
 }
 
 #[test]
@@ -149,7 +149,7 @@ fn more_layers_need_no_more_code() {
         );
         let mut emitter = Emitter::default();
         emitter.program(&cpu_plan(&traced(&source)), 1);
-        emitter.kernels().matches("struct Kernel").count()
+        emitter.finish().source.matches("static KERNEL").count()
     };
     assert_eq!(code(96), code(24));
 }

@@ -3,6 +3,7 @@
 
 use super::instruction;
 use super::scopes::Scopes;
+use super::sharing::{any_size, size};
 use crate::HashMap;
 use crate::emit::unflatten;
 use crate::graph::layout::PANEL;
@@ -15,17 +16,17 @@ use crate::size::{Axes, Size};
 /// A kernel with fewer grains than this needs no code for work stealing.
 const STOLEN_GRAINS: i64 = 32;
 
-pub(super) fn statements(nest: &LoopNest, parameters: &[usize], tiling: Simd) -> String {
+pub(super) fn statements(nest: &LoopNest, tiling: Simd) -> String {
     let Some(jam @ Jam { axis, copies, .. }) = tiling.jam else {
-        let mut body = open_points(nest, &nest.axes, parameters, tiling);
+        let mut body = open_points(nest, &nest.axes, tiling);
         sweeps(&mut body, nest, &HashMap::default(), tiling.vector_axis);
         body.store(&stores_after_sweeps(nest));
         return body.finish();
     };
-    let (Jammed { nest: jammed, terms, constants }, mut shared) = (jam.apply(nest), nest.axes.clone());
-    let parameters = Vec::from_iter(parameters.iter().map(|parameter| constants[parameter]));
+    let (Jammed { nest: jammed, terms }, mut shared) = (jam.apply(nest), nest.axes.clone());
+
     shared[axis] = shared[axis].quotient_up(copies);
-    let mut body = open_points(&jammed, &shared, &parameters, tiling);
+    let mut body = open_points(&jammed, &shared, tiling);
     sweeps(&mut body, &jammed, &terms, tiling.vector_axis);
     // The last block leaves the points that it repeats to the block before it.
     let repeated = (shared[axis].bound() * copies - nest.axes[axis].bound()) as usize * nest.stores.len();
@@ -40,13 +41,13 @@ pub(super) fn statements(nest: &LoopNest, parameters: &[usize], tiling: Simd) ->
 }
 
 /// Opens the loops over this thread's points of the kept axes. Threads share those as if their extents were `shared`.
-fn open_points<'a>(nest: &'a LoopNest, shared: &[Size], parameters: &'a [usize], tiling: Simd) -> Scopes<'a> {
+fn open_points<'a>(nest: &'a LoopNest, shared: &[Size], tiling: Simd) -> Scopes<'a> {
     let Simd { vector_axis, grain, streams_from, jam, .. } = tiling;
     let outer = Vec::from_iter((0..shared.len()).filter(|&axis| Some(axis) != vector_axis && !nest.is_reduced(axis)));
     let rows = Size::product(outer.iter().map(|&axis| &shared[axis]));
     let outer_axes: Axes = outer.iter().map(|axis| 1 << axis).sum();
 
-    let mut body = Scopes::new(nest, parameters, vector_axis);
+    let mut body = Scopes::new(nest, vector_axis);
     if let Some(points) = streams_from {
         body.stream_from(points);
     }
@@ -54,10 +55,11 @@ fn open_points<'a>(nest: &'a LoopNest, shared: &[Size], parameters: &'a [usize],
     let swept = vector_axis.filter(|&axis| !nest.is_reduced(axis)).map(|axis| &shared[axis]);
     let units = swept.map_or(rows.clone(), |length| &rows * length.quotient_up(PANEL));
     let share = if units.bound() >= STOLEN_GRAINS * grain { "share_stealing" } else { "share" };
-    body.line(&format!("let Some(parts) = call.{share}({}, {grain}) else {{ return }};", units.code()));
+    let (units, grain) = (units.code_with(&any_size), any_size(grain as u64));
+    body.line(&format!("let Some(parts) = call.{share}({units}, {grain}) else {{ return }};"));
     body.open("for part in parts {", 0, "}");
     let header = swept.map_or("for row in part {".into(), |length| {
-        format!("for (row, start, end) in spans(part, {}) {{", length.code())
+        format!("for (row, start, end) in spans(part, {}) {{", size(length))
     });
     body.open(&header, outer_axes, "}");
     body.line(&unflatten("let", shared, "row", &outer));
@@ -87,10 +89,10 @@ fn sweeps(body: &mut Scopes, nest: &LoopNest, terms: &HashMap<usize, Vec<usize>>
             .iter()
             .for_each(|&Accumulation { expr, reduction, .. }| body.declare(expr, &identity(expr, reduction)));
         for &axis in &serial {
-            body.open(&format!("for i{axis} in 0isize..{} {{", nest.axes[axis].code()), 1 << axis, "}");
+            body.open(&format!("for i{axis} in 0isize..{} {{", size(&nest.axes[axis])), 1 << axis, "}");
         }
         if let Some(axis) = lanes {
-            body.open_sweep("0", &nest.axes[axis].code());
+            body.open_sweep("0", &size(&nest.axes[axis]));
         }
         for step in 0..terms.values().next().map_or(1, Vec::len) {
             for &Accumulation { expr, reduction, input } in &reductions {

@@ -2,7 +2,8 @@
 
 use super::instruction::{pointer, unsigned};
 use super::scopes::{Scopes, declarations};
-use super::syntax::{dispatch, routine};
+use super::sharing::{OWN_NUMBER, READ_NUMBERS, size};
+use super::syntax::{declaration, dispatch, routine, unsafe_block};
 use crate::HashSet;
 use crate::emit::{indented, unflatten};
 use crate::graph::WindowAxis;
@@ -12,35 +13,45 @@ use crate::kernel::{Access, Extent, Im2col, Lhs, LoopNest, Matmul, Matrix, Simd,
 use crate::size::Size;
 use tensor_abi::{GROUP, Quantization};
 
-pub(super) fn routines(name: &str, matmul: &Matmul, epilogue: &LoopNest, parameters: &[usize], tiling: Simd) -> String {
+/// The routine of the epilogue. A matmul that is compiled for its own sizes is part of that.
+pub(super) fn routines(matmul: &Matmul, epilogue: &LoopNest, tiling: Simd) -> String {
     let (batch, [m, _]) = epilogue.matmul_axes();
-    let description = matmul
-        .quantization
-        .map_or_else(|| of_floats(matmul, epilogue), |quantization| of_codes(matmul, epilogue, quantization));
-    let run = if tiling.is_specialized {
-        format!("matmul.run_small::<V, Self, {m}>(call);\n")
-    } else {
-        let batches = match matmul.quantization {
-            Some(_) => String::new(),
-            None => format!("|call: &Call, batch: isize| {{\n{}}}, ", indented(&one_batch(matmul, epilogue))),
-        };
-        let footprint = if tiling.prefetches { indented(&footprint(epilogue)) } else { String::new() };
-        format!(
-            "static EPILOGUE: Epilogue = Epilogue {{ code: {}, footprint: |call, batch, rows, columns, queue| {{\n{footprint}}} }};\n\
-             matmul.run(call, {batches}&EPILOGUE);\n",
-            dispatch(name, tiling.is_interleaved)
-        )
-    };
-    let mut uses = Uses::of_sizes(&epilogue.axes);
-    uses.add_matmul(matmul);
-
-    let mut scopes = Scopes::new(epilogue, parameters, tiling.vector_axis);
+    let mut scopes = Scopes::new(epilogue, tiling.vector_axis);
     scopes.line(&batch_indices(epilogue, "block.batch"));
     scopes.open(&format!("for i{} in block.rows.clone() {{", batch.len()), (2 << batch.len()) - 1, "}");
     scopes.open_sweep("block.columns.start", "block.columns.end");
     scopes.store(&epilogue.stores.iter().collect::<Vec<_>>());
-    routine(name, "call", "Call", &(declarations(&uses, &epilogue.operands) + &description + &run))
-        + &routine(name, "block", "Block", &format!("let call = &block.call;\n{}", scopes.finish()))
+    let stores = routine("block", "Block", &format!("let call = &block.call;\n{}", scopes.finish()));
+
+    let user = if tiling.is_specialized {
+        routine("call", "Call", &format!("{}matmul.run_small::<V, Self, {m}>(call);\n", description(matmul, epilogue)))
+    } else {
+        let footprint = if tiling.prefetches { indented(&footprint(epilogue)) } else { String::new() };
+        format!(
+            "static EPILOGUE_{OWN_NUMBER}: Epilogue = Epilogue {{ code: {}, footprint: |call, batch, rows, columns, queue| {{\n{footprint}}} }};\n",
+            dispatch(OWN_NUMBER, tiling.is_interleaved)
+        )
+    };
+    declaration() + &user + &stores
+}
+
+/// The statements that hand a matmul to the shared routine.
+pub(super) fn launch(matmul: &Matmul, epilogue: &LoopNest) -> String {
+    let batches = match matmul.quantization {
+        Some(_) => String::new(),
+        None => format!("|call: &Call, batch: isize| {{\n{}}}, ", indented(&one_batch(matmul, epilogue))),
+    };
+    format!("{}matmul.run(call, {batches}&EPILOGUE_{OWN_NUMBER});\n", description(matmul, epilogue))
+}
+
+/// Declares `matmul`.
+fn description(matmul: &Matmul, epilogue: &LoopNest) -> String {
+    let mut uses = Uses::of_sizes(&epilogue.axes);
+    uses.add_matmul(matmul);
+    let literal = matmul
+        .quantization
+        .map_or_else(|| of_floats(matmul, epilogue), |quantization| of_codes(matmul, epilogue, quantization));
+    declarations(&uses, &epilogue.operands) + &literal
 }
 
 fn of_floats(matmul: &Matmul, epilogue: &LoopNest) -> String {
@@ -132,13 +143,13 @@ fn footprint(epilogue: &LoopNest) -> String {
         if looks_up || lane_stride(epilogue, address, column) != LaneStride::Consecutive {
             continue;
         }
-        let first = format!("p{operand}.wrapping_offset({})", address.code());
+        let first = format!("p{operand}.wrapping_offset({})", size(address));
         lines += &match address.stride(row) {
             Some(stride) if stride.is(0) => continue,
             Some(stride) => {
                 format!(
                     "let i{row} = rows.start; queue.push_strided({first}, {}, rows.len());\n",
-                    unsigned(&stride.code())
+                    unsigned(&size(&stride))
                 )
             }
             None => format!("for i{row} in rows.clone() {{ queue.push({first}, 1); }}\n"),
@@ -149,12 +160,12 @@ fn footprint(epilogue: &LoopNest) -> String {
         return lines;
     }
     let code = format!(
-        "{}{}let mut i{column} = columns.start;\nwhile i{column} < columns.end {{\n{}    i{column} += {PANEL};\n}}\n",
+        "{}{READ_NUMBERS}{}let mut i{column} = columns.start;\nwhile i{column} < columns.end {{\n{}    i{column} += {PANEL};\n}}\n",
         declarations(&uses, &epilogue.operands),
         batch_indices(epilogue, "batch"),
         indented(&lines)
     );
-    format!("unsafe {{\n{}}}\n", indented(&code))
+    unsafe_block(&code)
 }
 
 fn first_offset(offset: &Size) -> Size {

@@ -1,36 +1,35 @@
-//! Prints plans as Rust that runs on `tensor-kernels`: one routine for each distinct kernel, generic
-//! over the instruction set, and one constant table for each plan.
+//! Prints plans as Rust that runs on `tensor-kernels`: routines that are generic over the instruction set, a static for
+//! each distinct kernel, and one constant table for each plan.
 //!
 //! The text expects the names of `tensor_kernels::generated` to be in scope.
 
 pub(crate) mod instruction;
 mod loops;
 mod matmul;
+mod module;
+mod offsets;
 mod scopes;
 mod sharing;
 mod syntax;
 
 use crate::HashMap;
 use crate::graph::Storage;
-use crate::graph::opaque::Code;
-use crate::kernel::{Kernel, Simd, Tiling, Uses};
+
+use crate::kernel::{Kernel, Simd, Tiling};
 use crate::plan::{Plan, Task, Work};
 use crate::size::Size;
-use sharing::{Instance, Instances, Template};
+pub use module::Module;
+use module::{Printed, Scratch};
 use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::rc::Rc;
-use syntax::{dispatch, routine};
-use tensor_abi::Backend;
 
 /// Collects the kernels of several plans, and prints equal ones once.
 #[derive(Default)]
 pub struct Emitter {
-    numbers: HashMap<Template, usize>,
-    source: String,
-    /// What each routine needs of a thread's scratch.
-    scratch: Vec<Scratch>,
-    /// The routine of each step of the latest plan.
+    numbers: HashMap<(Kernel, Option<Tiling>), usize>,
+    printed: Vec<Printed>,
+    /// The kernel of each step of the latest plan.
     launched: Vec<usize>,
     /// Whether threads share even the smallest kernel.
     is_eager: bool,
@@ -38,21 +37,11 @@ pub struct Emitter {
     needs_64_bits: bool,
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Scratch {
-    None,
-    /// The `MatmulBounds` of a call of the shared routine.
-    Matmul(String),
-    /// A constant expression.
-    Bytes(String),
-}
-
 /// What printing one plan's table needs.
 struct Table<'a> {
     plan: &'a Plan,
-    instances: Instances,
-    /// The routine of each kernel that has been met.
-    numbers: HashMap<*const Kernel, usize>,
+    /// The number of each kernel that has been met, and the offsets of its operands.
+    known: HashMap<*const Kernel, (usize, Vec<i64>)>,
     dims: usize,
 }
 
@@ -65,7 +54,7 @@ impl Emitter {
     /// A constant expression of type `Program`, for a plan of the CPU with `dims` bounded dimensions.
     pub fn program(&mut self, plan: &Plan, dims: usize) -> String {
         self.launched.clear();
-        let mut table = Table { plan, instances: sharing::instances(plan), numbers: HashMap::default(), dims };
+        let mut table = Table { plan, known: HashMap::default(), dims };
         let (setup, call) = plan.tasks.split_at(plan.setup_tasks);
         let (unguarded, guarded) = call.split_at(plan.unguarded_tasks - plan.setup_tasks);
         let [once, unguarded, guarded] = [setup, unguarded, guarded].map(|tasks| self.steps(&mut table, tasks, false));
@@ -112,19 +101,19 @@ impl Emitter {
         self.needs_64_bits
     }
 
-    /// For each step of the latest program, the position of its routine among those of `kernels`.
+    /// For each step of the latest program, the position of its kernel in the module's listing.
     pub fn routines(&self) -> &[usize] {
         &self.launched
     }
 
-    /// The items that the programs refer to. A form feed, which is white space to rustc, ends each routine's.
-    pub fn kernels(self) -> String {
-        self.source
+    /// The items that the programs refer to.
+    pub fn finish(self) -> Module {
+        Module::of(&self.printed)
     }
 
     /// A constant expression for the most that any step of the latest program needs.
     fn scratch_bytes(&self) -> String {
-        let needs: BTreeSet<&Scratch> = self.launched.iter().map(|&routine| &self.scratch[routine]).collect();
+        let needs: BTreeSet<&Scratch> = self.launched.iter().map(|&kernel| &self.printed[kernel].scratch).collect();
         let bounds =
             needs.iter().filter_map(|need| if let Scratch::Matmul(bounds) = need { Some(&**bounds) } else { None });
         let of_matmuls = format!("matmul_scratch_bytes(&[{}])", bounds.collect::<Vec<_>>().join(", "));
@@ -148,16 +137,14 @@ impl Emitter {
                     )
                 }
                 Work::Step(step) => {
-                    let kernel = Rc::as_ptr(&step.kernel);
-                    let Instance { template, offsets, arguments } = &table.instances[&kernel];
+                    let (number, offsets) = table.known.entry(Rc::as_ptr(&step.kernel)).or_insert_with(|| {
+                        let (kernel, offsets) = offsets::rebased(&step.kernel);
+                        (self.number(kernel, step.tiling), offsets)
+                    });
                     let places =
-                        step.operands.iter().zip(offsets).map(|(&storage, &at)| place(table.plan, storage, at));
-                    let arguments =
-                        arguments.iter().map(|&number| format!("Place::of({})", instruction::float(number)));
-                    let operands = places.chain(arguments).collect::<Vec<_>>().join(", ");
-                    let (step, number) =
-                        (self.launched.len(), *table.numbers.entry(kernel).or_insert_with(|| self.routine(template)));
-                    self.launched.push(number);
+                        step.operands.iter().zip(&*offsets).map(|(&storage, &at)| place(table.plan, storage, at));
+                    let (step, operands) = (self.launched.len(), places.collect::<Vec<_>>().join(", "));
+                    self.launched.push(*number);
                     writeln!(
                         text,
                         "Step::Launch {{ step: {step}, kernel: &KERNEL_{number}, operands: &[{operands}], barrier: {barrier} }},"
@@ -168,50 +155,19 @@ impl Emitter {
         text
     }
 
-    fn routine(&mut self, template @ Template { kernel, tiling, parameters }: &Template) -> usize {
-        if let Some(&number) = self.numbers.get(template) {
-            return number;
-        }
-        self.needs_64_bits |= kernel.nest().is_some_and(|nest| {
-            let kept_points = nest.points_along(!nest.reduced);
-            !nest.indices().chain(&nest.axes).chain([&kept_points]).all(is_narrow)
-        });
-        let number = self.numbers.len();
-        let name = format!("Kernel{number}");
-        let called = |statements: String| routine(&name, "call", "Call", &statements);
-        let (is_interleaved, routines, scratch) = match (kernel, *tiling) {
-            (Kernel::Loops(nest) | Kernel::Scatter(nest), Some(Tiling::Simd(tiling))) => {
-                let tiling = if self.is_eager { Simd { grain: 1, ..tiling } } else { tiling };
-                (tiling.is_interleaved, called(loops::statements(nest, parameters, tiling)), Scratch::None)
-            }
-            (Kernel::Matmul(matmul, epilogue), Some(Tiling::Simd(tiling))) => {
-                let scratch = if matmul.quantization.is_some() {
-                    Scratch::Bytes(format!("quantized_scratch_bytes({})", epilogue.axes[0].bound()))
-                } else if tiling.is_specialized {
-                    Scratch::None
-                } else {
-                    Scratch::Matmul(matmul::bounds(matmul, epilogue))
-                };
-                (false, matmul::routines(&name, matmul, epilogue, parameters, tiling), scratch)
-            }
-            (Kernel::Opaque(call), _)
-                if let Code::Cpu { statements, scratch_bytes } = call.routine.code(&call.views, Backend::Cpu) =>
-            {
-                let declarations = scopes::declarations(&Uses::of(kernel), &call.operands);
-                (false, called(declarations + &statements), Scratch::Bytes(scratch_bytes))
-            }
-            _ => panic!("`{kernel}` was not planned for the CPU"),
-        };
-        // With a module each, rustc can compile them side by side.
-        let _ = write!(
-            self.source,
-            "mod kernel{number} {{ pub struct {name}; }}\nuse kernel{number}::{name};\n\
-             static KERNEL_{number}: Dispatch<Call> = {};\n{routines}\x0c",
-            dispatch(&name, is_interleaved)
-        );
-        self.numbers.insert(template.clone(), number);
-        self.scratch.push(scratch);
-        number
+    fn number(&mut self, kernel: Kernel, tiling: Option<Tiling>) -> usize {
+        *self.numbers.entry((kernel, tiling)).or_insert_with_key(|(kernel, _)| {
+            self.needs_64_bits |= kernel.nest().is_some_and(|nest| {
+                let kept_points = nest.points_along(!nest.reduced);
+                !nest.indices().chain(&nest.axes).chain([&kept_points]).all(is_narrow)
+            });
+            let simd = match tiling {
+                Some(Tiling::Simd(simd)) => Some(if self.is_eager { Simd { grain: 1, ..simd } } else { simd }),
+                _ => None,
+            };
+            self.printed.push(Printed::of(kernel, simd));
+            self.printed.len() - 1
+        })
     }
 }
 

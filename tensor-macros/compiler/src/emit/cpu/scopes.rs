@@ -1,6 +1,7 @@
 //! Prints a kernel's expressions into nested scopes, each in the outermost one that knows its axes.
 
 use super::instruction;
+use super::sharing::{self, READ_NUMBERS, size};
 use crate::emit::{indented, table_of};
 use crate::graph::layout::PANEL;
 use crate::graph::{DType, Function};
@@ -22,8 +23,7 @@ struct Scope {
 
 pub(super) struct Scopes<'a> {
     nest: &'a LoopNest,
-    /// The constants whose values the step gives.
-    parameters: &'a [usize],
+
     /// Lanes run along this axis. Inside its loop, `count` of them hold elements.
     vector_axis: Option<usize>,
     /// For each expression, the axes that it varies along.
@@ -37,11 +37,10 @@ pub(super) struct Scopes<'a> {
 }
 
 impl<'a> Scopes<'a> {
-    pub fn new(nest: &'a LoopNest, parameters: &'a [usize], vector_axis: Option<usize>) -> Self {
+    pub fn new(nest: &'a LoopNest, vector_axis: Option<usize>) -> Self {
         let top = Scope { axes: 0, text: String::new(), defined: Vec::new(), closing: "" };
         let mut scopes = Scopes {
             nest,
-            parameters,
             vector_axis,
             varies: nest.varying_axes(),
             is_defined: vec![false; nest.exprs.len()],
@@ -76,13 +75,13 @@ impl<'a> Scopes<'a> {
         if self.may_stream {
             self.line("finish_streaming();");
         }
-        declarations(&Uses::of_nest(self.nest), &self.nest.operands) + &self.open[0].text
+        declarations(&Uses::of_nest(self.nest), &self.nest.operands) + READ_NUMBERS + &self.open[0].text
     }
 
     /// Lets stores pass the caches by, in calls with at least so many points.
     pub fn stream_from(&mut self, points: i64) {
         self.may_stream = true;
-        self.line(&format!("let bypass = isize::ge(&({}), &{points});", self.nest.points().code()));
+        self.line(&format!("let bypass = isize::ge(&({}), &{points});", size(&self.nest.points())));
     }
 
     pub fn line(&mut self, line: &str) {
@@ -155,7 +154,7 @@ impl<'a> Scopes<'a> {
                 }
                 LaneStride::Consecutive => format!("store({value}, {at}, count);"),
                 LaneStride::Strided(stride) if self.is_outlined => {
-                    format!("outlined::scatter_strided({value}, {at}, count, {});", stride.code())
+                    format!("outlined::scatter_strided({value}, {at}, count, {});", size(&stride))
                 }
                 _ => format!("scatter({value}, {pointer}, count, {});", self.by_lane(&to.address, "")),
             });
@@ -165,21 +164,19 @@ impl<'a> Scopes<'a> {
     fn code(&mut self, expr: usize) -> String {
         let (nest, dtype) = (self.nest, self.nest.exprs[expr].dtype);
         match &nest.exprs[expr].kind {
-            ExprKind::Constant(_) if let Some(position) = self.parameters.iter().position(|&given| given == expr) => {
-                format!("V::splat(call.constant({}))", nest.operands.len() + position)
-            }
+            ExprKind::Constant(number) if dtype == DType::F32 => format!("V::splat({})", sharing::float(number.get())),
             ExprKind::Constant(number) => instruction::constant(number.get(), dtype),
             ExprKind::Load(access) => instruction::cast(&self.load(access), instruction::stored(dtype), dtype),
             ExprKind::Literal(numbers, index) => {
                 let table = format!("static TABLE: [u32; {}] = [{}];", numbers.len(), table_of(numbers, dtype));
-                let at = format!("element(TABLE.as_ptr(), {})", index.code());
+                let at = format!("element(TABLE.as_ptr(), {})", size(index));
                 format!("{{ {table} {} }}", self.load_from("TABLE.as_ptr()", &at, index))
             }
-            ExprKind::Index(index) if dtype.is_float() => format!("V::splat(({}) as f32)", index.code()),
+            ExprKind::Index(index) if dtype.is_float() => format!("V::splat(({}) as f32)", size(index)),
             ExprKind::Index(index) => match self.lane_stride(index) {
-                LaneStride::Same => format!("progression::<V>({}, 0)", index.code()),
-                LaneStride::Consecutive => format!("progression::<V>({}, 1)", index.code()),
-                LaneStride::Strided(stride) => format!("progression::<V>({}, {})", index.code(), stride.code()),
+                LaneStride::Same => format!("progression::<V>({}, 0)", size(index)),
+                LaneStride::Consecutive => format!("progression::<V>({}, 1)", size(index)),
+                LaneStride::Strided(stride) => format!("progression::<V>({}, {})", size(index), size(&stride)),
                 LaneStride::Clamped | LaneStride::Irregular => {
                     format!("from_fn::<V>(count, {})", self.by_lane(index, " as u32"))
                 }
@@ -240,7 +237,7 @@ impl<'a> Scopes<'a> {
                 if *function == Function::Lt && sides[0].range().0 >= 0 && (sides[1] - sides[0]).range().0 > 0 {
                     return Some("true".into());
                 }
-                let [left, right] = sides.map(Size::code);
+                let [left, right] = sides.map(size);
                 Some(format!("wrapped({left}) {} wrapped({right})", if *function == Function::Lt { "<" } else { "==" }))
             }
             _ => None,
@@ -260,7 +257,7 @@ impl<'a> Scopes<'a> {
             LaneStride::Consecutive => format!("load::<V, _>({at}, count)"),
             LaneStride::Clamped => format!("load_clamped::<V, _>({pointer}, count, {})", self.by_lane(address, "")),
             LaneStride::Strided(stride) if self.is_outlined => {
-                format!("outlined::gather_strided::<V, _>({at}, count, {})", stride.code())
+                format!("outlined::gather_strided::<V, _>({at}, count, {})", size(&stride))
             }
             _ => format!("gather::<V, _>({pointer}, count, {})", self.by_lane(address, "")),
         }
@@ -274,13 +271,15 @@ impl<'a> Scopes<'a> {
     fn by_lane(&self, index: &Size, conversion: &str) -> String {
         let axis = self.vector_axis.expect("lanes differ only along an axis");
         let reference = if self.is_outlined { "&" } else { "" };
-        format!("{reference}|lane| {{ let i{axis} = i{axis} + lane; ({}){conversion} }}", index.code())
+        format!("{reference}|lane| {{ let i{axis} = i{axis} + lane; ({}){conversion} }}", size(index))
     }
 }
 
 /// The operand, and the first lane's element.
 fn pointers(access: &Access) -> (String, String) {
-    (format!("p{}", access.operand), instruction::pointer(access.operand, &access.address))
+    let start = format!("p{}", access.operand);
+    let at = if access.address.is(0) { start.clone() } else { format!("element({start}, {})", size(&access.address)) };
+    (start, at)
 }
 
 /// Statements that define the dimensions and operands in `uses`.

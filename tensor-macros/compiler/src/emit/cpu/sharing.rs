@@ -1,116 +1,139 @@
-//! Lets kernels that differ only in offsets and constants share one routine, by moving those into the step's operands.
+//! Lets kernels whose code differs only in large sizes and constants share one routine, which reads those from the kernel.
 //!
-//! Otherwise each piece of a wide concatenation, and each layer with a constant of its own, would be compiled anew.
+//! Otherwise each width of a convolutional network, and each layer with a constant of its own, would be compiled anew.
 
-use crate::graph::DType;
-use crate::kernel::{Expr, ExprKind, Kernel, Lhs, Tiling};
-use crate::plan::{Placed, Plan};
+use super::instruction;
+use crate::HashMap;
 use crate::size::Size;
-use crate::{HashMap, HashSet};
-use std::rc::Rc;
 
-/// Fewer kernels than this keep their constants, which makes their code easier to read.
+/// Fewer kernels than this keep their numbers, which makes their code quicker and easier to read.
 const LEAST_VARIANTS: usize = 3;
+/// A loop that is shorter than this gains from being unrolled, so its code keeps the size.
+const LARGE: u64 = 64;
 
-/// A kernel's constant floats, each with its expression.
-type Constants = Vec<(usize, f64)>;
+/// A number that may vary stands between two of these, after `s` for a size or `f` for a float.
+const MARK: char = '\u{1}';
+/// Where a routine reads its numbers. That is outside all loops, since a store might seem to change them.
+pub(super) const READ_NUMBERS: &str = "\u{2}\n";
+/// Stands for a routine's number in its own code.
+pub(super) const OWN_NUMBER: &str = "\u{3}";
 
-/// What is compiled.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) struct Template {
-    pub kernel: Kernel,
-    pub tiling: Option<Tiling>,
-    /// The expressions whose values the step gives, after its operands.
-    pub parameters: Vec<usize>,
+/// The code of a size, whose large numbers may vary.
+pub(super) fn size(size: &Size) -> String {
+    size.code_with(&|number| if number >= LARGE { any_size(number) } else { number.to_string() })
 }
 
-/// A kernel, as a template and what the step gives that.
-pub(super) struct Instance {
-    pub template: Template,
-    /// Each operand's offset, in elements.
-    pub offsets: Vec<i64>,
-    pub arguments: Vec<f64>,
+/// A number that may vary however small it is.
+pub(super) fn any_size(number: u64) -> String {
+    format!("{MARK}s{number}{MARK}")
 }
 
-/// The instance of each of a plan's distinct kernels.
-pub(super) type Instances = HashMap<*const Kernel, Instance>;
-
-pub(super) fn instances(plan: &Plan) -> Instances {
-    let (mut steps, mut seen) = (plan.timeline().steps, HashSet::default());
-    steps.retain(|placed| seen.insert(Rc::as_ptr(&placed.step.kernel)));
-    let distinct: Vec<(Kernel, Vec<i64>)> = steps.iter().map(|placed| rebased(&placed.step.kernel)).collect();
-
-    let outlines: Vec<_> = distinct.iter().map(|(kernel, _)| without_constants(kernel)).collect();
-    let mut variants: HashMap<&Kernel, Vec<&Constants>> = HashMap::default();
-    for (outline, constants) in &outlines {
-        variants.entry(outline).or_default().push(constants);
-    }
-    let instance = |(((mut kernel, offsets), (outline, constants)), Placed { step, .. }): (
-        ((Kernel, _), &(Kernel, Constants)),
-        Placed,
-    )| {
-        let all = &variants[outline];
-        let differs = |at: &usize| all.iter().any(|other| other[*at].1.to_bits() != constants[*at].1.to_bits());
-        let varying = (0..constants.len()).filter(|at| all.len() >= LEAST_VARIANTS && differs(at));
-        let (parameters, arguments): (Vec<usize>, Vec<f64>) = varying.map(|at| constants[at]).unzip();
-        parameters.iter().for_each(|&expr| exprs(&mut kernel)[expr].kind = ExprKind::Constant(0.0.into()));
-        let template = Template { kernel, tiling: step.tiling, parameters };
-        (Rc::as_ptr(&step.kernel), Instance { template, offsets, arguments })
-    };
-    distinct.into_iter().zip(&outlines).zip(steps).map(instance).collect()
+pub(super) fn float(number: f64) -> String {
+    format!("{MARK}f{}{MARK}", (number as f32).to_bits().cast_signed())
 }
 
-/// The kernel with zero for each constant float, and what those were.
-fn without_constants(kernel: &Kernel) -> (Kernel, Constants) {
-    let (mut kernel, mut constants) = (kernel.clone(), Vec::new());
-    for (position, expr) in exprs(&mut kernel).iter_mut().enumerate() {
-        if let Expr { kind: ExprKind::Constant(number), dtype: DType::F32 } = expr {
-            constants.push((position, std::mem::replace(number, 0.0.into()).get()));
+/// A routine's code, cut at the numbers that may vary.
+#[derive(Default)]
+pub(super) struct Variant {
+    /// What stands before each number, ending in its kind, and then the rest.
+    outline: Vec<String>,
+    /// A float is given by its bits.
+    numbers: Vec<i64>,
+}
+
+impl Variant {
+    /// Without `shares_sizes`, only floats may vary.
+    pub fn new(code: &str, shares_sizes: bool) -> Variant {
+        let mut pieces = code.split(MARK);
+        let mut variant = Variant { outline: Vec::from_iter(pieces.next().map(String::from)), numbers: Vec::new() };
+        while let (Some(marked), Some(after)) = (pieces.next(), pieces.next()) {
+            let ((kind, digits), last) = (marked.split_at(1), variant.outline.last_mut().expect("it has a start"));
+            if kind == "s" && !shares_sizes {
+                last.extend([digits, after]);
+            } else {
+                *last += kind;
+                variant.outline.push(after.into());
+                variant.numbers.push(digits.parse().expect("a mark holds an integer"));
+            }
         }
+        variant
     }
-    (kernel, constants)
-}
 
-fn exprs(kernel: &mut Kernel) -> &mut [Expr] {
-    match kernel {
-        Kernel::Loops(nest) | Kernel::Scatter(nest) | Kernel::Matmul(_, nest) => &mut nest.exprs,
-        Kernel::Opaque(_) => &mut [],
-    }
-}
-
-/// The kernel with each operand's lowest constant offset taken out, and those offsets.
-fn rebased(kernel: &Kernel) -> (Kernel, Vec<i64>) {
-    let (mut kernel, mut offsets) = (kernel.clone(), vec![None; kernel.operands().len()]);
-    for (operand, address) in addresses(&mut kernel) {
-        offsets[operand] = Some(address.constant_term().min(offsets[operand].unwrap_or(i64::MAX)));
-    }
-    // A lookup has its own address inside an index, which would not move with the others.
-    for index in kernel.nest().iter().flat_map(|nest| nest.indices()) {
-        index.for_each_lookup(&mut |operand, _| offsets[operand] = None);
-    }
-    let offsets: Vec<i64> = offsets.into_iter().map(|offset| offset.unwrap_or(0).max(0)).collect();
-    for (operand, address) in addresses(&mut kernel) {
-        if offsets[operand] != 0 {
-            *address = &*address - offsets[operand];
-        }
-    }
-    (kernel, offsets)
-}
-
-/// Each address, with its operand. An opaque kernel has none, since its routine only calls shared code.
-fn addresses(kernel: &mut Kernel) -> Vec<(usize, &mut Size)> {
-    let (nest, mut all) = match kernel {
-        Kernel::Opaque(_) => return Vec::new(),
-        Kernel::Loops(nest) | Kernel::Scatter(nest) => (nest, Vec::new()),
-        Kernel::Matmul(matmul, epilogue) => {
-            let lhs = match &mut matmul.lhs {
-                Lhs::Matrix(matrix) => (matrix.operand, &mut matrix.offset),
-                Lhs::Im2col(image) => (image.operand, &mut image.offset),
+    /// The code, in which the number at each position is the variable that `variables` gives, or else its own value.
+    fn code(&self, variables: &[Option<usize>]) -> String {
+        let (mut code, mut reads, mut count) = (String::new(), Vec::new(), 0);
+        for ((before, &number), &variable) in self.outline.iter().zip(&self.numbers).zip(variables) {
+            let (before, kind) = before.split_at(before.len() - 1);
+            if variable == Some(count) {
+                reads.push(format!("let n{count} = call.{}({count});", if kind == "s" { "size" } else { "float" }));
+                count += 1;
+            }
+            code += before;
+            code += &match variable {
+                Some(variable) => format!("n{variable}"),
+                None if kind == "s" => number.to_string(),
+                None => instruction::float(f32::from_bits(number as u32).into()),
             };
-            let others = [&mut matmul.rhs].into_iter().chain(matmul.tables.iter_mut().map(|table| &mut table.matrix));
-            (epilogue, [lhs].into_iter().chain(others.map(|matrix| (matrix.operand, &mut matrix.offset))).collect())
         }
+        code += &self.outline[self.numbers.len()];
+        let expand = |line: &str| match line.strip_suffix(READ_NUMBERS) {
+            Some(indent) => reads.iter().flat_map(|read| [indent, read, "\n"]).collect(),
+            None => line.to_string(),
+        };
+        code.split_inclusive('\n').map(expand).collect()
+    }
+}
+
+/// The distinct routines, and what each variant becomes.
+#[derive(Default)]
+pub(super) struct Shared {
+    pub routines: Vec<String>,
+    pub instances: Vec<Instance>,
+}
+
+pub(super) struct Instance {
+    pub routine: usize,
+    /// The values of the routine's variables.
+    pub numbers: Vec<i64>,
+}
+
+pub(super) fn share(variants: &[&Variant]) -> Shared {
+    let mut families: HashMap<&[String], Vec<&[i64]>> = HashMap::default();
+    for variant in variants {
+        families.entry(&variant.outline).or_default().push(&variant.numbers);
+    }
+    let variables: HashMap<&[String], Vec<Option<usize>>> =
+        families.into_iter().map(|(outline, members)| (outline, variables(outline, members))).collect();
+
+    let (mut shared, mut known) = (Shared::default(), HashMap::default());
+    for variant in variants {
+        let (variables, mut numbers, mut fixed) = (&variables[&variant.outline[..]], Vec::new(), Vec::new());
+        for (&number, &variable) in variant.numbers.iter().zip(variables) {
+            match variable {
+                Some(variable) if variable == numbers.len() => numbers.push(number),
+                Some(_) => {}
+                None => fixed.push(number),
+            }
+        }
+        let routine = *known.entry((&variant.outline, fixed)).or_insert_with(|| {
+            let number = shared.routines.len();
+            shared.routines.push(variant.code(variables).replace(OWN_NUMBER, &number.to_string()));
+            number
+        });
+        shared.instances.push(Instance { routine, numbers });
+    }
+    shared
+}
+
+/// The variable for each number that differs among a family's members. Numbers that are equal in each member have one.
+fn variables(outline: &[String], mut members: Vec<&[i64]>) -> Vec<Option<usize>> {
+    members.sort_unstable();
+    members.dedup();
+    let mut known: HashMap<(bool, Vec<i64>), usize> = HashMap::default();
+    let variable = |at: usize| {
+        let (values, next) = (Vec::from_iter(members.iter().map(|numbers| numbers[at])), known.len());
+        let varies = members.len() >= LEAST_VARIANTS && values.iter().any(|&value| value != values[0]);
+        varies.then(|| *known.entry((outline[at].ends_with('s'), values)).or_insert(next))
     };
-    all.extend(nest.accesses_mut().map(|access| (access.operand, &mut access.address)));
-    all
+    (0..outline.len() - 1).map(variable).collect()
 }
