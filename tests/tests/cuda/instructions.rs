@@ -19,6 +19,8 @@ impl Entry for Probe {}
 
 // SAFETY: `run` describes a kernel that touches only its two places.
 unsafe impl Compiled for Probe {
+    const BYTES: usize = 0;
+
     fn info() -> &'static EntryInfo {
         INFO.get().unwrap()
     }
