@@ -18,7 +18,7 @@ pub struct Marks {
     pub is_gradient: bool,
     /// A number that identifies the outermost call of a `#[checkpoint]` function around the node.
     pub checkpoint: Option<usize>,
-    /// Whether the node repeats one of that call's nodes for the backward pass.
+    /// Whether the node repeats one of the forward pass's nodes for the backward pass.
     pub is_recomputed: bool,
     /// Whether the innermost `#[autocast]` around the node says `bf16`.
     pub may_round: bool,
@@ -35,7 +35,7 @@ impl Marks {
     /// CSE merges equal nodes only if their marks have the same identity.
     pub(crate) fn identity(self, op: &Op) -> Identity {
         Identity {
-            recomputed_call: self.checkpoint.filter(|_| self.is_recomputed),
+            recomputed_call: self.is_recomputed.then_some(self.checkpoint),
             rounds_operands: self.may_round && matches!(op, Op::Matmul | Op::Convolve(..) | Op::Opaque(_)),
         }
     }
@@ -44,6 +44,6 @@ impl Marks {
 /// The marks that tell two equal nodes apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Identity {
-    recomputed_call: Option<usize>,
+    recomputed_call: Option<Option<usize>>,
     rounds_operands: bool,
 }

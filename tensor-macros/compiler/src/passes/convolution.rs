@@ -114,13 +114,16 @@ impl Lowering<'_> {
     fn input(&mut self, weight: Value, mut output: Value, windows: &[WindowAxis; 2], sizes: &[Size]) -> Value {
         let mut windows = windows.clone();
         for (axis, window) in windows.iter_mut().enumerate() {
-            if window.stride > 1 && (self.is_depthwise || window.dilation > 1) {
+            if window.stride > 1 && (window.dilation > 1 || (self.is_depthwise && !self.group_outputs.is(1))) {
                 let length = (&window.output_size - 1) * window.stride + 1;
                 output = self.graph.pad(output, Window::new(1 + axis, Size::ZERO, window.stride), &length, 0.0);
                 window.stride = 1;
             }
         }
         let strides = [windows[0].stride, windows[1].stride];
+        if self.is_depthwise && strides != [1, 1] {
+            return self.strided_depthwise_input(weight, output, &windows, sizes);
+        }
         let rounds = [0, 1].map(|axis| {
             let WindowAxis { stride, padding, .. } = windows[axis];
             (&sizes[axis] + padding.rem_euclid(stride)).quotient_up(stride)
@@ -181,6 +184,64 @@ impl Lowering<'_> {
             let start = windows[axis].padding.rem_euclid(strides[axis]);
             self.graph.slice(whole, Window::new(1 + axis, start.into(), 1), &sizes[axis])
         })
+    }
+
+    /// One sum serves all phases, so that it writes the pixels in order. Each phase's kernel is padded to one size.
+    fn strided_depthwise_input(
+        &mut self,
+        weight: Value,
+        output: Value,
+        windows: &[WindowAxis; 2],
+        sizes: &[Size],
+    ) -> Value {
+        // Position `stride * round + phase` meets the outputs from `round - before` to `round + after`.
+        let reach = |&WindowAxis { kernel_size, stride, dilation, padding, .. }: &WindowAxis| {
+            (((kernel_size - 1) * dilation - padding).div_euclid(stride), (stride - 1 + padding).div_euclid(stride))
+        };
+        let over_outputs = [0, 1].map(|axis| {
+            let (WindowAxis { kernel_size, stride, dilation, .. }, (before, after)) =
+                (windows[axis].clone(), reach(&windows[axis]));
+            let kernel_size = if stride == 1 { kernel_size } else { (before + after + 1).max(1) };
+            WindowAxis {
+                output_size: sizes[axis].quotient_up(stride),
+                kernel_size,
+                stride: 1,
+                dilation,
+                padding: before,
+            }
+        });
+        let over_weights = [0, 1].map(|axis| {
+            let (&WindowAxis { stride, padding, .. }, taps) = (&windows[axis], over_outputs[axis].kernel_size);
+            let padding = if stride == 1 { 0 } else { stride * (taps - 1 - over_outputs[axis].padding) - padding };
+            WindowAxis { output_size: stride.into(), kernel_size: taps, stride: 1, dilation: stride, padding }
+        });
+        let (images, [_, _, down, across]) = (self.graph[output].shape[0].clone(), self.image_shape(weight));
+        let weight = self.depthwise_weight(weight);
+        let graph = &mut *self.graph;
+
+        // The axes are images, then rounds, phases and taps down, the same across, and channels.
+        let weight = graph.reshape(weight, &[down.clone(), across.clone(), self.groups.clone()]);
+        let is_real = graph.constant(1.0, &[down, across, Size::ONE], DType::Bool);
+        let [weight, is_real] = [weight, is_real].map(|kernel| {
+            let phases = graph.windows(kernel, 0, &over_weights, 0.0);
+            let flipped = [1, 3].into_iter().fold(phases, |kernel, axis| graph.flip(kernel, axis));
+            let shape = graph[flipped].shape.clone();
+            graph.reshape(flipped, &[&[Size::ONE, Size::ONE], &shape[..2], &[Size::ONE], &shape[2..]].concat())
+        });
+
+        let unfolded = graph.windows(output, 1, &over_outputs, 0.0);
+        let shape = graph[unfolded].shape.clone();
+        let unfolded =
+            graph.reshape(unfolded, &[&shape[..2], &[Size::ONE], &shape[2..4], &[Size::ONE], &shape[4..]].concat());
+        let zero = graph.constant(0.0, &[], graph[output].dtype);
+        // An infinity must not meet a weight that is only padding.
+        let met = graph.broadcast(Function::Select, &[is_real, unfolded, zero]).expect("the shapes broadcast");
+        let terms = graph.broadcast(Function::Mul, &[met, weight]).expect("the shapes broadcast");
+        let sums = graph.reduce(Reduction::Sum, terms, &[3, 6]);
+
+        let [height, width] = [0, 1].map(|axis| &over_outputs[axis].output_size * windows[axis].stride);
+        let whole = graph.reshape(sums, &[images, height, width, self.groups.clone()]);
+        (0..2).fold(whole, |whole, axis| graph.slice(whole, Window::new(1 + axis, Size::ZERO, 1), &sizes[axis]))
     }
 
     /// For each group, a matrix of output channels and reversed kernel positions by phases and input channels.

@@ -3,6 +3,7 @@
 mod autocast;
 mod convolution;
 mod in_place;
+mod kept;
 mod layout;
 mod legalize;
 mod loops;

@@ -1,30 +1,56 @@
-//! Makes the gradient of a `#[checkpoint]` function compute its values again, so that they need not be kept.
+//! Makes gradients compute values again, so that they need not be kept: those of a `#[checkpoint]` function, and then
+//! those that `kept` finds to be cheap.
 
-use crate::HashMap;
-use crate::graph::{Graph, Marks, Provenance, Value};
+use super::kept::recomputed_values;
+use crate::graph::{Graph, Marks, Node, Provenance, Value};
+use crate::{HashMap, HashSet};
 
-pub(super) fn rematerialize(old: Graph) -> Graph {
-    let recomputes = |marks: Marks| marks.is_gradient && marks.checkpoint.is_some();
-    if !old.values().any(|value| recomputes(old.provenance_of(value).marks)) {
-        return old;
+pub(super) fn rematerialize(mut graph: Graph) -> Graph {
+    let has_gradient = |graph: &Graph, is_chosen: fn(Marks) -> bool| {
+        graph.values().map(|value| graph.provenance_of(value).marks).any(|marks| marks.is_gradient && is_chosen(marks))
+    };
+    if has_gradient(&graph, |marks| marks.checkpoint.is_some()) {
+        let is_inside = |graph: &Graph, value: Value, user: Marks| {
+            let marks = graph.provenance_of(value).marks;
+            user.checkpoint.is_some_and(|call| marks.checkpoint == Some(call))
+                && !marks.is_gradient
+                && !graph[value].inputs.is_empty()
+        };
+        let mut copies = HashMap::default();
+        graph = graph.rebuild(|graph, node| push_with_copies(graph, node, &is_inside, &mut copies));
     }
-    let mut copies = HashMap::default();
-    old.rebuild(|graph, mut node| {
-        let provenance = graph.provenance;
-        if recomputes(provenance.marks) {
-            node.inputs.iter_mut().for_each(|input| *input = recomputed(graph, *input, provenance.marks, &mut copies));
-            graph.provenance = provenance;
-        }
-        graph.push(node)
+    let cheap = if has_gradient(&graph, |_| true) { recomputed_values(&graph) } else { return graph };
+    let (mut renamed, mut copies) = (HashSet::default(), HashMap::default());
+    graph.rebuild_from(|graph, node, old| {
+        let value = push_with_copies(graph, node, &|_, value, _| renamed.contains(&value), &mut copies);
+        renamed.extend(cheap.contains(&old).then_some(value));
+        value
     })
 }
 
-/// Recomputes `wanted` from the arguments of the checkpointed call that `user` belongs to, if that call computes it.
-fn recomputed(graph: &mut Graph, wanted: Value, user: Marks, copies: &mut HashMap<Value, Value>) -> Value {
-    let is_inside = |graph: &Graph, value: Value| {
-        let marks = graph.provenance_of(value).marks;
-        marks.checkpoint == user.checkpoint && !marks.is_gradient && !graph[value].inputs.is_empty()
-    };
+/// Whether a gradient's node with these marks should use a copy of a value.
+type Choice<'a> = &'a dyn Fn(&Graph, Value, Marks) -> bool;
+
+fn push_with_copies(graph: &mut Graph, mut node: Node, is_copied: Choice, copies: &mut HashMap<Value, Value>) -> Value {
+    let provenance = graph.provenance;
+    if provenance.marks.is_gradient {
+        for input in &mut node.inputs {
+            *input = recomputed(graph, *input, provenance.marks, is_copied, copies);
+        }
+        graph.provenance = provenance;
+    }
+    graph.push(node)
+}
+
+/// Recomputes `wanted` from the nearest values that are not copied.
+fn recomputed(
+    graph: &mut Graph,
+    wanted: Value,
+    user: Marks,
+    is_copied: Choice,
+    copies: &mut HashMap<Value, Value>,
+) -> Value {
+    let is_inside = |graph: &Graph, value: Value| is_copied(graph, value, user);
     if !is_inside(graph, wanted) {
         return wanted;
     }

@@ -231,6 +231,11 @@ impl<'a> Scopes<'a> {
             ExprKind::Apply(Function::And, sides) => {
                 Some(format!("{} && {}", self.uniform(sides[0], below)?, self.uniform(sides[1], below)?))
             }
+            // Padding a mask with `false` gives these two.
+            ExprKind::Constant(number) if number.get() != 0.0 => Some("true".into()),
+            ExprKind::Apply(Function::Select, inputs) if exprs[inputs[2]].kind == ExprKind::Constant(0.0.into()) => {
+                Some(format!("{} && {}", self.uniform(inputs[0], below)?, self.uniform(inputs[1], below)?))
+            }
             ExprKind::Apply(function @ (Function::Lt | Function::Eq), sides) => {
                 let sides = [index(sides[0])?, index(sides[1])?];
                 below.extend((*function == Function::Lt).then_some(sides));
