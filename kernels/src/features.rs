@@ -9,6 +9,7 @@ pub(crate) struct Features(u16);
 
 impl Features {
     pub const NONE: Features = Features(0);
+    pub const ALL: Features = Features(u16::MAX);
 
     #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
     #[inline(always)]

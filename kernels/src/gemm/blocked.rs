@@ -53,16 +53,16 @@ pub fn grid(
     blocks: &BlockSizes,
     strip: usize,
 ) -> Grid {
-    const REPACKED: usize = 128;
+    let repacked = (blocks.mc_by_kc / blocks.kc).next_multiple_of(128);
     let rhs_stays =
         k * n <= 2 * blocks.mc_by_kc && rhs.in_place(n, rhs_padded).is_some_and(|rhs| rhs.rows.element <= strip);
     let least_columns = match lhs {
         Lhs::Matrix(lhs) if !should_pack(&lhs, k.min(blocks.kc), strip + 1, strip) => strip,
-        _ => REPACKED,
+        _ => repacked,
     };
     Grid {
         batches,
-        rows: Axis { size: m, unit: PANEL, least: if rhs_stays { 3 * PANEL } else { REPACKED } },
+        rows: Axis { size: m, unit: PANEL, least: if rhs_stays { 3 * PANEL } else { repacked } },
         columns: Axis { size: n, unit: strip, least: least_columns },
         cost: k,
     }

@@ -31,6 +31,7 @@ mod thin;
 mod winograd;
 
 use crate::call::Call;
+use crate::features::Features;
 use crate::ranges::larger;
 pub use epilogue::{Block, Epilogue};
 pub use im2col::{Im2col, WindowAxis};
@@ -57,7 +58,8 @@ impl Matmul {
     pub unsafe fn run(&self, call: &Call, batches: Batches, epilogue: &'static Epilogue) {
         debug_assert!(self.batches > 0 && self.m > 0 && self.k > 0 && self.n > 0, "a matmul is empty");
         debug_assert!(self.lhs.is_valid() && self.rhs.is_valid(), "an operand is null, misaligned or has no window");
-        let task = Task { matmul: *self, call: *call, batches, epilogue, blocks: &table::BLOCKS, part: None };
+        let blocks = table::blocks(matches!(self.lhs, Lhs::Matrix(_)), call.isa.features());
+        let task = Task { matmul: *self, call: *call, batches, epilogue, blocks, part: None };
         unsafe { table::select(self, call.isa.features())(&task) }
     }
 }
@@ -67,7 +69,7 @@ pub const fn matmul_scratch_bytes(mut matmuls: &[MatmulBounds]) -> usize {
     let mut most = 0;
     while let [bounds, rest @ ..] = matmuls {
         let transformed = if crate::IS_EMBEDDED { 0 } else { winograd::scratch_bytes(*bounds) };
-        most = larger(most, table::BLOCKS.scratch_bytes(*bounds) + transformed);
+        most = larger(most, table::blocks(bounds.kernel_area == 0, Features::ALL).scratch_bytes(*bounds) + transformed);
         #[cfg(any(target_arch = "x86_64", test))]
         {
             most = larger(most, bf16::scratch_bytes(*bounds));

@@ -98,8 +98,13 @@ pub unsafe fn panels<V: Vector, T: Stored>(
     debug_assert!(columns.start.is_multiple_of(PANEL));
     let panel_stride = rows.len() * PANEL;
     let first = target.span(0, columns.len().div_ceil(PANEL) * panel_stride);
-    for (index, columns) in pieces(columns, PANEL).enumerate() {
-        unsafe { panel::<V, T>(source, rows.clone(), columns, first.add(index * panel_stride)) };
+    let side_by_side = source.columns.element == 1 && source.rows.is_even();
+    // Memory delivers neighbouring lines much faster than single ones, so all panels take a few rows at a time.
+    for some in pieces(rows.clone(), if side_by_side { 8 } else { rows.len().max(1) }) {
+        let first = first.wrapping_add((some.start - rows.start) * PANEL);
+        for (index, columns) in pieces(columns.clone(), PANEL).enumerate() {
+            unsafe { panel::<V, T>(source, some.clone(), columns, first.add(index * panel_stride)) };
+        }
     }
     Panels { first, panel_stride, k_stride: PANEL }
 }

@@ -21,7 +21,20 @@ pub const BLOCKS: BlockSizes = if crate::IS_EMBEDDED {
 } else {
     BlockSizes { kc: 400, mc_by_kc: 48 * 1024, mc_by_nc: 64 * 1024 }
 };
-const _: () = assert!(BLOCKS.are_valid());
+/// With AVX-512 comes a larger second-level cache. Taller blocks of a matrix then pack the right operand less often.
+const TALL_BLOCKS: BlockSizes = BlockSizes { mc_by_kc: 2 * BLOCKS.mc_by_kc, mc_by_nc: 2 * BLOCKS.mc_by_nc, ..BLOCKS };
+const _: () = assert!(BLOCKS.are_valid() && TALL_BLOCKS.are_valid());
+
+/// The blocks of a matmul, whose left operand `is_matrix` or else an image.
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+pub const fn blocks(is_matrix: bool, features: Features) -> &'static BlockSizes {
+    #[cfg(target_arch = "x86_64")]
+    if is_matrix && features.contains(Features::AVX512F) {
+        return &TALL_BLOCKS;
+    }
+    &BLOCKS
+}
 
 /// A routine that rounds its operands to `bf16`.
 struct Rounding {

@@ -7,6 +7,7 @@ use super::lanes::{LaneStride, lane_stride};
 use super::sweeps::{loads_behind, sweeps_of};
 use super::{Access, Expr, ExprKind, LoopNest, Store};
 use crate::HashMap;
+use crate::graph::layout::PANEL;
 use crate::size::{Axes, Size};
 
 /// More sums than this would not stay in sixteen registers.
@@ -65,52 +66,69 @@ impl Jam {
         nest.axes[self.axis] = &nest.axes[self.axis] - (self.copies - 1);
         let steps = self.unrolled.map_or(1, |axis| std::mem::replace(&mut nest.axes[axis], Size::ONE).bound());
         let first = Size::axis(self.axis, &nest.axes[self.axis]);
-        let (mut terms, mut known) = (HashMap::default(), HashMap::default());
-        for copy in 0..self.copies {
-            let moved = |index: &Size, step: i64| {
-                index.substitute(&|axis| match axis {
-                    _ if axis == self.axis => Some(&first + copy),
-                    _ => (Some(axis) == self.unrolled).then(|| step.into()),
-                })
-            };
-            // For each of the original's expressions, its copy at each step.
-            let mut copies: Vec<Vec<usize>> = Vec::new();
-            for Expr { kind, dtype } in &original.exprs {
-                let mut push = |kind: ExprKind| {
-                    nest.exprs.push(Expr { kind, dtype: *dtype });
-                    nest.exprs.len() - 1
-                };
-                let mut shared = |kind: ExprKind| *known.entry((kind.clone(), *dtype)).or_insert_with(|| push(kind));
-                let at_each_step = |make: &mut dyn FnMut(i64) -> usize| Vec::from_iter((0..steps).map(make));
-                copies.push(match kind {
-                    ExprKind::Constant(_) => {
-                        vec![shared(kind.clone()); steps as usize]
-                    }
-                    &ExprKind::Reduce(reduction, input) => {
-                        let sum = push(ExprKind::Reduce(reduction, copies[input][0]));
-                        terms.insert(sum, copies[input].clone());
-                        vec![sum; steps as usize]
-                    }
-                    ExprKind::Load(Access { operand, address }) => at_each_step(&mut |step| {
-                        shared(ExprKind::Load(Access { operand: *operand, address: moved(address, step) }))
-                    }),
-                    ExprKind::Literal(table, index) => {
-                        at_each_step(&mut |step| shared(ExprKind::Literal(table.clone(), moved(index, step))))
-                    }
-                    ExprKind::Index(index) => at_each_step(&mut |step| shared(ExprKind::Index(moved(index, step)))),
-                    ExprKind::Apply(function, inputs) => at_each_step(&mut |step| {
-                        let inputs = inputs.iter().map(|&input| copies[input][step as usize]);
-                        shared(ExprKind::Apply(*function, inputs.collect()))
-                    }),
-                    ExprKind::Matmul => unreachable!("an epilogue has no reduction"),
-                });
-            }
-            nest.stores.extend(original.stores.iter().map(|Store { to, value, in_place }| Store {
-                to: Access { operand: to.operand, address: moved(&to.address, 0) },
-                value: copies[*value][0],
-                in_place: *in_place,
-            }));
-        }
-        Jammed { nest, terms }
+        replicate(original, nest, (self.copies, steps), &|axis, copy, step| match axis {
+            _ if axis == self.axis => Some(&first + copy),
+            _ => (Some(axis) == self.unrolled).then(|| step.into()),
+        })
     }
+}
+
+/// A nest in which each panel of the kept `vector_axis` stands for so many neighbouring `panels`, which divide the axis.
+pub(crate) fn widened(original: &LoopNest, vector_axis: usize, panels: i64) -> LoopNest {
+    let mut nest = LoopNest { exprs: Vec::new(), stores: Vec::new(), ..original.clone() };
+    nest.axes[vector_axis] = nest.axes[vector_axis].quotient(&panels.into());
+    let at = Size::axis(vector_axis, &nest.axes[vector_axis]);
+    let first = &at + at.quotient(&PANEL.into()) * (PANEL * (panels - 1));
+    replicate(original, nest, (panels, 1), &|axis, copy, _| (axis == vector_axis).then(|| &first + copy * PANEL)).nest
+}
+
+/// Adds copies of `original` to `nest`. `position` says what stands for an axis, in a copy and at an unrolled step.
+fn replicate(
+    original: &LoopNest,
+    mut nest: LoopNest,
+    (copies, steps): (i64, i64),
+    position: &dyn Fn(usize, i64, i64) -> Option<Size>,
+) -> Jammed {
+    let (mut terms, mut known) = (HashMap::default(), HashMap::default());
+    for copy in 0..copies {
+        let moved = |index: &Size, step: i64| index.substitute(&|axis| position(axis, copy, step));
+        // For each of the original's expressions, its copy at each step.
+        let mut copies: Vec<Vec<usize>> = Vec::new();
+        for Expr { kind, dtype } in &original.exprs {
+            let mut push = |kind: ExprKind| {
+                nest.exprs.push(Expr { kind, dtype: *dtype });
+                nest.exprs.len() - 1
+            };
+            let mut shared = |kind: ExprKind| *known.entry((kind.clone(), *dtype)).or_insert_with(|| push(kind));
+            let at_each_step = |make: &mut dyn FnMut(i64) -> usize| Vec::from_iter((0..steps).map(make));
+            copies.push(match kind {
+                ExprKind::Constant(_) => {
+                    vec![shared(kind.clone()); steps as usize]
+                }
+                &ExprKind::Reduce(reduction, input) => {
+                    let sum = push(ExprKind::Reduce(reduction, copies[input][0]));
+                    terms.insert(sum, copies[input].clone());
+                    vec![sum; steps as usize]
+                }
+                ExprKind::Load(Access { operand, address }) => at_each_step(&mut |step| {
+                    shared(ExprKind::Load(Access { operand: *operand, address: moved(address, step) }))
+                }),
+                ExprKind::Literal(table, index) => {
+                    at_each_step(&mut |step| shared(ExprKind::Literal(table.clone(), moved(index, step))))
+                }
+                ExprKind::Index(index) => at_each_step(&mut |step| shared(ExprKind::Index(moved(index, step)))),
+                ExprKind::Apply(function, inputs) => at_each_step(&mut |step| {
+                    let inputs = inputs.iter().map(|&input| copies[input][step as usize]);
+                    shared(ExprKind::Apply(*function, inputs.collect()))
+                }),
+                ExprKind::Matmul => unreachable!("an epilogue has no reduction"),
+            });
+        }
+        nest.stores.extend(original.stores.iter().map(|Store { to, value, in_place }| Store {
+            to: Access { operand: to.operand, address: moved(&to.address, 0) },
+            value: copies[*value][0],
+            in_place: *in_place,
+        }));
+    }
+    Jammed { nest, terms }
 }

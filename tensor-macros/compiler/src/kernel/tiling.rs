@@ -21,6 +21,8 @@ pub struct Simd {
     pub grain: i64,
     /// Whether two vectors are computed at a time, to hide latency.
     pub is_interleaved: bool,
+    /// How many neighbouring panels of the vector axis are summed together, if it is more than one.
+    pub panels: Option<i64>,
     pub jam: Option<Jam>,
     /// In a call with at least this many points, stores bypass the caches.
     pub streams_from: Option<i64>,
@@ -34,9 +36,17 @@ impl fmt::Display for Tiling {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match *self {
             Tiling::Simd(Simd {
-                vector_axis, is_interleaved, jam, streams_from, is_specialized, prefetches, ..
+                vector_axis,
+                is_interleaved,
+                panels,
+                jam,
+                streams_from,
+                is_specialized,
+                prefetches,
+                ..
             }) => {
                 f.write_str(&vector_axis.map_or("one lane".into(), |axis| format!("lanes along {axis}")))?;
+                panels.iter().try_for_each(|panels| write!(f, ", {panels} panels wide"))?;
                 if let Some(Jam { axis, copies, .. }) = jam {
                     write!(f, ", {copies} at a time along {axis}")?;
                 }

@@ -3,8 +3,8 @@
 use super::{Fusion, SplitReduction, Tables, Target};
 use crate::graph::layout::PANEL;
 use crate::graph::{DType, Function, Graph, Op, Value};
-use crate::kernel::lanes::best_vector_axis;
-use crate::kernel::{Expr, ExprKind, Jam, Kernel, Lhs, LoopNest, Matmul, Simd, Stride, Tiling};
+use crate::kernel::lanes::{LaneStride, best_vector_axis, lane_stride};
+use crate::kernel::{Access, Expr, ExprKind, Jam, Kernel, Lhs, LoopNest, Matmul, Simd, Stride, Tiling};
 use crate::size::{Axes, Size};
 use tensor_abi::{Backend, THIN_ROWS, WINOGRAD_TILE};
 
@@ -48,6 +48,11 @@ const SPECIALIZED_WORK: i64 = 1 << 16;
 /// A matmul with fewer results than this is not prefetched, since they are likely to be in a cache already.
 const PREFETCHED_POINTS: i64 = 1 << 15;
 
+/// A sum is widened only if it has so many terms and points, and no more expressions.
+const WIDENED_TERMS: i64 = 64;
+const WIDENED_POINTS: i64 = 1 << 17;
+const WIDENED_EXPRS: usize = 48;
+
 /// The limits of split-K. The partial results of all ranges together have at most `MOST_PARTIALS` elements.
 const SHORTEST_PIECE: i64 = 2048;
 const FEWEST_PIECES: i64 = 4;
@@ -79,7 +84,7 @@ fn split_k(graph: &Graph, lhs: Value, rhs: Value) -> Option<i64> {
 
 fn tile(kernel: &Kernel) -> Option<Tiling> {
     Some(Tiling::Simd(match kernel {
-        Kernel::Loops(nest) => jammed(nest, loops(nest, 0)),
+        Kernel::Loops(nest) => widened(nest, jammed(nest, loops(nest, 0))),
         // Lanes along a scatter's own axis could collide.
         Kernel::Scatter(nest) => loops(nest, nest.reduced),
         Kernel::Matmul(matmul, epilogue) => Simd {
@@ -114,6 +119,24 @@ fn loops(nest: &LoopNest, serial: Axes) -> Simd {
 fn jammed(nest: &LoopNest, plain: Simd) -> Simd {
     let Some(jam) = plain.vector_axis.and_then(|axis| Jam::of(nest, axis)) else { return plain };
     Simd { jam: Some(jam), grain: (plain.grain / jam.copies).max(1), is_interleaved: false, ..plain }
+}
+
+/// A long sum across rows reads single cache lines, which memory delivers little more than half as fast as pairs.
+fn widened(nest: &LoopNest, narrow: Simd) -> Simd {
+    let Some(axis) = narrow.vector_axis.filter(|&axis| !nest.is_reduced(axis)) else { return narrow };
+    let is_across = |load: &Access| {
+        load.address.axes() & nest.reduced != 0 && lane_stride(nest, &load.address, axis) == LaneStride::Consecutive
+    };
+    let is_worthwhile = nest.points_along(nest.reduced).bound() >= WIDENED_TERMS
+        && nest.points().bound() >= WIDENED_POINTS
+        && nest.exprs.len() <= WIDENED_EXPRS
+        && nest.loads().any(is_across);
+    // The sums must stay in registers.
+    let most = if narrow.jam.is_some_and(|jam| jam.copies > 3) { 1 } else { 3 };
+    match (2..=most).find(|panels| is_worthwhile && nest.axes[axis].remainder(&(panels * PANEL).into()).is(0)) {
+        Some(panels) => Simd { panels: Some(panels), grain: (narrow.grain / panels).max(1), ..narrow },
+        None => narrow,
+    }
 }
 
 /// Whether the nest has long dependency chains, at enough points to repay the doubled code of interleaving.

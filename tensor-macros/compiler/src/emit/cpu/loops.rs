@@ -8,7 +8,7 @@ use crate::HashMap;
 use crate::emit::unflatten;
 use crate::graph::layout::PANEL;
 use crate::graph::{DType, Function, Reduction};
-use crate::kernel::jam::{Jam, Jammed};
+use crate::kernel::jam::{Jam, Jammed, widened};
 use crate::kernel::sweeps::{Accumulation, Sweep, stores_after_sweeps, sweeps_of};
 use crate::kernel::{Expr, ExprKind, LoopNest, Simd};
 use crate::size::{Axes, Size};
@@ -17,6 +17,8 @@ use crate::size::{Axes, Size};
 const STOLEN_GRAINS: i64 = 32;
 
 pub(super) fn statements(nest: &LoopNest, tiling: Simd) -> String {
+    let wide = tiling.vector_axis.zip(tiling.panels).map(|(axis, panels)| widened(nest, axis, panels));
+    let nest = wide.as_ref().unwrap_or(nest);
     let Some(jam @ Jam { axis, copies, .. }) = tiling.jam else {
         let mut body = open_points(nest, &nest.axes, tiling);
         sweeps(&mut body, nest, &HashMap::default(), tiling.vector_axis);
