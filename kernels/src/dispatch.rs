@@ -109,8 +109,9 @@ impl<A> Dispatch<A> {
         if cfg!(feature = "portable-only") {
             return Dispatch([R::portable::<INTERLEAVED>; NAMES.len()]);
         }
+        // Sets that the build's target rules out are left out. Their rungs run the next one's code.
         #[cfg(target_arch = "x86_64")]
-        if cfg!(only_avx512) {
+        if cfg!(any(only_avx512, target_feature = "avx512f")) {
             return Dispatch([R::avx512::<INTERLEAVED>; NAMES.len()]);
         } else if cfg!(only_avx2) {
             return Dispatch([R::avx2::<INTERLEAVED>; NAMES.len()]);
@@ -120,7 +121,11 @@ impl<A> Dispatch<A> {
             R::emulated_avx512,
             #[cfg(any(all(test, debug_assertions), emulated_isas))]
             R::emulated_neon::<INTERLEAVED>,
-            R::portable::<INTERLEAVED>,
+            cfg_select! {
+                all(target_arch = "x86_64", target_feature = "avx2", target_feature = "fma") => R::avx2::<INTERLEAVED>,
+                all(target_arch = "aarch64", target_feature = "neon") => R::neon::<INTERLEAVED>,
+                _ => R::portable::<INTERLEAVED>,
+            },
             #[cfg(target_arch = "x86_64")]
             R::avx2::<INTERLEAVED>,
             #[cfg(all(target_arch = "x86_64", not(without_avx512)))]

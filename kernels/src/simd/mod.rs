@@ -35,6 +35,8 @@ mod avx512;
 mod neon;
 mod pair;
 mod portable;
+#[cfg(target_arch = "x86_64")]
+mod sse2;
 #[cfg(test)]
 pub(crate) mod tests;
 #[cfg(target_feature = "simd128")]
@@ -53,7 +55,9 @@ pub(crate) type EmulatedAvx512 = Portable<16, 24>;
 pub(crate) type EmulatedNeon = Portable<4, 6>;
 
 /// The vector that every machine of the target runs.
-#[cfg(not(target_feature = "simd128"))]
+#[cfg(target_arch = "x86_64")]
+pub(crate) type Baseline = sse2::Sse2;
+#[cfg(not(any(target_arch = "x86_64", target_feature = "simd128")))]
 pub(crate) type Baseline = Portable;
 #[cfg(target_feature = "simd128")]
 pub(crate) type Baseline = wasm::Simd128;
