@@ -104,20 +104,35 @@ impl Call {
     }
 
     /// As `share`, for a kernel that may be large enough to repay work stealing.
-    #[inline(always)]
-    pub fn share_stealing(&self, units: isize, grain: isize) -> Option<impl Iterator<Item = Range<isize>>> {
+    #[inline(never)]
+    pub fn share_stealing(&self, units: isize, grain: isize) -> Option<Parts<'_>> {
         self.parts(units, grain, units >= STEALING_GRAINS * grain * self.threads as isize)
     }
 
     #[inline(always)]
-    pub(crate) fn parts(&self, units: isize, grain: isize, steals: bool) -> Option<impl Iterator<Item = Range<isize>>> {
+    pub(crate) fn parts(&self, units: isize, grain: isize, steals: bool) -> Option<Parts<'_>> {
         let threads = self.threads.min((units / grain).max(1) as usize);
-        let chunks = (self.thread < threads).then(|| self.chunks(steals))?;
-        Some(chunks.filter_map(move |chunk| {
-            let share = part_of(units as usize, chunk.owner, threads);
+        (self.thread < threads).then(|| Parts { chunks: self.chunks(steals), units: units as usize, threads })
+    }
+}
+
+/// The ranges of a kernel's units that one thread runs. None is empty.
+pub struct Parts<'a> {
+    chunks: Chunks<'a>,
+    units: usize,
+    threads: usize,
+}
+
+impl Iterator for Parts<'_> {
+    type Item = Range<isize>;
+
+    #[inline(never)]
+    fn next(&mut self) -> Option<Range<isize>> {
+        self.chunks.find_map(|chunk| {
+            let share = part_of(self.units, chunk.owner, self.threads);
             let part = chunk.of(share.len());
             (!part.is_empty()).then_some((share.start + part.start) as isize..(share.start + part.end) as isize)
-        }))
+        })
     }
 }
 

@@ -28,6 +28,8 @@ pub struct Simd {
     pub streams_from: Option<i64>,
     /// Whether a matmul is compiled for its own sizes, and not run by the shared routine.
     pub is_specialized: bool,
+    /// Sizes from this on need not be constants in the code, which other kernels can then share.
+    pub shares_sizes_from: Option<i64>,
     /// Whether a matmul prefetches what its epilogue touches.
     pub prefetches: bool,
 }

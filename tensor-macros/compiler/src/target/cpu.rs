@@ -48,6 +48,7 @@ const SPECIALIZED_WORK: i64 = 1 << 16;
 /// A matmul with fewer results than this is not prefetched, since they are likely to be in a cache already.
 const PREFETCHED_POINTS: i64 = 1 << 15;
 
+const UNROLLED_POINTS: i64 = 1 << 18;
 /// A sum is widened only if it has so many terms and points, and no more expressions.
 const WIDENED_TERMS: i64 = 64;
 const WIDENED_POINTS: i64 = 1 << 17;
@@ -91,6 +92,7 @@ fn tile(kernel: &Kernel) -> Option<Tiling> {
             vector_axis: Some(epilogue.axes.len() - 1),
             is_interleaved: is_bound_by_latency(epilogue),
             is_specialized: is_small(matmul, epilogue),
+            shares_sizes_from: (!is_small(matmul, epilogue)).then(|| least_shared_size(epilogue)),
             prefetches: matmul.quantization.is_none() && epilogue.points().bound() >= PREFETCHED_POINTS,
             ..Simd::default()
         },
@@ -111,14 +113,27 @@ fn loops(nest: &LoopNest, serial: Axes) -> Simd {
         grain: (THREAD_WORK / unit_work).max(1),
         is_interleaved: is_bound_by_latency(nest),
         streams_from: streams.then_some(STREAMED_POINTS),
+        shares_sizes_from: Some(least_shared_size(nest)),
         ..Simd::default()
     }
 }
 
-/// A jam hides latency too, so it takes the place of interleaving.
+/// Loops over a few vectors gain from being unrolled, which matters only in a kernel with many points.
+fn least_shared_size(nest: &LoopNest) -> i64 {
+    if nest.points().bound() >= UNROLLED_POINTS { 4 * PANEL } else { PANEL }
+}
+
+/// A jam hides latency too, so it takes the place of interleaving. Its copies must lie at constant distances, or each
+/// would take a register.
 fn jammed(nest: &LoopNest, plain: Simd) -> Simd {
     let Some(jam) = plain.vector_axis.and_then(|axis| Jam::of(nest, axis)) else { return plain };
-    Simd { jam: Some(jam), grain: (plain.grain / jam.copies).max(1), is_interleaved: false, ..plain }
+    Simd {
+        jam: Some(jam),
+        grain: (plain.grain / jam.copies).max(1),
+        is_interleaved: false,
+        shares_sizes_from: None,
+        ..plain
+    }
 }
 
 /// A long sum across rows reads single cache lines, which memory delivers little more than half as fast as pairs.

@@ -60,9 +60,8 @@ impl Printed {
             }
             _ => panic!("`{kernel}` was not planned for the CPU"),
         };
-        let Simd { jam, is_specialized, is_interleaved, .. } = tiling.unwrap_or_default();
-        // The copies of a jam lie at constant distances, or else each would take a register.
-        let routine = code.map(|code| Variant::new(&code, jam.is_none() && !is_specialized));
+        let Simd { shares_sizes_from, is_interleaved, .. } = tiling.unwrap_or_default();
+        let routine = code.map(|code| Variant::new(&code, shares_sizes_from));
         Printed { routine, is_interleaved, launch, scratch }
     }
 }

@@ -6,12 +6,8 @@ use super::instruction;
 use crate::HashMap;
 use crate::size::Size;
 
-/// Fewer kernels than this keep their numbers, which makes their code quicker and easier to read.
-const LEAST_VARIANTS: usize = 3;
-/// A loop that is shorter than this gains from being unrolled, so its code keeps the size.
-const LARGE: u64 = 64;
-
-/// A number that may vary stands between two of these, after `s` for a size or `f` for a float.
+/// A number that may vary stands between two of these, after its kind: `f` for a float, `s` for a size, and `u` for a
+/// size by which a loop might be unrolled.
 const MARK: char = '\u{1}';
 /// Where a routine reads its numbers. That is outside all loops, since a store might seem to change them.
 pub(super) const READ_NUMBERS: &str = "\u{2}\n";
@@ -20,7 +16,10 @@ pub(super) const OWN_NUMBER: &str = "\u{3}";
 
 /// The code of a size, whose large numbers may vary.
 pub(super) fn size(size: &Size) -> String {
-    size.code_with(&|number| if number >= LARGE { any_size(number) } else { number.to_string() })
+    if size.axes() == 0 && size.as_constant().is_none() {
+        return size.code_with(&any_size);
+    }
+    size.code_with(&|number| format!("{MARK}u{number}{MARK}"))
 }
 
 /// A number that may vary however small it is.
@@ -42,18 +41,19 @@ pub(super) struct Variant {
 }
 
 impl Variant {
-    /// Without `shares_sizes`, only floats may vary.
-    pub fn new(code: &str, shares_sizes: bool) -> Variant {
+    /// A size that might unroll a loop may vary only if it is at least `least_shared`. Without that, no size may.
+    pub fn new(code: &str, least_shared: Option<i64>) -> Variant {
         let mut pieces = code.split(MARK);
         let mut variant = Variant { outline: Vec::from_iter(pieces.next().map(String::from)), numbers: Vec::new() };
         while let (Some(marked), Some(after)) = (pieces.next(), pieces.next()) {
             let ((kind, digits), last) = (marked.split_at(1), variant.outline.last_mut().expect("it has a start"));
-            if kind == "s" && !shares_sizes {
+            let number = digits.parse().expect("a mark holds an integer");
+            if kind != "f" && least_shared.is_none_or(|least| kind == "u" && number < least) {
                 last.extend([digits, after]);
             } else {
-                *last += kind;
+                last.push(if kind == "f" { 'f' } else { 's' });
                 variant.outline.push(after.into());
-                variant.numbers.push(digits.parse().expect("a mark holds an integer"));
+                variant.numbers.push(number);
             }
         }
         variant
@@ -103,19 +103,15 @@ pub(super) fn share(variants: &[&Variant]) -> Shared {
         families.entry(&variant.outline).or_default().push(&variant.numbers);
     }
     let variables: HashMap<&[String], Vec<Option<usize>>> =
-        families.into_iter().map(|(outline, members)| (outline, variables(outline, members))).collect();
+        families.into_iter().map(|(outline, members)| (outline, variables(outline, &members))).collect();
 
     let (mut shared, mut known) = (Shared::default(), HashMap::default());
     for variant in variants {
-        let (variables, mut numbers, mut fixed) = (&variables[&variant.outline[..]], Vec::new(), Vec::new());
+        let (variables, mut numbers) = (&variables[&variant.outline[..]], Vec::new());
         for (&number, &variable) in variant.numbers.iter().zip(variables) {
-            match variable {
-                Some(variable) if variable == numbers.len() => numbers.push(number),
-                Some(_) => {}
-                None => fixed.push(number),
-            }
+            numbers.extend((variable == Some(numbers.len())).then_some(number));
         }
-        let routine = *known.entry((&variant.outline, fixed)).or_insert_with(|| {
+        let routine = *known.entry(&variant.outline).or_insert_with(|| {
             let number = shared.routines.len();
             shared.routines.push(variant.code(variables).replace(OWN_NUMBER, &number.to_string()));
             number
@@ -126,13 +122,11 @@ pub(super) fn share(variants: &[&Variant]) -> Shared {
 }
 
 /// The variable for each number that differs among a family's members. Numbers that are equal in each member have one.
-fn variables(outline: &[String], mut members: Vec<&[i64]>) -> Vec<Option<usize>> {
-    members.sort_unstable();
-    members.dedup();
+fn variables(outline: &[String], members: &[&[i64]]) -> Vec<Option<usize>> {
     let mut known: HashMap<(bool, Vec<i64>), usize> = HashMap::default();
     let variable = |at: usize| {
         let (values, next) = (Vec::from_iter(members.iter().map(|numbers| numbers[at])), known.len());
-        let varies = members.len() >= LEAST_VARIANTS && values.iter().any(|&value| value != values[0]);
+        let varies = values.iter().any(|&value| value != values[0]);
         varies.then(|| *known.entry((outline[at].ends_with('s'), values)).or_insert(next))
     };
     (0..outline.len() - 1).map(variable).collect()
