@@ -207,7 +207,9 @@ impl Worker<'_> {
                 let sums = self.buffers.sums.span(sums_offset, band.len() * self.width);
                 let strips = columns.len().div_ceil(self.strip);
                 let mut prefetches = Prefetches::spread::<V>(queue.lines(), strips, band.len(), k.len());
-                for panels in pieces(0..columns.len().div_ceil(PANEL), self.strip / PANEL) {
+                // Five panels become three and two, since narrow tiles are slow.
+                let all_panels = columns.len().div_ceil(PANEL);
+                for panels in pieces(0..all_panels, all_panels.div_ceil(strips)) {
                     let operands = Operands { lhs, rhs: rhs.moved(panels.start * rhs.panel_stride), k: k.len() };
                     let target = Target { first: sums, pitch: self.width, adds: !is_first }.moved(panels.start * PANEL);
                     let mut tiles = Tiles { operands, lhs_layout, target, prefetches };
@@ -297,6 +299,8 @@ fn should_pack(lhs: &Matrix, kc: usize, nc: usize, strip: usize) -> bool {
             let sets = 64 >> k_stride.trailing_zeros().saturating_sub(4).min(6);
             k_stride >= PANEL && kc > 4 * sets && nc > strip
         }
+        // A wide tile does enough with each line to put up with some crowding.
+        (row_stride, 1) if strip > 2 * PANEL && row_stride <= 2048 => false,
         (row_stride, 1) => row_stride.is_multiple_of(512) && row_stride > 2 * kc && nc >= 16 * PANEL,
         _ => true,
     }

@@ -76,12 +76,18 @@ pub fn clamp(input: _, #[default(None)] min: _, #[default(None)] max: _) -> Tens
     // At a tie, a scalar bound stops the gradient and a tensor shares it, as in PyTorch.
     let mut clamped = input;
     if min != None {
-        clamped = if min.dim() == 0 { if_else(clamped <= min, min, clamped) } else { maximum(clamped, min) };
+        clamped = if min.dim() == 0 { bounded(clamped, maximum, clamped <= min, min) } else { maximum(clamped, min) };
     }
     if max != None {
-        clamped = if max.dim() == 0 { if_else(clamped >= max, max, clamped) } else { minimum(clamped, max) };
+        clamped = if max.dim() == 0 { bounded(clamped, minimum, clamped >= max, max) } else { minimum(clamped, max) };
     }
     clamped
+}
+
+// The extreme of two floats takes one instruction, and a comparison with a choice takes two.
+fn bounded(input: _, extreme: _, is_beyond: _, bound: _) -> _ {
+    let chosen = if_else(is_beyond, bound, input);
+    if is_integer(chosen) || chosen.dtype() != f32 { chosen } else { custom_gradient(extreme(input, bound), chosen) }
 }
 
 pub fn masked_fill(input: Tensor, mask: Tensor, value: _) -> Tensor {

@@ -5,7 +5,7 @@ use super::split;
 use crate::HashMap;
 use crate::graph::layout::PANEL;
 use crate::graph::{DType, Function, Graph, Layout, Movement, Node, Op, Role, Scan, ScatterMode, Value};
-use crate::kernel::views::{is_dense, is_legal_lhs, is_legal_rhs, is_legal_view, layout_of};
+use crate::kernel::views::{as_matrix, is_dense, is_legal_lhs, is_legal_rhs, is_legal_view, layout_of, stored_type};
 use crate::size::Size;
 use crate::target::Target;
 
@@ -68,7 +68,9 @@ impl Legalizer<'_> {
             return graph.apply(Function::Mul, &factors);
         }
         // Lanes run along the columns, so one column is computed as one row.
-        if is_matrix && columns.is(1) && rows.bound() >= PANEL {
+        let is_transposed =
+            is_matrix && rows.bound() >= PANEL && (columns.is(1) || self.gains_from_transposing(graph, lhs, rhs));
+        if is_transposed {
             (lhs, rhs) = (graph.transpose(rhs), graph.transpose(lhs));
         }
         let Target { lhs_types, rhs_types, .. } = *self.target;
@@ -79,7 +81,22 @@ impl Legalizer<'_> {
             rhs = self.strided_copy(graph, rhs, rhs_types);
         }
         let matmul = split::matmul(graph, lhs, rhs, self.target);
+        let matmul = if is_transposed && !columns.is(1) { graph.transpose(matmul) } else { matmul };
         graph.reshape(matmul, &node.shape)
+    }
+
+    /// That is so for a long sum into few columns, if the rows of `lhs` lie side by side, as in a weight's gradient.
+    fn gains_from_transposing(&self, graph: &Graph, lhs: Value, rhs: Value) -> bool {
+        let (Some(store), [.., m, k], [.., n]) =
+            (self.target.transposed_store_terms, &graph[lhs].shape[..], &graph[rhs].shape[..])
+        else {
+            return false;
+        };
+        let [m, k, n] = [m, k, n].map(|size| size.bound() as f64);
+        let padded = |size: f64| (size / PANEL as f64).ceil() * PANEL as f64;
+        n * padded(m) * (k + store as f64) < 0.9 * m * padded(n) * k
+            && stored_type(graph, rhs) == DType::F32
+            && as_matrix(graph, lhs, 0).is_some_and(|lhs| lhs.rows.element.is(1) && lhs.rows.is_even())
     }
 
     fn concat(&self, graph: &mut Graph, inputs: &mut [Value], value: Value) {

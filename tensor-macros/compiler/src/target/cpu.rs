@@ -18,6 +18,7 @@ pub const CPU: Target = Target {
     channels_last: None,
     row_alignment: None,
     packs_loop_weights_above: Some(THIN_ROWS as i64),
+    transposed_store_terms: Some(256),
     split_k,
     split_along_rows: SplitReduction { longest_whole: 65536, few_results: 0, longest_of_few: 0, piece: 4096 },
     // Across rows, one lane adds every element.

@@ -30,6 +30,9 @@ pub struct Target {
     pub row_alignment: Option<i64>,
     /// A matmul in a loop that has more rows than this gets its weight packed into panels before the loop.
     pub packs_loop_weights_above: Option<i64>,
+    /// A matmul that would leave many lanes idle may be computed as its transpose. Storing a result of that, a lane at a
+    /// time, costs as much as so many terms of its sum.
+    pub transposed_store_terms: Option<i64>,
     /// Split-K: for a matmul of these legal operands, the length of the ranges of K that are multiplied side by side and then added.
     pub split_k: fn(&Graph, Value, Value) -> Option<i64>,
     pub split_along_rows: SplitReduction,

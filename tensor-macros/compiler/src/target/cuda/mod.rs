@@ -20,6 +20,7 @@ pub const CUDA: Target = Target {
     row_alignment: Some(SECTOR_BYTES),
     // A tile passes through shared memory, from any layout.
     packs_loop_weights_above: None,
+    transposed_store_terms: None,
     split_k: matmul::split_k,
     split_along_rows: SplitReduction { longest_whole: 65536, few_results: 16, longest_of_few: 16384, piece: 4096 },
     split_across_rows: SplitReduction { longest_whole: 1024, few_results: 0, longest_of_few: 0, piece: 256 },
