@@ -6,10 +6,10 @@
 //   p1        reads y [N]
 //   p2        reads slope []
 //   p3        writes result [N]
-mod kernel0 { pub struct Kernel0; }
-use kernel0::Kernel0;
-static KERNEL_0: Dispatch<Call> = Dispatch::interleaved::<Kernel0>();
-impl Routine<Call> for Kernel0 {
+static KERNEL_0: Kernel = Kernel { code: Dispatch::interleaved::<Routine0>(), numbers: &[] };
+mod routine0 { pub struct Routine0; }
+use routine0::Routine0;
+impl Routine<Call> for Routine0 {
     #[inline(always)]
     unsafe fn run<V: Vector>(call: &Call) {
         unsafe {

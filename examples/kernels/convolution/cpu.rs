@@ -4,10 +4,10 @@
 //   p0        reads self.norm.running_var [16]
 //   p1        reads self.norm.weight [16]
 //   p2        writes table0 [1, 16, 1, 1]
-mod kernel0 { pub struct Kernel0; }
-use kernel0::Kernel0;
-static KERNEL_0: Dispatch<Call> = Dispatch::of::<Kernel0>();
-impl Routine<Call> for Kernel0 {
+static KERNEL_0: Kernel = Kernel { code: Dispatch::of::<Routine0>(), numbers: &[] };
+mod routine0 { pub struct Routine0; }
+use routine0::Routine0;
+impl Routine<Call> for Routine0 {
     #[inline(always)]
     unsafe fn run<V: Vector>(call: &Call) {
         unsafe {
@@ -40,52 +40,49 @@ impl Routine<Call> for Kernel0 {
 //   p0        reads x [B, 3, 32, 32]
 //   p1        reads self.conv.weight [16, 3, 3, 3]
 //   p2        writes t0 [1, 1024 * B, 16]
-mod kernel1 { pub struct Kernel1; }
-use kernel1::Kernel1;
-static KERNEL_1: Dispatch<Call> = Dispatch::of::<Kernel1>();
-impl Routine<Call> for Kernel1 {
-    #[inline(always)]
-    unsafe fn run<V: Vector>(call: &Call) {
-        unsafe {
-            let d0 = call.dim(0);
-            let p0 = call.operand::<f32>(0);
-            let p1 = call.operand::<f32>(1);
-            let matmul = Matmul {
-                batches: 1,
-                m: (1024 * d0) as usize,
-                k: 27,
-                n: 16,
-                lhs: Lhs::Im2col(Im2col {
-                    data: p0,
-                    image_stride: 3072,
-                    channel_stride: 1024,
-                    down: WindowAxis { input_size: 32, pitch: 32, output_size: 32, kernel_size: 3, stride: 1, dilation: 1, padding: 1 },
-                    across: WindowAxis { input_size: 32, pitch: 1, output_size: 32, kernel_size: 3, stride: 1, dilation: 1, padding: 1 },
-                    transposed: false,
-                }),
-                rhs: Rhs::F32(Matrix { data: p1, rows: Stride::new(256, 16), columns: Stride::new(16, 1) }),
-                rhs_padded: true,
-                may_round: false,
-            };
-            static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel1>(), footprint: |call, batch, rows, columns, queue| {
-                unsafe {
-                    let p2 = call.operand::<f32>(2);
-                    let i0 = batch;
-                    let mut i2 = columns.start;
-                    while i2 < columns.end {
-                        let i1 = rows.start; queue.push_strided(p2.wrapping_offset(16 * i1 + i2), 16, rows.len());
-                        i2 += 16;
-                    }
-                }
-            } };
-            matmul.run(call, |call: &Call, batch: isize| {
-                let i0 = batch;
-                Batch { lhs_offset: 0, rhs_offset: 0, k: 0..27 }
-            }, &EPILOGUE);
-        }
+static KERNEL_1: Kernel = Kernel { code: Dispatch::plain(launch1), numbers: &[] };
+unsafe fn launch1(call: &Call) {
+    unsafe {
+        let d0 = call.dim(0);
+        let p0 = call.operand::<f32>(0);
+        let p1 = call.operand::<f32>(1);
+        let matmul = Matmul {
+            batches: 1,
+            m: (1024 * d0) as usize,
+            k: 27,
+            n: 16,
+            lhs: Lhs::Im2col(Im2col {
+                data: p0,
+                image_stride: 3072,
+                channel_stride: 1024,
+                down: WindowAxis { input_size: 32, pitch: 32, output_size: 32, kernel_size: 3, stride: 1, dilation: 1, padding: 1 },
+                across: WindowAxis { input_size: 32, pitch: 1, output_size: 32, kernel_size: 3, stride: 1, dilation: 1, padding: 1 },
+                transposed: false,
+            }),
+            rhs: Rhs::F32(Matrix { data: p1, rows: Stride::new(256, 16), columns: Stride::new(16, 1) }),
+            rhs_padded: true,
+            may_round: false,
+        };
+        matmul.run(call, |call: &Call, batch: isize| {
+            let i0 = batch;
+            Batch { lhs_offset: 0, rhs_offset: 0, k: 0..27 }
+        }, &EPILOGUE_1);
     }
 }
-impl Routine<Block> for Kernel1 {
+mod routine1 { pub struct Routine1; }
+use routine1::Routine1;
+static EPILOGUE_1: Epilogue = Epilogue { code: Dispatch::of::<Routine1>(), footprint: |call, batch, rows, columns, queue| {
+    unsafe {
+        let p2 = call.operand::<f32>(2);
+        let i0 = batch;
+        let mut i2 = columns.start;
+        while i2 < columns.end {
+            let i1 = rows.start; queue.push_strided(p2.wrapping_offset(16 * i1 + i2), (16) as usize, rows.len());
+            i2 += 16;
+        }
+    }
+} };
+impl Routine<Block> for Routine1 {
     #[inline(always)]
     unsafe fn run<V: Vector>(block: &Block) {
         unsafe {
@@ -112,10 +109,10 @@ impl Routine<Block> for Kernel1 {
 //   p2        reads table0 [1, 16, 1, 1]
 //   p3        reads self.norm.bias [16]
 //   p4        writes result [B, 16, 16, 16]
-mod kernel2 { pub struct Kernel2; }
-use kernel2::Kernel2;
-static KERNEL_2: Dispatch<Call> = Dispatch::interleaved::<Kernel2>();
-impl Routine<Call> for Kernel2 {
+static KERNEL_2: Kernel = Kernel { code: Dispatch::interleaved::<Routine2>(), numbers: &[] };
+mod routine2 { pub struct Routine2; }
+use routine2::Routine2;
+impl Routine<Call> for Routine2 {
     #[inline(always)]
     unsafe fn run<V: Vector>(call: &Call) {
         unsafe {

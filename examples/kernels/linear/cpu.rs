@@ -6,35 +6,32 @@
 //   p1        reads self.layer.weight [128, 128]
 //   p2        reads self.layer.bias [128]
 //   p3        writes result [B, 128]
-mod kernel0 { pub struct Kernel0; }
-use kernel0::Kernel0;
-static KERNEL_0: Dispatch<Call> = Dispatch::of::<Kernel0>();
-impl Routine<Call> for Kernel0 {
-    #[inline(always)]
-    unsafe fn run<V: Vector>(call: &Call) {
-        unsafe {
-            let d0 = call.dim(0);
-            let p0 = call.operand::<f32>(0);
-            let p1 = call.operand::<f32>(1);
-            let matmul = Matmul {
-                batches: 1,
-                m: (d0) as usize,
-                k: 128,
-                n: 128,
-                lhs: Lhs::Matrix(Matrix { data: p0, rows: Stride::new(2048, 128), columns: Stride::new(16, 1) }),
-                rhs: Rhs::F32(Matrix { data: p1, rows: Stride::new(256, 16), columns: Stride::new(2048, 1) }),
-                rhs_padded: true,
-                may_round: false,
-            };
-            static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel0>(), footprint: |call, batch, rows, columns, queue| {
-            } };
-            matmul.run(call, |call: &Call, batch: isize| {
-                Batch { lhs_offset: 0, rhs_offset: 0, k: 0..128 }
-            }, &EPILOGUE);
-        }
+static KERNEL_0: Kernel = Kernel { code: Dispatch::plain(launch0), numbers: &[] };
+unsafe fn launch0(call: &Call) {
+    unsafe {
+        let d0 = call.dim(0);
+        let p0 = call.operand::<f32>(0);
+        let p1 = call.operand::<f32>(1);
+        let matmul = Matmul {
+            batches: 1,
+            m: (d0) as usize,
+            k: 128,
+            n: 128,
+            lhs: Lhs::Matrix(Matrix { data: p0, rows: Stride::new(2048, 128), columns: Stride::new(16, 1) }),
+            rhs: Rhs::F32(Matrix { data: p1, rows: Stride::new(256, 16), columns: Stride::new(2048, 1) }),
+            rhs_padded: true,
+            may_round: false,
+        };
+        matmul.run(call, |call: &Call, batch: isize| {
+            Batch { lhs_offset: 0, rhs_offset: 0, k: 0..128 }
+        }, &EPILOGUE_0);
     }
 }
-impl Routine<Block> for Kernel0 {
+mod routine0 { pub struct Routine0; }
+use routine0::Routine0;
+static EPILOGUE_0: Epilogue = Epilogue { code: Dispatch::of::<Routine0>(), footprint: |call, batch, rows, columns, queue| {
+} };
+impl Routine<Block> for Routine0 {
     #[inline(always)]
     unsafe fn run<V: Vector>(block: &Block) {
         unsafe {

@@ -4,35 +4,32 @@
 //   p0        reads xs [T, 8, 16]
 //   p1        reads self.input.weight [32, 16]
 //   p2        writes t2 [T, 8, 32]
-mod kernel0 { pub struct Kernel0; }
-use kernel0::Kernel0;
-static KERNEL_0: Dispatch<Call> = Dispatch::of::<Kernel0>();
-impl Routine<Call> for Kernel0 {
-    #[inline(always)]
-    unsafe fn run<V: Vector>(call: &Call) {
-        unsafe {
-            let d0 = call.dim(0);
-            let p0 = call.operand::<f32>(0);
-            let p1 = call.operand::<f32>(1);
-            let matmul = Matmul {
-                batches: 1,
-                m: (8 * d0) as usize,
-                k: 16,
-                n: 32,
-                lhs: Lhs::Matrix(Matrix { data: p0, rows: Stride::new(256, 16), columns: Stride::new(16, 1) }),
-                rhs: Rhs::F32(Matrix { data: p1, rows: Stride::new(256, 16), columns: Stride::new(256, 1) }),
-                rhs_padded: true,
-                may_round: false,
-            };
-            static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel0>(), footprint: |call, batch, rows, columns, queue| {
-            } };
-            matmul.run(call, |call: &Call, batch: isize| {
-                Batch { lhs_offset: 0, rhs_offset: 0, k: 0..16 }
-            }, &EPILOGUE);
-        }
+static KERNEL_0: Kernel = Kernel { code: Dispatch::plain(launch0), numbers: &[] };
+unsafe fn launch0(call: &Call) {
+    unsafe {
+        let d0 = call.dim(0);
+        let p0 = call.operand::<f32>(0);
+        let p1 = call.operand::<f32>(1);
+        let matmul = Matmul {
+            batches: 1,
+            m: (8 * d0) as usize,
+            k: 16,
+            n: 32,
+            lhs: Lhs::Matrix(Matrix { data: p0, rows: Stride::new(256, 16), columns: Stride::new(16, 1) }),
+            rhs: Rhs::F32(Matrix { data: p1, rows: Stride::new(256, 16), columns: Stride::new(256, 1) }),
+            rhs_padded: true,
+            may_round: false,
+        };
+        matmul.run(call, |call: &Call, batch: isize| {
+            Batch { lhs_offset: 0, rhs_offset: 0, k: 0..16 }
+        }, &EPILOGUE_0);
     }
 }
-impl Routine<Block> for Kernel0 {
+mod routine0 { pub struct Routine0; }
+use routine0::Routine0;
+static EPILOGUE_0: Epilogue = Epilogue { code: Dispatch::of::<Routine0>(), footprint: |call, batch, rows, columns, queue| {
+} };
+impl Routine<Block> for Routine0 {
     #[inline(always)]
     unsafe fn run<V: Vector>(block: &Block) {
         unsafe {
@@ -53,10 +50,10 @@ impl Routine<Block> for Kernel0 {
 //   line 17   scan(turn, zeros([8, 32]), xs).1
 //   d0        T <= 100
 //   p0        writes t0.0 [8, 32]
-mod kernel1 { pub struct Kernel1; }
-use kernel1::Kernel1;
-static KERNEL_1: Dispatch<Call> = Dispatch::of::<Kernel1>();
-impl Routine<Call> for Kernel1 {
+static KERNEL_1: Kernel = Kernel { code: Dispatch::of::<Routine1>(), numbers: &[] };
+mod routine1 { pub struct Routine1; }
+use routine1::Routine1;
+impl Routine<Call> for Routine1 {
     #[inline(always)]
     unsafe fn run<V: Vector>(call: &Call) {
         unsafe {
@@ -85,34 +82,31 @@ impl Routine<Call> for Kernel1 {
 //   p4        reads self.state.bias [32]
 //   p5        writes t10.t0 [8, 32]
 //   p6        writes t3 [1, 8, 32]
-mod kernel2 { pub struct Kernel2; }
-use kernel2::Kernel2;
-static KERNEL_2: Dispatch<Call> = Dispatch::of::<Kernel2>();
-impl Routine<Call> for Kernel2 {
-    #[inline(always)]
-    unsafe fn run<V: Vector>(call: &Call) {
-        unsafe {
-            let p0 = call.operand::<f32>(0);
-            let p1 = call.operand::<f32>(1);
-            let matmul = Matmul {
-                batches: 1,
-                m: 8,
-                k: 32,
-                n: 32,
-                lhs: Lhs::Matrix(Matrix { data: p0, rows: Stride::new(512, 32), columns: Stride::new(16, 1) }),
-                rhs: Rhs::F32(Matrix { data: p1, rows: Stride::new(256, 16), columns: Stride::new(512, 1) }),
-                rhs_padded: true,
-                may_round: false,
-            };
-            static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel2>(), footprint: |call, batch, rows, columns, queue| {
-            } };
-            matmul.run(call, |call: &Call, batch: isize| {
-                Batch { lhs_offset: 0, rhs_offset: 0, k: 0..32 }
-            }, &EPILOGUE);
-        }
+static KERNEL_2: Kernel = Kernel { code: Dispatch::plain(launch2), numbers: &[] };
+unsafe fn launch2(call: &Call) {
+    unsafe {
+        let p0 = call.operand::<f32>(0);
+        let p1 = call.operand::<f32>(1);
+        let matmul = Matmul {
+            batches: 1,
+            m: 8,
+            k: 32,
+            n: 32,
+            lhs: Lhs::Matrix(Matrix { data: p0, rows: Stride::new(512, 32), columns: Stride::new(16, 1) }),
+            rhs: Rhs::F32(Matrix { data: p1, rows: Stride::new(256, 16), columns: Stride::new(512, 1) }),
+            rhs_padded: true,
+            may_round: false,
+        };
+        matmul.run(call, |call: &Call, batch: isize| {
+            Batch { lhs_offset: 0, rhs_offset: 0, k: 0..32 }
+        }, &EPILOGUE_2);
     }
 }
-impl Routine<Block> for Kernel2 {
+mod routine2 { pub struct Routine2; }
+use routine2::Routine2;
+static EPILOGUE_2: Epilogue = Epilogue { code: Dispatch::of::<Routine2>(), footprint: |call, batch, rows, columns, queue| {
+} };
+impl Routine<Block> for Routine2 {
     #[inline(always)]
     unsafe fn run<V: Vector>(block: &Block) {
         unsafe {
@@ -146,10 +140,10 @@ impl Routine<Block> for Kernel2 {
 //   d0        T <= 100
 //   p0        reads t10.t0 [8, 32]
 //   p1        writes t0 [8, 32]
-mod kernel3 { pub struct Kernel3; }
-use kernel3::Kernel3;
-static KERNEL_3: Dispatch<Call> = Dispatch::of::<Kernel3>();
-impl Routine<Call> for Kernel3 {
+static KERNEL_3: Kernel = Kernel { code: Dispatch::of::<Routine3>(), numbers: &[] };
+mod routine3 { pub struct Routine3; }
+use routine3::Routine3;
+impl Routine<Call> for Routine3 {
     #[inline(always)]
     unsafe fn run<V: Vector>(call: &Call) {
         unsafe {
@@ -173,10 +167,10 @@ impl Routine<Call> for Kernel3 {
 //   d0        T <= 100
 //   p0        reads t3 [T, 8, 32]
 //   p1        writes result [T, 8, 32]
-mod kernel4 { pub struct Kernel4; }
-use kernel4::Kernel4;
-static KERNEL_4: Dispatch<Call> = Dispatch::of::<Kernel4>();
-impl Routine<Call> for Kernel4 {
+static KERNEL_4: Kernel = Kernel { code: Dispatch::of::<Routine4>(), numbers: &[] };
+mod routine4 { pub struct Routine4; }
+use routine4::Routine4;
+impl Routine<Call> for Routine4 {
     #[inline(always)]
     unsafe fn run<V: Vector>(call: &Call) {
         unsafe {

@@ -5,35 +5,32 @@
 //   p1        reads self.fc1.weight [32, 64]
 //   p2        reads self.fc1.bias [32]
 //   p3        writes t0 [B, 32]
-mod kernel0 { pub struct Kernel0; }
-use kernel0::Kernel0;
-static KERNEL_0: Dispatch<Call> = Dispatch::of::<Kernel0>();
-impl Routine<Call> for Kernel0 {
-    #[inline(always)]
-    unsafe fn run<V: Vector>(call: &Call) {
-        unsafe {
-            let d0 = call.dim(0);
-            let p0 = call.operand::<f32>(0);
-            let p1 = call.operand::<f32>(1);
-            let matmul = Matmul {
-                batches: 1,
-                m: (d0) as usize,
-                k: 64,
-                n: 32,
-                lhs: Lhs::Matrix(Matrix { data: p0, rows: Stride::new(1024, 64), columns: Stride::new(16, 1) }),
-                rhs: Rhs::F32(Matrix { data: p1, rows: Stride::new(256, 16), columns: Stride::new(1024, 1) }),
-                rhs_padded: true,
-                may_round: false,
-            };
-            static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel0>(), footprint: |call, batch, rows, columns, queue| {
-            } };
-            matmul.run(call, |call: &Call, batch: isize| {
-                Batch { lhs_offset: 0, rhs_offset: 0, k: 0..64 }
-            }, &EPILOGUE);
-        }
+static KERNEL_0: Kernel = Kernel { code: Dispatch::plain(launch0), numbers: &[] };
+unsafe fn launch0(call: &Call) {
+    unsafe {
+        let d0 = call.dim(0);
+        let p0 = call.operand::<f32>(0);
+        let p1 = call.operand::<f32>(1);
+        let matmul = Matmul {
+            batches: 1,
+            m: (d0) as usize,
+            k: 64,
+            n: 32,
+            lhs: Lhs::Matrix(Matrix { data: p0, rows: Stride::new(1024, 64), columns: Stride::new(16, 1) }),
+            rhs: Rhs::F32(Matrix { data: p1, rows: Stride::new(256, 16), columns: Stride::new(1024, 1) }),
+            rhs_padded: true,
+            may_round: false,
+        };
+        matmul.run(call, |call: &Call, batch: isize| {
+            Batch { lhs_offset: 0, rhs_offset: 0, k: 0..64 }
+        }, &EPILOGUE_0);
     }
 }
-impl Routine<Block> for Kernel0 {
+mod routine0 { pub struct Routine0; }
+use routine0::Routine0;
+static EPILOGUE_0: Epilogue = Epilogue { code: Dispatch::of::<Routine0>(), footprint: |call, batch, rows, columns, queue| {
+} };
+impl Routine<Block> for Routine0 {
     #[inline(always)]
     unsafe fn run<V: Vector>(block: &Block) {
         unsafe {
@@ -62,10 +59,10 @@ impl Routine<Block> for Kernel0 {
 //   p2        writes t5 [1] u32
 //   p3        writes t6 [1]
 //   p4        writes guard.0 [] u32
-mod kernel1 { pub struct Kernel1; }
-use kernel1::Kernel1;
-static KERNEL_1: Dispatch<Call> = Dispatch::of::<Kernel1>();
-impl Routine<Call> for Kernel1 {
+static KERNEL_1: Kernel = Kernel { code: Dispatch::of::<Routine1>(), numbers: &[] };
+mod routine1 { pub struct Routine1; }
+use routine1::Routine1;
+impl Routine<Call> for Routine1 {
     #[inline(always)]
     unsafe fn run<V: Vector>(call: &Call) {
         unsafe {
@@ -115,35 +112,32 @@ impl Routine<Call> for Kernel1 {
 //   p0        reads t0 [B, 32]
 //   p1        reads self.fc2.weight [10, 32]
 //   p2        writes t1 [B, 10]
-mod kernel2 { pub struct Kernel2; }
-use kernel2::Kernel2;
-static KERNEL_2: Dispatch<Call> = Dispatch::of::<Kernel2>();
-impl Routine<Call> for Kernel2 {
-    #[inline(always)]
-    unsafe fn run<V: Vector>(call: &Call) {
-        unsafe {
-            let d0 = call.dim(0);
-            let p0 = call.operand::<f32>(0);
-            let p1 = call.operand::<f32>(1);
-            let matmul = Matmul {
-                batches: 1,
-                m: (d0) as usize,
-                k: 32,
-                n: 10,
-                lhs: Lhs::Matrix(Matrix { data: p0, rows: Stride::new(512, 32), columns: Stride::new(16, 1) }),
-                rhs: Rhs::F32(Matrix { data: p1, rows: Stride::new(256, 16), columns: Stride::new(16, 1) }),
-                rhs_padded: true,
-                may_round: false,
-            };
-            static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel2>(), footprint: |call, batch, rows, columns, queue| {
-            } };
-            matmul.run(call, |call: &Call, batch: isize| {
-                Batch { lhs_offset: 0, rhs_offset: 0, k: 0..32 }
-            }, &EPILOGUE);
-        }
+static KERNEL_2: Kernel = Kernel { code: Dispatch::plain(launch2), numbers: &[] };
+unsafe fn launch2(call: &Call) {
+    unsafe {
+        let d0 = call.dim(0);
+        let p0 = call.operand::<f32>(0);
+        let p1 = call.operand::<f32>(1);
+        let matmul = Matmul {
+            batches: 1,
+            m: (d0) as usize,
+            k: 32,
+            n: 10,
+            lhs: Lhs::Matrix(Matrix { data: p0, rows: Stride::new(512, 32), columns: Stride::new(16, 1) }),
+            rhs: Rhs::F32(Matrix { data: p1, rows: Stride::new(256, 16), columns: Stride::new(16, 1) }),
+            rhs_padded: true,
+            may_round: false,
+        };
+        matmul.run(call, |call: &Call, batch: isize| {
+            Batch { lhs_offset: 0, rhs_offset: 0, k: 0..32 }
+        }, &EPILOGUE_2);
     }
 }
-impl Routine<Block> for Kernel2 {
+mod routine2 { pub struct Routine2; }
+use routine2::Routine2;
+static EPILOGUE_2: Epilogue = Epilogue { code: Dispatch::of::<Routine2>(), footprint: |call, batch, rows, columns, queue| {
+} };
+impl Routine<Block> for Routine2 {
     #[inline(always)]
     unsafe fn run<V: Vector>(block: &Block) {
         unsafe {
@@ -187,10 +181,10 @@ impl Routine<Block> for Kernel2 {
 //   p21       reads opt.fc2.bias.betas.0 []
 //   p22       writes t14 []
 //   p23       writes t15 []
-mod kernel3 { pub struct Kernel3; }
-use kernel3::Kernel3;
-static KERNEL_3: Dispatch<Call> = Dispatch::of::<Kernel3>();
-impl Routine<Call> for Kernel3 {
+static KERNEL_3: Kernel = Kernel { code: Dispatch::of::<Routine3>(), numbers: &[] };
+mod routine3 { pub struct Routine3; }
+use routine3::Routine3;
+impl Routine<Call> for Routine3 {
     #[inline(always)]
     unsafe fn run<V: Vector>(call: &Call) {
         unsafe {
@@ -325,10 +319,10 @@ impl Routine<Call> for Kernel3 {
 //   p3        reads t6 [1]
 //   p4        writes t2 [B, 1]
 //   p5        writes t3 [B, 10]
-mod kernel4 { pub struct Kernel4; }
-use kernel4::Kernel4;
-static KERNEL_4: Dispatch<Call> = Dispatch::of::<Kernel4>();
-impl Routine<Call> for Kernel4 {
+static KERNEL_4: Kernel = Kernel { code: Dispatch::of::<Routine4>(), numbers: &[] };
+mod routine4 { pub struct Routine4; }
+use routine4::Routine4;
+impl Routine<Call> for Routine4 {
     #[inline(always)]
     unsafe fn run<V: Vector>(call: &Call) {
         unsafe {
@@ -404,10 +398,10 @@ impl Routine<Call> for Kernel4 {
 //   p0        reads t2 [B, 1]
 //   p1        reads t5 [1] u32
 //   p2        writes result []
-mod kernel5 { pub struct Kernel5; }
-use kernel5::Kernel5;
-static KERNEL_5: Dispatch<Call> = Dispatch::of::<Kernel5>();
-impl Routine<Call> for Kernel5 {
+static KERNEL_5: Kernel = Kernel { code: Dispatch::of::<Routine5>(), numbers: &[] };
+mod routine5 { pub struct Routine5; }
+use routine5::Routine5;
+impl Routine<Call> for Routine5 {
     #[inline(always)]
     unsafe fn run<V: Vector>(call: &Call) {
         unsafe {
@@ -451,10 +445,10 @@ impl Routine<Call> for Kernel5 {
 //   p9        reads t15 []
 //   p10       reads t14 []
 //   p11       reads opt.fc2.bias.eps []
-mod kernel6 { pub struct Kernel6; }
-use kernel6::Kernel6;
-static KERNEL_6: Dispatch<Call> = Dispatch::of::<Kernel6>();
-impl Routine<Call> for Kernel6 {
+static KERNEL_6: Kernel = Kernel { code: Dispatch::of::<Routine6>(), numbers: &[] };
+mod routine6 { pub struct Routine6; }
+use routine6::Routine6;
+impl Routine<Call> for Routine6 {
     #[inline(always)]
     unsafe fn run<V: Vector>(call: &Call) {
         unsafe {
@@ -542,35 +536,32 @@ impl Routine<Call> for Kernel6 {
 //   p1        reads self.fc2.weight [10, 32]
 //   p2        reads t0 [B, 32]
 //   p3        writes t7 [B, 32]
-mod kernel7 { pub struct Kernel7; }
-use kernel7::Kernel7;
-static KERNEL_7: Dispatch<Call> = Dispatch::of::<Kernel7>();
-impl Routine<Call> for Kernel7 {
-    #[inline(always)]
-    unsafe fn run<V: Vector>(call: &Call) {
-        unsafe {
-            let d0 = call.dim(0);
-            let p0 = call.operand::<f32>(0);
-            let p1 = call.operand::<f32>(1);
-            let matmul = Matmul {
-                batches: 1,
-                m: (d0) as usize,
-                k: 10,
-                n: 32,
-                lhs: Lhs::Matrix(Matrix { data: p0, rows: Stride::new(160, 10), columns: Stride::new(16, 1) }),
-                rhs: Rhs::F32(Matrix { data: p1, rows: Stride::new(16, 1), columns: Stride::new(256, 16) }),
-                rhs_padded: false,
-                may_round: false,
-            };
-            static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel7>(), footprint: |call, batch, rows, columns, queue| {
-            } };
-            matmul.run(call, |call: &Call, batch: isize| {
-                Batch { lhs_offset: 0, rhs_offset: 0, k: 0..10 }
-            }, &EPILOGUE);
-        }
+static KERNEL_7: Kernel = Kernel { code: Dispatch::plain(launch7), numbers: &[] };
+unsafe fn launch7(call: &Call) {
+    unsafe {
+        let d0 = call.dim(0);
+        let p0 = call.operand::<f32>(0);
+        let p1 = call.operand::<f32>(1);
+        let matmul = Matmul {
+            batches: 1,
+            m: (d0) as usize,
+            k: 10,
+            n: 32,
+            lhs: Lhs::Matrix(Matrix { data: p0, rows: Stride::new(160, 10), columns: Stride::new(16, 1) }),
+            rhs: Rhs::F32(Matrix { data: p1, rows: Stride::new(16, 1), columns: Stride::new(256, 16) }),
+            rhs_padded: false,
+            may_round: false,
+        };
+        matmul.run(call, |call: &Call, batch: isize| {
+            Batch { lhs_offset: 0, rhs_offset: 0, k: 0..10 }
+        }, &EPILOGUE_7);
     }
 }
-impl Routine<Block> for Kernel7 {
+mod routine7 { pub struct Routine7; }
+use routine7::Routine7;
+static EPILOGUE_7: Epilogue = Epilogue { code: Dispatch::of::<Routine7>(), footprint: |call, batch, rows, columns, queue| {
+} };
+impl Routine<Block> for Routine7 {
     #[inline(always)]
     unsafe fn run<V: Vector>(block: &Block) {
         unsafe {
@@ -609,36 +600,33 @@ impl Routine<Block> for Kernel7 {
 //   p10       reads t13 []
 //   p11       reads t12 []
 //   p12       reads opt.fc2.weight.eps []
-mod kernel8 { pub struct Kernel8; }
-use kernel8::Kernel8;
-static KERNEL_8: Dispatch<Call> = Dispatch::of::<Kernel8>();
-impl Routine<Call> for Kernel8 {
-    #[inline(always)]
-    unsafe fn run<V: Vector>(call: &Call) {
-        unsafe {
+static KERNEL_8: Kernel = Kernel { code: Dispatch::plain(launch8), numbers: &[] };
+unsafe fn launch8(call: &Call) {
+    unsafe {
+        let d0 = call.dim(0);
+        let p0 = call.operand::<f32>(0);
+        let p1 = call.operand::<f32>(1);
+        let matmul = Matmul {
+            batches: 1,
+            m: 32,
+            k: (d0) as usize,
+            n: 10,
+            lhs: Lhs::Matrix(Matrix { data: p0, rows: Stride::new(16, 1), columns: Stride::new(512, 32) }),
+            rhs: Rhs::F32(Matrix { data: p1, rows: Stride::new(160, 10), columns: Stride::new(16, 1) }),
+            rhs_padded: false,
+            may_round: false,
+        };
+        matmul.run(call, |call: &Call, batch: isize| {
             let d0 = call.dim(0);
-            let p0 = call.operand::<f32>(0);
-            let p1 = call.operand::<f32>(1);
-            let matmul = Matmul {
-                batches: 1,
-                m: 32,
-                k: (d0) as usize,
-                n: 10,
-                lhs: Lhs::Matrix(Matrix { data: p0, rows: Stride::new(16, 1), columns: Stride::new(512, 32) }),
-                rhs: Rhs::F32(Matrix { data: p1, rows: Stride::new(160, 10), columns: Stride::new(16, 1) }),
-                rhs_padded: false,
-                may_round: false,
-            };
-            static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel8>(), footprint: |call, batch, rows, columns, queue| {
-            } };
-            matmul.run(call, |call: &Call, batch: isize| {
-                let d0 = call.dim(0);
-                Batch { lhs_offset: 0, rhs_offset: 0, k: 0..d0 }
-            }, &EPILOGUE);
-        }
+            Batch { lhs_offset: 0, rhs_offset: 0, k: 0..d0 }
+        }, &EPILOGUE_8);
     }
 }
-impl Routine<Block> for Kernel8 {
+mod routine8 { pub struct Routine8; }
+use routine8::Routine8;
+static EPILOGUE_8: Epilogue = Epilogue { code: Dispatch::of::<Routine8>(), footprint: |call, batch, rows, columns, queue| {
+} };
+impl Routine<Block> for Routine8 {
     #[inline(always)]
     unsafe fn run<V: Vector>(block: &Block) {
         unsafe {
@@ -726,10 +714,10 @@ impl Routine<Block> for Kernel8 {
 //   p9        reads t11 []
 //   p10       reads t10 []
 //   p11       reads opt.fc1.bias.eps []
-mod kernel9 { pub struct Kernel9; }
-use kernel9::Kernel9;
-static KERNEL_9: Dispatch<Call> = Dispatch::of::<Kernel9>();
-impl Routine<Call> for Kernel9 {
+static KERNEL_9: Kernel = Kernel { code: Dispatch::of::<Routine9>(), numbers: &[] };
+mod routine9 { pub struct Routine9; }
+use routine9::Routine9;
+impl Routine<Call> for Routine9 {
     #[inline(always)]
     unsafe fn run<V: Vector>(call: &Call) {
         unsafe {
@@ -826,36 +814,33 @@ impl Routine<Call> for Kernel9 {
 //   p10       reads t9 []
 //   p11       reads t8 []
 //   p12       reads opt.fc1.weight.eps []
-mod kernel10 { pub struct Kernel10; }
-use kernel10::Kernel10;
-static KERNEL_10: Dispatch<Call> = Dispatch::of::<Kernel10>();
-impl Routine<Call> for Kernel10 {
-    #[inline(always)]
-    unsafe fn run<V: Vector>(call: &Call) {
-        unsafe {
+static KERNEL_10: Kernel = Kernel { code: Dispatch::plain(launch10), numbers: &[] };
+unsafe fn launch10(call: &Call) {
+    unsafe {
+        let d0 = call.dim(0);
+        let p0 = call.operand::<f32>(0);
+        let p1 = call.operand::<f32>(1);
+        let matmul = Matmul {
+            batches: 1,
+            m: 64,
+            k: (d0) as usize,
+            n: 32,
+            lhs: Lhs::Matrix(Matrix { data: p0, rows: Stride::new(16, 1), columns: Stride::new(1024, 64) }),
+            rhs: Rhs::F32(Matrix { data: p1, rows: Stride::new(512, 32), columns: Stride::new(16, 1) }),
+            rhs_padded: false,
+            may_round: false,
+        };
+        matmul.run(call, |call: &Call, batch: isize| {
             let d0 = call.dim(0);
-            let p0 = call.operand::<f32>(0);
-            let p1 = call.operand::<f32>(1);
-            let matmul = Matmul {
-                batches: 1,
-                m: 64,
-                k: (d0) as usize,
-                n: 32,
-                lhs: Lhs::Matrix(Matrix { data: p0, rows: Stride::new(16, 1), columns: Stride::new(1024, 64) }),
-                rhs: Rhs::F32(Matrix { data: p1, rows: Stride::new(512, 32), columns: Stride::new(16, 1) }),
-                rhs_padded: false,
-                may_round: false,
-            };
-            static EPILOGUE: Epilogue = Epilogue { code: Dispatch::of::<Kernel10>(), footprint: |call, batch, rows, columns, queue| {
-            } };
-            matmul.run(call, |call: &Call, batch: isize| {
-                let d0 = call.dim(0);
-                Batch { lhs_offset: 0, rhs_offset: 0, k: 0..d0 }
-            }, &EPILOGUE);
-        }
+            Batch { lhs_offset: 0, rhs_offset: 0, k: 0..d0 }
+        }, &EPILOGUE_10);
     }
 }
-impl Routine<Block> for Kernel10 {
+mod routine10 { pub struct Routine10; }
+use routine10::Routine10;
+static EPILOGUE_10: Epilogue = Epilogue { code: Dispatch::of::<Routine10>(), footprint: |call, batch, rows, columns, queue| {
+} };
+impl Routine<Block> for Routine10 {
     #[inline(always)]
     unsafe fn run<V: Vector>(block: &Block) {
         unsafe {

@@ -47,8 +47,10 @@ fn moments(input: Tensor, average: _, #[default(None)] sample: _) -> _ {
 }
 
 // The mean of an eighth of the values is within three standard deviations of the mean of all, whatever they are.
+// A small input is better read whole, since one kernel can then do all the work.
 fn some_rows(input: Tensor) -> Tensor {
-    if input.dim() >= 4 && is_proved(input.size(2) >= 8) { input[[.., .., (0..).step_by(8)]] } else { input }
+    let is_large = input.dim() >= 4 && is_proved(input.size(2) >= 8) && is_proved(input.numel() >= 32768);
+ if is_large { input[[.., .., (0..).step_by(8)]] } else { input }
 }
 
 // The values are scaled down, so that their sum cannot overflow. The result may still be rounded up too far.

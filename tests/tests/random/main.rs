@@ -72,6 +72,27 @@ fn programs_that_once_failed_match_the_interpreter() {
 }
 
 #[test]
+fn strided_depthwise_gradients_are_lowered_for_every_geometry() {
+    let windows =
+        (1..=5).flat_map(|kernel| (0..=3).flat_map(move |padding| [2, 3].map(|stride| (kernel, padding, stride))));
+    for (number, (kernel, padding, stride)) in windows.enumerate() {
+        // The other axis goes round a stride of one, a dilation and both.
+        let (other_stride, dilation) = [(1, 1), (2, 1), (1, 2), (2, 2), (3, 1)][number % 5];
+        let source = format!(
+            "mod random {{ pub struct Net {{ w: Param![2, 1, {kernel}, 2] }} impl Net {{
+                pub fn run(&self, sizes: Tensor![B <= 2, T <= 3], x: Tensor![B, 2, T + 5, 6]) -> Tensor![B, 2, T + 5, 6] {{
+                    let y = conv2d(x, self.w, stride = [{stride}, {other_stride}], padding = [{padding}, 1], dilation = [1, {dilation}], groups = 2);
+                    grad(y.square().sum(), x)
+                }}
+            }} }}"
+        );
+        let graph = graph(&source, "Net::run");
+        let legal = lower(&graph, EXACT, Stage::Legal);
+        oracle::trials(&graph).iter().for_each(|trial| trial.check_stage(&legal));
+    }
+}
+
+#[test]
 fn enough_programs_round_under_autocast() {
     let rounds = |seed: &u64| autocast::lowered(&graph(&generate::generate(*seed).source(), "Net::run")).is_some();
     let count = (0..20).filter(rounds).count();

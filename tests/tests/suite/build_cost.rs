@@ -9,7 +9,13 @@ fn routines(body: &str, length: usize) -> Vec<String> {
     );
     let mut emitter = Emitter::default();
     emitter.program(&tensor_tests::cpu_plan(&tensor_tests::graph(&source, "run")), 1);
-    emitter.finish().source.split_terminator('\x0c').map(String::from).collect()
+    emitter
+        .finish()
+        .source
+        .split_terminator('\x0c')
+        .filter(|items| items.contains("impl Routine"))
+        .map(String::from)
+        .collect()
 }
 
 #[test]

@@ -221,8 +221,8 @@ impl Lowering<'_> {
 
         // The axes are images, then rounds, phases and taps down, the same across, and channels.
         let weight = graph.reshape(weight, &[down.clone(), across.clone(), self.groups.clone()]);
-        let is_real = graph.constant(1.0, &[down, across, Size::ONE], DType::Bool);
-        let [weight, is_real] = [weight, is_real].map(|kernel| {
+        let ones = graph.constant(1.0, &[down, across, Size::ONE], DType::F32);
+        let [weight, ones] = [weight, ones].map(|kernel| {
             let phases = graph.windows(kernel, 0, &over_weights, 0.0);
             let flipped = [1, 3].into_iter().fold(phases, |kernel, axis| graph.flip(kernel, axis));
             let shape = graph[flipped].shape.clone();
@@ -233,7 +233,8 @@ impl Lowering<'_> {
         let shape = graph[unfolded].shape.clone();
         let unfolded =
             graph.reshape(unfolded, &[&shape[..2], &[Size::ONE], &shape[2..4], &[Size::ONE], &shape[4..]].concat());
-        let zero = graph.constant(0.0, &[], graph[output].dtype);
+        let zero = graph.constant(0.0, &[], DType::F32);
+        let is_real = graph.broadcast(Function::Lt, &[zero, ones]).expect("a scalar broadcasts");
         // An infinity must not meet a weight that is only padding.
         let met = graph.broadcast(Function::Select, &[is_real, unfolded, zero]).expect("the shapes broadcast");
         let terms = graph.broadcast(Function::Mul, &[met, weight]).expect("the shapes broadcast");

@@ -3,7 +3,7 @@
 //! The gradient of GELU uses three values of the forward pass. Keeping the one that all follow from, and computing the
 //! others again, takes less time than moving them through memory.
 
-use crate::graph::{Function, Graph, Movement, Op, Value};
+use crate::graph::{Function, Graph, Marks, Movement, Op, Value};
 use crate::{HashMap, HashSet};
 
 /// No more than this is computed again, in exponentials.
@@ -40,7 +40,7 @@ pub(super) fn recomputed_values(graph: &Graph) -> HashSet<Value> {
             }
         }
         if cost <= MOST_EXPONENTIALS * Function::Exp.cost() {
-            recomputed.extend(between);
+            recomputed.extend(between.into_iter().filter(|value| !is_stored[value.0]));
         }
     }
     recomputed
@@ -64,7 +64,9 @@ impl Dominators {
     fn of(graph: &Graph) -> Dominators {
         let mut tree = Dominators { parents: Vec::new(), sources: Vec::new() };
         for value in graph.values() {
-            let is_forward = matches!(graph[value].op, Op::Apply(_)) && !graph.provenance_of(value).marks.is_gradient;
+            // A checkpoint has made its own choice.
+            let Marks { is_gradient, checkpoint, .. } = graph.provenance_of(value).marks;
+            let is_forward = matches!(graph[value].op, Op::Apply(_)) && !is_gradient && checkpoint.is_none();
             let mut inputs = whole_inputs(graph, value).filter(|_| is_forward);
             let parent = inputs.next().and_then(|first| {
                 inputs.try_fold(first, |one, other| {

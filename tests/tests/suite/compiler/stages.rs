@@ -4,6 +4,7 @@ use super::traced;
 use insta::assert_snapshot;
 use tensor_compiler::emit::cpu::Emitter;
 use tensor_compiler::graph::Stage;
+use tensor_compiler::kernel::Kernel;
 use tensor_compiler::target::{CPU, CUDA, Target};
 use tensor_compiler::{Options, compile_with, lower};
 use tensor_tests::cpu_plan;
@@ -152,6 +153,43 @@ fn more_layers_need_no_more_code() {
         emitter.finish().source.matches("static KERNEL").count()
     };
     assert_eq!(code(96), code(24));
+}
+
+#[test]
+fn layers_of_other_widths_need_no_more_routines() {
+    let routines = |layers: usize| {
+        let types = Vec::from_iter((2..2 + layers).map(|at| format!("Linear<{}, {}>, Gelu", 64 * at, 64 * at + 64)));
+        let source = format!(
+            "pub struct Net {{ layers: ({}) }}
+            impl Net {{
+                pub fn f(&mut self, opt: &mut Adam<Self>, x: Tensor![B <= 8, 128]) {{
+                    opt.step(self, self.layers(x).square().mean().backward());
+                }}
+            }}",
+            types.join(", ")
+        );
+        let mut emitter = Emitter::default();
+        emitter.program(&cpu_plan(&traced(&source)), 1);
+        emitter.finish().source.matches("struct Routine").count()
+    };
+    assert_eq!(routines(16), routines(8));
+}
+
+#[test]
+fn an_activation_keeps_one_tensor_for_its_gradient() {
+    for activation in ["gelu()", "gelu(approximate = \"tanh\")", "silu()", "relu6()", "hardswish()", "mish()"] {
+        let source = format!(
+            "pub fn f(x: Tensor![8, 16], v: Tensor![16, 48], w: Tensor![48, 16]) -> (Tensor![16, 48], Tensor![48, 16]) {{
+                let loss = x.matmul(v).{activation}.matmul(w).square().sum();
+                (grad(loss, v), grad(loss, w))
+            }}"
+        );
+        let plan = cpu_plan(&traced(&source));
+        // The other is the result, which the next matmul reads.
+        let first = plan.timeline().steps[0].step.kernel.clone();
+        let Kernel::Matmul(_, epilogue) = &*first else { panic!("{plan}") };
+        assert_eq!(epilogue.stores.len(), 2, "{activation}: {plan}");
+    }
 }
 
 #[test]

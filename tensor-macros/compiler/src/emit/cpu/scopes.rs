@@ -231,10 +231,8 @@ impl<'a> Scopes<'a> {
             ExprKind::Apply(Function::And, sides) => {
                 Some(format!("{} && {}", self.uniform(sides[0], below)?, self.uniform(sides[1], below)?))
             }
-            // Padding a mask with `false` gives these two.
-            ExprKind::Constant(number) if number.get() != 0.0 => Some("true".into()),
-            ExprKind::Apply(Function::Select, inputs) if exprs[inputs[2]].kind == ExprKind::Constant(0.0.into()) => {
-                Some(format!("{} && {}", self.uniform(inputs[0], below)?, self.uniform(inputs[1], below)?))
+            ExprKind::Apply(Function::Lt, sides) if exprs[sides[0]].kind == ExprKind::Constant(0.0.into()) => {
+                self.inside_padded_ones(sides[1], below)
             }
             ExprKind::Apply(function @ (Function::Lt | Function::Eq), sides) => {
                 let sides = [index(sides[0])?, index(sides[1])?];
@@ -246,6 +244,17 @@ impl<'a> Scopes<'a> {
                 Some(format!("wrapped({left}) {} wrapped({right})", if *function == Function::Lt { "<" } else { "==" }))
             }
             _ => None,
+        }
+    }
+
+    /// As `uniform`, for whether `expr` is a one, if it is ones that are padded with zeros.
+    fn inside_padded_ones(&self, expr: usize, below: &mut Vec<[&'a Size; 2]>) -> Option<String> {
+        let is = |expr: usize, number: f64| self.nest.exprs[expr].kind == ExprKind::Constant(number.into());
+        match &self.nest.exprs[expr].kind {
+            ExprKind::Apply(Function::Select, inputs) if is(inputs[2], 0.0) => {
+                Some(format!("{} && {}", self.uniform(inputs[0], below)?, self.inside_padded_ones(inputs[1], below)?))
+            }
+            _ => is(expr, 1.0).then(|| "true".into()),
         }
     }
 
