@@ -35,22 +35,15 @@ fn as_list(value: _) -> _ {
 }
 
 // The mean and variance take two passes, because a sum of squares cancels when the mean is large. The second pass also
-// measures the first's rounding error, so the mean of equal values is their value. The first needs only a `sample`.
-fn moments(input: Tensor, average: _, #[default(None)] sample: _) -> _ {
-    let estimate = estimated_mean(if sample == None { input } else { sample }, average);
+// measures the first's rounding error, so the mean of equal values is their value.
+fn moments(input: Tensor, average: _) -> _ {
+    let estimate = estimated_mean(input, average);
     let (error, power) = (average(input - estimate), average((input - estimate).square()));
     let mean = custom_gradient(estimate + error, average(input));
     let variance = power - minimum(error.square(), minimum(power, f32::MAX));
     // The last term is zero. It supplies the mean's part of the gradient, which would otherwise take a pass.
     let centre = mean.detach();
     (mean, custom_gradient(variance, average((input - centre).square()) - (mean - centre).square()))
-}
-
-// The mean of an eighth of the values is within three standard deviations of the mean of all, whatever they are.
-// A small input is better read whole, since one kernel can then do all the work.
-fn some_rows(input: Tensor) -> Tensor {
-    let is_large = input.dim() >= 4 && is_proved(input.size(2) >= 8) && is_proved(input.numel() >= 32768);
- if is_large { input[[.., .., (0..).step_by(8)]] } else { input }
 }
 
 // The values are scaled down, so that their sum cannot overflow. The result may still be rounded up too far.
@@ -88,7 +81,7 @@ pub fn group_norm(
             if input.dim() == 2 { values } else { values.mean((2..input.dim()).map(|dim| dim), keepdim = true) };
         channels.reshape(grouped).mean(2, keepdim = true).expand(grouped).reshape(channels.shape())
     };
-    standardised(input, moments(input, average, some_rows(input)), weight, bias, eps)
+    standardised(input, moments(input, average), weight, bias, eps)
 }
 
 // In training, the running statistics must be buffers, or `None`. They are written, as in PyTorch.
@@ -117,7 +110,7 @@ pub fn batch_norm(
         input.shape()
     );
     let dims = [0].chain(2..input.dim());
-    let (mean, variance) = moments(input, |values| values.mean(dims, keepdim = true), some_rows(input));
+    let (mean, variance) = moments(input, |values| values.mean(dims, keepdim = true));
     for (buffer, seen) in [(running_mean, mean), (running_var, variance * (count as f32 / (count - 1) as f32))] {
         if buffer != None {
             overwrite(buffer, mixed(buffer, seen.flatten(), momentum));

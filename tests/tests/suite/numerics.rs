@@ -29,10 +29,6 @@ mod net {
         x.softmax(0)
     }
 
-    pub fn normalised(x: Tensor![1, 1, 256, 128]) -> Tensor![1, 1, 256, 128] {
-        batch_norm(x, None, None, training = true)
-    }
-
     pub fn spread(x: Tensor![1, 2, 3, 1], w: Tensor![2, 1, 3, 1]) -> Tensor![1, 2, 7, 1] {
         conv_transpose2d(x, w, stride = [2, 1], groups = 2)
     }
@@ -65,19 +61,6 @@ fn streamed_results_arrive_at_any_alignment() -> Result<()> {
         net::long_map_into(&mut Workspace::new(target)?, &x, &mut out[start..][..x.len()])?;
         assert!(out[start..].iter().zip(&x).all(|(got, x)| *got == x * 2.0 + 1.0));
         assert!(out[..start].iter().chain(&out[start + x.len()..]).all(|&outside| outside == -7.0));
-    }
-    Ok(())
-}
-
-#[test]
-fn a_norm_is_accurate_where_the_rows_that_it_samples_are_unlike_the_rest() -> Result<()> {
-    let offset = |at: usize| if (at / 128).is_multiple_of(8) { 1100.0 } else { 1000.0 };
-    let x = Vec::from_iter(random(0, 32768).iter().enumerate().map(|(at, noise)| noise + offset(at)));
-    let mean = x.iter().copied().map(f64::from).sum::<f64>() / 32768.0;
-    let variance = x.iter().map(|&x| (f64::from(x) - mean).powi(2)).sum::<f64>() / 32768.0;
-    let wanted = Vec::from_iter(x.iter().map(|&x| (f64::from(x) - mean) / (variance + 1e-5).sqrt()));
-    for target in devices() {
-        assert_close(&net::normalised(&mut Workspace::new(target)?, &x)?.to_vec()?, &wanted, 2e-6, "the result");
     }
     Ok(())
 }
