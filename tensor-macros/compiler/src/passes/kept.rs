@@ -4,10 +4,13 @@
 //! others again, takes less time than moving them through memory.
 
 use crate::graph::{Function, Graph, Marks, Movement, Op, Value};
+use crate::size::Size;
 use crate::{HashMap, HashSet};
 
 /// No more than this is computed again, in exponentials.
 const MOST_EXPONENTIALS: usize = 4;
+/// A tensor this small, such as a norm's statistics, costs less to keep than the kernel that would compute it again.
+const MOST_KEPT_ELEMENTS: i64 = 4096;
 
 /// The values that gradients should compute again.
 pub(super) fn recomputed_values(graph: &Graph) -> HashSet<Value> {
@@ -30,7 +33,8 @@ pub(super) fn recomputed_values(graph: &Graph) -> HashSet<Value> {
     }
 
     let mut recomputed = HashSet::default();
-    for mut pending in families.into_values().filter(|wanted| wanted.len() > 1) {
+    let is_large = |value: Value| Size::product(&graph[value].shape).bound() > MOST_KEPT_ELEMENTS;
+    for mut pending in families.into_values().filter(|wanted| wanted.len() > 1 && is_large(wanted[0])) {
         let kept = pending.iter().copied().reduce(|one, other| tree.common(one, other)).expect("there are several");
         let (mut between, mut cost) = (HashSet::default(), 0);
         while let Some(value) = pending.pop() {

@@ -179,7 +179,7 @@ fn layers_of_other_widths_need_no_more_routines() {
 fn an_activation_keeps_one_tensor_for_its_gradient() {
     for activation in ["gelu()", "gelu(approximate = \"tanh\")", "silu()", "relu6()", "hardswish()", "mish()"] {
         let source = format!(
-            "pub fn f(x: Tensor![8, 16], v: Tensor![16, 48], w: Tensor![48, 16]) -> (Tensor![16, 48], Tensor![48, 16]) {{
+            "pub fn f(x: Tensor![128, 16], v: Tensor![16, 48], w: Tensor![48, 16]) -> (Tensor![16, 48], Tensor![48, 16]) {{
                 let loss = x.matmul(v).{activation}.matmul(w).square().sum();
                 (grad(loss, v), grad(loss, w))
             }}"
