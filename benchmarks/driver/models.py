@@ -99,6 +99,26 @@ class Block(nn.Module):
         return x + self.mlp.c_proj(F.gelu(self.mlp.c_fc(self.ln_2(x))))
 
 
+class Vit(nn.Module):
+    """ViT-B/16."""
+
+    def __init__(self, width: int = 768) -> None:
+        super().__init__()
+        self.patches = nn.Conv2d(3, width, 16, stride=16)
+        self.class_token = nn.Parameter(0.02 * torch.randn(1, 1, width))
+        self.positions = nn.Parameter(0.02 * torch.randn(197, width))
+        self.blocks = nn.ModuleList(Block(width, 12) for _ in range(12))
+        self.norm = nn.LayerNorm(width)
+        self.head = nn.Linear(width, 1000)
+
+    def forward(self, x: Tensor) -> Tensor:
+        patches = self.patches(x).flatten(2).transpose(1, 2)
+        x = torch.cat([self.class_token.expand(len(x), -1, -1), patches], 1) + self.positions
+        for block in self.blocks:
+            x = block(x, F.scaled_dot_product_attention)
+        return self.head(self.norm(x)[:, 0])
+
+
 class Gpt(nn.Module):
     """GPT-2 with linear layers and the exact GELU."""
 

@@ -208,6 +208,11 @@ WORKLOADS: dict[str, Workload] = {
         checkpoint=models.MINILM,
         check_inputs=padded_sentences,
     ),
+    "vit-infer": Inference(
+        "ViT-B/16, two 224×224 images",
+        models.Vit,
+        lambda: (torch.randn(2, 3, 224, 224),),
+    ),
     "lstm-infer": Inference(
         "an LSTM of width 256, 128 tokens",
         models.Lstm,
