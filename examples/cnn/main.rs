@@ -1,7 +1,6 @@
 //! Trains a small convolutional network on a folder of IDX files, by default Fashion-MNIST's: with augmentation,
 //! validation, a log for TensorBoard and early stopping. Started again, it resumes from `target/cnn`.
 
-use anyhow::Context;
 use std::path::{Path, PathBuf};
 use tensor_core::data::{DataLoader, random_split};
 use tensor_core::prelude::*;
@@ -53,8 +52,7 @@ mod net {
 
 fn main() -> anyhow::Result<()> {
     let folder: PathBuf = std::env::args_os().nth(1).unwrap_or(mnist::DEBIAN_FASHION_MNIST.into()).into();
-    let whole = folder.canonicalize().with_context(|| format!("cannot open the folder {}", folder.display()))?;
-    let out = Path::new("target/cnn").join(whole.file_name().unwrap_or_default());
+    let out = Path::new("target/cnn").join(std::path::absolute(&folder)?.file_name().unwrap_or_default());
     println!("Test accuracy: {:.2}%", 100.0 * trained_accuracy(&folder, &out)?);
     Ok(())
 }
