@@ -1,6 +1,6 @@
 use super::{EarlyStopping, SummaryWriter};
 use crate::checkpoint::{self, Part, io_error};
-use crate::error::Result;
+use crate::error::{Result, fail};
 use std::path::{Path, PathBuf};
 
 const CHECKPOINT: &str = "run.safetensors";
@@ -18,6 +18,8 @@ pub struct Run {
     folder: PathBuf,
     /// How many have ended.
     epochs: usize,
+    /// The names of the parts that it was opened with, which it needs again to resume.
+    names: Vec<String>,
     stopping: EarlyStopping,
     log: SummaryWriter,
 }
@@ -35,7 +37,8 @@ impl Run {
             all.extend(parts.iter_mut().map(|(name, part)| (*name, &mut **part as &mut dyn Part)));
             checkpoint::restore(path, &mut all)?;
         }
-        Ok(Run { folder: folder.into(), epochs, stopping, log })
+        let names = parts.iter().map(|(name, _)| name.to_string()).collect();
+        Ok(Run { folder: folder.into(), epochs, names, stopping, log })
     }
 
     /// Whether fewer than `epochs` have ended, and the early stopping has patience left.
@@ -69,8 +72,11 @@ impl Run {
     /// Saves `parts` and the run's own state, replacing the last checkpoint in one step.
     ///
     /// # Errors
-    /// As for [`checkpoint::save`]. The epoch has not ended then.
+    /// As for [`checkpoint::save`], or if a part that [`open`](Self::open) had is missing. The epoch has not ended then.
     pub fn end_epoch(&mut self, parts: &[(&str, &dyn Part)]) -> Result<()> {
+        if let Some(name) = self.names.iter().find(|name| parts.iter().all(|(given, _)| given != name)) {
+            fail!(Checkpoint, "the run was opened with the part `{name}`, and could not resume without it");
+        }
         let epochs = self.epochs + 1;
         let own: [(&str, &dyn Part); 2] = [(EPOCHS, &epochs), (STOPPING, &self.stopping)];
         checkpoint::save(self.folder.join(CHECKPOINT), &[&own, parts].concat()).map(|()| self.epochs = epochs)

@@ -66,8 +66,13 @@ pub fn take(input: Tensor, index: Tensor) -> Tensor {
     input.flatten().index_select(0, from_either_end(index, input.numel()).flatten()).reshape(index.shape())
 }
 
+// An index that lies before the start stays as it is, so that the error names it.
 fn from_either_end(index: Tensor, size: usize) -> Tensor {
-    if index.dtype() == i32 { if_else(index < 0, index.wrapping_add(size as i32), index) } else { index }
+    if index.dtype() != i32 {
+        return index;
+    }
+    let moved = index.wrapping_add(size as i32);
+    if_else((index < 0) & (moved >= 0), moved, index)
 }
 
 pub fn put(input: Tensor, index: Tensor, source: Tensor, #[default(false)] accumulate: bool) -> Tensor {

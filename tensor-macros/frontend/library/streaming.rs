@@ -30,7 +30,7 @@ fn history_for(input: Tensor, kept: Tensor) -> Tensor {
     };
     assert!(
         input.dim() >= 1 && signals(input) == signals(kept),
-        "this stream has the shape {} and then a length, but the input is {}",
+        "this stream has the shape {} and then a length, but the input is {}; several signals need `streams = ..`",
         kept.shape()[..-1],
         input.shape()
     );

@@ -48,6 +48,10 @@ mod net {
         (tensor(OFFSETS).index_select(0, at), x.matmul(tensor([[1.0, 0.5, f32::INFINITY], [-2.0, 0.0, 1.0]])))
     }
 
+    pub fn pick(x: Tensor![4], at: Tensor![1, dtype = i32]) -> Tensor![1] {
+        x[at]
+    }
+
     pub fn loss(scores: Tensor![2, 3], labels: Tensor![2, dtype = i32]) -> f32 {
         cross_entropy(scores, labels)
     }
@@ -132,7 +136,16 @@ fn constant_tensors_are_indexed_and_multiplied() -> Result<()> {
     assert_eq!(offsets.to_vec()?, Vec::from_iter(at.iter().map(|&at| net::OFFSETS[at as usize])));
     assert_eq!(products.to_vec()?, [0.0, 1.0, f32::INFINITY]);
     let error = net::look_up(&mut ws, &[1, -1], &[0.0; 2]).unwrap_err();
-    assert!(error.to_string().contains("`at` holds the index -1, but each must be at least 0 and below 4"), "{error}");
+    assert!(error.to_string().contains("`at` holds the index -1, which is out of bounds for a size of 4"), "{error}");
+    Ok(())
+}
+
+#[test]
+fn an_index_before_the_start_is_named_as_it_was_given() -> Result<()> {
+    let (mut ws, x) = (Workspace::new(&device())?, [1.0, 2.0, 3.0, 4.0]);
+    assert_eq!(net::pick(&mut ws, &x, &[-4])?.to_vec()?, [1.0]);
+    let error = net::pick(&mut ws, &x, &[-5]).unwrap_err();
+    assert!(error.to_string().contains("`at` holds the index -5,"), "{error}");
     Ok(())
 }
 

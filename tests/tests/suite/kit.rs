@@ -34,6 +34,15 @@ fn early_stopping_counts_the_epochs_since_a_real_improvement() {
 }
 
 #[test]
+fn an_epoch_does_not_end_without_a_part_that_resuming_needs() -> Result<()> {
+    let (folder, mut total) = (tempfile::tempdir().unwrap(), 0usize);
+    let mut run = Run::open(&folder, EarlyStopping::maximizing(2), &mut [("total", &mut total)])?;
+    assert!(failure(run.end_epoch(&[])).contains("opened with the part `total`"));
+    assert!(run.goes_on(1) && !folder.path().join("run.safetensors").exists());
+    Ok(())
+}
+
+#[test]
 fn a_run_resumes_with_its_best_and_its_patience() -> Result<()> {
     let folder = tempfile::tempdir().unwrap();
     let run = |epochs: usize| {

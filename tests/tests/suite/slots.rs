@@ -237,7 +237,7 @@ fn a_failed_call_changes_no_slot() -> Result<()> {
     let mut untouched = model.to(&target)?;
     for (slots, cause) in [
         ([0, 1, 0, 0], "the cache is full: it has 420 positions, and this call needs the one numbered 421"),
-        ([2, 3, 1, 2], "`slots` holds the slot 3, but each must be at least 0 and below 3"),
+        ([2, 3, 1, 2], "`slots` holds the slot 3, which is out of bounds for a size of 3"),
         ([-1, 1, 1, 1], "`slots` holds the slot -1"),
     ] {
         let message = failure(model.read(&mut ws, &[f32::NAN; 4 * TOKEN], &slots));

@@ -49,6 +49,7 @@ const SPECIALIZED_WORK: i64 = 1 << 16;
 /// A matmul with fewer results than this is not prefetched, since they are likely to be in a cache already.
 const PREFETCHED_POINTS: i64 = 1 << 15;
 
+/// A kernel with so many points keeps short rows as constants.
 const UNROLLED_POINTS: i64 = 1 << 18;
 /// A sum is widened only if it has so many terms and points, and no more expressions.
 const WIDENED_TERMS: i64 = 64;

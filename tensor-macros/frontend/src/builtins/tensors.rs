@@ -90,7 +90,7 @@ fn check_index(this: &mut Evaluator, arguments: &[Value]) -> Result<Value> {
     let largest = this.largest_bits(indices);
     let source = this.argument_behind(largest).map_or("a tensor".into(), |name| format!("`{name}`"));
     let message = match this.graph[indices].dtype {
-        DType::I32 => format!("{source} holds the {noun} {{signed}}, but each must be at least 0 and below {{limit}}"),
+        DType::I32 => format!("{source} holds the {noun} {{signed}}, which is out of bounds for a size of {{limit}}"),
         _ => format!("{source} holds the {noun} {{value}}, but each must be below {{limit}}"),
     };
     this.guard_each_iteration(largest, arguments[1].as_size()?, message);
