@@ -40,7 +40,7 @@ pub use gather::Gather;
 pub use pool::{Member, Pool};
 pub use program::{Frame, Program};
 pub use quantize::quantize;
-pub use ranges::Share;
+pub use ranges::{Share, set_bits};
 #[cfg(any(unix, windows))]
 pub use stopwatch::Stopwatch;
 

@@ -37,7 +37,7 @@ pub(crate) fn part_of(units: usize, index: usize, parts: usize) -> Range<usize> 
 
 /// The positions of the bits that are set, from the lowest up.
 #[inline(always)]
-pub(crate) fn set_bits(mut word: u64) -> impl Iterator<Item = usize> {
+pub fn set_bits(mut word: u64) -> impl Iterator<Item = usize> {
     core::iter::from_fn(move || {
         let position = (word != 0).then(|| word.trailing_zeros() as usize);
         word &= word.wrapping_sub(1);

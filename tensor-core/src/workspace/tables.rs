@@ -3,6 +3,7 @@
 use crate::device::Buffer;
 use tensor_abi::WORDS;
 use tensor_kernels::generated::Setup;
+use tensor_kernels::set_bits;
 
 /// Tables that follow from more models and dimensions than this are computed in every call.
 const MOST_SOURCES: usize = 8;
@@ -19,18 +20,9 @@ impl Sources {
             return [None; 2];
         }
         [0, 1].map(|moment| {
-            let stamps = members(setup.buffers).map(|buffer| states[buffer - WORDS - 1].stamps[moment]);
-            let mut all = stamps.chain(members(setup.dims).map(|dim| dims[dim]));
+            let stamps = set_bits(setup.buffers).map(|buffer| states[buffer - WORDS - 1].stamps[moment]);
+            let mut all = stamps.chain(set_bits(setup.dims).map(|dim| dims[dim]));
             Some(Sources(core::array::from_fn(|_| all.next().unwrap_or(0))))
         })
     }
-}
-
-#[inline(always)]
-fn members(mut set: u64) -> impl Iterator<Item = usize> {
-    core::iter::from_fn(move || {
-        let least = (set != 0).then_some(set.trailing_zeros() as usize);
-        set &= set.wrapping_sub(1);
-        least
-    })
 }

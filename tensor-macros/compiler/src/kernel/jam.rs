@@ -102,9 +102,7 @@ fn replicate(
             let mut shared = |kind: ExprKind| *known.entry((kind.clone(), *dtype)).or_insert_with(|| push(kind));
             let at_each_step = |make: &mut dyn FnMut(i64) -> usize| Vec::from_iter((0..steps).map(make));
             copies.push(match kind {
-                ExprKind::Constant(_) => {
-                    vec![shared(kind.clone()); steps as usize]
-                }
+                ExprKind::Constant(_) => vec![shared(kind.clone()); steps as usize],
                 &ExprKind::Reduce(reduction, input) => {
                     let sum = push(ExprKind::Reduce(reduction, copies[input][0]));
                     terms.insert(sum, copies[input].clone());

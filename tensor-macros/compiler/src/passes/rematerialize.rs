@@ -19,7 +19,10 @@ pub(super) fn rematerialize(mut graph: Graph) -> Graph {
         let mut copies = HashMap::default();
         graph = graph.rebuild(|graph, node| push_with_copies(graph, node, &is_inside, &mut copies));
     }
-    let cheap = if has_gradient(&graph, |_| true) { recomputed_values(&graph) } else { return graph };
+    let cheap = if has_gradient(&graph, |_| true) { recomputed_values(&graph) } else { HashSet::default() };
+    if cheap.is_empty() {
+        return graph;
+    }
     let (mut renamed, mut copies) = (HashSet::default(), HashMap::default());
     graph.rebuild_from(|graph, node, old| {
         let value = push_with_copies(graph, node, &|_, value, _| renamed.contains(&value), &mut copies);
