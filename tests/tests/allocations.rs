@@ -150,13 +150,16 @@ fn requests_allocate_nothing_and_an_idle_executor_sleeps() {
         drop(executor.lease());
     };
     std::thread::scope(|scope| {
-        (0..4).for_each(|_| _ = scope.spawn(client));
+        let clients = [(); 4].map(|()| scope.spawn(client));
         meet();
         assert_eq!(allocations::during(|| (0..2).for_each(|_| meet())), 0, "also when threads wait");
-        let _all = (executor.lease(), executor.lease());
+        let all = (executor.lease(), executor.lease());
         meet();
         #[cfg(target_os = "linux")]
         wait_until_other_threads_sleep();
+        drop(all);
+        // A scope alone does not wait for its threads to free their memory, which a later count would see.
+        clients.into_iter().for_each(|client| client.join().unwrap());
     });
 }
 
