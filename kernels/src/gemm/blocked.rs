@@ -172,8 +172,8 @@ impl Worker<'_> {
 
         let band_floats = if self.width > self.strip { 3 * EPILOGUE_FLOATS } else { EPILOGUE_FLOATS };
         let band_rows = (band_floats / self.width).next_multiple_of(2 * microkernel::MAX_ROWS);
-        // Whole rows of results follow one another, so the hardware fetches them.
-        let prefetches_results = self.width == self.strip || self.width < batch.task.matmul.n;
+        // Whole rows of results follow one another, so the hardware fetches them. A very short k leaves no time to fetch any.
+        let prefetches_results = (self.width == self.strip || self.width < batch.task.matmul.n) && k.len() >= 8;
         let (last_column, bands) = (block.columns.end, rows.len().div_ceil(band_rows));
         for (index, columns) in pieces(block.columns.clone(), self.width).enumerate() {
             // Each band prefetches some steps of the next strip.

@@ -12,6 +12,9 @@ use tensor_abi::PANEL;
 /// How far `tiles` may write past its last element.
 pub const OVERRUN: usize = PANEL;
 
+/// A transposed operand is packed so many columns at a time, while their lines are at hand.
+const GROUP: usize = 8;
+
 /// Writes `rows` as one tile after another, each with its columns' elements side by side.
 ///
 /// # Safety
@@ -28,48 +31,79 @@ pub unsafe fn tiles<V: Vector>(
     debug_assert!(rows.end <= readable);
     let target = target.span(0, rows.len() * columns.len() + OVERRUN);
     let is_even = source.rows.is_even() && source.columns.is_even();
-    // Where a column's elements lie side by side, all tiles take a few columns at a time, while their lines are at hand.
-    let at_once = if source.rows.element == 1 { 8 } else { columns.len() };
-    for group in pieces(0..columns.len(), at_once) {
-        let mut row = rows.start;
-        let mut fetched = row;
-        while row < rows.end {
-            if source.rows.element == 1 && fetched <= row {
-                // This fetches later columns, whose runs are too short for the hardware to follow.
-                let next = source.at(fetched, columns.start + group.start + 2 * at_once);
-                (0..at_once).for_each(|column| lanes::prefetch(next.wrapping_add(column * source.columns.element)));
-                fetched += PANEL;
-            }
-            let (height, target) = (
-                microkernel::next_height::<V>(rows.end - row),
-                target.wrapping_add((row - rows.start) * columns.len()),
-            );
-            let (from, mut done) = (source.at(row, columns.start), group.start);
-            // Eight rows move at once, and the next column overwrites those too many.
-            let has_eight = row + 8 <= readable && is_even;
-            unsafe {
-                if has_eight && source.rows.element == 1 {
-                    // The last columns would run into the next tile, whose first ones are written already.
-                    while done < group.end && done * height + 8 <= columns.len() * height {
-                        from.add(done * source.columns.element).copy_to_nonoverlapping(target.add(done * height), 8);
-                        done += 1;
-                    }
-                } else if has_eight && source.columns.element == 1 {
-                    while done + 8 <= group.end {
-                        V::transpose_8x8(from.add(done), source.rows.element, target.add(done * height), height);
-                        done += 8;
-                    }
-                }
-                for column in done..group.end {
-                    let from = source.at(0, columns.start + column);
-                    for offset in 0..height {
-                        *target.add(column * height + offset) = *from.add(source.rows.offset(row + offset));
-                    }
-                }
-            }
-            row += height;
-        }
+    let (mut grouped_rows, mut grouped_columns) = (0, 0);
+    if is_even && source.rows.element == 1 {
+        // The last two tiles may be lower than the others, and each reads eight rows.
+        let height = microkernel::tile_rows::<V>();
+        let count = rows.len().saturating_sub(height).min((readable - rows.start + height).saturating_sub(8)) / height;
+        (grouped_rows, grouped_columns) = (count * height, columns.len() / GROUP * GROUP);
+        let first = source.at(rows.start, columns.start);
+        unsafe { transposed_tiles::<V>(first, source.columns.element, count, columns.len(), target) };
     }
+    let mut row = rows.start;
+    while row < rows.end {
+        let height = microkernel::next_height::<V>(rows.end - row);
+        let (from, target) = (source.at(row, columns.start), target.wrapping_add((row - rows.start) * columns.len()));
+        let mut done = if row - rows.start < grouped_rows { grouped_columns } else { 0 };
+        // Eight rows move at once, and the next column overwrites those too many.
+        let has_eight = row + 8 <= readable && is_even;
+        unsafe {
+            if has_eight && source.rows.element == 1 {
+                // The last columns would run into the next tile, whose first ones are written already.
+                while done * height + 8 <= columns.len() * height {
+                    from.add(done * source.columns.element).copy_to_nonoverlapping(target.add(done * height), 8);
+                    done += 1;
+                }
+            } else if has_eight && source.columns.element == 1 {
+                while done + 8 <= columns.len() {
+                    V::transpose_8x8(from.add(done), source.rows.element, target.add(done * height), height);
+                    done += 8;
+                }
+            }
+            for column in done..columns.len() {
+                let from = source.at(0, columns.start + column);
+                for offset in 0..height {
+                    *target.add(column * height + offset) = *from.add(source.rows.offset(row + offset));
+                }
+            }
+        }
+        row += height;
+    }
+}
+
+/// Writes the whole groups among `length` columns of `count` full tiles. A column's elements lie side by side.
+///
+/// # Safety
+/// As for `tiles`. Each tile's columns are readable in eight rows.
+#[inline(always)]
+unsafe fn transposed_tiles<V: Vector>(first: *const f32, stride: usize, count: usize, length: usize, target: *mut f32) {
+    V::apart(
+        #[inline(always)]
+        move || unsafe {
+            let height = microkernel::tile_rows::<V>();
+            for group in 0..length / GROUP {
+                let (first, target) = (first.add(group * GROUP * stride), target.add(group * GROUP * height));
+                let mut fetched = 0;
+                for tile in 0..count {
+                    let (from, to) = (first.add(tile * height), target.add(tile * height * length));
+                    // The runs on both sides are too short for the hardware to follow.
+                    if fetched <= tile * height {
+                        let later = first.wrapping_add(2 * GROUP * stride + fetched);
+                        (0..GROUP).for_each(|column| lanes::prefetch_near(later.wrapping_add(column * stride)));
+                        fetched += PANEL;
+                    }
+                    for line in 0..(GROUP * height).div_ceil(PANEL) {
+                        lanes::prefetch(to.wrapping_add(2 * height * length + line * PANEL));
+                    }
+                    for column in 0..GROUP {
+                        // Whatever goes beyond a column is overwritten by the group's next ones.
+                        let floats = if column * height + 8 <= GROUP * height { 8 } else { height };
+                        from.add(column * stride).copy_to_nonoverlapping(to.add(column * height), floats);
+                    }
+                }
+            }
+        },
+    );
 }
 
 /// Writes a block of a right operand as panels of `f32`.

@@ -3,21 +3,22 @@
 use super::matmul::Matmul;
 use super::operands::{Lhs, Matrix, Rhs};
 use super::task::Task;
-use super::thin::{self, MAX_COLUMNS, Thin};
+use super::thin::{MAX_COLUMNS, Thin};
 use super::{blocked, microkernel};
 use crate::dispatch::{Dispatch, Routine};
 use crate::lanes::{Bf16, Stored};
 use crate::ranges::{even_piece, pieces};
 use crate::simd::Vector;
 use core::marker::PhantomData;
-use tensor_abi::PANEL;
+use tensor_abi::{PANEL, is_thin};
 
 /// The routine for `matmul`, if its sizes and layouts suit one.
 #[inline(always)]
 pub fn routine_for(matmul: &Matmul) -> Option<&'static Dispatch<Task>> {
     static FLOATS: Dispatch<Task> = Dispatch::of::<Streamed<f32>>();
     static HALVES: Dispatch<Task> = Dispatch::of::<Streamed<Bf16>>();
-    let (Lhs::Matrix(lhs), true) = (&matmul.lhs, thin::suits(matmul.m, matmul.k, matmul.n)) else { return None };
+    let suits = !crate::IS_EMBEDDED && is_thin(matmul.m, matmul.k, matmul.n);
+    let (Lhs::Matrix(lhs), true) = (&matmul.lhs, suits) else { return None };
     match &matmul.rhs {
         Rhs::F32(rhs) => Thin::new(lhs, rhs, matmul.rhs_padded, 0, 0).map(|_| &FLOATS),
         Rhs::Bf16(rhs) => Thin::new(lhs, rhs, matmul.rhs_padded, 0, 0).map(|_| &HALVES),

@@ -9,7 +9,7 @@ use crate::ranges::pieces;
 use crate::simd::Vector;
 use core::mem::MaybeUninit;
 use core::ops::Range;
-use tensor_abi::{PANEL, THIN_ROWS};
+use tensor_abi::PANEL;
 
 /// The most columns in one call.
 pub const MAX_COLUMNS: usize = 2048;
@@ -19,13 +19,6 @@ const STREAMS: usize = 8;
 const PANEL_STEPS: usize = 32;
 /// Likewise, the columns that several rows read from the same runs.
 const RUN_COLUMNS: usize = 256;
-
-/// Whether a matmul of those sizes is best computed here. More than a few rows need a matrix that no near cache holds, and
-/// sums long enough to repay adding up their lanes.
-#[inline(always)]
-pub fn suits(m: usize, k: usize, n: usize) -> bool {
-    !crate::IS_EMBEDDED && (m <= THIN_ROWS || (m <= MAX_ROWS && k >= 256 && k * n >= 3 << 15))
-}
 
 /// How the right operand lies.
 #[derive(Clone, Copy)]
@@ -59,8 +52,9 @@ impl<'a, T: Stored> Thin<'a, T> {
     #[inline(always)]
     pub fn new(lhs: &'a Matrix, rhs: &'a Matrix<T>, rhs_padded: bool, iteration: usize, kc: usize) -> Option<Self> {
         let order = match (rhs.rows.element, rhs.columns.element) {
-            _ if !lhs.columns.is_even() || !rhs.rows.is_even() => return None,
+            _ if !lhs.columns.is_even() => return None,
             (1, _) if rhs.columns.is_even() && lhs.columns.element == 1 => Order::Columns,
+            _ if !rhs.rows.is_even() => return None,
             (k_stride, 1) if rhs.columns.is_even() && k_stride > 4 * PANEL => Order::Rows,
             (PANEL, 1) if rhs_padded => Order::Panels,
             _ => return None,
@@ -105,17 +99,23 @@ impl<'a, T: Stored> Thin<'a, T> {
         columns: Range<usize>,
         sums: Spaced<f32>,
     ) {
-        // Each stream goes through neighbouring columns, so that it is one long run of memory.
-        let (apart, stride) = (columns.len().div_ceil(STREAMS), self.rhs.columns.element);
+        // Each stream goes through neighbouring columns, so that it is one long run of memory. Where k is cut into
+        // panels, the runs are neighbours instead, whose parts of a panel lie together.
+        let (count, stride, is_even) =
+            (columns.len().div_ceil(STREAMS), self.rhs.columns.element, self.rhs.rows.is_even());
+        let (apart, step) = if is_even { (count, 1) } else { (1, STREAMS) };
         let registers = V::ACCUMULATORS * PANEL / V::LANES;
-        for first in 0..apart {
+        let aligned = if is_even { k.start } else { k.start.next_multiple_of(PANEL).min(k.end) };
+        let parts = [k.start..aligned, aligned..k.end].into_iter().filter(|k| !k.is_empty());
+        for (k, first) in parts.flat_map(|k| (0..count).map(move |turn| (k.clone(), turn * step))) {
             let dots = Dots {
                 vectors: Spaced { first: self.lhs.at(rows.start, k.start), stride: self.lhs.rows.element },
                 rows: rows.len(),
                 runs: Spaced { first: self.rhs.at(k.start, columns.start + first), stride: apart * stride },
-                count: (columns.len() - first).div_ceil(apart),
+                count: (columns.len() - first).div_ceil(apart).min(STREAMS),
                 length: k.len(),
-                ahead: stride,
+                panel: self.rhs.rows.panel,
+                ahead: step * stride,
                 sums: Spaced { first: sums.first.wrapping_add(first), ..sums },
                 apart,
             };
@@ -230,7 +230,7 @@ impl Share {
     }
 }
 
-/// The dot product of each of `rows` vectors with each of `count` runs. All have `length` elements.
+/// Adds up the dot product of each of `rows` vectors with each of `count` runs. All have `length` elements.
 #[derive(Clone, Copy)]
 struct Dots<T> {
     vectors: Spaced<f32>,
@@ -238,6 +238,8 @@ struct Dots<T> {
     runs: Spaced<T>,
     count: usize,
     length: usize,
+    /// The elements from one panel of a run to the next.
+    panel: usize,
     /// What lies so far beyond the runs is prefetched.
     ahead: usize,
     /// A row's results lie `apart` from each other.
@@ -249,16 +251,18 @@ impl<T: Stored> Dots<T> {
     /// A tile repeats its last row and run for any that are missing.
     ///
     /// # Safety
-    /// The vectors and runs are readable, and the results writable.
+    /// The vectors and runs are readable, and the results are valid.
     #[inline(always)]
     unsafe fn run<V: Vector, const ROWS: usize, const RUNS: usize>(self) {
         V::apart(
             #[inline(always)]
             move || unsafe {
-                for runs in pieces(0..self.count, RUNS) {
-                    let runs: [usize; RUNS] = core::array::from_fn(|run| (runs.start + run).min(runs.end - 1));
-                    for (number, rows) in pieces(0..self.rows, ROWS).enumerate() {
-                        let rows: [usize; ROWS] = core::array::from_fn(|row| (rows.start + row).min(rows.end - 1));
+                for real_runs in pieces(0..self.count, RUNS) {
+                    let runs: [usize; RUNS] =
+                        core::array::from_fn(|run| (real_runs.start + run).min(real_runs.end - 1));
+                    for (number, real_rows) in pieces(0..self.rows, ROWS).enumerate() {
+                        let rows: [usize; ROWS] =
+                            core::array::from_fn(|row| (real_rows.start + row).min(real_rows.end - 1));
                         let (vectors, starts) =
                             (rows.map(|row| self.vectors.at(row)), runs.map(|run| self.runs.at(run)));
                         let share = Share { number, shift: self.rows.div_ceil(ROWS).ilog2() };
@@ -268,10 +272,11 @@ impl<T: Stored> Dots<T> {
                             self.length as isize,
                             #[inline(always)]
                             |at, count| {
-                                let ahead = self.ahead.wrapping_add(share.of(at, self.length));
+                                let place = |at: usize| (at / PANEL).wrapping_mul(self.panel).wrapping_add(at % PANEL);
+                                let ahead = self.ahead.wrapping_add(place(share.of(at, self.length)));
                                 for (run, start) in starts.into_iter().enumerate() {
                                     prefetch(start.wrapping_add(ahead));
-                                    let terms: V = lanes::load(start.offset(at), count);
+                                    let terms: V = lanes::load(start.add(place(at as usize)), count);
                                     for (sums, vector) in sums.iter_mut().zip(vectors) {
                                         sums[run] =
                                             lanes::load::<V, _>(vector.offset(at), count).mul_add(terms, sums[run]);
@@ -279,9 +284,9 @@ impl<T: Stored> Dots<T> {
                                 }
                             },
                         );
-                        for (sums, row) in sums.into_iter().zip(rows) {
-                            for (sum, run) in sums.into_iter().zip(runs) {
-                                *self.sums.at(row).add(run * self.apart) = lanes::first_lane(lanes::fold(sum, V::add));
+                        for (sums, row) in sums.into_iter().zip(real_rows) {
+                            for (sum, run) in sums.into_iter().zip(real_runs.clone()) {
+                                *self.sums.at(row).add(run * self.apart) += lanes::first_lane(lanes::fold(sum, V::add));
                             }
                         }
                     }

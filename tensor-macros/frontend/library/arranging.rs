@@ -135,11 +135,8 @@ pub fn roll(input: Tensor, shifts: _, #[default(None)] dims: _) -> Tensor {
             return chosen_along(rolled, dim, (iota(size) - shift) % size);
         }
         let moved = shift % size;
-        if moved == 0 {
-            rolled
-        } else {
-            cat([rolled.narrow(dim, size - moved, moved), rolled.narrow(dim, 0, size - moved)], dim)
-        }
+        let from = |start| place(rolled, dim, start, size, 0);
+        if moved == 0 { rolled } else { if_else(positions_along(input, dim) < moved, from(moved - size), from(moved)) }
     })
 }
 
@@ -184,7 +181,16 @@ pub fn unfold(
         "windows of {size}, {step} apart, do not fit dimension {axis} of {}",
         input.shape()
     );
-    windows(input.movedim(axis, -1), [((length - size) / step + 1, size, step, 1, 0)], 0.0).movedim(-2, axis)
+    let (signals, count) = (input.movedim(axis, -1), (length - size) / step + 1);
+    let frames = windows(signals, [(count, size, step, 1, 0)], 0.0);
+    if step == 1 || step == size || input.dtype() != f32 || input.dim() > 6 {
+        return frames.movedim(-2, axis);
+    }
+    // As windows over blocks of `step` elements, the gradient visits only those windows that hold an element.
+    let reach = (size + step - 1) / step;
+    let blocks = place(signals, -1, 0, (count + reach - 1) * step, 0.0).unflatten(-1, [-1, step]);
+    let wide = windows(blocks.transpose(-1, -2), [(count, reach, 1, 1, 0)], 0.0).movedim(-3, -1).flatten(-2);
+    custom_gradient(frames, wide.narrow(-1, 0, size)).movedim(-2, axis)
 }
 
 pub fn pixel_unshuffle(input: Tensor, downscale_factor: usize) -> Tensor {

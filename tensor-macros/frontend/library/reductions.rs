@@ -114,13 +114,14 @@ pub fn cumsum(input: Tensor, dim: isize) -> Tensor {
     if input.dim() == 0 {
         return input.sum();
     }
-    let (transposed, length) = (input.transpose(dim, -1), input.size(dim));
-    let rows = transposed.reshape([-1, length]);
+    let (axis, length) = (axis_of(input, dim), input.size(dim));
+    let after = input.shape()[axis + 1..].fold(1, |count, size| count * size);
+    let rows = input.reshape([-1, length, after]);
     let sums = if bound(length) <= 16 {
-        if_else(iota(length).unsqueeze(1) <= iota(length), rows.unsqueeze(2), 0).sum(1)
+        if_else((iota(length).unsqueeze(1) <= iota(length)).unsqueeze(2), rows.unsqueeze(2), 0).sum(1)
     } else {
         let runs = (length + 15) / 16;
-        let within = place(rows, 1, 0, 16 * runs, 0).reshape([-1, runs, 16]).cumsum(2);
+        let within = place(rows, 1, 0, 16 * runs, 0).reshape([-1, runs, 16, after]).cumsum(2);
         let totals = within[[.., .., -1..]];
         let ends = totals.cumsum(1);
         let joined = within + place(ends, 1, 1, runs, 0);
@@ -128,7 +129,7 @@ pub fn cumsum(input: Tensor, dim: isize) -> Tensor {
         let overshoots = ((within <= totals) & (joined > ends)) | ((within >= totals) & (joined < ends));
         let held =
             if joined.dtype() == f32 { custom_gradient(if_else(overshoots, ends, joined), joined) } else { joined };
-        place(held.flatten(1), 1, 0, length, 0)
+        place(held.flatten(1, 2), 1, 0, length, 0)
     };
-    sums.reshape(transposed.shape()).transpose(dim, -1)
+    sums.reshape(input.shape())
 }

@@ -26,9 +26,9 @@ pub fn interpolate(
     let listed = if is_list(given) { given } else { [given; axes] };
     assert!(listed.len() == axes, "the input {} has {axes} sizes to change, but {given} is given", input.shape());
 
-    // The last axis comes first, as in PyTorch's sums. PyTorch finds the sources in `f32`, and
-    // their rounding must match.
-    (0..axes).rev().fold(input, |image, axis| {
+    // The last axis comes first, as in PyTorch's sums, unless a wide filter would then gather from the whole image.
+    // PyTorch finds the sources in `f32`, and their rounding must match.
+    (0..axes).map(|turn| if antialias { turn } else { axes - 1 - turn }).fold(input, |image, axis| {
         let (dim, from) = (axis + 2, input.size(axis + 2));
         let to = if size == None { scaled(from, listed[axis]) } else { listed[axis] };
         assert!(to > 0, "`interpolate` would give the input {} a size of {to}", input.shape());

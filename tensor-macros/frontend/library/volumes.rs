@@ -57,8 +57,16 @@ fn convolve_volumes_transposed(weight: Tensor, input: Tensor, window_axes: _, gr
 // would have come from, in a dimension of that `size`.
 fn overlap_add(input: Tensor, dim: usize, (count, kernel, step, gap, padding): _, size: usize) -> Tensor {
     let (terms, places) = (input.flatten(dim, dim + 1), iota(count).unsqueeze(1) * step + iota(kernel) * gap);
-    let reach = (count - 1) * step + (kernel - 1) * gap + 1;
-    place(zeros(with_size(terms, dim, reach)).index_add(dim, places.flatten(), terms), dim, -padding, size, 0)
+    let (reach, blocks) = ((count - 1) * step + (kernel - 1) * gap + 1, (kernel + step - 1) / step);
+    let mut sums = zeros(with_size(terms, dim, reach)).index_add(dim, places.flatten(), terms);
+    if gap == 1 && blocks <= 8 && input.dim() < 8 {
+        // In blocks of `step` places, each place has a few terms at regular distances, so it needs no scatter.
+        let parts = place(input, dim + 1, 0, blocks * step, 0).unflatten(dim + 1, [blocks, step]).unbind(dim + 1);
+        let moved = parts.enumerate().map(|(block, part)| place(part, dim, block, count + blocks - 1, 0));
+        let added = moved[1..].fold(moved[0] as f32, |sum, part| sum + part).flatten(dim, dim + 1);
+        sums = custom_gradient(added.narrow(dim, 0, reach), sums);
+    }
+    place(sums, dim, -padding, size, 0)
 }
 
 pub struct Conv3d<

@@ -11,6 +11,12 @@ tensor_tests::cases! {
     conv2d_depthwise(x: [B, 19, 5, 5], w: [19, 1, 3, 3], b: [19]) -> [B, 19, 5, 5] = conv2d(x, w, b, padding = 1, groups = 19);
     conv2d_depthwise_multiplied(x: [B, 4, 7, 6], w: [8, 1, 3, 2]) -> [B, 8, 5, 4] = conv2d(x, w, stride = 2, padding = [2, 1], groups = 4);
     conv2d_depthwise_in_overlapping_blocks(x: [B, 17, 3, 11], w: [17, 1, 3, 5]) -> [B, 17, 3, 11] = conv2d(x, w, padding = [1, 2], groups = 17);
+    conv2d_depthwise_of_planes(x: [2, 3, B + 6, 21], w: [3, 1, 5, 4]) -> [2, 3, B + 6, 19] = conv2d(x, w, padding = [2, 2], dilation = [1, 2], groups = 3);
+    conv2d_of_one_plane(x: [B, 1, 9, 20], w: [1, 1, 3, 3]) -> [B, 1, 5, 10] = conv2d(x, w, stride = 2, padding = 1);
+    conv2d_of_small_groups(x: [B, 27, 3, 9], w: [18, 3, 2, 3]) -> [B, 18, 4, 9] = conv2d(x, w, padding = 1, groups = 9);
+    conv2d_of_small_groups_strided(x: [B, 16, 5, 6], w: [32, 2, 3, 3]) -> [B, 32, 3, 3] = conv2d(x, w, stride = 2, padding = 1, groups = 8);
+    conv2d_of_few_filters(x: [2, 19, B + 3, 6], w: [3, 19, 3, 4]) -> [2, 3, B + 3, 4] = conv2d(x, w, padding = [1, 2], dilation = [1, 2]);
+    conv2d_of_few_channels_strided(x: [B, 2, 9, 8], w: [24, 2, 5, 5]) -> [B, 24, 5, 4] = conv2d(x, w, stride = 2, padding = 2);
     conv2d_pointwise(x: [B, 5, 4, 3], w: [6, 5, 1, 1], v: [2, 6, 1, 1]) -> [B, 2, 2, 2] = conv2d(conv2d(x, w), v, stride = 2);
     conv2d_of_patches(x: [B, 3, 9, 8], w: [5, 3, 4, 4]) -> [B, 5, 2, 2] = conv2d(x, w, stride = 4);
     conv2d_same_and_unbatched(x: [2, 5, 6], w: [3, 2, 4, 2]) -> [3, 5, 6] = conv2d(x, w, padding = "same");
@@ -38,6 +44,11 @@ tensor_tests::cases! {
     cross_entropy_of_images(x: [B, 2, 4, 5], w: [3, 2, 1, 1], y: [B, 3, 4, 5]) -> [] = cross_entropy(conv2d(x, w) / 64, y.argmax(1));
 
     #[check_everything]
+    groups_keep_their_own_infinities(x: [B, 16, 2, 9], w: [16, 2, 1, 2]) -> [B, 16, 2, 8] = conv2d(x, w, groups = 8);
+    overlapping_frames(x: [B, 3, 23]) -> [B, 3, 6, 7] = x.unfold(2, 7, 3);
+    frames_with_gaps(x: [4 * B + 3, 3]) -> [B + 1, 3, 2] = x.unfold(0, 2, 4);
+    fold(x: [B, 12, 12]) -> [B, 2, 7, 5] = fold(x, [7, 5], [3, 2], stride = 2, padding = 1);
+    roll(x: [B, 5, 19]) -> [B, 5, 19] = x.roll([2, -3], [1, 2]);
     max_pool2d(x: [B, 3, 7, 6]) -> [B, 3, 3, 3] = max_pool2d(x, 2);
     scatter_extremes(x: [3, B, 5], y: [19, B, 5], z: [19, 3]) -> [3, B, 5] = index_reduce(x, 0, z.argmax(1), y, "amax") - index_reduce(x, 0, z.argmin(1), y, "amin");
     max_pool2d_overlapping(x: [B, 2, 7, 6]) -> [B, 2, 4, 3] = max_pool2d(x, 3, stride = 2, padding = 1);

@@ -31,6 +31,10 @@ tensor_tests::cases! {
     triangles(x: [2, B + 2, 19]) -> [2, B + 2, 19] = x.tril() + x.triu(2) * 2 + x.tril(-1) * 4 + eye(B + 2, 19);
     cumsum(x: [B, 3, 7]) -> [B, 3, 7] = x.cumsum(0) + x.cumsum(-1) + x.gt(0).cumsum(1);
     cumsum_of_many(x: [B * 150, 2]) -> [B * 150, 2] = x.abs().cumsum(0);
+    cumsum_across_rows(x: [B, 21, 17]) -> [B, 21, 17] = x.abs().cumsum(1);
+    many_tiny_matmuls(x: [B * 32, 2, 3], y: [B * 32, 3, 4]) -> [B * 32, 2, 4] = x.matmul(y);
+    matmul_of_few_columns(x: [B * 8, 100], w: [100, 3]) -> [B * 8, 3] = x.matmul(w);
+    distances_between_all_pairs(x: [B * 8, 19], y: [17, 19], z: [17, 32]) -> [B * 8, 17] = (x.unsqueeze(1) - y + 0.5).square().sum(2) + cdist(z, z.flip([1]), p = 1).narrow(0, 0, 1);
     l1_loss(x: [B, 19], y: [B, 19]) -> [] = l1_loss(x, y) + l1_loss(x, y, reduction = "sum");
     smooth_l1_loss(x: [B, 19], y: [B, 19]) -> [B, 19] = smooth_l1_loss(x, y, reduction = "none") + smooth_l1_loss(x, y, reduction = "none", beta = 2.5);
     nll_loss(x: [B, 19], y: [B, 19]) -> [] = nll_loss(x, y.argmax(1), arange(19) + 0.5);

@@ -29,13 +29,17 @@ impl Graph {
         x = self.reshape(x, &with_positions(&|_| 1));
         x = self.expand(x, &with_positions(&|window| window.kernel_size));
         for (offset, window) in axes.iter().enumerate().filter(|(_, window)| !tiles(window)) {
-            let axis = first + 2 * offset;
-            x = self.pad(x, Window::new(axis, window.padding.into(), 1), &window.span(), filler);
-            let sheared =
-                Window { shear: Some((axis + 1, window.dilation)), ..Window::new(axis, Size::ZERO, window.stride) };
-            x = self.slice(x, sheared, &window.output_size);
+            x = self.slid(x, first + 2 * offset, window, filler);
         }
         x
+    }
+
+    /// `axis` of `x` counts inputs, and the next one counts a window's positions. In the result, `axis` counts outputs.
+    pub(crate) fn slid(&mut self, x: Value, axis: usize, window: &WindowAxis, filler: f64) -> Value {
+        let padded = self.pad(x, Window::new(axis, window.padding.into(), 1), &window.span(), filler);
+        let sheared =
+            Window { shear: Some((axis + 1, window.dilation)), ..Window::new(axis, Size::ZERO, window.stride) };
+        self.slice(padded, sheared, &window.output_size)
     }
 
     /// Applies `change`, which may add batch axes, to an operand or to the image beneath its im2col.

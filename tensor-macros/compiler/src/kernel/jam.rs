@@ -33,14 +33,15 @@ pub(crate) struct Jammed {
 }
 
 impl Jam {
-    /// The jam along the last kept axis whose points share a load, if lanes run along the kept `vector_axis`.
+    /// The jam along the last kept axis whose points share a load, if lanes run along `vector_axis`.
     pub(crate) fn of(nest: &LoopNest, vector_axis: usize) -> Option<Jam> {
         let (sweeps, varies) = (sweeps_of(nest), nest.varying_axes());
         let [sweep] = &sweeps[..] else { return None };
+        let is_plain = sweep.stores.is_empty() && sweep.reductions.len() == 1;
+        let varies_in_the_sweep = |index: &&Size| index.axes() & nest.reduced != 0;
         let is_whole =
             |index| matches!(lane_stride(nest, index, vector_axis), LaneStride::Same | LaneStride::Consecutive);
-        let is_plain = !nest.is_reduced(vector_axis) && sweep.stores.is_empty() && sweep.reductions.len() == 1;
-        if !is_plain || nest.exprs.len() > MOST_EXPRS || !nest.indices().all(is_whole) {
+        if !is_plain || nest.exprs.len() > MOST_EXPRS || !nest.indices().filter(varies_in_the_sweep).all(is_whole) {
             return None;
         }
         let loads = loads_behind(nest, sweep.reductions.iter().map(|sum| sum.input));
@@ -48,6 +49,11 @@ impl Jam {
         let is_shared =
             |axis: usize| loads.iter().any(|&load| varies[load] & nest.reduced != 0 && varies[load] & 1 << axis == 0);
         let (reduced, kept) = nest.reduced_and_kept(None);
+        // A sum along its lanes waits on memory, unless it meets each row many times, as distances between all pairs do.
+        let is_reused = |&load: &usize| nest.points_along(!varies[load]).bound() >= PANEL;
+        if nest.is_reduced(vector_axis) && !loads.iter().all(is_reused) {
+            return None;
+        }
         let axis = kept.into_iter().rfind(|&axis| axis != vector_axis && !nest.axes[axis].is(1) && is_shared(axis))?;
         let extent = nest.axes[axis].as_constant().filter(|_| moves_with(1 << axis))?;
         let blocks = (extent + MOST_COPIES - 1) / MOST_COPIES;
@@ -57,7 +63,10 @@ impl Jam {
             return None;
         }
         let is_short = |inner: usize| nest.axes[inner].as_constant().is_some_and(|extent| extent <= MOST_COPIES);
-        let unrolled = reduced.last().copied().filter(|&inner| is_short(inner) && moves_with(1 << axis | 1 << inner));
+        let unrolled = reduced
+            .last()
+            .copied()
+            .filter(|&inner| inner != vector_axis && is_short(inner) && moves_with(1 << axis | 1 << inner));
         Some(Jam { axis, copies, unrolled })
     }
 

@@ -1,12 +1,21 @@
 //! How a kernel's accesses move through memory, which decides the order of its loops.
 
-use super::LoopNest;
+use super::sweeps::{reloaded, sweeps_of};
+use super::{ExprKind, LoopNest};
 use crate::graph::layout::in_panels;
 use crate::size::{Axes, Size};
 use tensor_abi::MAX_RANK;
 
 /// Axis numbers that no kernel uses.
 const SPARE_AXES: [usize; 2] = [4 * MAX_RANK, 4 * MAX_RANK + 1];
+
+/// The lanes that a CPU's costs assume. In additions, those are of moving one lane on its own, of finding a row's
+/// indices, and of combining a vector's lanes.
+const LANES: f64 = 8.0;
+const LANE_COST: f64 = 2.0;
+const ROW_COST: f64 = 12.0;
+const FOLD_COST: f64 = 8.0;
+const LONG_SUM: f64 = 256.0;
 
 /// How an index changes from one lane of a vector to the next.
 #[derive(PartialEq)]
@@ -48,6 +57,34 @@ pub(crate) fn best_vector_axis(nest: &LoopNest, serial: Axes) -> Option<usize> {
         (nest.point_cost() * 8 / lanes) + 16 * scattered.count() as i64
     };
     (0..nest.axes.len()).rev().filter(|axis| serial & 1 << axis == 0).min_by_key(cost)
+}
+
+/// As `best_vector_axis`, for a CPU, where it also matters how often each part of the nest runs.
+pub(crate) fn fastest_vector_axis(nest: &LoopNest, serial: Axes) -> Option<usize> {
+    let (varies, terms) = (nest.varying_axes(), nest.points_along(nest.reduced).bound() as f64);
+    let frequency = |axes: Axes| if axes & nest.reduced == 0 { 1.0 / terms } else { 1.0 };
+    let work = nest.exprs.iter().zip(&varies).map(|(expr, &axes)| expr.kind.cost() as f64 * frequency(axes));
+    let work = work.chain(nest.stores.iter().map(|store| 2.0 * frequency(store.to.address.axes()))).sum::<f64>();
+    let sweeps = sweeps_of(nest);
+    let reductions = sweeps.iter().map(|sweep| sweep.reductions.len()).sum::<usize>() as f64;
+    let again = reloaded(nest, &sweeps).into_iter().filter_map(|expr| match &nest.exprs[expr].kind {
+        ExprKind::Load(access) => Some(access),
+        _ => None,
+    });
+    let accesses = Vec::from_iter(nest.accesses().chain(again));
+    let cost = |&axis: &usize| {
+        let lanes = LANES.min(nest.axes[axis].bound() as f64);
+        let scattered = accesses.iter().filter(|access| lane_stride(nest, &access.address, axis).is_scattered());
+        let by_lane = scattered.map(|access| LANE_COST * frequency(access.address.axes())).sum::<f64>();
+        let folds = if nest.is_reduced(axis) { FOLD_COST * reductions } else { 0.0 };
+        // Small differences are left to the order of the axes, which follows memory.
+        ((work / lanes + by_lane + (ROW_COST / lanes + folds) / terms) * LANES) as i64
+    };
+    // With few lanes, each would add so many terms of a long sum that its rounding errors would pile up.
+    let is_inexact =
+        |axis: usize| nest.is_reduced(axis) && (nest.axes[axis].bound() as f64) < LANES && terms > LONG_SUM;
+    let candidates = (0..nest.axes.len()).rev().filter(|axis| serial & 1 << axis == 0);
+    candidates.min_by_key(|axis| (is_inexact(*axis), cost(axis)))
 }
 
 /// Whether each pack of `width` points along `axis` has consecutive addresses, from a multiple of `width` on.

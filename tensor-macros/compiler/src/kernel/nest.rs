@@ -53,6 +53,15 @@ pub struct Store {
 }
 
 impl<Source> ExprKind<Source> {
+    /// The approximate work, in additions.
+    pub(crate) fn cost(&self) -> i64 {
+        match self {
+            ExprKind::Apply(function, _) => function.cost() as i64,
+            ExprKind::Load(_) | ExprKind::Literal(..) | ExprKind::Reduce(..) => 2,
+            ExprKind::Constant(_) | ExprKind::Index(_) | ExprKind::Matmul => 0,
+        }
+    }
+
     pub(crate) fn inputs(&self) -> &[usize] {
         match self {
             ExprKind::Apply(_, inputs) => inputs,
@@ -73,12 +82,7 @@ impl LoopNest {
 
     /// The approximate work at each point, in additions.
     pub(crate) fn point_cost(&self) -> i64 {
-        let cost = |expr: &Expr| match expr.kind {
-            ExprKind::Apply(function, _) => function.cost(),
-            ExprKind::Load(_) | ExprKind::Literal(..) | ExprKind::Reduce(..) => 2,
-            ExprKind::Constant(_) | ExprKind::Index(_) | ExprKind::Matmul => 0,
-        };
-        (self.exprs.iter().map(cost).sum::<usize>() + 2 * self.stores.len()) as i64
+        self.exprs.iter().map(|expr| expr.kind.cost()).sum::<i64>() + 2 * self.stores.len() as i64
     }
 
     /// For each expression, the axes that it varies along.

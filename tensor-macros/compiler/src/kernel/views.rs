@@ -29,6 +29,11 @@ pub(crate) fn is_dense(graph: &Graph, view: Value) -> bool {
     Element::of(graph, view, point.clone()).address == Layout::RowMajor.address(shape, &point)
 }
 
+/// Whether the elements of `view` along `axis` lie side by side, given that its base is stored.
+pub(crate) fn is_consecutive(graph: &Graph, view: Value, axis: usize) -> bool {
+    Element::of(graph, view, Size::point(&graph[view].shape)).address.stride(axis).is_some_and(|stride| stride.is(1))
+}
+
 /// Whether an opaque kernel can read `view`.
 pub(crate) fn is_legal_view(graph: &Graph, view: Value) -> bool {
     stored_type(graph, view) == graph[view].dtype && as_view(graph, view, ANY_OPERAND).is_some()

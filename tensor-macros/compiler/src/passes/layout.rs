@@ -7,7 +7,7 @@ use super::simplify::simplify;
 use super::{convolution, quantized};
 use crate::HashMap;
 use crate::graph::{Graph, Movement, Node, Op, Part, Value, Window, inverse};
-
+use crate::kernel::views::is_consecutive;
 use crate::size::Size;
 use crate::target::Target;
 
@@ -34,7 +34,14 @@ pub(super) fn assign_layouts(graph: Graph, target: &Target) -> Graph {
         let leader = node.inputs.iter().filter_map(|input| laid_out.get(input)).max_by_key(|input| input.weight);
         let chosen = match (&node.op, leader) {
             (Op::Convolve(Part::Weight, _), _) => return convolve(graph, &node, target),
-            (Op::Convolve(..), _) => Some((convolve(graph, &node, target), CHANNELS_LAST.to_vec())),
+            (Op::Convolve(..), _) => {
+                let image = convolve(graph, &node, target);
+                // A few channels that were convolved one by one stay in their planes.
+                if node.shape[1].bound() > 1 && is_consecutive(graph, image, 2) {
+                    return graph.permute(image, &inverse(&CHANNELS_LAST));
+                }
+                Some((image, CHANNELS_LAST.to_vec()))
+            }
             (_, Some(leader)) => follow(graph, &node, leader),
             (_, None) => None,
         };
@@ -62,7 +69,7 @@ fn convolve(graph: &mut Graph, node: &Node, target: &Target) -> Value {
     {
         return output;
     }
-    convolution::lower(graph, *part, spec, inputs, &node.shape, target.channels_last)
+    convolution::lower(graph, *part, spec, inputs, &node.shape, target)
 }
 
 /// Rewrites `node` in the order of its input `leader`, if it can be computed in that order.

@@ -4,10 +4,13 @@
 use super::split;
 use crate::HashMap;
 use crate::graph::layout::PANEL;
-use crate::graph::{DType, Function, Graph, Layout, Movement, Node, Op, Role, Scan, ScatterMode, Value};
-use crate::kernel::views::{as_matrix, is_dense, is_legal_lhs, is_legal_rhs, is_legal_view, layout_of, stored_type};
+use crate::graph::{DType, Function, Graph, Layout, Movement, Node, Op, Reduction, Role, Scan, ScatterMode, Value};
+use crate::kernel::views::{
+    Element, as_matrix, is_consecutive, is_dense, is_legal_lhs, is_legal_rhs, is_legal_view, layout_of, stored_type,
+};
 use crate::size::Size;
 use crate::target::Target;
+use tensor_abi::is_thin;
 
 pub(super) fn legalize(old: &Graph, target: &Target) -> Graph {
     let mut uses = vec![0; old.node_count()];
@@ -21,6 +24,9 @@ pub(super) fn legalize(old: &Graph, target: &Target) -> Graph {
             // The left operand may have become a broadcast.
             Op::QuantizedMatmul(_) if !is_dense(graph, node.inputs[0]) => {
                 node.inputs[0] = graph.beneath_im2col(node.inputs[0], Graph::copy);
+            }
+            Op::Move(Movement::Expand) if gains_from_a_copy(graph, &node) => {
+                node.inputs[0] = legalizer.shared_copy(graph, node.inputs[0], graph[node.inputs[0]].shape.clone());
             }
             Op::Concat(_) => legalizer.concat(graph, &mut node.inputs, value),
             Op::Opaque(opaque) => {
@@ -67,11 +73,19 @@ impl Legalizer<'_> {
             });
             return graph.apply(Function::Mul, &factors);
         }
+        let terms = [&node.shape[..], &graph[lhs].shape[node.shape.len() - 1..]].concat();
+        if is_matrix && is_many_and_tiny(&terms) {
+            return sum_of_products(graph, [lhs, rhs], node);
+        }
         // Lanes run along the columns, so one column is computed as one row.
-        let is_transposed =
-            is_matrix && rows.bound() >= PANEL && (columns.is(1) || self.gains_from_transposing(graph, lhs, rhs));
+        let has_rows = is_matrix && rows.bound() >= PANEL;
+        let is_dotted = has_rows && !columns.is(1) && self.suits_dot_products(graph, lhs, rhs);
+        let is_transposed = is_dotted || (has_rows && (columns.is(1) || self.gains_from_transposing(graph, lhs, rhs)));
         if is_transposed {
             (lhs, rhs) = (graph.transpose(rhs), graph.transpose(lhs));
+        }
+        if is_dotted && !is_consecutive(graph, lhs, node.shape.len() - 1) {
+            lhs = self.shared_copy(graph, lhs, graph[lhs].shape.clone());
         }
         let Target { lhs_types, rhs_types, .. } = *self.target;
         if !is_legal_lhs(graph, lhs, lhs_types) {
@@ -87,16 +101,25 @@ impl Legalizer<'_> {
 
     /// That is so for a long sum into few columns, if the rows of `lhs` lie side by side, as in a weight's gradient.
     fn gains_from_transposing(&self, graph: &Graph, lhs: Value, rhs: Value) -> bool {
-        let (Some(store), [.., m, k], [.., n]) =
-            (self.target.transposed_store_terms, &graph[lhs].shape[..], &graph[rhs].shape[..])
-        else {
-            return false;
-        };
-        let [m, k, n] = [m, k, n].map(|size| size.bound() as f64);
+        let Some(store) = self.target.transposed_store_terms else { return false };
+        let [[m, k], [_, n]] = [lhs, rhs].map(|operand| matrix_bounds(graph, operand).map(|size| size as f64));
         let padded = |size: f64| (size / PANEL as f64).ceil() * PANEL as f64;
         n * padded(m) * (k + store as f64) < 0.9 * m * padded(n) * k
             && stored_type(graph, rhs) == DType::F32
             && as_matrix(graph, lhs, 0).is_some_and(|lhs| lhs.rows.element.is(1) && lhs.rows.is_even())
+    }
+
+    /// A few columns, as in a classifier's head, are best computed with lanes along K. The routine for a few rows does that.
+    fn suits_dot_products(&self, graph: &Graph, lhs: Value, rhs: Value) -> bool {
+        let ([m, k], [_, n]) = (matrix_bounds(graph, lhs), matrix_bounds(graph, rhs));
+        self.target.transposed_store_terms.is_some()
+            && graph[lhs].shape.iter().rev().skip(2).all(|size| size.is(1))
+            && n <= PANEL / 2
+            && k >= 32 * n
+            && is_thin(n as usize, k as usize, m as usize)
+            && stored_type(graph, lhs) == DType::F32
+            && as_matrix(graph, lhs, 0)
+                .is_some_and(|lhs| lhs.columns.element.is(1) && lhs.columns.is_even() && lhs.rows.is_even())
     }
 
     fn concat(&self, graph: &mut Graph, inputs: &mut [Value], value: Value) {
@@ -159,6 +182,51 @@ impl Legalizer<'_> {
             graph.copy(whole)
         })
     }
+}
+
+fn matrix_bounds(graph: &Graph, operand: Value) -> [i64; 2] {
+    graph[operand].shape.last_chunk().expect("an operand is a matrix").each_ref().map(Size::bound)
+}
+
+/// Whether `[.., M, N, K]` are many matmuls, each of which would take longer to start than to compute.
+fn is_many_and_tiny(sizes: &[Size]) -> bool {
+    let (batch, one) = sizes.split_at(sizes.len() - 3);
+    Size::product(batch).bound() >= 64 && Size::product(one).bound() <= 128
+}
+
+fn sum_of_products(graph: &mut Graph, operands: [Value; 2], matmul: &Node) -> Value {
+    let rank = matmul.shape.len();
+    let factors = [(operands[0], rank), (operands[1], rank - 2)].map(|(operand, missing)| {
+        let (wide, mut shape) = (graph.cast(operand, matmul.dtype), graph[operand].shape.clone());
+        shape.insert(missing, Size::ONE);
+        graph.reshape(wide, &shape)
+    });
+    let terms = graph.broadcast(Function::Mul, &factors).expect("the shapes broadcast");
+    let sums = graph.reduce(Reduction::Sum, terms, &[rank - 1]);
+    graph.reshape(sums, &matmul.shape)
+}
+
+/// Whether a broadcast repeats, many times over, rows that can only be read a lane at a time. The statistics of a
+/// group, repeated for each of its channels, are such a row.
+fn gains_from_a_copy(graph: &Graph, broadcast: &Node) -> bool {
+    fn is_uneven(graph: &Graph, value: Value, depth: usize) -> bool {
+        let Node { op, inputs, shape, .. } = &graph[value];
+        match (op, shape.iter().rposition(|size| !size.is(1))) {
+            (Op::Apply(_), _) => depth > 0 && inputs.iter().any(|&input| is_uneven(graph, input, depth - 1)),
+            (Op::Move(_), Some(axis)) => {
+                let Element { base, address, .. } = Element::of(graph, value, Size::point(shape));
+                match graph[base].op {
+                    Op::Load(_) => false,
+                    _ => address.stride(axis).is_none() || (depth > 0 && is_uneven(graph, base, depth - 1)),
+                }
+            }
+            _ => false,
+        }
+    }
+    let source = broadcast.inputs[0];
+    Size::product(&broadcast.shape).bound() >= 16 * Size::product(&graph[source].shape).bound()
+        && broadcast.shape.last() == graph[source].shape.last()
+        && is_uneven(graph, source, 4)
 }
 
 fn scatter(graph: &mut Graph, inputs: &mut [Value], axis: usize) {

@@ -1,9 +1,9 @@
 //! The CPU: a few threads with vectors and large caches, where a launch costs nanoseconds and code costs build time.
 
-use super::{Fusion, SplitReduction, Tables, Target};
+use super::{Fusion, NarrowConvolutions, SplitReduction, Tables, Target};
 use crate::graph::layout::PANEL;
 use crate::graph::{DType, Function, Graph, Op, Value};
-use crate::kernel::lanes::{LaneStride, best_vector_axis, lane_stride};
+use crate::kernel::lanes::{LaneStride, fastest_vector_axis, lane_stride};
 use crate::kernel::{Access, Expr, ExprKind, Jam, Kernel, Lhs, LoopNest, Matmul, Simd, Stride, Tiling};
 use crate::size::{Axes, Size};
 use tensor_abi::{Backend, THIN_ROWS, WINOGRAD_TILE};
@@ -16,6 +16,7 @@ pub const CPU: Target = Target {
     // Only some machines gain from rounding, and a plan serves them all.
     autocast: None,
     channels_last: None,
+    narrow_convolutions: Some(NarrowConvolutions { most_channels: 8, fewest_groups: 8 }),
     row_alignment: None,
     packs_loop_weights_above: Some(THIN_ROWS as i64),
     transposed_store_terms: Some(256),
@@ -103,7 +104,7 @@ fn tile(kernel: &Kernel) -> Option<Tiling> {
 }
 
 fn loops(nest: &LoopNest, serial: Axes) -> Simd {
-    let vector_axis = best_vector_axis(nest, serial);
+    let vector_axis = fastest_vector_axis(nest, serial);
     let lanes = if vector_axis.is_some_and(|axis| !nest.is_reduced(axis)) { PANEL } else { 1 };
     let reduced_axes = (0..nest.axes.len()).filter(|&axis| nest.is_reduced(axis));
     let unit_work = lanes * reduced_axes.map(|axis| nest.axes[axis].bound()).product::<i64>() * nest.point_cost();

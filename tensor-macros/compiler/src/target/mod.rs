@@ -26,6 +26,8 @@ pub struct Target {
     pub autocast: Option<Autocast>,
     /// Without this, a convolution's K has each channel's window positions together.
     pub channels_last: Option<ChannelsLast>,
+    /// Without this, a convolution is a matmul over an im2col unless it is depthwise.
+    pub narrow_convolutions: Option<NarrowConvolutions>,
     /// The long rows of a temporary that a matmul reads or writes are padded, if they would not start on multiples of so many bytes.
     pub row_alignment: Option<i64>,
     /// A matmul in a loop that has more rows than this gets its weight packed into panels before the loop.
@@ -71,6 +73,14 @@ pub struct ChannelsLast {
     pub pack_bytes: i64,
     /// An image of so many pixels gets channels of zeros, up to a whole pack.
     pub pads_from_pixels: i64,
+}
+
+/// When a convolution has too few channels to fill a matmul's lanes.
+#[derive(Clone, Copy, Debug)]
+pub struct NarrowConvolutions {
+    pub most_channels: i64,
+    /// From so many groups on, lanes can run along those instead.
+    pub fewest_groups: i64,
 }
 
 /// A long scatter into a small table adds each `piece` of its positions to a table of its own, since those for one row run serially.

@@ -116,6 +116,16 @@ impl Fault {
         self
     }
 
+    /// Forgets a place that says nothing, so that the mistakes there take the caller's.
+    pub fn not_at(mut self, place: Span) -> Fault {
+        for mistake in &mut self.mistakes {
+            if mistake.start().is_some_and(|span| span.start() == place.start()) {
+                (mistake.place, mistake.is_settled, mistake.callers) = (None, false, Vec::new());
+            }
+        }
+        self
+    }
+
     /// Updates the places as the fault leaves `origin`'s code. A place in the library is forgotten, since the user
     /// cannot see it. A place in imported code is quoted, since rustc cannot show one in another crate.
     pub fn leaving(mut self, origin: Origin) -> Fault {

@@ -56,6 +56,11 @@ impl Evaluator<'_> {
     fn leave_call(&self, mut fault: Fault, function: &Function, given: Arguments) -> Fault {
         let is_entry = self.frames.len() == 1;
         if function.origin == Origin::User && !is_entry {
+            let name = function.signature.ident.span();
+            // An ONNX file's `forward` has no lines, so all its tokens are at the attribute.
+            if name.start() == function.signature.fn_token.span.start() {
+                fault = fault.not_at(name);
+            }
             fault = fault.called_from(self.graph.provenance.line);
         }
         let names: Vec<String> = parameters(function).map(|parameter| pattern_name(&parameter.pat)).collect();

@@ -54,6 +54,15 @@ fn a_wrong_call_gets_the_files_own_inputs() {
 }
 
 #[test]
+fn a_wrong_call_is_reported_at_the_call() {
+    let entry = "pub fn run(&self, ids: Tensor![2, 3, dtype = u32]) -> f32 {\n    self.forward(ids).sum()\n}";
+    let source = format!("mod net {{\n#[onnx({})] pub struct Net;\nimpl Net {{ {entry} }} }}", quoted("encoder.onnx"));
+    let error = tensor_frontend::graphs(&source).expect_err("it is refused");
+    assert_eq!(error.span().source_text().as_deref(), Some("self.forward(ids)"), "{error}");
+    assert!(!error.to_string().contains("called from"), "{error}");
+}
+
+#[test]
 fn a_file_that_cannot_be_imported_says_why() {
     let (folder, whole) = (tempfile::tempdir().unwrap(), fs::read(path("quantized.onnx")).unwrap());
     let nested = (0..2000).fold(Vec::new(), |inner, _| field(1, &field(5, &field(6, &inner))));

@@ -80,6 +80,7 @@ fn sweeps(body: &mut Scopes, nest: &LoopNest, terms: &HashMap<usize, Vec<usize>>
     let serial =
         Vec::from_iter((0..nest.axes.len()).filter(|&axis| Some(axis) != vector_axis && nest.is_reduced(axis)));
     let lanes = vector_axis.filter(|&axis| nest.is_reduced(axis));
+    let has_idle_lanes = lanes.is_some_and(|axis| !nest.axes[axis].remainder(&PANEL.into()).is(0));
     for Sweep { reductions, stores } in sweeps_of(nest) {
         let identity = |expr: usize, reduction: Reduction| {
             instruction::constant(reduction.identity(nest.exprs[expr].dtype), nest.exprs[expr].dtype)
@@ -101,7 +102,7 @@ fn sweeps(body: &mut Scopes, nest: &LoopNest, terms: &HashMap<usize, Vec<usize>>
                 let input = terms.get(&expr).map_or(input, |terms| terms[step]);
                 let next = match &nest.exprs[input] {
                     Expr { kind: ExprKind::Apply(Function::Mul, factors), dtype: DType::F32 }
-                        if reduction == Reduction::Sum && terms.contains_key(&expr) =>
+                        if reduction == Reduction::Sum && terms.contains_key(&expr) && !has_idle_lanes =>
                     {
                         format!("{}.mul_add({}, v{expr})", body.value(factors[0]), body.value(factors[1]))
                     }

@@ -17,6 +17,7 @@ pub const CUDA: Target = Target {
     quantized_lhs: DType::Bf16,
     autocast: Some(Autocast { fewest_rows: 17, fewest_terms: 16, fewest_stored: 1 << 20 }),
     channels_last: Some(ChannelsLast { pack_bytes: PACK_BYTES, pads_from_pixels: 1 << 14 }),
+    narrow_convolutions: None,
     row_alignment: Some(SECTOR_BYTES),
     // A tile passes through shared memory, from any layout.
     packs_loop_weights_above: None,
