@@ -1,5 +1,6 @@
 //! A kernel under construction: its axes, and its roots as expressions of one point of them.
 
+use crate::graph::layout::PANEL;
 use crate::graph::{DType, Function, Graph, Layout, Op, Value};
 use crate::kernel::views::Element;
 use crate::kernel::{Expr, ExprKind};
@@ -103,6 +104,9 @@ impl Draft {
         {
             return false;
         }
+        if scope.graph[root].op == Op::Copy && self.scatters(&index) {
+            return false;
+        }
         let (length, lookups) = (self.exprs.len(), self.looked_up.len());
         match self.member_at(scope, root, index) {
             Some(member)
@@ -121,6 +125,19 @@ impl Draft {
                 false
             }
         }
+    }
+
+    /// Whether neighbouring points lie far apart in a row-major value with that `index`, and the elements that share
+    /// their cache lines come only much later. A kernel of its own copies that much faster.
+    fn scatters(&self, index: &[Size]) -> bool {
+        let (Some(axis), Some(last)) =
+            (self.axes.iter().rposition(|size| !size.is(1)), index.iter().rfind(|at| !at.is(0)))
+        else {
+            return false;
+        };
+        let at =
+            |position: i64| last.substitute(&|other| Some(if other == axis { position.into() } else { Size::ZERO }));
+        last.stride(axis).is_none() && self.axes[axis].bound() > PANEL && at(PANEL - 1) == at(0)
     }
 
     /// Whether the kernel's expressions, and its streams with one more root, stay within `limits`.
