@@ -57,7 +57,9 @@ def convolution(batch: int, size: int, inputs: int, outputs: int, kernel: int, s
         ]
 
     label = f"{batch} × {size}², {inputs} → {outputs}, {kernel}×{kernel}"
-    label += f", stride {stride}" * (stride > 1) + ", depthwise" * (groups > 1)
+    label += f", stride {stride}" * (stride > 1)
+    if groups > 1:
+        label += ", depthwise" if groups == inputs else f", {groups} groups"
     layouts = [passes(torch.channels_last), passes(torch.contiguous_format)]
     return Problem(label, 2 * dy.numel() * weight[0].numel(), weight, x, dy, layouts)
 

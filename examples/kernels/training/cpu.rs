@@ -333,56 +333,59 @@ impl Routine<Call> for Routine4 {
             let p3 = call.operand::<f32>(3);
             let p4 = call.operand::<f32>(4);
             let p5 = call.operand::<f32>(5);
-            let Some(parts) = call.share(quotient(d0 + 15, 16), 3) else { return };
+            let Some(parts) = call.share(d0, 48) else { return };
             let v15 = broadcast::<V, _>(p3);
             let v12 = V::splat(0.0);
             for part in parts {
-                for (row, start, end) in spans(part, d0) {
-                    sweep::<V, false>(start, end, #[inline(always)] |i0, count| {
-                        let mut v3 = V::splat(f32::NEG_INFINITY);
-                        let mut v18 = V::splat(0.0);
-                        let v8 = load::<V, _>(element(p2, i0), count);
-                        for i1 in 0isize..10 {
-                            let v0 = gather::<V, _>(p0, count, |lane| { let i0 = i0 + lane; (10 * i0 + i1) });
-                            let v1 = broadcast::<V, _>(element(p1, i1));
-                            let v2 = V::add(v0, v1);
-                            v3 = math::maximum(v3, v2);
-                            let v9 = progression::<V>(i1, 0);
-                            let v10 = v8.eq_u32(v9);
-                            let v16 = V::select(v10, v15, v12);
-                            let v17 = math::neg(v16);
-                            v18 = V::add(v18, v17);
-                        }
-                        let mut v6 = V::splat(0.0);
-                        for i1 in 0isize..10 {
-                            let v0 = gather::<V, _>(p0, count, |lane| { let i0 = i0 + lane; (10 * i0 + i1) });
-                            let v1 = broadcast::<V, _>(element(p1, i1));
-                            let v2 = V::add(v0, v1);
-                            let v4 = V::sub(v2, v3);
-                            let v5 = math::exp(v4);
-                            v6 = V::add(v6, v5);
-                        }
-                        let mut v14 = V::splat(0.0);
-                        let v7 = math::log(v6);
-                        let v19 = V::div(v18, v6);
-                        for i1 in 0isize..10 {
-                            let v9 = progression::<V>(i1, 0);
-                            let v10 = v8.eq_u32(v9);
-                            let v0 = gather::<V, _>(p0, count, |lane| { let i0 = i0 + lane; (10 * i0 + i1) });
-                            let v1 = broadcast::<V, _>(element(p1, i1));
-                            let v2 = V::add(v0, v1);
-                            let v4 = V::sub(v2, v3);
-                            let v11 = V::sub(v4, v7);
-                            let v13 = V::select(v10, v11, v12);
-                            v14 = V::add(v14, v13);
-                            let v16 = V::select(v10, v15, v12);
-                            let v5 = math::exp(v4);
-                            let v20 = V::mul(v19, v5);
-                            let v21 = V::add(v16, v20);
-                            scatter(v21, p5, count, |lane| { let i0 = i0 + lane; (10 * i0 + i1) });
-                        }
-                        store(v14, element(p4, i0), count);
+                for row in part {
+                    let i0 = row;
+                    let mut v3 = V::splat(f32::NEG_INFINITY);
+                    let mut v18 = V::splat(0.0);
+                    let v8 = broadcast::<V, _>(element(p2, i0));
+                    sweep::<V, false>(0, 10, #[inline(always)] |i1, count| {
+                        let v0 = load::<V, _>(element(p0, 10 * i0 + i1), count);
+                        let v1 = load::<V, _>(element(p1, i1), count);
+                        let v2 = V::add(v0, v1);
+                        v3 = math::maximum(v3, fill_rest(v2, count, V::splat(f32::NEG_INFINITY)));
+                        let v9 = progression::<V>(i1, 1);
+                        let v10 = v8.eq_u32(v9);
+                        let v16 = V::select(v10, v15, v12);
+                        let v17 = math::neg(v16);
+                        v18 = V::add(v18, fill_rest(v17, count, V::splat(0.0)));
                     });
+                    v3 = fold(v3, #[inline(always)] |a: V, b: V| math::maximum(a, b));
+                    v18 = fold(v18, #[inline(always)] |a: V, b: V| V::add(a, b));
+                    let mut v6 = V::splat(0.0);
+                    sweep::<V, false>(0, 10, #[inline(always)] |i1, count| {
+                        let v0 = load::<V, _>(element(p0, 10 * i0 + i1), count);
+                        let v1 = load::<V, _>(element(p1, i1), count);
+                        let v2 = V::add(v0, v1);
+                        let v4 = V::sub(v2, v3);
+                        let v5 = math::exp(v4);
+                        v6 = V::add(v6, fill_rest(v5, count, V::splat(0.0)));
+                    });
+                    v6 = fold(v6, #[inline(always)] |a: V, b: V| V::add(a, b));
+                    let mut v14 = V::splat(0.0);
+                    let v7 = math::log(v6);
+                    let v19 = V::div(v18, v6);
+                    sweep::<V, false>(0, 10, #[inline(always)] |i1, count| {
+                        let v9 = progression::<V>(i1, 1);
+                        let v10 = v8.eq_u32(v9);
+                        let v0 = load::<V, _>(element(p0, 10 * i0 + i1), count);
+                        let v1 = load::<V, _>(element(p1, i1), count);
+                        let v2 = V::add(v0, v1);
+                        let v4 = V::sub(v2, v3);
+                        let v11 = V::sub(v4, v7);
+                        let v13 = V::select(v10, v11, v12);
+                        v14 = V::add(v14, fill_rest(v13, count, V::splat(0.0)));
+                        let v16 = V::select(v10, v15, v12);
+                        let v5 = math::exp(v4);
+                        let v20 = V::mul(v19, v5);
+                        let v21 = V::add(v16, v20);
+                        store(v21, element(p5, 10 * i0 + i1), count);
+                    });
+                    v14 = fold(v14, #[inline(always)] |a: V, b: V| V::add(a, b));
+                    store(v14, element(p4, i0), 1);
                 }
             }
         }

@@ -308,15 +308,26 @@ fn matmuls_that_are_compiled_for_their_rows() {
 fn thin_matmuls_around_every_vector() {
     for (index, length) in [1, 3, 4, 5, 15, 16, 17, 31, 33].into_iter().enumerate() {
         check([1, 1 + index % 4, length, 9], [Form::RowMajor, Form::ColumnMajor], 1);
+        check([1, 1 + index % 4, 16 + length, 3 + length], [Form::RowMajor, Form::RowPanels], 1);
         check([1, 1 + index % 4, 9, 64 + length], [Form::RowMajor, Form::RowMajor], 1);
         check([1, 1 + index % 4, 300 + length, 200 + 3 * length], [Form::RowMajor, Form::ColumnPanels], 2);
     }
 }
 
 #[test]
+fn a_thin_matmul_may_start_inside_a_panel_of_k() {
+    let ((_lhs_data, lhs), (_rhs_data, rhs)) = (operand(Form::RowMajor, 3, 60, 0), operand(Form::RowPanels, 60, 21, 5));
+    let (lhs, rhs) = (Lhs::Matrix(lhs), Rhs::F32(rhs));
+    for steps in [3..9, 5..60, 16..50] {
+        let matmul = Matmul { batches: 1, m: 3, k: steps.len(), n: 21, lhs, rhs, rhs_padded: false, may_round: false };
+        compare(matmul, steps.clone(), &sums([3, 21], steps, |row, step| element(row, step, 0)), 1, "panels of k");
+    }
+}
+
+#[test]
 fn up_to_sixteen_rows_stream_a_large_matrix() {
     for (rows, lhs) in [(5, Form::RowPanels), (7, Form::RowMajor), (10, Form::ColumnMajor), (16, Form::RowMajor)] {
-        for rhs in [Form::RowMajor, Form::ColumnMajor, Form::ColumnPanels] {
+        for rhs in [Form::RowMajor, Form::ColumnMajor, Form::ColumnPanels, Form::RowPanels] {
             check([1, rows, 290 + rows, 339 + rows], [lhs, rhs], 1 + rows % 2);
         }
     }

@@ -1,6 +1,7 @@
 //! The compiler on its own: each stage as text, its verifiers, and the seams that the language does not reach yet.
 
 mod autocast;
+mod narrow;
 mod quantized;
 mod seams;
 mod stages;
