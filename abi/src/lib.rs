@@ -34,16 +34,14 @@ pub const MAX_DIMS: usize = 128;
 pub const PANEL: usize = 16;
 /// On the CPU, a matmul of up to so many rows streams its right operand once, in any layout.
 pub const THIN_ROWS: usize = 4;
-/// With more rows than this, a matmul's arithmetic takes longer than reading its right operand does.
-pub const LOW_ROWS: usize = 16;
 /// The side of the output tile of the CPU's Winograd convolution.
 pub const WINOGRAD_TILE: usize = 4;
 /// The keys in a block of attention on the CPU, whose panels stay in the first-level cache.
 pub const ATTENTION_KEYS: usize = 128;
 
-/// Whether the CPU streams the right operand of a matmul of those sizes. More than a few rows need a matrix that no near
-/// cache holds, and sums long enough to repay adding up their lanes.
+/// Whether the CPU multiplies so many rows by any number of columns as dot products, if both lie along K.
+/// The sums must be long enough to repay adding up their lanes.
 #[inline(always)]
-pub const fn is_thin(m: usize, k: usize, n: usize) -> bool {
-    m <= THIN_ROWS || (m <= LOW_ROWS && k >= 256 && k.saturating_mul(n) >= 3 << 15)
+pub const fn suits_dot_products(rows: usize, k: usize) -> bool {
+    rows <= PANEL / 2 && k >= 32 * rows
 }

@@ -9,7 +9,8 @@ use crate::ranges::{larger, pieces, smaller};
 use crate::simd::{MIN_LANES, Vector};
 use tensor_abi::PANEL;
 
-pub const MAX_ROWS: usize = tensor_abi::LOW_ROWS;
+/// With more rows, arithmetic takes longer than memory does.
+pub const MAX_ROWS: usize = 16;
 /// So many panels are read side by side.
 pub const PANELS: usize = 4;
 

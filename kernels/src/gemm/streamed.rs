@@ -10,18 +10,18 @@ use crate::lanes::{Bf16, Stored};
 use crate::ranges::{even_piece, pieces};
 use crate::simd::Vector;
 use core::marker::PhantomData;
-use tensor_abi::{PANEL, is_thin};
+use tensor_abi::PANEL;
 
 /// The routine for `matmul`, if its sizes and layouts suit one.
 #[inline(always)]
 pub fn routine_for(matmul: &Matmul) -> Option<&'static Dispatch<Task>> {
     static FLOATS: Dispatch<Task> = Dispatch::of::<Streamed<f32>>();
     static HALVES: Dispatch<Task> = Dispatch::of::<Streamed<Bf16>>();
-    let suits = !crate::IS_EMBEDDED && is_thin(matmul.m, matmul.k, matmul.n);
-    let (Lhs::Matrix(lhs), true) = (&matmul.lhs, suits) else { return None };
+    let &Matmul { m, k, n, rhs_padded, .. } = matmul;
+    let (Lhs::Matrix(lhs), false) = (&matmul.lhs, crate::IS_EMBEDDED) else { return None };
     match &matmul.rhs {
-        Rhs::F32(rhs) => Thin::new(lhs, rhs, matmul.rhs_padded, 0, 0).map(|_| &FLOATS),
-        Rhs::Bf16(rhs) => Thin::new(lhs, rhs, matmul.rhs_padded, 0, 0).map(|_| &HALVES),
+        Rhs::F32(rhs) => Thin::new(lhs, rhs, rhs_padded, 0, 0)?.suits(m, k, n).then_some(&FLOATS),
+        Rhs::Bf16(rhs) => Thin::new(lhs, rhs, rhs_padded, 0, 0)?.suits(m, k, n).then_some(&HALVES),
     }
 }
 

@@ -9,7 +9,7 @@ use crate::ranges::pieces;
 use crate::simd::Vector;
 use core::mem::MaybeUninit;
 use core::ops::Range;
-use tensor_abi::PANEL;
+use tensor_abi::{PANEL, THIN_ROWS, suits_dot_products};
 
 /// The most columns in one call.
 pub const MAX_COLUMNS: usize = 2048;
@@ -60,6 +60,14 @@ impl<'a, T: Stored> Thin<'a, T> {
             _ => return None,
         };
         Some(Thin { lhs, rhs, order, backwards: iteration % 2 == 1, kc })
+    }
+
+    /// Whether a matmul of those sizes is best computed here. More than a few rows need a matrix that no near cache
+    /// holds, and sums long enough to repay adding up their lanes.
+    #[inline(always)]
+    pub fn suits(&self, m: usize, k: usize, n: usize) -> bool {
+        let is_dotted = matches!(self.order, Order::Columns) && suits_dot_products(m, k);
+        is_dotted || m <= THIN_ROWS || (m <= MAX_ROWS && k >= 256 && k * n >= 3 << 15)
     }
 
     /// Writes the sums of each of `rows`, `pitch` floats apart.

@@ -325,6 +325,13 @@ fn a_thin_matmul_may_start_inside_a_panel_of_k() {
 }
 
 #[test]
+fn up_to_eight_long_rows_meet_any_number_of_columns() {
+    for (rows, columns) in [(5, 1), (7, 9), (8, 70)] {
+        check([1, rows, 32 * rows + 3, columns], [Form::RowMajor, Form::ColumnMajor], 2);
+    }
+}
+
+#[test]
 fn up_to_sixteen_rows_stream_a_large_matrix() {
     for (rows, lhs) in [(5, Form::RowPanels), (7, Form::RowMajor), (10, Form::ColumnMajor), (16, Form::RowMajor)] {
         for rhs in [Form::RowMajor, Form::ColumnMajor, Form::ColumnPanels, Form::RowPanels] {

@@ -9,12 +9,13 @@ use tensor_abi::MAX_RANK;
 /// Axis numbers that no kernel uses.
 const SPARE_AXES: [usize; 2] = [4 * MAX_RANK, 4 * MAX_RANK + 1];
 
-/// The lanes that a CPU's costs assume. In additions, those are of moving one lane on its own, of finding a row's
-/// indices, and of combining a vector's lanes.
+/// A CPU's costs assume vectors of so many lanes.
 const LANES: f64 = 8.0;
+/// The costs, in additions, of moving one lane on its own, of finding a row's indices, and of combining a vector's lanes.
 const LANE_COST: f64 = 2.0;
 const ROW_COST: f64 = 12.0;
 const FOLD_COST: f64 = 8.0;
+/// A sum of more terms than this must be spread over whole vectors.
 const LONG_SUM: f64 = 256.0;
 
 /// How an index changes from one lane of a vector to the next.
@@ -80,11 +81,13 @@ pub(crate) fn fastest_vector_axis(nest: &LoopNest, serial: Axes) -> Option<usize
         // Small differences are left to the order of the axes, which follows memory.
         ((work / lanes + by_lane + (ROW_COST / lanes + folds) / terms) * LANES) as i64
     };
-    // With few lanes, each would add so many terms of a long sum that its rounding errors would pile up.
-    let is_inexact =
-        |axis: usize| nest.is_reduced(axis) && (nest.axes[axis].bound() as f64) < LANES && terms > LONG_SUM;
-    let candidates = (0..nest.axes.len()).rev().filter(|axis| serial & 1 << axis == 0);
-    candidates.min_by_key(|axis| (is_inexact(*axis), cost(axis)))
+    let candidates = || (0..nest.axes.len()).rev().filter(|axis| serial & 1 << axis == 0);
+    let cheapest = candidates().min_by_key(cost)?;
+    if nest.is_reduced(cheapest) && (nest.axes[cheapest].bound() as f64) < LANES && terms > LONG_SUM {
+        // Each of so few lanes would add many terms, and its rounding errors would pile up.
+        return candidates().filter(|&axis| nest.is_reduced(axis)).max_by_key(|&axis| nest.axes[axis].bound());
+    }
+    Some(cheapest)
 }
 
 /// Whether each pack of `width` points along `axis` has consecutive addresses, from a multiple of `width` on.

@@ -10,7 +10,7 @@ use crate::kernel::views::{
 };
 use crate::size::Size;
 use crate::target::Target;
-use tensor_abi::is_thin;
+use tensor_abi::suits_dot_products;
 
 pub(super) fn legalize(old: &Graph, target: &Target) -> Graph {
     let mut uses = vec![0; old.node_count()];
@@ -79,7 +79,7 @@ impl Legalizer<'_> {
         }
         // Lanes run along the columns, so one column is computed as one row.
         let has_rows = is_matrix && rows.bound() >= PANEL;
-        let is_dotted = has_rows && !columns.is(1) && self.suits_dot_products(graph, lhs, rhs);
+        let is_dotted = has_rows && !columns.is(1) && self.gains_from_dot_products(graph, lhs, rhs);
         let is_transposed = is_dotted || (has_rows && (columns.is(1) || self.gains_from_transposing(graph, lhs, rhs)));
         if is_transposed {
             (lhs, rhs) = (graph.transpose(rhs), graph.transpose(lhs));
@@ -110,13 +110,11 @@ impl Legalizer<'_> {
     }
 
     /// A few columns, as in a classifier's head, are best computed with lanes along K. The routine for a few rows does that.
-    fn suits_dot_products(&self, graph: &Graph, lhs: Value, rhs: Value) -> bool {
-        let ([m, k], [_, n]) = (matrix_bounds(graph, lhs), matrix_bounds(graph, rhs));
+    fn gains_from_dot_products(&self, graph: &Graph, lhs: Value, rhs: Value) -> bool {
+        let [k, n] = matrix_bounds(graph, rhs);
         self.target.transposed_store_terms.is_some()
             && graph[lhs].shape.iter().rev().skip(2).all(|size| size.is(1))
-            && n <= PANEL / 2
-            && k >= 32 * n
-            && is_thin(n as usize, k as usize, m as usize)
+            && suits_dot_products(n as usize, k as usize)
             && stored_type(graph, lhs) == DType::F32
             && as_matrix(graph, lhs, 0)
                 .is_some_and(|lhs| lhs.columns.element.is(1) && lhs.columns.is_even() && lhs.rows.is_even())
