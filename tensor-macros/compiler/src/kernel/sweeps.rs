@@ -2,6 +2,7 @@
 
 use super::{ExprKind, LoopNest, Store};
 use crate::graph::Reduction;
+use crate::graph::layout::PANEL;
 
 /// The expression `expr`, which reduces the expression `input`.
 #[derive(Clone, Copy)]
@@ -36,6 +37,13 @@ pub(crate) fn sweeps_of(nest: &LoopNest) -> Vec<Sweep<'_>> {
         sweeps[if store.in_place { count - 1 } else { sweeps_before[store.value] }].stores.push(store);
     }
     sweeps
+}
+
+/// The reduced axes whose loops go outside and inside that of the `lanes`. Short axes that follow the lanes' stay inside,
+/// so that a sum reads each cache line once, and neighbours that cancel do so before the total grows.
+pub(crate) fn around_lanes(nest: &LoopNest, lanes: Option<usize>) -> (Vec<usize>, Vec<usize>) {
+    let serial = (0..nest.axes.len()).filter(|&axis| Some(axis) != lanes && nest.is_reduced(axis));
+    serial.partition(|&axis| lanes.is_none_or(|lanes| axis < lanes) || nest.axes[axis].bound() >= PANEL)
 }
 
 /// The stores that have one value for all points of the reduced axes.

@@ -9,7 +9,7 @@ use crate::emit::unflatten;
 use crate::graph::layout::PANEL;
 use crate::graph::{DType, Function, Reduction};
 use crate::kernel::jam::{Jam, Jammed, widened};
-use crate::kernel::sweeps::{Accumulation, Sweep, stores_after_sweeps, sweeps_of};
+use crate::kernel::sweeps::{Accumulation, Sweep, around_lanes, stores_after_sweeps, sweeps_of};
 use crate::kernel::{Expr, ExprKind, LoopNest, Simd};
 use crate::size::{Axes, Size};
 
@@ -77,10 +77,12 @@ fn open_points<'a>(nest: &'a LoopNest, shared: &[Size], tiling: Simd) -> Scopes<
 
 /// `terms` has the inputs of those reductions that take in several at each point.
 fn sweeps(body: &mut Scopes, nest: &LoopNest, terms: &HashMap<usize, Vec<usize>>, vector_axis: Option<usize>) {
-    let serial =
-        Vec::from_iter((0..nest.axes.len()).filter(|&axis| Some(axis) != vector_axis && nest.is_reduced(axis)));
     let lanes = vector_axis.filter(|&axis| nest.is_reduced(axis));
     let has_idle_lanes = lanes.is_some_and(|axis| !nest.axes[axis].remainder(&PANEL.into()).is(0));
+    let (outer, inner) = around_lanes(nest, lanes);
+    let open = |body: &mut Scopes, axis: usize| {
+        body.open(&format!("for i{axis} in 0isize..{} {{", size(&nest.axes[axis])), 1 << axis, "}");
+    };
     for Sweep { reductions, stores } in sweeps_of(nest) {
         let identity = |expr: usize, reduction: Reduction| {
             instruction::constant(reduction.identity(nest.exprs[expr].dtype), nest.exprs[expr].dtype)
@@ -91,12 +93,11 @@ fn sweeps(body: &mut Scopes, nest: &LoopNest, terms: &HashMap<usize, Vec<usize>>
         reductions
             .iter()
             .for_each(|&Accumulation { expr, reduction, .. }| body.declare(expr, &identity(expr, reduction)));
-        for &axis in &serial {
-            body.open(&format!("for i{axis} in 0isize..{} {{", size(&nest.axes[axis])), 1 << axis, "}");
-        }
+        outer.iter().for_each(|&axis| open(body, axis));
         if let Some(axis) = lanes {
             body.open_sweep("0", &size(&nest.axes[axis]));
         }
+        inner.iter().for_each(|&axis| open(body, axis));
         for step in 0..terms.values().next().map_or(1, Vec::len) {
             for &Accumulation { expr, reduction, input } in &reductions {
                 let input = terms.get(&expr).map_or(input, |terms| terms[step]);
@@ -116,7 +117,7 @@ fn sweeps(body: &mut Scopes, nest: &LoopNest, terms: &HashMap<usize, Vec<usize>>
             }
         }
         body.store(&stores);
-        (0..serial.len() + usize::from(lanes.is_some())).for_each(|_| body.close());
+        (0..outer.len() + inner.len() + usize::from(lanes.is_some())).for_each(|_| body.close());
         for &Accumulation { expr, reduction, .. } in reductions.iter().filter(|_| lanes.is_some()) {
             let combined = combine(expr, reduction, ["a".into(), "b".into()]);
             body.line(&format!("v{expr} = fold(v{expr}, #[inline(always)] |a: V, b: V| {combined});"));
