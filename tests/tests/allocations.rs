@@ -64,11 +64,15 @@ mod net {
 
 #[test]
 fn nothing_is_allocated_or_kept() {
+    #[cfg(target_os = "linux")]
+    if std::env::var_os(FIRST_CALL).is_some() {
+        return a_ready_stream_takes_no_page_fault_and_refreshes_its_tables_in_place();
+    }
     assert_eq!(allocations::during(|| drop(std::hint::black_box(Box::new(1)))), 1, "the counter counts");
     calls_allocate_nothing_from_the_first_one_on();
     a_million_steps_leave_memory_flat();
     #[cfg(target_os = "linux")]
-    a_ready_stream_takes_no_page_fault_and_refreshes_its_tables_in_place();
+    make_a_first_call_in_a_new_process();
     requests_allocate_nothing_and_an_idle_executor_sleeps();
     dropping_returns_everything();
 }
@@ -182,6 +186,33 @@ fn wait_until_other_threads_sleep() {
     assert!((0..200).any(|_| has_settled()), "{:?}", activity());
 }
 
+/// This variable is set in a process that only makes a stream's first call.
+#[cfg(target_os = "linux")]
+const FIRST_CALL: &str = "TENSOR_TEST_FIRST_CALL";
+#[cfg(target_os = "linux")]
+const DISTURBED: &str = "the system moved pages during the call";
+
+/// A page that the system moves faults however ready it was, so such a run says nothing. Another needs a new process,
+/// where no earlier call has touched the code.
+#[cfg(target_os = "linux")]
+fn make_a_first_call_in_a_new_process() {
+    for _ in 0..10 {
+        let run = std::process::Command::new(std::env::current_exe().unwrap()).env(FIRST_CALL, "1").output().unwrap();
+        let output = String::from_utf8_lossy(&run.stdout) + String::from_utf8_lossy(&run.stderr);
+        if !output.contains(DISTURBED) {
+            return assert!(run.status.success() && output.contains("1 passed"), "{output}");
+        }
+    }
+    panic!("in every run, {DISTURBED}");
+}
+
+/// The kernel's counts of the pages that it has migrated, merged or reclaimed, for all processes.
+#[cfg(target_os = "linux")]
+fn pages_moved() -> String {
+    let is_a_move = |line: &&str| ["pgmigrate", "thp_collapse", "pgsteal"].iter().any(|name| line.starts_with(name));
+    std::fs::read_to_string("/proc/vmstat").unwrap_or_default().lines().filter(is_a_move).collect()
+}
+
 #[cfg(target_os = "linux")]
 fn a_ready_stream_takes_no_page_fault_and_refreshes_its_tables_in_place() {
     let faults = || {
@@ -192,12 +223,21 @@ fn a_ready_stream_takes_no_page_fault_and_refreshes_its_tables_in_place() {
     };
     let (cpu, x) = (Cpu::with_threads(1), random(0, 2400));
     let (mut model, mut ws) = (net::Stream::init(&cpu, 0).unwrap(), Workspace::new(&cpu).unwrap());
-    let at_first = faults();
+    let (moved, at_first) = (pages_moved(), faults());
     model.make_ready();
     ws.make_ready();
     let when_ready = faults();
     model.step(&mut ws, &x).unwrap();
-    assert!(when_ready > at_first && faults() == when_ready, "{at_first}, {when_ready} and {} faults", faults());
+    let at_last = faults();
+    if at_last != when_ready {
+        // The kernel counts a batch of pages once it has moved them all.
+        std::thread::sleep(std::time::Duration::from_millis(20));
+        assert!(pages_moved() == moved, "{DISTURBED}");
+    }
+    assert!(when_ready > at_first && at_last == when_ready, "{at_first}, {when_ready} and {at_last} faults");
+    let mappings = std::fs::read_to_string("/proc/self/smaps").unwrap();
+    let awaits_merging = |line: &str| line.starts_with("VmFlags") && line.split(' ').any(|flag| flag == "hg");
+    assert!(!mappings.lines().any(awaits_merging), "ready memory may still be merged into huge pages");
     model.set("norm.weight", &[2.0; 40]).unwrap();
     assert_eq!(allocations::during(|| _ = model.step(&mut ws, &x).unwrap()), 0);
 }

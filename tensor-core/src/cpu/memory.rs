@@ -70,7 +70,12 @@ impl Memory for CpuMemory {
 
     fn touch(&mut self) {
         // SAFETY: the borrow is exclusive, and an image's memory is never borrowed so.
-        unsafe { pages::touch(self.pointer(), self.bytes) }
+        unsafe { pages::touch(self.pointer(), self.bytes) };
+        // Huge pages stay so. Linux would merge the small ones later, and a call would wait for that.
+        #[cfg(target_os = "linux")]
+        if self.is_on_the_heap && self.bytes >= Gather::SHARED_BYTES {
+            advise::<HUGE_PAGE>(self.pointer(), self.bytes, libc::MADV_NOHUGEPAGE);
+        }
     }
 
     unsafe fn read(&self, offset: usize, bytes: &mut [u8]) -> Result<()> {
