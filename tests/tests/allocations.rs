@@ -206,6 +206,13 @@ fn make_a_first_call_in_a_new_process() {
     panic!("in every run, {DISTURBED}");
 }
 
+/// The tests' kernels are unoptimised, so they need more stack than the 64 KiB that `make_ready` touches.
+#[cfg(target_os = "linux")]
+#[inline(never)]
+fn touch_stack() {
+    std::hint::black_box(&mut [0u8; 512 << 10]);
+}
+
 /// The kernel's counts of the pages that it has migrated, merged or reclaimed, for all processes.
 #[cfg(target_os = "linux")]
 fn pages_moved() -> String {
@@ -223,6 +230,7 @@ fn a_ready_stream_takes_no_page_fault_and_refreshes_its_tables_in_place() {
     };
     let (cpu, x) = (Cpu::with_threads(1), random(0, 2400));
     let (mut model, mut ws) = (net::Stream::init(&cpu, 0).unwrap(), Workspace::new(&cpu).unwrap());
+    touch_stack();
     let (moved, at_first) = (pages_moved(), faults());
     model.make_ready();
     ws.make_ready();
